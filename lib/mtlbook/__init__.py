@@ -1,0 +1,5 @@
+"""An executable companion to two multitask-learning papers, GMTL and L2MT."""
+
+from mtlbook._errors import InputError
+
+__all__ = ["InputError"]

@@ -1,0 +1,16 @@
+"""The error for faults that a user can mend."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """A fault in a user's file or setting. The command line prints it with no traceback."""
+
+
+def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:
+    """Build the error for a misspelt name, with the choices and the nearest of them."""
+    choices = list(known)
+    nearest = difflib.get_close_matches(str(name), choices, n=1, cutoff=0.5)
+    hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+    return InputError(f"There is no {kind} {name!r}.{hint} Choose from: {', '.join(choices)}.")

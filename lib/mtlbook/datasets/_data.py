@@ -1,0 +1,92 @@
+"""The one type that every source of examples becomes."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mtlbook._files import digest, digest_files
+
+MISSING = -1
+TRAIN, VALIDATION, TEST = 0, 1, 2
+
+
+@dataclass(frozen=True, eq=False)
+class ImageFiles:
+    """Images that stay on disk until a network needs them."""
+
+    paths: tuple[Path, ...]
+
+    def __len__(self) -> int:
+        return len(self.paths)
+
+    @cached_property
+    def digest(self) -> str:
+        """A name for the files' contents, wherever they lie."""
+        return digest_files(self.paths)
+
+
+class Split(NamedTuple):
+    """The row numbers that one run trains, validates and tests on."""
+
+    train: NDArray[np.int64]
+    validation: NDArray[np.int64]
+    test: NDArray[np.int64]
+
+
+@dataclass(frozen=True, eq=False)
+class LabelledData:
+    """Examples with a label for each of T tasks.
+
+    Attributes
+    ----------
+    inputs : ndarray or ImageFiles
+        Features (n, d) in float32 with NaN for a blank; pixels (n, channels, height, width) in
+        uint8; or image files.
+    labels : ndarray of shape (n, T)
+        Positions in `classes`, and -1 where a label is missing.
+    tasks : tuple of str
+    classes : tuple of tuple of str
+        Each task's class names.
+    split : ndarray of shape (n,), optional
+        0 for training, 1 for validation and 2 for test rows. Without it, runs are folds.
+    groups : ndarray of shape (n,), optional
+        Rows with the same number never cross a split.
+    strata : ndarray of shape (n,), optional
+        Each fold gets an even share of each number.
+    feature_names : tuple of str
+    notes : tuple of str
+        What was merged, dropped or assumed while reading.
+    """
+
+    inputs: NDArray[Any] | ImageFiles
+    labels: NDArray[np.int64]
+    tasks: tuple[str, ...]
+    classes: tuple[tuple[str, ...], ...]
+    split: NDArray[np.int64] | None = None
+    groups: NDArray[np.int64] | None = None
+    strata: NDArray[np.int64] | None = None
+    feature_names: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    @property
+    def n_classes(self) -> tuple[int, ...]:
+        """The number of classes of each task."""
+        return tuple(len(names) for names in self.classes)
+
+    @cached_property
+    def inputs_digest(self) -> str:
+        """A name for the inputs alone."""
+        return self.inputs.digest if isinstance(self.inputs, ImageFiles) else digest(self.inputs)
+
+    @cached_property
+    def digest(self) -> str:
+        """A name for everything that can change a study's results."""
+        arrays = (self.labels, self.split, self.groups, self.strata)
+        return digest(self.inputs_digest, self.tasks, self.classes, *arrays)
