@@ -12,6 +12,7 @@ from mtlbook._files import digest, digest_files
 
 MISSING = -1
 TRAIN, VALIDATION, TEST = 0, 1, 2
+NO_YES = ("no", "yes")
 
 
 @dataclass(frozen=True, eq=False)
