@@ -1,0 +1,26 @@
+"""Generative multitask learning on arrays: the decision rule, label shifts and adaptation.
+
+There are T tasks. `labels` is (n, T) integers with -1 for a missing label, `log_probs` is T arrays
+of shape (n, K_t), and `prior` is the (K_1, ..., K_T) table of training label probabilities.
+"""
+
+from mtlbook.gmtl._budget import select_alpha
+from mtlbook.gmtl._prior import joint_prior
+from mtlbook.gmtl._rule import predict, predict_joint
+from mtlbook.gmtl._shifts import sample_shifts, shift_path, total_variation
+from mtlbook.gmtl._tau import weighted_tau
+from mtlbook.gmtl._weighting import cell_weights, effective_sample_size, shifted_accuracy
+
+__all__ = [
+    "cell_weights",
+    "effective_sample_size",
+    "joint_prior",
+    "predict",
+    "predict_joint",
+    "sample_shifts",
+    "select_alpha",
+    "shift_path",
+    "shifted_accuracy",
+    "total_variation",
+    "weighted_tau",
+]

@@ -1,0 +1,151 @@
+"""Accuracy under a shift, estimated by weighting an unshifted test set."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mtlbook.gmtl._checks import (
+    Floats,
+    Integers,
+    as_numpy,
+    check_labels,
+    check_main,
+    check_prior,
+    check_shifts,
+)
+from mtlbook.gmtl._compute import blocks
+
+
+def cell_weights(cells: ArrayLike, prior: ArrayLike, shifts: ArrayLike) -> Floats:
+    """The importance weight q / p of each row of labels, under each shift.
+
+    Where a label is missing, both tables are first summed over that task. With counts per row,
+    ``(weights @ correct) / (weights @ examples)`` is the estimate of `shifted_accuracy`.
+
+    Parameters
+    ----------
+    cells : array of shape (C, T)
+        Class numbers, and -1 for a missing label.
+    prior : array of shape (K_1, ..., K_T)
+    shifts : array of shape (S, *prior.shape) or prior.shape
+
+    Returns
+    -------
+    ndarray of shape (S, C), or (C,) for one shift
+
+    Examples
+    --------
+    >>> cell_weights([[0, 1], [1, -1]], [[0.4, 0.1], [0.1, 0.4]], [[0.1, 0.2], [0.3, 0.4]])
+    array([2. , 1.4])
+    """
+    table = check_prior(prior)
+    tables, single = check_shifts("shifts", shifts, table.shape)
+    weights = _weights(check_labels("cells", cells, table.shape), table, tables)
+    return weights[0] if single else weights
+
+
+def shifted_accuracy(
+    labels: ArrayLike, predictions: ArrayLike, prior: ArrayLike, shifts: ArrayLike, main: int = 0
+) -> Any:
+    """Estimate the main task's accuracy under each shift, as the GMTL authors do.
+
+    Examples that have a main label are weighted by `cell_weights`, and the weights normalised.
+
+    Parameters
+    ----------
+    labels : array of shape (n, T)
+        Class numbers, and -1 for a missing label.
+    predictions : array of shape (A, n, T) or (n, T)
+    prior : array of shape (K_1, ..., K_T)
+    shifts : array of shape (S, *prior.shape) or prior.shape
+    main : int
+        The task that is scored.
+
+    Returns
+    -------
+    ndarray of shape (S, A)
+        Less the axes that the arguments lack. NaN where a shift gives no example any weight.
+    """
+    table = check_prior(prior)
+    tables, single = check_shifts("shifts", shifts, table.shape)
+    rows = check_labels("labels", labels, table.shape)
+    predicted = as_numpy("predictions", predictions)
+    if predicted.ndim > 3 or predicted.shape[-2:] != rows.shape:
+        raise ValueError(
+            f"predictions must have the labels' shape {rows.shape}, with or without an extra "
+            f"first axis; got {predicted.shape}."
+        )
+    cells, cell_of_row, examples = _occupied(rows, table.shape, main)
+    tally = [examples]
+    for answers in predicted.reshape(-1, *rows.shape):
+        correct = check_labels("predictions", answers, table.shape)[:, main] == rows[:, main]
+        tally.append(np.bincount(cell_of_row, correct, len(cells) + 1)[:-1])
+    counts = np.transpose(tally)
+    sums = np.empty((len(tables), len(tally)))
+    for part in blocks(len(tables), table.size):
+        sums[part] = _weights(cells, table, tables[part]) @ counts
+    with np.errstate(invalid="ignore"):
+        accuracy = np.minimum(sums[:, 1:] / sums[:, :1], 1)  # rounding can pass 1
+    return accuracy[0 if single else slice(None), 0 if predicted.ndim == 2 else slice(None)]
+
+
+def effective_sample_size(
+    labels: ArrayLike, prior: ArrayLike, shifts: ArrayLike, main: int = 0
+) -> Any:
+    """How many unweighted examples the estimate of `shifted_accuracy` is worth.
+
+    This is Kish's (sum of weights)² / (sum of squared weights), over the rows with a main label.
+
+    Parameters
+    ----------
+    labels, prior, shifts, main
+        As in `shifted_accuracy`. List each example once, however many models have seen it.
+
+    Returns
+    -------
+    float or ndarray of shape (S,)
+        0 where a shift gives no example any weight.
+
+    Examples
+    --------
+    >>> effective_sample_size([0, 0, 0, 1], [0.75, 0.25], [[0.75, 0.25], [0, 1]])
+    array([4., 1.])
+    """
+    table = check_prior(prior)
+    tables, single = check_shifts("shifts", shifts, table.shape)
+    cells, _, examples = _occupied(check_labels("labels", labels, table.shape), table.shape, main)
+    sizes = np.zeros(len(tables))
+    for part in blocks(len(tables), table.size):
+        weights = _weights(cells, table, tables[part])
+        squares = weights**2 @ examples
+        np.divide((weights @ examples) ** 2, squares, out=sizes[part], where=squares > 0)
+    return float(sizes[0]) if single else sizes
+
+
+def _occupied(rows: Integers, shape: tuple[int, ...], main: int) -> tuple[Integers, Integers, Any]:
+    """The C distinct rows with a main label, each row's number (C if none), and their counts."""
+    check_main(main, len(shape))
+    scored = rows[:, main] >= 0
+    if not scored.any():
+        raise ValueError(f"labels has {len(rows)} rows, but none with a label for task {main}.")
+    padded = tuple(size + 1 for size in shape)
+    codes = np.ravel_multi_index(tuple(rows.T + 1), padded)
+    counts = np.bincount(codes[scored], minlength=codes.max() + 1)
+    occupied = np.flatnonzero(counts)
+    number = np.full(len(counts), len(occupied))
+    number[occupied] = np.arange(len(occupied))
+    return np.transpose(np.unravel_index(occupied, padded)) - 1, number[codes], counts[occupied]
+
+
+def _weights(cells: Integers, prior: Floats, shifts: Floats) -> Floats:
+    weights = np.empty((len(cells), len(shifts)))
+    patterns = (cells < 0) @ (1 << np.arange(prior.ndim))
+    for pattern in np.unique(patterns):
+        members = np.flatnonzero(patterns == pattern)
+        missing = np.flatnonzero(cells[members[0]] < 0)
+        p = prior.sum(axis=tuple(missing), keepdims=True)
+        q = shifts.sum(axis=tuple(missing + 1), keepdims=True) if pattern else shifts
+        flat = np.ravel_multi_index(tuple(cells[members].T), p.shape, mode="clip")
+        weights[members] = (q.reshape(-1, p.size)[:, flat] / p.ravel()[flat]).T
+    return weights.T

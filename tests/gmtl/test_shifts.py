@@ -1,0 +1,135 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import stats
+
+from mtlbook import gmtl
+
+PRIOR = np.array([[0.6, 0.05], [0.1, 0.25]])
+quick = settings(max_examples=40, deadline=None, derandomize=True, database=None)
+
+
+def test_prior_counts_complete_rows():
+    labels = [[0, 0, 1], [0, 0, 1], [1, 2, 0], [1, -1, 0]]
+    prior = gmtl.joint_prior(labels, (2, 3, 2), pseudocount=0.5)
+    expected = np.full((2, 3, 2), 0.5)
+    expected[0, 0, 1], expected[1, 2, 0] = 2.5, 1.5
+    np.testing.assert_allclose(prior, expected / 9)
+
+
+@quick
+@given(st.integers(2, 40), st.sampled_from([2, 5, 10**6]), st.sampled_from([2, 5, 10**6]))
+def test_tau_is_scipys_with_and_without_ties(size, x_values, y_values):
+    rng = np.random.default_rng(size)
+    x, rows = rng.integers(x_values, size=size), rng.integers(y_values, size=(6, size))
+    expected = [stats.weightedtau(x, y).statistic for y in rows]
+    np.testing.assert_allclose(gmtl.weighted_tau(x, rows), expected, atol=1e-12)
+
+
+def test_tau_on_a_large_grid_and_at_the_edges():
+    prior = gmtl.joint_prior(np.random.default_rng(0).integers(64, size=(9000, 2)), (100, 64))
+    shifts = gmtl.sample_shifts(prior, 45)
+    expected = [stats.weightedtau(prior, q).statistic for q in shifts[::11]]
+    np.testing.assert_allclose(gmtl.weighted_tau(prior, shifts)[::11], expected, atol=1e-12)
+    assert gmtl.weighted_tau([0, -np.inf, 1], [2, 1, 3]) == 1
+    assert np.isnan(gmtl.weighted_tau(PRIOR, np.full((2, 2), 0.25)))
+
+
+@pytest.mark.parametrize("size", [4, 7])
+def test_shifts_follow_the_recipe(size):
+    rng, prior = np.random.default_rng(1), stats.geom.pmf(np.arange(1, size + 1), 0.95)
+    prior /= prior.sum()
+    plain = np.tile(np.log(prior), (4000, 1))
+    for row in plain:
+        for i, j in rng.choice(size, (int(rng.uniform(0, 0.5) * size), 2), replace=False):
+            row[i], row[j] = row[j], row[i]
+        row += rng.normal(0, rng.uniform(1e-12, 5), size)
+    ours = np.log(gmtl.sample_shifts(prior, 4000))
+    for cell in range(1, size):
+        test = stats.ks_2samp(ours[:, cell] - ours[:, 0], plain[:, cell] - plain[:, 0])
+        assert test.pvalue > 1e-3
+
+
+def test_shifts_are_seeded_and_extend():
+    prior = np.full((100, 64), 1 / 6400)
+    shifts = gmtl.sample_shifts(prior, 90, seed=3)
+    np.testing.assert_array_equal(shifts[:50], gmtl.sample_shifts(prior, 50, seed=3))
+    np.testing.assert_allclose(shifts.sum(axis=(1, 2)), 1)
+    assert not np.allclose(shifts[0], gmtl.sample_shifts(prior, 1, seed=4)[0])
+
+
+@quick
+@given(st.lists(st.integers(2, 4), min_size=1, max_size=3), st.integers(0, 999))
+def test_estimator_equals_weighting_each_example(shape, seed):
+    rng = np.random.default_rng(seed)
+    main = seed % len(shape)
+    labels = rng.integers(-1, shape, (40, len(shape)))
+    predictions = rng.integers(0, shape, (3, *labels.shape))
+    prior = gmtl.joint_prior(labels, shape)
+    shifts = gmtl.sample_shifts(prior, 5, seed)
+    places = [tuple(slice(None) if y < 0 else y for y in row) for row in labels]
+    weights = np.array([[q[at].sum() / prior[at].sum() for at in places] for q in shifts])
+    np.testing.assert_allclose(gmtl.cell_weights(labels, prior, shifts), weights)
+
+    weights *= labels[:, main] >= 0
+    correct = predictions[:, :, main] == labels[:, main]
+    expected = [[np.average(hits, weights=w) for hits in correct] for w in weights]
+    found = gmtl.shifted_accuracy(labels, predictions, prior, shifts, main)
+    np.testing.assert_allclose(found, expected)
+    one = gmtl.shifted_accuracy(labels, predictions[1], prior, shifts[2], main)
+    assert one == pytest.approx(expected[2][1])
+    np.testing.assert_allclose(
+        gmtl.effective_sample_size(labels, prior, shifts, main),
+        weights.sum(axis=1) ** 2 / (weights**2).sum(axis=1),
+    )
+
+
+def test_a_shift_that_misses_every_example_has_no_estimate():
+    labels, q = [[0, 0]], [[0, 0], [0, 1]]
+    assert np.isnan(gmtl.shifted_accuracy(labels, labels, PRIOR, q))
+    assert gmtl.effective_sample_size(labels, PRIOR, q) == 0
+
+
+def test_the_path_reverses_the_prior():
+    path = gmtl.shift_path(PRIOR, [0, 0.5, 1, 2])
+    np.testing.assert_allclose(path[1], PRIOR**0.5 / (PRIOR**0.5).sum())
+    np.testing.assert_allclose(gmtl.weighted_tau(PRIOR, path), [1, 1, np.nan, -1])
+    np.testing.assert_allclose(gmtl.total_variation(PRIOR, path[::2]), [0, 0.35], atol=1e-15)
+
+
+def test_budget_rule_looks_past_gaps_and_rounding():
+    assert gmtl.select_alpha([1, 0, 0.5, 2], [0.5, 0.5, 0, 0.4], 0) == 1
+    assert gmtl.select_alpha([0, 1], np.float32([0.8, 0.7]), 0.1) == 1
+    assert gmtl.select_alpha([0, 1], [0.8, 0.699999], 0.1) == 0
+
+
+@pytest.mark.parametrize(
+    ("function", "arguments", "message"),
+    [
+        (gmtl.joint_prior, ([[0, 2]], (2, 2)), r"labels\[0, 1\] is 2"),
+        (gmtl.joint_prior, ([[0, np.nan]], (2, 2)), r"labels\[0, 1\] is nan"),
+        (gmtl.joint_prior, ([[0, 0.5]], (2, 2)), r"labels\[0, 1\] is 0.5"),
+        (gmtl.joint_prior, ([[0, -1]], (2, 2)), "none with a label for every task"),
+        (gmtl.joint_prior, ([[0, 1]], (2, 2), 0), "pseudocount must be positive"),
+        (gmtl.joint_prior, ([[0, 1]], (2, 2), -1), "pseudocount"),
+        (gmtl.joint_prior, ([[0, 1]], (10**5, 10**5)), "limit"),
+        (gmtl.joint_prior, ([[0, 1]], 2), "n_classes"),
+        (gmtl.sample_shifts, (PRIOR, 2.5), "n must be an integer"),
+        (gmtl.weighted_tau, ([1, 2], [1, 2, 3]), "y must have the shape"),
+        (gmtl.weighted_tau, ([1, 2], [1, np.nan]), "y holds NaN"),
+        (gmtl.cell_weights, ([[0, 0]], PRIOR, np.log(PRIOR)), "shifts must hold probabilities"),
+        (gmtl.cell_weights, ([[0, 0]], PRIOR, PRIOR.ravel()), "shifts must have"),
+        (gmtl.shifted_accuracy, ([[0, 0]], [[0, 0]] * 2, PRIOR, PRIOR), "predictions must"),
+        (gmtl.shifted_accuracy, ([[0, 0]], [[0.3, 0]], PRIOR, PRIOR), r"predictions\[0, 0\]"),
+        (gmtl.shifted_accuracy, ([[-1, 0]], [[0, 0]], PRIOR, PRIOR), "label for task 0"),
+        (gmtl.shifted_accuracy, ([[0, 0]], [[0, 0]], PRIOR, PRIOR, 2), "main must"),
+        (gmtl.select_alpha, ([0.1, 1], [1, 1], 0), "must include 0"),
+        (gmtl.select_alpha, ([0, 1], [1], 0), "one length"),
+        (gmtl.select_alpha, ([0, 1], [90, 80], 0), "accuracies must be from 0 to 1"),
+        (gmtl.select_alpha, ([0, 1], [1, 1], 2), "budget"),
+    ],
+)
+def test_refusals(function, arguments, message):
+    with pytest.raises(ValueError, match=message):
+        function(*arguments)
