@@ -1,0 +1,56 @@
+"""From a recipe to a network, new or with saved weights."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from mtlbook._errors import unknown
+from mtlbook.networks._architectures import CrossStitch, JointHead, Network, SharedTrunk
+from mtlbook.networks._backbones import Backbone, Standardise, make_backbone
+from mtlbook.networks._batches import Inputs, Rows, in_groups
+from mtlbook.networks._devices import repeatable
+from mtlbook.networks._recipe import Recipe
+
+_ARCHITECTURES = ("stn", "csn", "joint-head")
+
+
+def make_network(
+    architecture: str,
+    n_classes: Sequence[int],
+    inputs: Inputs,
+    recipe: Recipe,
+    *,
+    train_rows: Rows | None = None,
+    seed: int = 0,
+) -> Network:
+    """Build an `stn`, a `csn` or a `joint-head`. An `stn` with one task is a network of NPS.
+
+    With `train_rows`, the network is ready to train: a ResNet has its ImageNet weights, and an
+    MLP standardises features by those rows. Without, it waits for `load_state_dict`.
+    """
+    if architecture not in _ARCHITECTURES:
+        raise unknown("architecture", architecture, _ARCHITECTURES)
+
+    def backbone() -> Backbone:
+        made = make_backbone(recipe, inputs.shape[1:], pretrained=train_rows is not None)
+        if train_rows is not None and not recipe.trains_on_pixels:
+            made.prepare = _standardiser(inputs, train_rows)
+        return made
+
+    with repeatable(seed):
+        if architecture == "csn":
+            columns = [SharedTrunk(backbone(), [k]) for k in n_classes]
+            return CrossStitch(columns, recipe.stitch_start)
+        return (SharedTrunk if architecture == "stn" else JointHead)(backbone(), n_classes)
+
+
+def _standardiser(inputs: Inputs, rows: Rows) -> Standardise:
+    """Each feature's mean and spread over `rows`, blanks aside, read a chunk at a time."""
+    chunks = in_groups(rows, 1024)
+    count = np.maximum(sum((~np.isnan(inputs[chunk])).sum(axis=0) for chunk in chunks), 1)
+    mean = sum(np.nansum(inputs[chunk], axis=0, dtype=np.float64) for chunk in chunks) / count
+    variance = sum(np.nansum((inputs[chunk] - mean) ** 2, axis=0) for chunk in chunks) / count
+    # A feature that is constant in training taught nothing; an infinite scale silences it.
+    scale = np.where(variance > 0, np.sqrt(variance), np.inf)
+    return Standardise(torch.tensor(mean).float(), torch.tensor(scale).float())

@@ -1,0 +1,145 @@
+"""How a network is built and trained, as a value. Nothing here needs torch."""
+
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
+
+from mtlbook._errors import InputError, unknown
+from mtlbook._files import digest_files
+
+# Goes up whenever a change here gives different weights, so that no older run is reused.
+TRAINING_VERSION = 1
+
+CSN_SETTINGS = ("csn_learning_rate", "stitch_learning_rate", "stitch_start")
+# A grid may vary only what leaves the inputs and the shapes of the weights alone.
+GRID_SETTINGS = ("learning_rate", "weight_decay", "dropout", "batch_size", *CSN_SETTINGS)
+NAMED_WEIGHTS = ("huggingface", "torchvision")
+
+_FINE_TUNE: dict[str, Any] = {
+    "backbone": "resnet18",
+    "image_size": (256, 256),
+    "crop": (224, 224),
+    "flip": True,
+    "dropout": 0.0,
+    "weight_decay": 1e-6,
+}
+PRESETS: dict[str, dict[str, Any]] = {
+    "mlp": {},
+    "convnet": {
+        "backbone": "convnet",
+        "image_size": (36, 36),
+        "width": 8,
+        "dropout": 0.0,
+        "learning_rate": 5e-3,
+        "csn_learning_rate": 1e-3,
+        "epochs": 8,
+        "patience": 2,
+    },
+    "frozen": {
+        "backbone": "resnet18",
+        "frozen": True,
+        "dropout": 0.5,
+        "learning_rate": 3e-4,
+        "csn_learning_rate": 3e-5,
+        "epochs": 20,
+        "patience": 4,
+    },
+    "fine-tune": _FINE_TUNE
+    | {"learning_rate": 3e-4, "csn_learning_rate": 3e-5, "epochs": 20, "patience": 4},
+    "paper": _FINE_TUNE
+    | {
+        "backbone": "resnet50",
+        "weights": "torchvision",
+        "learning_rate": 1e-6,
+        "csn_learning_rate": 1e-6,
+        "stitch_learning_rate": 1e-3,
+        "epochs": 100,
+        "patience": 20,
+    },
+}
+
+
+class Recipe(BaseModel):
+    """The backbone and the training settings of a study's networks.
+
+    `Recipe(preset="frozen", epochs=5)` starts from a preset: `mlp`, `convnet`, `frozen`,
+    `fine-tune` or `paper`. The manual's page on study files describes every field.
+
+    Examples
+    --------
+    >>> Recipe.model_validate({"preset": "paper", "batch_size": 32}).backbone
+    'resnet50'
+    """
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    backbone: Literal["mlp", "convnet", "resnet18", "resnet50"] = "mlp"
+    frozen: bool = False
+    weights: str = "huggingface"
+    image_size: tuple[PositiveInt, PositiveInt] = (224, 224)
+    crop: tuple[PositiveInt, PositiveInt] | None = None
+    flip: bool = False
+    bands: PositiveInt = 4
+    width: PositiveInt = 128
+    dropout: float = Field(default=0.3, ge=0, lt=1)
+    learning_rate: PositiveFloat = 1e-3
+    csn_learning_rate: PositiveFloat = 1e-4
+    stitch_learning_rate: PositiveFloat = 1e-3
+    final_learning_rate: NonNegativeFloat = 1e-8
+    stitch_start: float = Field(default=0.9, gt=0, le=1)
+    weight_decay: NonNegativeFloat = 1e-4
+    batch_size: int = Field(default=64, ge=2)
+    epochs: PositiveInt = 40
+    patience: PositiveInt = 5
+
+    @model_validator(mode="before")
+    @classmethod
+    def _start_from_preset(cls, settings: Any) -> Any:
+        if not isinstance(settings, dict) or "preset" not in settings:
+            return settings
+        overrides = dict(settings)
+        preset = overrides.pop("preset")
+        if preset not in PRESETS:
+            raise unknown("preset", preset, PRESETS)
+        return PRESETS[preset] | overrides
+
+    @model_validator(mode="after")
+    def _check_combination(self) -> Self:
+        if self.frozen and not self.pretrained:
+            raise ValueError(f"frozen needs a ResNet, but backbone is {self.backbone!r}")
+        if self.crop and any(c > s for c, s in zip(self.crop, self.image_size, strict=True)):
+            raise ValueError(f"crop {self.crop} is larger than image_size {self.image_size}")
+        if (self.crop or self.flip) and not self.trains_on_pixels:
+            raise ValueError("crop and flip need a backbone that is trained on the pixels")
+        return self
+
+    @property
+    def pretrained(self) -> bool:
+        """Whether the backbone starts from ImageNet weights."""
+        return self.backbone.startswith("resnet")
+
+    @property
+    def trains_on_pixels(self) -> bool:
+        """Whether the trained layers see images rather than rows of features."""
+        return self.backbone != "mlp" and not self.frozen
+
+
+def weights_identity(weights: str) -> str:
+    """A source's name, or the digest of a local file, whose path says nothing of its content."""
+    if weights in NAMED_WEIGHTS:
+        return weights
+    if not Path(weights).is_file():
+        raise InputError(
+            f"The weights file {weights} does not exist. --weights takes the path of a local "
+            f"file, or one of: {', '.join(NAMED_WEIGHTS)}."
+        )
+    return digest_files([Path(weights)])

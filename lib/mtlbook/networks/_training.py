@@ -1,0 +1,162 @@
+"""The one training loop, for every architecture and device."""
+
+import math
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from tqdm import tqdm
+
+from mtlbook._errors import InputError
+from mtlbook.datasets import Split
+from mtlbook.networks import _checkpoint
+from mtlbook.networks._architectures import CrossStitch, Network
+from mtlbook.networks._batches import Inputs, Rows, augment, batches, centre_crop, in_groups
+from mtlbook.networks._checkpoint import Best
+from mtlbook.networks._devices import mixed_precision, repeatable
+from mtlbook.networks._recipe import Recipe
+
+# Writing after every epoch would take a small network longer than the epoch.
+CHECKPOINT_SECONDS = 10.0
+
+
+def train(
+    network: Network,
+    inputs: Inputs,
+    labels: NDArray[np.int64],
+    split: Split,
+    recipe: Recipe,
+    *,
+    seed: int = 0,
+    device: torch.device | str = "cpu",
+    roles: Sequence[int] | None = None,
+    checkpoint: Path | None = None,
+    progress: bool = False,
+) -> dict[int, Best]:
+    """Train with Adam on a cosine schedule, stopping early on each main task in turn.
+
+    The main task only decides when to stop, so one run serves every role: a task's best
+    weights are frozen when its patience runs out, while training goes on for the others.
+
+    Parameters
+    ----------
+    inputs : array of shape (n, ...)
+    labels : ndarray of shape (n, T)
+        -1 marks a missing label.
+    roles : sequence of int, optional
+        The tasks to treat as main. By default, all.
+    checkpoint : Path, optional
+        Where the run's state is kept. A run that finds it carries on, and on a CPU ends with
+        the weights of an unbroken run.
+
+    Returns
+    -------
+    dict
+        For each role, its best `weights`, their validation `loss`, and their `epoch`.
+    """
+    device = torch.device(device)
+    place(network, device)
+    adam = make_optimiser(network, recipe)
+    peak_rates = [group["lr"] for group in adam.param_groups]
+    epoch, best = 0, {role: Best() for role in roles or range(labels.shape[1])}
+    if checkpoint and checkpoint.exists():
+        epoch, best = _checkpoint.restore(checkpoint, network, adam)
+    labelled = split.train[(labels[split.train] >= 0).any(axis=1)]
+    validation_labels = torch.from_numpy(labels[split.validation])
+    saved_at = time.monotonic()
+
+    with tqdm(
+        total=recipe.epochs, initial=epoch, unit="epoch", leave=False, disable=not progress
+    ) as bar:
+        while epoch < recipe.epochs and (waiting := _waiting(best, epoch, recipe.patience)):
+            for group, peak in zip(adam.param_groups, peak_rates, strict=True):
+                group["lr"] = cosine_rate(peak, recipe.final_learning_rate, epoch / recipe.epochs)
+            # Each epoch has a stream of its own, so a checkpoint needs no generator state.
+            rng = np.random.default_rng([seed, epoch])
+            with repeatable(int(rng.integers(2**32))):
+                train_epoch(network, adam, inputs, labels, labelled, recipe, rng)
+                heads = infer(network, inputs, split.validation, recipe)
+                losses = network.task_losses(heads, validation_labels).tolist()
+            epoch += 1
+            for role in waiting:
+                if losses[role] < best[role].loss:
+                    best[role] = Best(losses[role], epoch, _checkpoint.snapshot(network))
+            if checkpoint and time.monotonic() - saved_at >= CHECKPOINT_SECONDS:
+                _checkpoint.save(checkpoint, epoch, network, adam, best)
+                saved_at = time.monotonic()
+            bar.update()
+
+    if not all(record.weights for record in best.values()):
+        raise InputError(
+            "Training diverged: the validation loss was never finite. Lower learning_rate "
+            f"(now {recipe.learning_rate}), or look for extreme feature values."
+        )
+    return best
+
+
+def train_epoch(
+    network: Network,
+    adam: torch.optim.Adam,
+    inputs: Inputs,
+    labels: NDArray[np.int64],
+    rows: Rows,
+    recipe: Recipe,
+    rng: np.random.Generator,
+) -> None:
+    """One shuffled pass over `rows`, which never waits for a number from the device."""
+    device = next(network.parameters()).device
+    network.train()
+    order = rng.permutation(rows)
+    groups = in_groups(order, recipe.batch_size)
+    targets = torch.from_numpy(labels[order]).to(device).split([len(g) for g in groups])
+    for batch, target in zip(batches(inputs, groups, device), targets, strict=True):
+        with mixed_precision(device):
+            heads = network(augment(batch, recipe, rng))
+        adam.zero_grad()
+        torch.autograd.backward(network.loss(heads, target))
+        adam.step()
+
+
+@torch.no_grad()
+def infer(network: Network, inputs: Inputs, rows: Rows, recipe: Recipe) -> list[Tensor]:
+    """Each head's log probabilities for `rows`, on the CPU."""
+    device = next(network.parameters()).device
+    network.eval()
+    groups = in_groups(rows, 4 * recipe.batch_size)  # no gradients, so more fits
+    with mixed_precision(device):
+        outputs = [
+            [head.cpu() for head in network(centre_crop(batch, recipe))]
+            for batch in batches(inputs, groups, device)
+        ]
+    return [torch.cat(pieces) for pieces in zip(*outputs, strict=True)]
+
+
+def place(network: torch.nn.Module, device: torch.device) -> None:
+    """Move a network, with its convolutions channels-last, which CPUs prefer too."""
+    network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
+def cosine_rate(peak: float, final: float, done: float) -> float:
+    """The learning rate once the share `done` of the epochs has passed."""
+    return final + (peak - final) * (1 + math.cos(math.pi * done)) / 2
+
+
+def make_optimiser(network: Network, recipe: Recipe) -> torch.optim.Adam:
+    """Adam, with a rate of their own for cross-stitch units."""
+    if isinstance(network, CrossStitch):
+        groups = [
+            {"params": network.columns.parameters(), "lr": recipe.csn_learning_rate},
+            {"params": network.stitches.parameters(), "lr": recipe.stitch_learning_rate},
+        ]
+    else:
+        groups = [{"params": network.parameters(), "lr": recipe.learning_rate}]
+    fused = next(network.parameters()).device.type in ("cpu", "cuda")
+    return torch.optim.Adam(groups, weight_decay=recipe.weight_decay, fused=fused)
+
+
+def _waiting(best: dict[int, Best], epoch: int, patience: int) -> list[int]:
+    return [role for role, record in best.items() if epoch - record.epoch < patience]

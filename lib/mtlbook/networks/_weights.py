@@ -1,0 +1,57 @@
+"""ImageNet ResNets, with weights from Hugging Face, torchvision or a local file."""
+
+from pathlib import Path
+
+import huggingface_hub
+import safetensors.torch
+import torch
+import torchvision
+from torch import Tensor, nn
+
+from mtlbook._errors import InputError
+
+
+def resnet_stages(name: str, weights: str | None) -> list[nn.Module]:
+    """The stem and the four stages of a ResNet. Without `weights`, the caller loads its own."""
+    resnet = torchvision.models.get_model(name)
+    resnet.fc = nn.Identity()
+    if weights is not None:
+        try:
+            state = _read(name, weights)
+            resnet.load_state_dict({k: v for k, v in state.items() if not k.startswith("fc.")})
+        except Exception as error:  # each source has its own family of errors
+            reason = (str(error).strip() or type(error).__name__).splitlines()[0]
+            raise InputError(
+                f"Could not load {name} weights from {_location(name, weights)}: {reason}\n"
+                "Fetch a state dict for torchvision's model (.safetensors or .pth), and give its "
+                "path with --weights, or as `weights` in the study file's recipe."
+            ) from error
+    stem = nn.Sequential(resnet.conv1, resnet.bn1, resnet.relu, resnet.maxpool)
+    return [stem, resnet.layer1, resnet.layer2, resnet.layer3, resnet.layer4]
+
+
+def _location(name: str, weights: str) -> str:
+    if weights == "huggingface":
+        return f"https://huggingface.co/timm/{name}.a1_in1k/resolve/main/model.safetensors"
+    if weights == "torchvision":
+        return str(torchvision.models.get_model_weights(name)["IMAGENET1K_V1"].url)
+    return weights
+
+
+def _read(name: str, weights: str) -> dict[str, Tensor]:
+    if weights == "torchvision":
+        return torch.hub.load_state_dict_from_url(
+            _location(name, weights), map_location="cpu", check_hash=True, weights_only=True
+        )
+    path = _from_hub(f"timm/{name}.a1_in1k") if weights == "huggingface" else Path(weights)
+    if path.suffix == ".safetensors":
+        return safetensors.torch.load_file(path)
+    return dict(torch.load(path, map_location="cpu", weights_only=True))
+
+
+def _from_hub(repository: str) -> Path:
+    # Asking the cache first spares every run a request, and works offline.
+    cached = huggingface_hub.try_to_load_from_cache(repository, "model.safetensors")
+    if isinstance(cached, str):
+        return Path(cached)
+    return Path(huggingface_hub.hf_hub_download(repository, "model.safetensors"))
