@@ -1,0 +1,134 @@
+"""A multitask problem: the examples of several tasks in one feature space."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+
+from mtlbook.l2mt._checks import Array, Matrix, finite
+
+
+class Problem:
+    """The examples of m tasks, checked once, with the products that every fit needs.
+
+    Passing one `Problem` to many fits saves that work. Do not change its arrays afterwards.
+
+    Parameters
+    ----------
+    features : sequence of m arrays or sparse matrices of shape (n_i, d)
+    targets : sequence of m arrays of shape (n_i,)
+
+    Attributes
+    ----------
+    features, targets : list
+    sizes : ndarray of shape (m,)
+    n_tasks, n_features : int
+
+    Examples
+    --------
+    >>> problem = Problem([np.eye(2), np.ones((3, 2))], [[0, 1], [0, 1, 1]])
+    >>> problem.n_tasks, problem.n_features, problem.sizes
+    (2, 2, array([2, 3]))
+    """
+
+    def __init__(self, features: Sequence[Matrix], targets: Sequence[ArrayLike]) -> None:
+        self.features = check_features(features)
+        self.targets = check_targets(targets, self.features)
+        self.sizes = np.array([len(y) for y in self.targets])
+        self.n_tasks, self.n_features = len(self.sizes), int(self.features[0].shape[1])
+        if not self.sizes.all():
+            raise ValueError(f"every task needs an example; task {self.sizes.argmin()} has none")
+
+    def __repr__(self) -> str:
+        return f"Problem(sizes={self.sizes.tolist()}, n_features={self.n_features})"
+
+    @cached_property
+    def _rows(self) -> "Rows":
+        return Rows(self.features)
+
+
+class Rows:
+    """The tasks' examples one under another, and the linear maps that the solvers apply."""
+
+    def __init__(self, features: list[Matrix]) -> None:
+        self.features = features
+        self.sizes = np.array([x.shape[0] for x in features])
+        edges = np.append(0, np.cumsum(self.sizes))
+        self.starts = edges[:-1]
+        self.slices = [slice(*pair) for pair in pairwise(edges)]
+        self.task = np.repeat(np.arange(len(features)), self.sizes)
+        self.n, self.m, self.d = int(edges[-1]), len(features), int(features[0].shape[1])
+
+    @cached_property
+    def members(self) -> Array:
+        """(n, m): 1 where the example belongs to the task."""
+        return np.eye(self.m)[self.task]
+
+    @cached_property
+    def gram(self) -> Array:
+        """(n, n): the inner product of every two examples."""
+        if any(sparse.issparse(x) for x in self.features):
+            stacked = sparse.vstack([sparse.csr_array(x) for x in self.features], format="csr")
+            return dense(stacked @ stacked.T)
+        stacked = np.vstack(self.features)
+        return np.asarray(stacked @ stacked.T)
+
+    @cached_property
+    def apart(self) -> list["Rows"]:
+        """Each task on its own."""
+        return [Rows([x]) for x in self.features]
+
+    def scores(self, coef: Array) -> Array:
+        """(n,): each example times its own task's row of `coef`."""
+        return np.concatenate([x @ w for x, w in zip(self.features, coef, strict=True)])
+
+    def combine(self, values: Array) -> Array:
+        """(m, d): each task's examples, summed with the weights `values`."""
+        pairs = zip(self.features, self.slices, strict=True)
+        return np.array([values[rows] @ x for x, rows in pairs])
+
+    def sums(self, values: Array) -> Array:
+        """(m, ...): the sum of `values` within each task."""
+        return np.add.reduceat(values, self.starts)
+
+
+def dense(matrix: Matrix) -> Array:
+    """`matrix` as a dense array."""
+    return np.asarray(matrix.toarray() if sparse.issparse(matrix) else matrix)
+
+
+def check_features(features: Sequence[Matrix]) -> list[Matrix]:
+    """One finite float matrix a task, all equally wide. A matrix may have no rows."""
+    if getattr(features, "ndim", 3) != 3 or len(features) == 0:
+        shape = getattr(features, "shape", (0,))
+        raise ValueError(f"features must be a list with one matrix a task; its shape is {shape}")
+    checked = []
+    for i, x in enumerate(features):
+        if sparse.issparse(x) and x.ndim == 2:
+            x = sparse.csr_array(x, dtype=np.float64)
+            finite(f"features[{i}]", np.append(x.data, 0.0), 1)
+        elif getattr(x, "ndim", 0) == 2 and len(x) == 0:
+            x = np.empty(x.shape)
+        else:
+            x = finite(f"features[{i}]", x, 2)
+        checked.append(x)
+    if len({x.shape[1] for x in checked}) > 1:
+        widths = [x.shape[1] for x in checked]
+        raise ValueError(f"features must be equally wide in every task; the widths are {widths}")
+    return checked
+
+
+def check_targets(targets: Sequence[ArrayLike], features: list[Matrix]) -> list[Matrix]:
+    """One vector a task, as long as its features."""
+    if len(targets) != len(features):
+        raise ValueError(f"targets has {len(targets)} tasks, but features has {len(features)}")
+    checked = [np.asarray(y) for y in targets]
+    for i, (x, y) in enumerate(zip(features, checked, strict=True)):
+        if y.shape != x.shape[:1]:
+            raise ValueError(f"targets[{i}] must have shape {x.shape[:1]}; it has {y.shape}")
+        if y.dtype.kind in "fc" and y.size:
+            finite(f"targets[{i}]", y, 1)
+    return checked
