@@ -4,6 +4,7 @@ Each output reads well in Jupyter as it is. Its metadata lets the book and the r
 """
 
 import base64
+import inspect
 import io
 import re
 import sys
@@ -26,7 +27,7 @@ def say(markdown: str) -> None:
     markdown : str
         Markdown, with maths between dollar signs. Pass a user's names through `escape`.
     """
-    _emit({"text/markdown": markdown}, kind="prose")
+    _emit({"text/markdown": inspect.cleandoc(markdown)}, kind="prose")
 
 
 def escape(text: object) -> str:

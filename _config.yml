@@ -1,0 +1,30 @@
+# Jupyter Book's settings. Build with `mtlbook build`, which executes the notebooks first.
+title: Multitask learning, executed
+author: the mtlbook contributors
+copyright: "2026"
+
+execute:
+  execute_notebooks: "off"  # papermill has run them already
+
+parse:
+  myst_enable_extensions: [amsmath, attrs_inline, colon_fence, deflist, dollarmath]
+
+html:
+  home_page_in_navbar: true
+
+sphinx:
+  extra_extensions: [sphinx-mathjax-offline]
+  recursive_update: true
+  config:
+    html_css_files: [book.css]
+    html_js_files: [book.js]
+    html_static_path: [book/_static]
+    html_show_copyright: false
+    html_theme_options:
+      use_download_button: false  # each chapter has its own link
+      use_fullscreen_button: false
+    myst_heading_anchors: 3
+    nb_code_prompt_hide: Hide the code
+    nb_code_prompt_show: Show the code
+    nb_merge_streams: true
+    numfig: false  # "Figure 3" always means a paper's figure

@@ -1,0 +1,4 @@
+# One line for each page of the gallery, made from notebooks/report.py:
+#   - {study: NAME or FOLDER, pair: [A, B]}
+# A folder is relative to the book's root. `title` names the page, `small: false` keeps it out of
+# the small build, and any other key is a parameter of the report.

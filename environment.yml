@@ -1,0 +1,44 @@
+# conda env create -f environment.yml && conda activate mtlbook && mtlbook build
+name: mtlbook
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python=3.11
+  - charset-normalizer>=3.3
+  - cvxpy>=1.5
+  - distributed>=2024.8
+  - filelock>=3.15
+  - huggingface_hub>=0.25
+  - ipykernel>=6.29
+  - joblib>=1.4
+  - jupyter-book=1.0.4.post1
+  - jupytext>=1.16
+  - matplotlib-base>=3.9
+  - nbconvert-core>=7.16
+  - numba>=0.60
+  - numpy>=2.0
+  - openpyxl>=3.1
+  - pandas>=2.2
+  - papermill>=2.6
+  - pillow>=10.4
+  - platformdirs>=4.2
+  - pyarrow>=17
+  - pydantic>=2.8
+  - pytorch-cpu>=2.9
+  - pyyaml>=6
+  - requests>=2.32
+  - safetensors>=0.4
+  - scikit-learn>=1.6
+  - scipy>=1.13
+  - seaborn-base>=0.13
+  - sphinx-book-theme=1.2.0
+  - sympy>=1.13
+  - threadpoolctl>=3.5
+  - torchvision>=0.24
+  - tqdm>=4.66
+  - typer>=0.12
+  - pip
+  - pip:
+      # This also brings sphinx-mathjax-offline, which conda-forge lacks.
+      - --editable .

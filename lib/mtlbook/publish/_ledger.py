@@ -1,0 +1,89 @@
+"""The ledger: each claim that `book/claims/` lists, beside the verdict that its chapter gave."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from nbformat import NotebookNode
+
+from mtlbook._errors import InputError
+from mtlbook.publish._outputs import VERDICTS
+from mtlbook.publish._sources import read_yaml
+
+_LISTED = ("id", "paper", "where", "says")
+_STYLES = dict(zip(VERDICTS, ("holds", "corrected", "fails", "untested"), strict=True))
+
+
+@dataclass(frozen=True)
+class Claim:
+    id: str
+    paper: str
+    where: str
+    says: str
+    verdict: str
+    measured: str
+    data: str
+    chapter: str
+
+
+def listed_claims(root: Path, chapter: str) -> dict[str, dict[str, str]]:
+    path = root / "book" / "claims" / f"{chapter}.yml"
+    rows = (read_yaml(path) if path.exists() else None) or []
+    for row in rows if isinstance(rows, list) else [None]:
+        if not isinstance(row, dict) or set(row) != set(_LISTED):
+            raise InputError(f"Each entry of {path} needs just {', '.join(_LISTED)}; got {row}.")
+    listed = {str(row["id"]): {key: str(row[key]).strip() for key in row} for row in rows}
+    if len(listed) < len(rows):
+        raise InputError(f"{path} lists an id twice.")
+    return listed
+
+
+def settled_claims(root: Path, chapter: str, executed: NotebookNode) -> dict[str, Claim]:
+    """Pair the listed claims with those that the chapter made. The two must match one to one."""
+    outputs = [output for cell in executed.cells for output in cell.get("outputs", [])]
+    abouts = [output.get("metadata", {}).get("mtlbook", {}) for output in outputs]
+    made = [about for about in abouts if about.get("kind") == "claim"]
+    listed, counts = listed_claims(root, chapter), Counter(about.id for about in made)
+    faults = [f"{id} is listed but was not made" for id in listed if id not in counts]
+    faults += [f"{id} was made but is not listed" for id in counts if id not in listed]
+    faults += [f"{id} was made {n} times" for id, n in counts.items() if n > 1]
+    if faults:
+        raise InputError(f"{chapter} and book/claims/{chapter}.yml disagree: {'; '.join(faults)}.")
+    found = {a.id: {key: a[key] for key in ("verdict", "measured", "data")} for a in made}
+    return {id: Claim(**row, **found[id], chapter=chapter) for id, row in listed.items()}
+
+
+def claim_box(claim: Claim, chapter_title: str | None = None) -> str:
+    """A claim as MyST: in its own chapter, or with a title in the ledger, which links there."""
+    label = f"claim-{claim.chapter}-{claim.id}"
+    source = f"Data: {claim.data}"
+    if chapter_title:
+        source = f"{source.rstrip('.')}. Chapter: [{chapter_title}](#{label})"
+    lines = [
+        f"**{claim.paper}, {claim.where}** [{claim.verdict}]{{.mtl-verdict}}",
+        f"**The paper:** {claim.says}",
+        f"**Here:** {claim.measured}",
+        source,
+    ]
+    box = fenced(f"{{div}} mtl-claim mtl-{_STYLES[claim.verdict]}", "\n\n".join(lines))
+    return box if chapter_title else f"({label})=\n{box}"
+
+
+def ledger(claims: list[Claim], titles: Mapping[str, str]) -> str:
+    """The ledger as MyST: a count of the verdicts, then every claim in the book's order."""
+    papers = list(dict.fromkeys(claim.paper for claim in claims))
+    counts = Counter((claim.verdict, claim.paper) for claim in claims)
+    rows = [["Verdict", *papers], ["---"] + ["--:"] * len(papers)]
+    rows += [[verdict, *(str(counts[verdict, paper]) for paper in papers)] for verdict in VERDICTS]
+    parts = ["\n".join(f"| {' | '.join(row)} |" for row in rows)]
+    for paper in papers:
+        parts.append(f"## {paper}")
+        for chapter, title in titles.items():
+            if own := [c for c in claims if (c.paper, c.chapter) == (paper, chapter)]:
+                parts += [f"### {title}", *(claim_box(claim, title) for claim in own)]
+    return "\n\n".join(parts)
+
+
+def fenced(directive: str, body: str) -> str:
+    return f"::::::{directive}\n\n{body}\n::::::"

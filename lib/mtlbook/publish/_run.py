@@ -1,0 +1,160 @@
+"""Execute notebooks with papermill, accepting only a run that reached its end."""
+
+import asyncio
+import logging
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import nbformat
+import papermill
+from jupyter_client.kernelspec import KernelSpecManager
+from jupyter_client.manager import AsyncKernelManager
+from jupyter_core.utils import ensure_event_loop
+from nbclient.exceptions import DeadKernelError
+from nbformat import NotebookNode
+
+from mtlbook._errors import InputError
+from mtlbook._files import atomic
+from mtlbook.publish import _sources
+from mtlbook.publish._parameters import checked
+
+# papermill's guess at the declared names misses `X | None`; ours are checked before it runs.
+logging.getLogger("papermill").addHandler(logging.NullHandler())
+
+
+def run_notebook(
+    notebook: str | Path,
+    parameters: Mapping[str, object] | None = None,
+    out: str | Path | None = None,
+) -> Path:
+    """Execute one notebook with new parameters, in the current directory.
+
+    Parameters
+    ----------
+    notebook : path or str
+        A ``.py`` or ``.ipynb`` file, or a chapter's name such as ``"gmtl_tau"``.
+    parameters : dict, optional
+        Checked against the notebook's annotations before it starts. Text is converted.
+    out : path, optional
+        The executed notebook, written only if every cell succeeds. By default ``NAME.out.ipynb``.
+
+    Returns
+    -------
+    pathlib.Path
+        Where the executed notebook is.
+    """
+    path = _sources.find_notebook(notebook)
+    out = output_file(out or f"{path.stem}.out.ipynb", ".ipynb")
+    if out.resolve() == path:
+        raise InputError(f"{out} is the notebook itself. Name another file for the output.")
+    with atomic(out) as scratch:
+        scratch.touch()  # a folder that cannot be written fails now, not after the run
+        nbformat.write(execute_file(path, parameters or {}), scratch)
+    return out
+
+
+def output_file(name: str | Path, suffix: str) -> Path:
+    path = Path(name).expanduser()
+    if path.suffix != suffix or path.is_dir():
+        raise InputError(f"The output must be a file whose name ends in {suffix}, got {path}.")
+    return path
+
+
+def execute_file(path: Path, parameters: Mapping[str, object]) -> NotebookNode:
+    notebook = _sources.read_notebook(path)
+    values = checked(parameters, _sources.parameter_types(notebook))
+    home = path.parent.parent
+    root = home if _sources.is_book(home) else _sources.default_root()
+    with workers(1) as (pool, stop):
+        environment = {"MTLBOOK_ROOT": str(root)}
+        return pool.submit(
+            execute, path.stem, notebook, values, Path.cwd(), environment, stop, sys.stderr.isatty()
+        ).result()
+
+
+@contextmanager
+def workers(jobs: int) -> Iterator[tuple[ThreadPoolExecutor, threading.Event]]:
+    """Threads for `execute`, and the signal that kills their kernels on an error or Ctrl-C."""
+    pool, stop = ThreadPoolExecutor(jobs), threading.Event()
+    try:
+        yield pool, stop
+    finally:
+        stop.set()
+        pool.shutdown(cancel_futures=True)
+
+
+def execute(
+    name: str,
+    notebook: NotebookNode,
+    parameters: Mapping[str, object],
+    cwd: Path,
+    environment: Mapping[str, str],
+    stop: threading.Event,
+    progress: bool = False,
+) -> NotebookNode:
+    """Run a notebook in a fresh kernel. Call it on one of the `workers`."""
+    try:
+        with _kernel(cwd, environment, stop) as manager:
+            executed: NotebookNode = papermill.execute_notebook(
+                notebook, None, dict(parameters), progress_bar=progress, km=manager
+            )
+    except papermill.PapermillExecutionError as error:
+        if error.ename == "InputError":
+            raise InputError(f"{name}: {error.evalue}") from None
+        trace = re.sub(r"\x1b\[[\d;]*m", "", "\n".join(error.traceback))
+        raise InputError(f"{name} failed in cell {error.exec_count}:\n{trace}") from None
+    except DeadKernelError:
+        raise InputError(f"The kernel that ran {name} died. Did it run out of memory?") from None
+    # papermill returns normally from `sys.exit()`, with the later cells marked as completed.
+    if any(cell.metadata.papermill.get("exception") for cell in executed.cells):
+        raise InputError(f"{name} stopped before its last cell.")
+    return executed
+
+
+class _Manager(AsyncKernelManager):
+    """Remembers its clients, since papermill closes none of a manager that it was given."""
+
+    clients: tuple[Any, ...] = ()
+
+    def client(self, **kwargs: Any) -> Any:
+        self.clients = (*self.clients, super().client(**kwargs))
+        return self.clients[-1]
+
+
+@contextmanager
+def _kernel(cwd: Path, environment: Mapping[str, str], stop: threading.Event) -> Iterator[_Manager]:
+    async def kill_when_stopped() -> None:
+        while not stop.is_set():
+            await asyncio.sleep(0.1)
+        if manager.provisioner:
+            await manager.provisioner.kill()
+
+    loop = ensure_event_loop()  # the one that papermill will drive on this thread
+    with tempfile.TemporaryDirectory() as scratch:
+        # With no folders to search, `python3` can only be the interpreter that is running.
+        manager = _Manager(kernel_spec_manager=KernelSpecManager(kernel_dirs=[]))
+        manager.connection_file = f"{scratch}/kernel.json"
+        if os.name == "posix" and len(scratch) < 90:  # a socket's path has about 100 characters
+            manager.transport, manager.ip = "ipc", f"{scratch}/k"  # no ports to race for
+        variables = {**os.environ, **environment, "IPYTHONDIR": scratch}
+        variables.pop("MPLBACKEND", None)
+        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        loop.run_until_complete(manager.start_kernel(cwd=str(cwd), env=variables, **quiet))
+        watcher = loop.create_task(kill_when_stopped())
+        try:
+            yield manager
+        finally:
+            watcher.cancel()
+            for client in manager.clients:
+                client.stop_channels()
+            loop.run_until_complete(manager.shutdown_kernel(now=stop.is_set()))
+            loop.close()

@@ -1,0 +1,150 @@
+"""The book's sources: where they are, how a notebook is read, and an editable copy."""
+
+import ast
+import copy
+import os
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import jupytext
+import nbformat
+import yaml
+from nbformat import NotebookNode
+
+from mtlbook._errors import InputError, unknown
+from mtlbook._files import atomic, sources_dir
+from mtlbook.publish._parameters import declared
+
+SOURCES = ("_config.yml", "_toc.yml", "book", "data", "notebooks")
+LITTER = shutil.ignore_patterns("__pycache__", ".*")
+_KERNEL = {"display_name": "Python 3", "language": "python", "name": "python3"}
+
+
+def init(folder: str | Path) -> Path:
+    """Make an editable copy of the book's sources, which `build` accepts as its root.
+
+    Parameters
+    ----------
+    folder : path
+        New or empty. Its ``ipynb/`` also gets every chapter in the form that Jupyter and plain
+        papermill open. The build does not read those.
+
+    Returns
+    -------
+    pathlib.Path
+        The folder.
+    """
+    folder, root = Path(folder).expanduser(), sources_dir()
+    if folder.exists() and (folder.is_file() or any(folder.glob("[!.]*"))):
+        raise InputError(f"{folder} is in use. Name a new or empty folder.")
+    if any(folder.resolve().is_relative_to((root / name).resolve()) for name in SOURCES):
+        raise InputError(f"{folder} lies inside the sources to be copied. Name another folder.")
+    folder.mkdir(parents=True, exist_ok=True)
+    for name in SOURCES:
+        if (root / name).is_dir():
+            shutil.copytree(root / name, folder / name, ignore=LITTER)
+        else:
+            shutil.copyfile(root / name, folder / name)
+    for path in folder.glob("notebooks/*.py"):
+        write_notebook(read_notebook(path), folder / "ipynb" / f"{path.stem}.ipynb")
+    return folder
+
+
+def is_book(folder: Path) -> bool:
+    return all((folder / name).exists() for name in SOURCES)
+
+
+def default_root() -> Path:
+    """The book that is meant when none is named: the one we stand in, or else the package's."""
+    here = Path.cwd()
+    return here if is_book(here) and not os.environ.get("MTLBOOK_ROOT") else sources_dir().resolve()
+
+
+def find_notebook(name: str | Path) -> Path:
+    """The file of a notebook given by its path, or by its name as a chapter."""
+    path = Path(name).expanduser()
+    if path.suffix in (".py", ".ipynb") and path.is_file():
+        return path.resolve()
+    if path.parent not in (Path(), Path("notebooks")) or path.suffix not in ("", ".py"):
+        raise InputError(f"There is no notebook (a .py or .ipynb file) at {path}.")
+    return find_chapter(path.stem, default_root())
+
+
+def find_chapter(name: str, root: Path) -> Path:
+    chapters = {p.stem: p for kind in ("ipynb", "py") for p in root.glob(f"notebooks/*.{kind}")}
+    if name not in chapters:
+        raise unknown("chapter", name, sorted(chapters))
+    return chapters[name]
+
+
+def read_notebook(path: Path) -> NotebookNode:
+    """Read a notebook with no outputs, such that the same source gives the same bytes."""
+    try:
+        notebook: NotebookNode = jupytext.read(path)
+        cells = notebook.cells
+    except (ValueError, AttributeError, yaml.YAMLError, nbformat.ValidationError) as error:
+        raise InputError(f"{path} is not a notebook: {error}") from None
+    notebook.nbformat_minor = 5
+    notebook.metadata = {"kernelspec": _KERNEL, "mtlbook": notebook.metadata.get("mtlbook") or {}}
+    for number, cell in enumerate(cells):
+        cell.id = f"cell-{number}"
+        cell.metadata = {"tags": cell.metadata.get("tags", [])}
+        if cell.cell_type == "code":
+            cell.outputs, cell.execution_count = [], None
+    if (cell := parameters_cell(notebook)) and not declared(cell.source):
+        raise InputError(
+            f"The parameters cell of {path.name} must hold only annotated literals, "
+            "such as `alphas: list[float] = [0.0, 0.5]`."
+        )
+    return notebook
+
+
+def write_notebook(notebook: NotebookNode, path: Path) -> None:
+    with atomic(path) as scratch:
+        nbformat.write(notebook, scratch)
+
+
+def read_yaml(path: Path) -> Any:
+    try:
+        return yaml.safe_load(path.read_text(encoding="utf-8"))
+    except (yaml.YAMLError, UnicodeDecodeError) as error:
+        raise InputError(f"{path} is not valid YAML: {error}") from None
+
+
+def parameters_cell(notebook: NotebookNode) -> Any:
+    return next((c for c in notebook.cells if "parameters" in c.metadata.get("tags", [])), None)
+
+
+def parameter_types(notebook: NotebookNode) -> dict[str, Any]:
+    return declared(cell.source) if (cell := parameters_cell(notebook)) else {}
+
+
+def parameter_defaults(notebook: NotebookNode) -> dict[str, Any]:
+    return {name: ast.literal_eval(node) for name, node in _default_nodes(notebook).items()}
+
+
+def with_defaults(notebook: NotebookNode, values: Mapping[str, object]) -> NotebookNode:
+    """A copy whose parameters cell states `values` itself, with no injected cell after it."""
+    notebook = copy.deepcopy(notebook)
+    if not values:
+        return notebook
+    cell = parameters_cell(notebook)
+    for name, value in values.items():
+        node = _default_nodes(notebook)[name]
+        if value != ast.literal_eval(node):
+            lines = cell.source.encode().splitlines(keepends=True)  # ast counts columns in bytes
+            head = b"".join(lines[: node.lineno - 1]) + lines[node.lineno - 1][: node.col_offset]
+            tail = b"".join(lines[node.end_lineno - 1 :])[node.end_col_offset :]
+            cell.source = head.decode() + repr(value) + tail.decode()
+    notebook.cells = [
+        c for c in notebook.cells if "injected-parameters" not in c.metadata.get("tags", [])
+    ]
+    return notebook
+
+
+def _default_nodes(notebook: NotebookNode) -> dict[str, Any]:
+    cell = parameters_cell(notebook)
+    lines: list[Any] = ast.parse(cell.source).body if cell else []
+    return {line.target.id: line.value for line in lines}
