@@ -12,10 +12,23 @@ parse:
 html:
   home_page_in_navbar: true
 
+latex:
+  use_jupyterbook_latex: false
+
 sphinx:
-  extra_extensions: [sphinx-mathjax-offline]
   recursive_update: true
   config:
+    # Jupyter Book's own list, less Thebe and intersphinx, and with MathJax served locally.
+    extensions:
+      - jupyter_book
+      - myst_nb
+      - sphinx-mathjax-offline
+      - sphinx_book_theme
+      - sphinx_comments
+      - sphinx_copybutton
+      - sphinx_design
+      - sphinx_external_toc
+      - sphinx_togglebutton
     html_css_files: [book.css]
     html_js_files: [book.js]
     html_static_path: [book/_static]
@@ -28,3 +41,4 @@ sphinx:
     nb_code_prompt_show: Show the code
     nb_merge_streams: true
     numfig: false  # "Figure 3" always means a paper's figure
+    smartquotes_action: q  # dashes stay as typed

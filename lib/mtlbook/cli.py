@@ -5,6 +5,7 @@ Each command imports what it needs, so that `--help` answers at once.
 
 import signal
 import sys
+from itertools import islice
 from pathlib import Path
 from typing import Annotated, Any, NoReturn
 
@@ -24,13 +25,18 @@ app = typer.Typer(
 
 
 class _TakesPairs(TyperCommand):
-    """Typer has no annotation for a repeated option of two values, such as `-p NAME VALUE`."""
+    """Typer has no repeated option of two values, so `-p NAME VALUE` reaches it as `NAME=VALUE`."""
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        for option in self.params:
-            if option.metavar == "NAME VALUE":
-                option.nargs = 2
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        words, joined = iter(args), []
+        for word in words:
+            joined.append(word)
+            if word in ("-p", "--parameter"):
+                pair = list(islice(words, 2))
+                if len(pair) < 2 or not pair[0].replace("-", "_").isidentifier():
+                    raise InputError(f"{word} takes a name and a value, as in `-p seed 1`.")
+                joined.append("=".join(pair))
+        return super().parse_args(ctx, joined)
 
 
 @app.command()
@@ -57,7 +63,6 @@ def build(
 
 @app.command(cls=_TakesPairs)
 def run(
-    context: typer.Context,
     notebook: Annotated[str, Argument(help="A .py or .ipynb file, or a chapter's name.")],
     parameters: Annotated[
         list[str] | None,
@@ -71,7 +76,7 @@ def run(
     """Execute one notebook with new parameters."""
     from mtlbook import publish
 
-    values = dict(context.params["parameters"] or [])  # Typer turns each pair into one string
+    values = dict(pair.partition("=")[::2] for pair in parameters or [])
     if out and out.suffix == ".html":
         print(f"Wrote {publish.write_report(notebook, values, out)}")
     else:

@@ -110,6 +110,8 @@ def _head(cells: list[Any], chapter: Chapter) -> str:
     for cell in cells:
         if cell.cell_type == "markdown" and (found := _TITLE.match(cell.source)):
             title = escape(chapter.title) if chapter.title else found[1]
+            if re.search(r"(?<!\\)\$", title):
+                raise InputError(f"The title of {chapter.name} goes in menus: write α, not TeX.")
             link = f'<a href="../_sources/notebooks/{chapter.name}.ipynb" download>'
             offer = f'<p class="mtl-download">{link}Download this page as a notebook</a></p>'
             cell.source = cell.source[found.end() :]
