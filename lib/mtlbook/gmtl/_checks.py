@@ -73,7 +73,7 @@ def check_alphas(name: str, value: ArrayLike) -> Floats:
     """One exponent or a list of them."""
     alphas = as_floats(name, value)
     if alphas.ndim > 1 or not alphas.size or not (np.isfinite(alphas) & (alphas >= 0)).all():
-        raise ValueError(f"{name} must be one or a list of finite numbers >= 0, got {value}.")
+        raise ValueError(f"{name} must be one or a list of finite numbers >= 0, got {alphas}.")
     return alphas
 
 
@@ -162,6 +162,21 @@ def check_joint(name: str, joint: Array, shape: tuple[int, ...]) -> Array:
     flat = array.reshape(len(array), int(np.prod(shape)))
     _check_log_scores(name, flat)
     return flat
+
+
+def check_outputs(outputs: Array, shape: tuple[int, ...]) -> list[NDArray[Any]]:
+    """A list of separate heads, or one joint array as a single head over all the cells."""
+    if isinstance(outputs, list | tuple):
+        return [as_numpy("outputs", head) for head in check_heads("outputs", outputs, shape)]
+    return [as_numpy("outputs", check_joint("outputs", outputs, shape))]
+
+
+def check_labelled(labels: ArrayLike, n_rows: int, shape: tuple[int, ...]) -> Integers:
+    """The labels that go with `n_rows` outputs."""
+    rows = check_labels("labels", labels, shape)
+    if len(rows) != n_rows:
+        raise ValueError(f"labels has {len(rows)} rows, but outputs has {n_rows}.")
+    return rows
 
 
 def _array(name: str, value: Array) -> Array:

@@ -18,7 +18,7 @@ def pruned_winners(
 ) -> None:
     """Fill `out` (A, n, T) with the cells that maximise lead[r] + last[k] + alpha * bonus[r, k]."""
     table = bonus.reshape(lead.shape[1], last.shape[1])
-    lead, last = (np.require(part, requirements="CW") for part in (lead, last))
+    lead, last = (np.require(part, requirements=("C", "W")) for part in (lead, last))
     cells = np.empty((len(alphas), len(lead)), dtype=np.int64)
     _search(lead, last, table, table.max(axis=1), alphas, cells)
     np.take(np.indices(bonus.shape).reshape(bonus.ndim, -1).T, cells, axis=0, out=out, mode="clip")

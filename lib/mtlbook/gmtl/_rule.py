@@ -21,11 +21,11 @@ from mtlbook.gmtl._checks import (
 )
 from mtlbook.gmtl._compute import BLOCK, blocks, in_threads
 from mtlbook.gmtl._pruning import pruned_winners
+from mtlbook.gmtl._scores import first_best, outer_sum, two_factors
 
 RULES = ("joint", "marginal")
 WORTH_COMPILING = 500_000  # with fewer scores than this, plain arrays take a few milliseconds
 SAFE_EXPONENT = 60  # exp(-60) is far from underflow, in float32 too
-TIE = 1e-12  # sums that are equal on paper can differ by this much after rounding
 
 
 def predict(
@@ -59,7 +59,7 @@ def predict(
     [[0, 0], [1, 0]]
     """
     table = check_prior(prior)
-    return _decide(check_heads("log_probs", log_probs, table.shape), table, alpha, rule)
+    return decide(check_heads("log_probs", log_probs, table.shape), table, alpha, rule)
 
 
 def predict_joint(
@@ -79,24 +79,11 @@ def predict_joint(
     integers of shape (n, T), or (A, n, T) for A alphas
     """
     table = check_prior(prior)
-    return _decide([check_joint("log_joint", log_joint, table.shape)], table, alpha, rule)
+    return decide([check_joint("log_joint", log_joint, table.shape)], table, alpha, rule)
 
 
-def outer_sum(heads: Sequence[Array]) -> Array:
-    """Add (n, K_t) log scores into the (n, K_1 * ... * K_T) scores of all cells."""
-    total = heads[0]
-    for head in heads[1:]:
-        cells = total.shape[1] * head.shape[1]
-        total = (total[:, :, None] + head[:, None, :]).reshape(len(head), cells)
-    return total
-
-
-def first_best(xp: Any, mass: Array) -> Array:
-    """The first column that holds each row's largest sum, rounding aside."""
-    return xp.argmax((mass >= xp.amax(mass, axis=1, keepdims=True) * (1 - TIE)) * 1, axis=1)
-
-
-def _decide(heads: list[Array], prior: Floats, alpha: ArrayLike, rule: str) -> Array:
+def decide(heads: list[Array], prior: Floats, alpha: ArrayLike, rule: str) -> Array:
+    """The rule for checked heads: one for each task, or a single one over all the cells."""
     check_choice("rule", rule, RULES)
     given = check_alphas("alpha", alpha)
     alphas, n_rows = given.flatten(), len(heads[0])
@@ -121,9 +108,8 @@ def _decide(heads: list[Array], prior: Floats, alpha: ArrayLike, rule: str) -> A
     def work(rows: slice) -> None:
         part, out = [place(head[rows]) for head in heads], decided[:, rows]
         if pruned:
-            part = [as_numpy("log_probs", head) for head in part]
-            lead = outer_sum(part[:-1] or [np.zeros((len(part[0]), 1))])
-            pruned_winners(lead, part[-1], bonus, alphas, as_numpy("predictions", out))
+            lead, last = two_factors([as_numpy("log_probs", head) for head in part])
+            pruned_winners(lead, last, bonus, alphas, as_numpy("predictions", out))
         elif factored:
             _sum_out_heads(xp, part, placed, alphas, out)
         else:

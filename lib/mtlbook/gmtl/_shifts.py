@@ -14,6 +14,7 @@ from mtlbook.gmtl._checks import (
     check_shifts,
 )
 from mtlbook.gmtl._compute import blocks
+from mtlbook.gmtl._scores import softmax_rows
 
 
 def sample_shifts(prior: ArrayLike, n: int, seed: int = 0) -> Floats:
@@ -102,11 +103,3 @@ def total_variation(prior: ArrayLike, shifts: ArrayLike) -> Any:
     tables, single = check_shifts("shifts", shifts, table.shape)
     distance = np.abs(tables - table).reshape(-1, table.size).sum(axis=1) / 2
     return float(distance[0]) if single else distance
-
-
-def softmax_rows(scores: Floats) -> Floats:
-    """Turn each row of log scores into probabilities, in place."""
-    scores -= scores.max(axis=1, keepdims=True)
-    np.exp(scores, out=scores)
-    scores /= scores.sum(axis=1, keepdims=True)
-    return scores

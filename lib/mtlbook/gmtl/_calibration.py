@@ -1,0 +1,158 @@
+"""Turning a model's outputs into joint posteriors that can be trusted as probabilities."""
+
+import functools
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from mtlbook.gmtl._checks import (
+    Array,
+    Floats,
+    Integers,
+    check_labelled,
+    check_number,
+    check_outputs,
+    check_prior,
+)
+from mtlbook.gmtl._scores import log_softmax, outer_sum, two_factors
+
+LOG_TEMPERATURE_SPREAD = 2.0  # a wide normal prior; it keeps a perfect classifier's fit finite
+FLOOR_RANGE = (-1e4, -14.0)  # probability 0 stands for at most one in a million
+MAX_EXPONENT = 300.0  # the biases' range must survive exp()
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """What `calibrate` fits: a posterior proportional to ``exp(scores / temperature + bias)``.
+
+    Attributes
+    ----------
+    temperature : float
+        Above 1 for a model that was too confident.
+    bias : ndarray of shape (K_1, ..., K_T)
+    prior : ndarray of shape (K_1, ..., K_T)
+        The mean calibrated posterior on the validation data. Give this prior, not the label
+        counts, to `estimate_prior`, `estimate_alpha`, `reweight` and `predict_under`.
+    floor : float
+        Log probabilities below this, -inf among them, are raised to it.
+    """
+
+    temperature: float
+    bias: Floats
+    prior: Floats
+    floor: float
+
+    def apply(self, outputs: Array) -> Floats:
+        """Calibrated log posteriors (n, K_1, ..., K_T) of outputs like those that were fitted."""
+        heads = check_outputs(outputs, self.bias.shape)
+        scores = outer_sum([np.maximum(log_softmax(head), self.floor) for head in heads])
+        posterior = log_softmax(scores / self.temperature + self.bias.ravel())
+        return posterior.reshape(-1, *self.bias.shape)
+
+
+def calibrate(
+    outputs: Array, labels: ArrayLike, prior: ArrayLike, *, ridge: float = 1.0
+) -> Calibration:
+    """Fit one temperature, and one bias for each cell, by log loss on validation data.
+
+    This is bias-corrected temperature scaling (Alexandari et al., 2020). For separate heads the
+    biases also put back the dependence between labels that a product of heads leaves out,
+    as far as it does not vary with x.
+
+    Parameters
+    ----------
+    outputs : list of T arrays of shape (n, K_t), or one array of shape (n, K_1, ..., K_T)
+        Logits or log probabilities, of separate heads or of a joint head.
+    labels : array of shape (n, T)
+        A row with a missing label (-1) counts by the probability of the labels that it has.
+    prior : array of shape (K_1, ..., K_T)
+        The training distribution of the labels.
+    ridge : float
+        The precision of a normal prior on each bias, centred where the training prior puts it.
+        So a cell with few validation examples, or none, falls back on the training counts.
+
+    Returns
+    -------
+    Calibration
+    """
+    from scipy.optimize import minimize
+
+    table = check_prior(prior)
+    heads = [log_softmax(head) for head in check_outputs(outputs, table.shape)]
+    rows = check_labelled(labels, len(heads[0]), table.shape)
+    if not (rows >= 0).any():
+        raise ValueError(f"labels has {len(rows)} rows, but not one label to calibrate on.")
+    if not check_number("ridge", ridge):
+        raise ValueError("ridge must be positive, or an absent cell's bias is infinite; got 0.")
+    lowest = min(head[np.isfinite(head)].min() for head in heads)
+    floor = float(np.clip(lowest, *FLOOR_RANGE))
+    factors = two_factors([np.maximum(head, floor) for head in heads])
+    possible = _possible(rows, table.shape)
+    masks = two_factors(possible if len(heads) > 1 else [outer_sum(possible)])
+
+    # The temperature scales the evidence alone: the scores less the prior that the heads imply.
+    log_prior = np.log(table).ravel()
+    implied = np.log(_independent(table)).ravel() if len(heads) > 1 else log_prior
+    unit = 1 / np.sqrt(ridge + len(rows) * np.append(1, table))  # evens out the curvature
+
+    def unpack(point: Floats) -> tuple[float, Floats]:
+        sharpness = np.exp(point[0] * unit[0])
+        return sharpness, log_prior - sharpness * implied + point[1:] * unit[1:]
+
+    def loss(point: Floats) -> tuple[float, Floats]:
+        sharpness, bias = unpack(point)
+        everything = _moments(factors, (0, 0), sharpness, bias)
+        observed = _moments(factors, masks, sharpness, bias)
+        value, score, counts = (a - b for a, b in zip(everything, observed, strict=True))
+        free = point * unit
+        pull = np.append(free[0] / LOG_TEMPERATURE_SPREAD**2, ridge * free[1:])
+        slope = np.append(sharpness * (score - counts @ implied), counts)
+        return value + pull @ free / 2, (slope + pull) * unit
+
+    sharpest = np.log(MAX_EXPONENT / max(np.ptp(implied), 1))
+    bounds = [(None, sharpest / unit[0])] + [(None, None)] * table.size
+    options = {"ftol": 1e-12, "gtol": 1e-4}
+    fit = minimize(
+        loss, np.zeros(len(unit)), jac=True, method="L-BFGS-B", bounds=bounds, options=options
+    )
+    sharpness, bias = unpack(fit.x)
+    mean = np.maximum(_moments(factors, (0, 0), sharpness, bias)[2] / len(rows), 1e-12)
+    bias, mean = (bias - bias.mean()).reshape(table.shape), mean.reshape(table.shape)
+    return Calibration(float(1 / sharpness), bias, mean / mean.sum(), floor)
+
+
+def _moments(
+    factors: tuple[Floats, Floats], masks: tuple[Any, Any], sharpness: float, bias: Floats
+) -> tuple[Any, Any, Floats]:
+    """Over all rows: the log normaliser, the expected score, and each cell's expected count.
+
+    Matrix products do the sums over cells, so the (n, cells) table is never built.
+    """
+    lead, last = factors
+    scaled = [sharpness * factor + mask for factor, mask in zip(factors, masks, strict=True)]
+    tops = [each.max(axis=1, keepdims=True) for each in scaled]
+    left, right = (np.exp(each - top) for each, top in zip(scaled, tops, strict=True))
+    weights = np.exp(bias - bias.max()).reshape(lead.shape[1], last.shape[1])
+    lead_mass = left * (right @ weights.T)
+    totals = np.maximum(lead_mass.sum(axis=1, keepdims=True), 1e-300)
+    left /= totals
+    log_normaliser = (np.log(totals) + tops[0] + tops[1] + bias.max()).sum()
+    score = np.vdot(lead_mass / totals, lead) + np.vdot(right * (left @ weights), last)
+    return log_normaliser, score, (weights * (left.T @ right)).ravel()
+
+
+def _possible(rows: Integers, shape: tuple[int, ...]) -> list[Floats]:
+    """For each task, 0 at the classes that a row's label allows, and -inf elsewhere."""
+    return [
+        np.where((column[:, None] == np.arange(size)) | (column[:, None] < 0), 0.0, -np.inf)
+        for column, size in zip(rows.T, shape, strict=True)
+    ]
+
+
+def _independent(prior: Floats) -> NDArray[Any]:
+    """The product of the prior's marginals."""
+    axes = set(range(prior.ndim))
+    marginals = [prior.sum(axis=tuple(axes - {task}), keepdims=True) for task in axes]
+    return np.asarray(functools.reduce(np.multiply, marginals))

@@ -1,0 +1,37 @@
+"""Outputs of a declared kind, as log scores."""
+
+import numpy as np
+
+from mtlbook.gmtl._checks import Array, check_outputs
+from mtlbook.gmtl._compute import blocks
+
+KINDS = ("logits", "log-probabilities", "probabilities")
+SUM_TOLERANCE = 0.1  # a table rounded to two decimals passes; another kind of output does not
+
+
+def log_scores(outputs: Array, kind: str, shape: tuple[int, ...]) -> Array:
+    """Convert a list of heads or a joint array, refusing numbers that cannot be of this kind."""
+    separate = isinstance(outputs, list | tuple)
+    heads = check_outputs(outputs, shape)
+    for task, head in enumerate(heads if kind != "logits" else []):
+        _check_kind(f"outputs[{task}]" if separate else "outputs", head, kind)
+    if kind == "probabilities":
+        with np.errstate(divide="ignore"):
+            heads = [np.log(head, dtype=np.float64) for head in heads]
+    return heads if separate else heads[0].reshape(-1, *shape)
+
+
+def _check_kind(name: str, head: Array, kind: str) -> None:
+    for rows in blocks(*head.shape):
+        values = head[rows].astype(np.float64)
+        with np.errstate(over="ignore"):
+            values = values if kind == "probabilities" else np.exp(values)
+        totals, lowest = values.sum(axis=1), values.min(axis=1)
+        wrong = (np.abs(totals - 1) > SUM_TOLERANCE) | (lowest < 0)
+        if wrong.any():
+            row = int(wrong.argmax())
+            fault = f"sum to {totals[row]:g}" if lowest[row] >= 0 else f"include {lowest[row]:g}"
+            raise ValueError(
+                f"{name} was declared as {kind}, but the probabilities of row {rows.start + row} "
+                f"then {fault}. Set kind to what the model gives: {', '.join(KINDS)}."
+            )

@@ -1,0 +1,121 @@
+import json
+
+import numpy as np
+import pytest
+
+from mtlbook import InputError, gmtl
+
+PRIOR = np.array([[0.6, 0.05], [0.1, 0.25]])
+SHIFT = np.array([[0.05, 0.1], [0.8, 0.05]])
+MODEL = gmtl.GaussianExample(PRIOR)
+X, LABELS = MODEL.sample(2000)
+X_TEST, TEST_LABELS = MODEL.sample(2000, SHIFT, seed=1)
+AS_KIND = {
+    "logits": lambda head: head + np.arange(len(head))[:, None] % 7,
+    "log-probabilities": lambda head: head,
+    "probabilities": np.exp,
+}
+
+
+def fitted(**settings):
+    adjuster = gmtl.Adjuster(**{"kind": "log-probabilities"} | settings)
+    return adjuster.fit(MODEL.log_probs(X), LABELS, PRIOR)
+
+
+@pytest.mark.parametrize("rule", ["joint", "marginal"])
+@pytest.mark.parametrize("main", [0, 1])
+def test_alpha_is_the_largest_within_the_budget(rule, main):
+    adjuster = fitted(rule=rule, main=main, budget=0.01)
+    grid = np.arange(101) / 100
+    hits = gmtl.predict(MODEL.log_probs(X), PRIOR, grid, rule)[:, :, main] == LABELS[:, main]
+    assert 0 < gmtl.select_alpha(grid, hits.mean(axis=1), 0.01) <= adjuster.alpha_ < 1
+    kept = (adjuster.predict(MODEL.log_probs(X))[:, main] == LABELS[:, main]).mean()
+    assert kept >= hits[0].mean() - 0.01 - 1e-12
+
+
+@pytest.mark.parametrize("kind", AS_KIND)
+def test_every_kind_and_tensors_give_the_same_answers(kind):
+    import torch
+
+    def outputs(x):
+        return [torch.tensor(AS_KIND[kind](head)) for head in MODEL.log_probs(x)]
+
+    adjuster, reference = gmtl.Adjuster(kind=kind).fit(outputs(X), LABELS, PRIOR), fitted()
+    test = MODEL.log_probs(X_TEST)
+    assert adjuster.alpha_ == pytest.approx(reference.alpha_)
+    np.testing.assert_array_equal(adjuster.predict(outputs(X_TEST)), reference.predict(test))
+    np.testing.assert_array_equal(adjuster.adapt(outputs(X_TEST)), reference.adapt(test))
+
+
+@pytest.mark.parametrize("declared", ["probabilities", "log-probabilities"])
+def test_a_wrong_declaration_is_refused(declared):
+    for kind in set(AS_KIND) - {declared}:
+        outputs = [AS_KIND[kind](head) for head in MODEL.log_probs(X)]
+        with pytest.raises(ValueError, match=rf"outputs\[0\] was declared as {declared}"):
+            gmtl.Adjuster(kind=declared).fit(outputs, LABELS, PRIOR)
+
+
+# Each perfect marginal also uses the other task's evidence. Their product counts that twice, which
+# no bias can undo, so separate heads stay further from the oracle.
+@pytest.mark.parametrize(("head", "shortfall"), [(MODEL.log_probs, 0.05), (MODEL.log_joint, 0.01)])
+def test_adapting_nears_the_oracle(head, shortfall):
+    adjuster = gmtl.Adjuster(kind="logits").fit(head(X), LABELS, PRIOR)
+    oracle = gmtl.predict_under(MODEL.log_joint(X_TEST), PRIOR, SHIFT)
+    fixed, adapted, best = (
+        (decided[:, 0] == TEST_LABELS[:, 0]).mean()
+        for decided in (adjuster.predict(head(X_TEST)), adjuster.adapt(head(X_TEST)), oracle)
+    )
+    assert fixed + 0.1 < adapted > best - shortfall
+
+
+def test_probabilities_of_exactly_zero():
+    outputs = [np.eye(2)[column] for column in LABELS.T]
+    adjuster = gmtl.Adjuster(kind="probabilities").fit(outputs, LABELS, PRIOR)
+    np.testing.assert_array_equal(adjuster.predict(outputs), LABELS)
+    np.testing.assert_array_equal(adjuster.adapt(outputs), LABELS)
+
+
+def test_saving_loses_nothing(tmp_path):
+    adjuster, test = fitted(rule="marginal", main=np.int64(1)), MODEL.log_probs(X_TEST)
+    adjuster.save(tmp_path / "new" / "a.json")
+    loaded = gmtl.Adjuster.load(str(tmp_path / "new" / "a.json"))
+    assert (repr(loaded), loaded.alpha_) == (repr(adjuster), adjuster.alpha_)
+    np.testing.assert_array_equal(loaded.predict(test), adjuster.predict(test))
+    np.testing.assert_array_equal(loaded.estimate_prior(test), adjuster.estimate_prior(test))
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda state: json.dumps(state)[:200], "cannot be read"),
+        (lambda state: "[]", "cannot be read"),
+        (lambda state: "{}", "lacks 'format'"),
+        (lambda state: json.dumps(state | {"version": 2}), "version 2"),
+        (lambda state: json.dumps(state | {"prior": [0.5, 0.5]}), "does not fit"),
+    ],
+)
+def test_a_spoilt_file_is_named(tmp_path, spoil, message):
+    fitted().save(path := tmp_path / "a.json")
+    path.write_text(spoil(json.loads(path.read_text())))
+    with pytest.raises(InputError, match=f"a.json.*{message}"):
+        gmtl.Adjuster.load(path)
+
+
+def test_misuse_is_refused():
+    with pytest.raises(TypeError, match="kind"):
+        gmtl.Adjuster()
+    with pytest.raises(ValueError, match="kind must be one of"):
+        gmtl.Adjuster(kind="scores")
+    with pytest.raises(ValueError, match="not fitted"):
+        gmtl.Adjuster(kind="logits").predict(MODEL.log_probs(X))
+    with pytest.raises(ValueError, match="must come from separate heads"):
+        fitted().adapt(MODEL.log_joint(X))
+    with pytest.raises(ValueError, match="main must be a task number"):
+        fitted(main=2)
+
+
+def test_the_papers_tables_cover_both_roles_of_each_pair():
+    tables = gmtl.paper_tables().set_index(["main", "auxiliary", "method"])
+    assert len(tables) == 24
+    assert {(b, a, method) for a, b, method in tables.index} == set(tables.index)
+    assert tables.loc["scene", "object", "csn"].tolist() == [4, "taskonomy", 0.737, 0.001]
