@@ -23,6 +23,7 @@ from mtlbook._files import atomic, cache_dir, digest
 from mtlbook.datasets._data import ImageFiles
 
 MAX_PIXELS = 150_000_000
+FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM")  # none starts another program
 DECODER_VERSION = 1  # goes up when the same file would give other pixels
 SPARE_DISK = 2**30  # bytes that the cache leaves free, for checkpoints
 CHUNK = 256
@@ -136,7 +137,7 @@ def read_image(path: Path, size: tuple[int, int]) -> NDArray[np.uint8]:
         if not path.stat().st_size:
             raise BadImageError(path, "is empty")
         with _OPENING, warnings.catch_warnings(action="ignore"):  # our own limit applies
-            image = Image.open(path)
+            image = Image.open(path, formats=FORMATS)
         with image:
             if image.width * image.height > MAX_PIXELS:
                 raise BadImageError(path, too_large)
@@ -153,7 +154,7 @@ def read_image(path: Path, size: tuple[int, int]) -> NDArray[np.uint8]:
     except Image.DecompressionBombError:
         raise BadImageError(path, too_large) from None
     except UnidentifiedImageError:
-        raise BadImageError(path, "is not in a format that Pillow reads") from None
+        raise BadImageError(path, f"is none of {', '.join(FORMATS)}") from None
     except Exception as error:  # Pillow's decoders raise many types for a damaged file
         raise BadImageError(path, f"cannot be decoded ({error})") from error
 

@@ -1,0 +1,89 @@
+"""Numbers as people write them, from Arrow arrays of text."""
+
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from mtlbook.datasets._words import MISSING_WORDS
+
+# G stands between groups of digits, and D before the decimals.
+_NUMBER = r"^[+-]?((([1-9]\d{0,2}(G\d{2,3})*G\d{3}|\d+)(D\d*)?|D\d+)(e[+-]?\d+)?|inf(inity)?)$"
+POINT_STYLE = _NUMBER.replace("G", ",").replace("D", r"\.")
+COMMA_STYLE = _NUMBER.replace("G", r"\.").replace("D", ",")
+SPELLINGS = (
+    (r"^true$", "1"),
+    (r"^false$", "0"),
+    (r"^'", ""),  # a spreadsheet's mark for text
+    (r'^="(.*)"$', r"\1"),
+    (r"\s*[$€£¥\x{200b}\x{200e}\x{feff}]\s*", ""),
+    (r"[−–](\d)", r"-\1"),
+    (r"^\(([\d.,' ]+)\)$", r"-\1"),  # an accountant's minus
+    (r"^([\d.,]+)-$", r"-\1"),
+    (r"[\s\p{Zs}]*%$", ""),
+    (r"[\p{Zs}'’](\d{3})\b", r"\1"),
+)
+
+
+class Parsed(NamedTuple):
+    """A column's values, with NaN wherever a cell is blank, text or ambiguous."""
+
+    values: NDArray[np.float64]
+    text: NDArray[np.bool_]
+    ambiguous: NDArray[np.bool_]
+
+
+def parse_numbers(cells: Any, decimal: str | None, point_may_group: bool) -> Parsed:
+    """Parse one column.
+
+    1,234 and 1.234 have two readings. The column's other cells decide, and failing them `decimal`.
+    A lone point separates thousands only if `point_may_group`.
+    """
+    cells = pc.utf8_trim_whitespace(cells)
+    nowhere = np.zeros(len(cells), bool)
+    if not (decimal == "," and point_may_group):
+        with suppress(pa.ArrowInvalid):
+            return Parsed(_cast(cells, np.asarray(pc.not_equal(cells, ""))), nowhere, nowhere)
+    cells = pc.utf8_lower(cells)
+    blank = np.asarray(pc.is_in(cells, pa.array(["", *MISSING_WORDS])))
+    percent = np.asarray(pc.ends_with(cells, "%"))
+    point, comma = _fits(cells, POINT_STYLE), _fits(cells, COMMA_STYLE)
+    if not (blank | point | comma).all():
+        for pattern, replacement in SPELLINGS:
+            cells = pc.replace_substring_regex(cells, pattern, replacement)
+        point, comma = _fits(cells, POINT_STYLE), _fits(cells, COMMA_STYLE)
+    decimal = _evident(point, comma) or decimal
+    has_comma = np.asarray(pc.match_substring(cells, ","))
+    ambiguous = point & comma & has_comma & (decimal is None)
+    as_comma = comma & (~point | ((decimal == ",") & (has_comma | point_may_group)))
+    plain = pc.if_else(
+        as_comma,
+        pc.replace_substring(pc.replace_substring(cells, ".", ""), ",", "."),
+        pc.replace_substring(cells, ",", ""),
+    )
+    values = _cast(plain, (point | comma) & ~ambiguous)
+    return Parsed(values / np.where(percent, 100, 1), ~(blank | point | comma), ambiguous)
+
+
+def decimal_mark(cells: Any) -> str | None:
+    """The decimal mark that these cells use, if they show one and only one."""
+    cells = pc.utf8_lower(pc.utf8_trim_whitespace(cells))
+    return _evident(_fits(cells, POINT_STYLE), _fits(cells, COMMA_STYLE))
+
+
+def _evident(point: NDArray[np.bool_], comma: NDArray[np.bool_]) -> str | None:
+    only_point, only_comma = (point & ~comma).any(), (comma & ~point).any()
+    return None if only_point == only_comma else "." if only_point else ","
+
+
+def _fits(cells: Any, pattern: str) -> NDArray[np.bool_]:
+    return np.asarray(pc.match_substring_regex(cells, pattern), bool)
+
+
+def _cast(cells: Any, where: NDArray[np.bool_]) -> NDArray[np.float64]:
+    if not where.all():
+        cells = pc.if_else(where, cells, "nan")
+    return np.array(cells.cast(pa.float64()))

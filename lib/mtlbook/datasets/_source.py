@@ -1,0 +1,261 @@
+"""A user's table, with features or a folder of images, as labelled data."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict, PositiveInt
+
+from mtlbook._errors import InputError
+from mtlbook.datasets import _partition
+from mtlbook.datasets._data import MISSING, ImageFiles, LabelledData
+from mtlbook.datasets._features import choose_features
+from mtlbook.datasets._image_folder import (
+    Checked,
+    ImageFolder,
+    bad_lines,
+    has_image_suffix,
+    report_bad,
+)
+from mtlbook.datasets._labels import Labels, read_classes
+from mtlbook.datasets._review import review
+from mtlbook.datasets._tables import Table, read_table
+from mtlbook.datasets._words import count, quote, some
+
+MAX_GRID = 100_000
+
+
+class TableSource(BaseModel):
+    """Where a user's examples are, and how to read them.
+
+    Attributes
+    ----------
+    table : path
+        One row per example: CSV, .xlsx or Parquet.
+    images : path, optional
+        The folder of the images that the table names. Without it, the inputs are features.
+    image_column, id_column, split_column, group_column : str, optional
+        By default each is recognised by its name or its cells, and the notes say so.
+    features : list of str, optional
+        By default, every numeric column that is no task, id, split, group or copy of a task.
+    exclude : list of str
+        Columns to ignore.
+    missing : list of str
+        Labels that mean "unknown", besides a blank.
+    min_class_count : int
+        Rows of classes with fewer rows than this are dropped.
+    skip_bad_images : bool
+        Drop the rows whose image cannot be used, where the default is an error.
+    ragged_rows : bool
+        Join a row's surplus cells to its last column, where the default is an error.
+    """
+
+    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
+
+    table: Path
+    images: Path | None = None
+    image_column: str | None = None
+    id_column: str | None = None
+    split_column: str | None = None
+    group_column: str | None = None
+    features: tuple[str, ...] | None = None
+    exclude: tuple[str, ...] = ()
+    missing: tuple[str, ...] = ()
+    min_class_count: PositiveInt = 1
+    skip_bad_images: bool = False
+    ragged_rows: bool = False
+
+
+def read_labelled(source: TableSource, tasks: Sequence[str]) -> LabelledData:
+    """Read a user's examples, or raise one `InputError` with all that stops a study.
+
+    Parameters
+    ----------
+    source : TableSource
+    tasks : sequence of str
+        The label columns. The result's `tasks` has them as the table spells them.
+    """
+    data, problems, _ = examine(source, tasks)
+    if not has_inputs(data) and not problems:
+        problems = [f"{source.table}: {data.notes[-1]}"]
+    if problems:
+        raise InputError("\n".join(problems))
+    return data
+
+
+def has_inputs(data: LabelledData) -> bool:
+    return isinstance(data.inputs, ImageFiles) or bool(data.feature_names)
+
+
+@dataclass
+class _Reading:
+    """The rows still in play, and what has been found so far."""
+
+    source: TableSource
+    table: Table
+    labels: dict[str, Labels]
+    notes: list[str]
+    problems: list[str] = field(default_factory=list)
+    images: list[Checked] = field(default_factory=list)
+    bad_files: list[str] = field(default_factory=list)
+
+    def keep(self, rows: NDArray[np.bool_]) -> None:
+        self.table = self.table.take(rows)
+        self.labels = {task: labels.take(rows) for task, labels in self.labels.items()}
+        self.images = [image for image, kept in zip(self.images, rows, strict=False) if kept]
+
+    def drop_rare_classes(self) -> None:
+        least, keep = self.source.min_class_count, np.ones(len(self.table), bool)
+        for task, labels in self.labels.items():
+            rare = np.flatnonzero(labels.counts() < least)
+            if len(rare):
+                rows = np.isin(labels.codes, rare)
+                keep &= ~rows
+                self.notes.append(
+                    f"Task {quote(task)}: dropped {count(rows.sum(), 'row')} in classes with fewer "
+                    f"than {least} rows: {some(labels.classes[k] for k in rare)}."
+                )
+        if not keep.any():
+            raise InputError(f"{self.table.path}: min_class_count={least} leaves no row. Lower it.")
+        self.keep(keep)
+
+    def check_grid(self) -> None:
+        sizes = {task: len(labels.classes) for task, labels in self.labels.items()}
+        if math.prod(max(size, 1) for size in sizes.values()) > MAX_GRID:
+            grid = " × ".join(f"{size:,} ({quote(task)})" for task, size in sizes.items())
+            raise InputError(
+                f"{self.table.path}: the label grid of {grid} is past the limit of {MAX_GRID:,} "
+                "cells. Check that these columns are classes, or raise min_class_count."
+            )
+
+    def check_images(self, folder: ImageFolder, column: str) -> None:
+        self.images = folder.check(self.table.text(column))
+        self.bad_files = bad_lines(self.images, self.table.rows.tolist())
+        if self.bad_files:
+            good = np.array([not image.fault for image in self.images])
+            skip = self.source.skip_bad_images and bool(good.any())
+            report = report_bad(self.bad_files, folder.folder, skip)
+            (self.notes if skip else self.problems).append(f"{self.table.path}: {report}")
+            if skip:
+                self.keep(good)
+
+    def partition(
+        self, split_column: str | None, group_column: str | None
+    ) -> tuple[NDArray[np.int64] | None, NDArray[np.int64] | None]:
+        """The split and the groups. Copies of one image are kept together too."""
+        split = groups = None
+        if split_column:
+            split = _partition.read_split(self.table, split_column)
+            self.notes.append(f"The column {quote(split_column)} gives the split.")
+        if group_column:
+            groups = _partition.read_groups(self.table, group_column)
+            self.notes.append(f"Rows with the same {quote(group_column)} never cross a split.")
+            if leak := self._leak(groups, split, self.table.text(group_column)):
+                self.problems.append(
+                    f"{self.table.path}: a group of {quote(group_column)} is in two splits: "
+                    f"{leak}. Move each group to one split, or exclude one of the two columns."
+                )
+        names = [image.name for image in self.images]
+        copies = _partition.number([image.digest or i for i, image in enumerate(self.images)])
+        if names and (n_copies := len(names) - 1 - copies.max()):
+            files = _partition.number([(x.path, x.fault and i) for i, x in enumerate(self.images)])
+            if leak := self._leak(files, split, names):
+                self.problems.append(
+                    f"{self.table.path}: an image is in two splits, so its answer leaks: {leak}. "
+                    "Keep each image in one split."
+                )
+            elif leak := self._leak(copies, split, names):
+                self.notes.append(f"Identical images leak across the split: {leak}.")
+            else:
+                self.notes.append(
+                    f"An earlier row's image comes again in {count(n_copies, 'row')}. "
+                    "The copies never cross a split."
+                )
+            groups = copies if groups is None else _partition.join(groups, copies)
+        return split, groups
+
+    def _leak(
+        self, groups: NDArray[np.int64], split: NDArray[np.int64] | None, names: Sequence[str]
+    ) -> str:
+        pairs = [] if split is None else _partition.crossings(groups, split)
+        shown = [
+            " and ".join(f"{quote(names[i])} in row {self.table.rows[i]}" for i in pair)
+            for pair in pairs[:5]
+        ]
+        return "; ".join(shown + [f"and {len(pairs) - 5:,} more"] * (len(pairs) > 5))
+
+
+def examine(source: TableSource, tasks: Sequence[str]) -> tuple[LabelledData, list[str], list[str]]:
+    """Read as much as can be read. Gives the data, what stops a study, and the bad images."""
+    if isinstance(tasks, str) or not tasks:
+        raise InputError(f"tasks must be a list of column names, got {tasks!r}.")
+    table = read_table(source.table, expect=tasks, ragged_rows=source.ragged_rows)
+    tasks = tuple(map(table.find, tasks))
+    given = (source.image_column, source.id_column, source.split_column, source.group_column)
+    image_column, id_column, split_column, group_column = (c and table.find(c) for c in given)
+    listed = None if source.features is None else list(map(table.find, source.features))
+    roles = Counter([*tasks, *filter(None, [id_column, split_column]), *(listed or [])])
+    if twice := [column for column, n in roles.items() if n > 1]:
+        raise InputError(f"{table.path}: the column {some(twice)} is given twice. Use it once.")
+    if source.images is None and image_column:
+        raise InputError("image_column is set but images is not. Give the folder of the images.")
+    if source.images is not None and listed:
+        raise InputError("Both images and features are set. A study takes one or the other.")
+
+    labels = {task: read_classes(table, task, source.missing) for task in tasks}
+    notes = [*table.notes, *(note for found in labels.values() for note in found.notes)]
+    reading = _Reading(source, table, labels, notes)
+    reading.drop_rare_classes()
+    reading.check_grid()
+    taken = {*roles, *map(table.find, source.exclude), *filter(None, [group_column])}
+    split_column = split_column or _partition.find_split(table, taken)
+    group_column = group_column or _partition.find_groups(table, taken)
+    taken.update(filter(None, [split_column]))
+
+    inputs: NDArray[np.float32] | ImageFiles
+    feature_names: tuple[str, ...] = ()
+    if source.images is not None:
+        folder = ImageFolder(source.images)
+        image_column = image_column or folder.find_column(table, taken - {id_column, group_column})
+        notes.append(f"The column {quote(image_column)} names the images.")
+        reading.check_images(folder, image_column)
+        inputs = ImageFiles(tuple(image.path for image in reading.images))
+    else:
+        taken.update(filter(None, [group_column]))
+        codes = {task: found.codes for task, found in reading.labels.items()}
+        inputs, feature_names, found = choose_features(reading.table, taken, codes, listed)
+        notes += found + _unused_images(table)
+    split, groups = reading.partition(split_column, group_column)
+    data = LabelledData(
+        inputs,
+        np.stack([found.codes for found in reading.labels.values()], axis=1),
+        tasks,
+        tuple(found.classes for found in reading.labels.values()),
+        split,
+        groups,
+        feature_names=feature_names,
+    )
+    problems, remarks = review(data, will_train=has_inputs(data))
+    if n_unlabelled := (data.labels == MISSING).all(axis=1).sum():
+        notes.append(f"No task has a label in {count(n_unlabelled, 'row')}.")
+    notes += remarks
+    if not has_inputs(data):
+        notes.append(
+            "There are no inputs to learn from. A study needs a folder of images, or numeric "
+            "columns that are no ids or copies of a task (or that are listed under features)."
+        )
+    problems = reading.problems + [f"{table.path}: {problem}" for problem in problems]
+    return replace(data, notes=tuple(notes)), problems, reading.bad_files
+
+
+def _unused_images(table: Table) -> list[str]:
+    first = table.take(np.arange(1))
+    return [
+        f"The column {quote(column)} names images. They are used only if you give their folder."
+        for column in table.columns
+        if has_image_suffix(first.text(column)[0])
+    ]
