@@ -39,9 +39,9 @@ PRESETS: dict[str, dict[str, Any]] = {
         "image_size": (36, 36),
         "width": 8,
         "dropout": 0.0,
-        "learning_rate": 5e-3,
-        "csn_learning_rate": 1e-3,
-        "epochs": 8,
+        "learning_rate": 2e-3,
+        "csn_learning_rate": 5e-4,
+        "epochs": 6,
         "patience": 2,
     },
     "frozen": {

@@ -1,1 +1,13 @@
-"""Studies."""
+"""Studies: their descriptions, their grids of runs, their folders, and their results."""
+
+from mtlbook.studies._catalogue import load
+from mtlbook.studies._pipeline import run
+from mtlbook.studies._results import PairResults
+from mtlbook.studies._study import Study
+
+__all__ = [
+    "PairResults",
+    "Study",
+    "load",
+    "run",
+]

@@ -34,15 +34,19 @@ class Grid:
             if absent := self._absent(run for candidates in runs for run in candidates):
                 train(absent, title)
 
-    def models(self, method: str, pair: Pair, seed: int, main: int) -> list[Model]:
-        """The models whose heads, in order, answer for the pair with `pair[main]` as main."""
+    def chosen(self, method: str, pair: Pair) -> list[list[list[Model]]]:
+        """For each seed and main task, the models with the lowest validation loss."""
+        seeds, roles = range(len(self.splits)), range(len(pair))
+        return [[self._models(method, pair, seed, main) for main in roles] for seed in seeds]
+
+    def _models(self, method: str, pair: Pair, seed: int, main: int) -> list[Model]:
         if method == "nps":
             return [self._best("stn", (task,), seed, 0) for task in pair]
         return [self._best(method, pair, seed, main)]
 
     def _candidates(self, architecture: str, pair: Pair, seed: int) -> list[Run]:
         data = self.data
-        starts = tuple(self.models("nps", pair, seed, 0)) if architecture == "csn" else ()
+        starts = tuple(self._models("nps", pair, seed, 0)) if architecture == "csn" else ()
         labels, n_classes = data.labels[:, pair], tuple(data.n_classes[task] for task in pair)
         return [
             Run(

@@ -25,6 +25,10 @@ class Model(NamedTuple):
     role: int
 
 
+# [pair][method][seed][main task]: the models whose heads, in order, answer for the pair.
+Models = list[dict[str, list[list[list[Model]]]]]
+
+
 @dataclass(frozen=True, eq=False)
 class Run:
     """Everything that decides one network's weights. `starts` are a CSN's one-task networks."""

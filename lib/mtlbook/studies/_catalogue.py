@@ -1,0 +1,36 @@
+"""The book's studies by name: live ones, trained on demand, and recorded ones."""
+
+import os
+from pathlib import Path
+
+from mtlbook._files import PACKAGE, cache_dir, digest_files, sources_dir
+from mtlbook.studies._pipeline import run
+from mtlbook.studies._study import Study
+
+
+def load(
+    study: str | os.PathLike[str], *, seeds: int | None = None, recompute: bool = False
+) -> Study:
+    """Open a study, training it first if it is a live one that the cache lacks.
+
+    Parameters
+    ----------
+    study : str or path
+        One of the book's studies by name, a study file, or a study's folder.
+    seeds : int, optional
+        How many runs to train, in place of the study file's number. A folder or a recorded study
+        has the runs that it has.
+    recompute : bool
+        Train a recorded study again, in the cache. Its data must be at hand.
+    """
+    path, name = Path(study), str(study)
+    recorded = sources_dir() / "data" / "recorded" / path.name
+    if name == path.name and (recorded / "study.json").exists() and not recompute:
+        return Study(recorded)
+    is_ours = name == path.name and (sources_dir() / "data/studies" / f"{name}.yml").exists()
+    if path.is_dir() and not is_ours:
+        return Study(path)
+    # The cache is ours to discard, so here any edit to the training code starts afresh.
+    code = digest_files([*sorted(PACKAGE.glob("networks/*.py")), PACKAGE / "studies/_worker.py"])
+    folder = cache_dir("studies", code) / path.stem
+    return run(study, folder) if seeds is None else run(study, folder, seeds=seeds)

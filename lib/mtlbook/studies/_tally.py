@@ -1,0 +1,87 @@
+"""Counts of examples and of correct predictions, per label cell."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mtlbook._files import atomic
+from mtlbook.studies._outputs import RULES, RunOutputs
+
+VALIDATION, TEST = 0, 1  # positions on a tally's split axis
+
+
+@dataclass(frozen=True, eq=False)
+class Tally:
+    """All that a pair's accuracies, shifted or not, are computed from. It holds no example.
+
+    There are M methods, R runs, T tasks, A alphas and C cells. Splits are validation, then test;
+    rules are those of `RULES`.
+
+    Attributes
+    ----------
+    alphas : ndarray of shape (A,)
+    priors : ndarray of shape (R, K_1, ..., K_T)
+        Each run's smoothed training prior.
+    cells : ndarray of shape (C, T)
+        The label tuples that occur, with -1 for a missing label.
+    examples : ndarray of shape (R, split, C)
+    correct : ndarray of shape (M, R, main task, split, rule, A, C)
+        Zero in a cell whose main label is missing.
+    """
+
+    alphas: NDArray[np.float64]
+    priors: NDArray[np.float64]
+    cells: NDArray[np.int64]
+    examples: NDArray[np.int32]
+    correct: NDArray[np.int32]
+
+    @classmethod
+    def count(
+        cls,
+        outputs: Callable[[str, int, int], RunOutputs],
+        methods: Sequence[str],
+        seeds: Sequence[int],
+        labels: NDArray[np.int64],
+        alphas: Sequence[float],
+    ) -> Self:
+        """Tally `outputs(method, seed, main)`, one at a time. `labels` has every row."""
+        cells, cell_of = np.unique(labels, axis=0, return_inverse=True)
+        n_cells, n_tasks = cells.shape
+        examples = np.zeros((len(seeds), 2, n_cells), np.int32)
+        shape = (len(methods), len(seeds), n_tasks, 2, len(RULES), len(alphas), n_cells)
+        correct, priors = np.zeros(shape, np.int32), {}
+        for m, r, main in np.ndindex(shape[:3]):
+            run = outputs(methods[m], seeds[r], main)
+            priors[r] = run.prior
+            for (s, split), (k, rule) in product(
+                enumerate((run.validation, run.test)), enumerate(RULES)
+            ):
+                where = cell_of.ravel()[split.rows]
+                examples[r, s] = np.bincount(where, minlength=n_cells)
+                hits = split.heads.decide(run.prior, alphas, main, rule) == split.labels[:, main]
+                correct[m, r, main, s, k] = [np.bincount(where[h], minlength=n_cells) for h in hits]
+        return cls(np.array(alphas, float), np.stack([*priors.values()]), cells, examples, correct)
+
+    def subset(self, methods: list[int], runs: list[int], alphas: list[int]) -> Self:
+        """The tally of some methods, runs and alphas, given by position."""
+        return replace(
+            self,
+            alphas=self.alphas[alphas],
+            priors=self.priors[runs],
+            examples=self.examples[runs],
+            correct=self.correct[methods][:, runs].take(alphas, axis=-2),
+        )
+
+    def save(self, path: Path) -> None:
+        with atomic(path) as scratch:
+            np.savez_compressed(scratch, **vars(self))
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        with np.load(path, allow_pickle=False) as arrays:
+            return cls(**arrays)

@@ -1,0 +1,161 @@
+import numpy as np
+import pytest
+import torch
+
+from mtlbook import InputError
+from mtlbook.networks import Recipe, _training, make_network, train
+from mtlbook.networks._batches import augment, centre_crop, in_groups
+from mtlbook.networks._devices import choose_device
+
+MLP = Recipe(width=32, learning_rate=0.02, csn_learning_rate=0.02, epochs=12, patience=2)
+CONVNET = Recipe(preset="convnet", image_size=(12, 12), crop=(10, 10), flip=True, dropout=0.2)
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+
+
+def fit(data, architecture="stn", recipe=MLP, **options):
+    network = make_network(
+        architecture, data.n_classes, data.inputs, recipe, train_rows=data.split.train
+    )
+    return train(network, data.inputs, data.labels, data.split, recipe, **options)
+
+
+def assert_same(first, second):
+    assert (first.epoch, first.loss) == (second.epoch, second.loss)
+    torch.testing.assert_close(first.weights, second.weights, rtol=0, atol=0)
+
+
+def interrupted(monkeypatch, data, after, **options):
+    """Train until `after` epochs have passed, saving after each."""
+    epochs, train_epoch = iter(range(after)), _training.train_epoch
+    with monkeypatch.context() as patch, pytest.raises(StopIteration):
+        patch.setattr(_training, "CHECKPOINT_SECONDS", 0)
+        patch.setattr(_training, "train_epoch", lambda *a: (next(epochs), train_epoch(*a)))
+        fit(data, **options)
+
+
+@pytest.mark.parametrize("architecture", ["stn", "csn", "joint-head"])
+def test_one_run_equals_a_run_for_each_role(toy, architecture):
+    both = fit(toy, architecture)
+    assert both[1].epoch + MLP.patience < both[0].epoch, "one role must stop well before the other"
+    for role in (0, 1):
+        assert_same(both[role], fit(toy, architecture, roles=[role])[role])
+
+
+def test_training_stops_after_patience_with_the_lowest_validation_loss(toy, monkeypatch):
+    losses, infer = [], _training.infer
+
+    def spy(*arguments):
+        heads = infer(*arguments)
+        losses.append(-heads[1][np.arange(50), toy.labels[toy.split.validation, 1]].mean().item())
+        return heads
+
+    monkeypatch.setattr(_training, "infer", spy)
+    best = fit(toy, roles=[1])[1]
+    assert best.loss == pytest.approx(min(losses))
+    assert len(losses) == np.argmin(losses) + 1 + MLP.patience < MLP.epochs
+
+
+def test_test_rows_do_not_influence_training(toy):
+    before = fit(toy)
+    toy.inputs[toy.split.test], toy.labels[toy.split.test] = 1e3, 0
+    assert_same(before[0], fit(toy)[0])
+
+
+@pytest.mark.parametrize("architecture", ["stn", "csn"])
+def test_a_resumed_run_ends_with_the_same_weights(pictures, architecture, tmp_path, monkeypatch):
+    options = {"architecture": architecture, "recipe": CONVNET.model_copy(update={"patience": 9})}
+    unbroken, resumed = (
+        make_network(architecture, (2, 3), pictures.inputs, CONVNET, seed=seed) for seed in (0, 1)
+    )
+    interrupted(monkeypatch, pictures, after=2, checkpoint=tmp_path / "state", **options)
+    data = (pictures.inputs, pictures.labels, pictures.split, options["recipe"])
+    expected, found = train(unbroken, *data), train(resumed, *data, checkpoint=tmp_path / "state")
+    torch.testing.assert_close(resumed.state_dict(), unbroken.state_dict(), rtol=0, atol=0)
+    for role in (0, 1):
+        assert_same(found[role], expected[role])
+
+
+@pytest.mark.parametrize("architecture", ["stn", "joint-head"])
+def test_a_task_learns_while_the_other_has_no_label_in_any_batch(toy, architecture):
+    toy.labels[toy.split.train, 1] = -1
+    best = fit(toy, architecture)
+    assert best[0].loss < 0.3
+    assert np.isfinite(best[1].loss)
+
+
+def test_divergence_is_an_error_and_not_a_result(toy):
+    with pytest.raises(InputError, match="diverged"):
+        fit(toy, recipe=Recipe(learning_rate=1e30))
+
+
+def test_cosine_schedule_is_torch_s():
+    adam = torch.optim.Adam([torch.zeros(1)], lr=0.1)
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(adam, 10, eta_min=1e-8)
+    for epoch in range(10):
+        assert _training.cosine_rate(0.1, 1e-8, epoch / 10) == pytest.approx(
+            *schedule.get_last_lr()
+        )
+        adam.step()
+        schedule.step()
+
+
+def test_cross_stitch_units_learn_at_their_own_rate(toy):
+    recipe = Recipe(csn_learning_rate=1e-8, stitch_learning_rate=0.05, epochs=1)
+    start = make_network("csn", (2, 3), toy.inputs, recipe, train_rows=toy.split.train).state_dict()
+    for name, weight in fit(toy, "csn", recipe)[0].weights.items():
+        assert ((weight - start[name]).abs().max() > 0.01) == name.startswith("stitches")
+
+
+def test_augmented_images_are_crops_or_mirrored_crops():
+    images = torch.arange(40 * 3 * 12 * 12).view(40, 3, 12, 12)
+    seen = set()
+    for image, view in zip(images, augment(images, CONVNET, np.random.default_rng(0)), strict=True):
+        (match,) = [
+            (top, left, flipped)
+            for top, left, flipped in np.ndindex(3, 3, 2)
+            if torch.equal(view.flip(2) if flipped else view, image[:, top:, left:][:, :10, :10])
+        ]
+        seen.add(match)
+    assert [set(values) for values in zip(*seen, strict=True)] == [{0, 1, 2}, {0, 1, 2}, {0, 1}]
+    assert torch.equal(centre_crop(images, CONVNET), images[..., 1:11, 1:11])
+
+
+def test_no_batch_is_a_lone_row():
+    assert [len(group) for group in in_groups(np.arange(65), 64)] == [33, 32]
+
+
+@pytest.mark.parametrize("architecture", ["stn", "csn", "joint-head"])
+def test_an_epoch_stays_on_its_device(pictures, architecture):
+    # The meta device refuses CPU operands and has no values to fetch, so it needs no GPU.
+    network = make_network(architecture, (2, 3), pictures.inputs, CONVNET)
+    _training.place(network, torch.device("meta"))
+    adam = _training.make_optimiser(network, CONVNET)
+    data = (pictures.inputs, pictures.labels, pictures.split.train)
+    _training.train_epoch(network, adam, *data, CONVNET, np.random.default_rng(0))
+    assert {weight.grad.device.type for weight in network.parameters()} == {"meta"}
+
+
+def test_the_device_is_chosen_or_refused_by_name(monkeypatch):
+    with pytest.raises(InputError, match="cuda:99"):
+        choose_device("cuda:99")
+    with pytest.raises(InputError, match="'gpu'"):
+        choose_device("gpu")
+    for available, expected in [(True, "cuda"), (False, "cpu")]:
+        monkeypatch.setattr(torch.cuda, "is_available", lambda found=available: found)
+        assert choose_device().type == expected
+
+
+@needs_gpu
+@pytest.mark.parametrize("architecture", ["stn", "csn", "joint-head"])
+def test_a_gpu_learns(toy, architecture):
+    assert fit(toy, architecture, device="cuda")[0].loss < 0.3
+
+
+@needs_gpu
+@pytest.mark.parametrize(("first", "second"), [("cpu", "cuda"), ("cuda", "cpu")])
+def test_a_checkpoint_moves_between_devices(pictures, first, second, tmp_path, monkeypatch):
+    options = {"recipe": CONVNET, "checkpoint": tmp_path / "state"}
+    interrupted(monkeypatch, pictures, after=1, device=first, **options)
+    best = fit(pictures, device=second, **options)[0]
+    assert np.isfinite(best.loss)
+    assert {weight.device.type for weight in best.weights.values()} == {"cpu"}
