@@ -2,6 +2,7 @@
 
 from mtlbook.studies._catalogue import load
 from mtlbook.studies._pipeline import run
+from mtlbook.studies._record import record
 from mtlbook.studies._results import PairResults
 from mtlbook.studies._study import Study
 
@@ -9,5 +10,6 @@ __all__ = [
     "PairResults",
     "Study",
     "load",
+    "record",
     "run",
 ]

@@ -1,0 +1,58 @@
+"""Recording a study: keeping its tallies and tables, without its examples or networks."""
+
+import json
+import os
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from mtlbook._errors import InputError
+from mtlbook.studies._folder import atomic_folder, write_json
+from mtlbook.studies._study import Study
+
+
+def record(study: Study, folder: str | os.PathLike[str], command: str) -> Study:
+    """Write a small copy of a study, which chapters can draw without its data.
+
+    Parameters
+    ----------
+    study : Study
+        One that still has its examples.
+    folder : path
+        New, empty, or an earlier recording, which is replaced only once the new one is whole.
+    command : str
+        What repeats the recording. It is kept in the provenance.
+    """
+    study._require_examples("the outputs that recording needs")
+    target = Path(folder).absolute()
+    if target.exists() and not _is_replaceable(target):
+        raise InputError(f"{target} holds something other than a recorded study. Choose another.")
+    manifest = study._manifest.model_dump(mode="json")
+    manifest["provenance"]["command"] = command
+    with atomic_folder(target) as draft:
+        write_json(draft / "study.json", _without_paths(manifest))
+        for path in (study._edition / "results.csv", *study._edition.glob("tally-*.npz")):
+            shutil.copyfile(path, draft / path.name)
+        shutil.rmtree(target, ignore_errors=True)
+    return Study(target)
+
+
+def _is_replaceable(folder: Path) -> bool:
+    ours = ("study.json", "results.csv", "tally-*.npz", "tables")
+    return folder.is_dir() and all(any(map(path.match, ours)) for path in folder.iterdir())
+
+
+def _without_paths(manifest: dict[str, object]) -> dict[str, object]:
+    """Cut each absolute path in the description down to its last part, wherever it is quoted."""
+    text = json.dumps(manifest)
+    for path in sorted(set(_absolute_paths(manifest["description"])), key=len, reverse=True):
+        text = text.replace(json.dumps(path)[1:-1], json.dumps(Path(path).name)[1:-1])
+    return dict(json.loads(text))
+
+
+def _absolute_paths(value: object) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for part in value.values() if isinstance(value, dict) else value:
+            yield from _absolute_paths(part)
+    elif isinstance(value, str) and Path(value).is_absolute() and Path(value).name:
+        yield value
