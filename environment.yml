@@ -14,8 +14,9 @@ dependencies:
   - joblib>=1.4
   - jupyter-book=1.0.4.post1
   - jupytext>=1.16
+  - markdown-it-py>=3
   - matplotlib-base>=3.9
-  - nbconvert-core>=7.16
+  - mdit-py-plugins>=0.4
   - numba>=0.60
   - numpy>=2.0
   - openpyxl>=3.1

@@ -1,0 +1,31 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+
+.PHONY: book test lint browser-test lock
+
+book: $(INSTALLED)  ## execute the notebooks and write _build/html
+	$(BIN)/mtlbook build
+
+test: $(INSTALLED)
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+HTML ?= _build/html
+browser-test: $(INSTALLED)  ## read a built book in the Chromium on PATH
+	MTLBOOK_HTML=$(HTML) $(BIN)/pytest --numprocesses 2 tests/browser
+
+lock: $(INSTALLED)  ## pin what .venv holds now; torch picks its own CUDA packages, where it has any
+	{ echo '# The tested versions, on Python 3.11. `make lock` writes this file.'; \
+	  $(BIN)/pip list --format freeze | grep -Eiv '^(mtlbook|pip|wheel|triton)==|^(nvidia|cuda)-'; \
+	} > requirements.lock
+
+# As constraints, the pins bring in only what this platform needs.
+$(INSTALLED): pyproject.toml requirements.lock
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --constraint requirements.lock --editable '.[dev]'
+	touch $@

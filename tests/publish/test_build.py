@@ -1,0 +1,194 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import nbformat
+import pytest
+from bs4 import BeautifulSoup
+
+from mtlbook import InputError, gmtl, publish
+from mtlbook.publish import _build, _cache, _contents, _ledger
+from mtlbook.publish._reference import reference
+
+LISTED = '- {id: one, paper: GMTL, where: A.1, says: "One is $1$."}\n'
+
+
+@pytest.fixture(autouse=True)
+def library(tmp_path, monkeypatch):
+    """Stands for the package's source in the cache's key."""
+    (tmp_path / "lib").mkdir()
+    monkeypatch.setattr(_cache, "PACKAGE", tmp_path / "lib")
+    return tmp_path / "lib"
+
+
+@pytest.fixture
+def no_sphinx(monkeypatch):
+    """Publish the staged sources as they are."""
+    monkeypatch.setattr(_build, "_render", lambda source: source.rename(source.with_name("html")))
+
+
+def add_pages(root, *names):
+    for name in names:
+        (root / "book" / f"{name}.md").write_text(f"# {name}\n")
+        with (root / "_toc.yml").open("a") as toc:
+            toc.write(f"- file: book/{name}\n")
+
+
+def chapters(root, small=False, recompute=False, only=()):
+    return _contents.read_contents(root, small=small, recompute=recompute, only=only)[1]
+
+
+def article(path):
+    return BeautifulSoup(path.read_text(encoding="utf-8"), "html.parser").article
+
+
+def test_a_whole_book(root, write):
+    write(
+        "import os, sys\nprint(os.environ['MTLBOOK_ROOT'] + '/data')",
+        "print('noise', file=sys.stderr)",
+        "say(f'We drew $n = {n}$ of {escape(\"$x_$\")}.')",
+        "from matplotlib.figure import Figure",
+        "show(Figure(), 'Empty, at $x$.', 'A \"void\": none')",
+        "claim('one', 'holds', 'It is.', 'integers')",
+    )
+    write("say(f'{study} {pair}')", name="report")
+    (root / "book/claims/tiny.yml").write_text(LISTED)
+    (root / "book/gallery.yml").write_text(
+        "- {study: photos, pair: [hat, coat]}\n- {study: large, small: false}\n"
+    )
+    add_pages(root, "ledger", "gallery")
+
+    html = publish.build(root, small=True).parent
+
+    page = article(html / "notebooks/tiny.html")
+    assert page.text.count("n: int = ") == 1
+    assert "n: int = 2  # how many" in page.text
+    assert r"We drew \(n = 2\) of $x_$." in [p.text for p in page("p")]
+    assert "say(" not in page.text
+    assert [output.text.strip() for output in page.select(".output")] == ["data"]
+    assert page.img["alt"] == 'A "void": none'
+    assert page.figcaption.select(".math")
+    assert (html / "notebooks" / page.select_one("a[download]")["href"]).is_file()
+    entry = article(html / "book/ledger.html").select_one(".mtl-claim.mtl-holds")
+    assert page.find(id=entry.a["href"].split("#")[1]).select(".mtl-verdict")
+
+    gallery = article(html / "notebooks/gallery_photos_hat_coat.html")
+    assert gallery.h1.text.startswith("photos: hat × coat")
+    assert "notebooks/gallery_photos_hat_coat.html" in (html / "book/index.html").read_text()
+    clean = {p.stem: nbformat.read(p, 4) for p in root.glob("_build/notebooks/*.ipynb")}
+    assert set(clean) == {"tiny", "gallery_photos_hat_coat"}
+    assert clean["tiny"].cells[1].source.startswith("n: int = 10")
+    assert "study: str = 'photos'" in clean["gallery_photos_hat_coat"].cells[1].source
+
+    (root / "book/index.md").write_text("# Front\n\n[Gone](gone.md)\n")
+    with pytest.raises(InputError, match=r"book/index\.md.*gone"):
+        publish.build(root, small=True)
+    assert "Gone" not in article(html / "book/index.html").text
+
+
+@pytest.mark.usefixtures("no_sphinx")
+def test_rebuilding(root, write):
+    write("with open('runs', 'a') as log:\n    log.write('x')")
+    add_pages(root, "extra")
+    with ThreadPoolExecutor(2) as pool:
+        assert len(set(pool.map(publish.build, [root, root]))) == 1
+    assert (root / "runs").read_text() == "x"
+
+    (root / "book/extra.md").unlink()
+    (root / "_toc.yml").write_text(
+        (root / "_toc.yml").read_text().replace("- file: book/extra", "")
+    )
+    publish.build(root)
+    assert (root / "runs").read_text() == "x"
+    assert not (root / "_build/html/book/extra.md").exists()
+
+    good = (root / "_build/html/notebooks/tiny.ipynb").read_text()
+    write("confirm('Arithmetic', 1, 2)")
+    with pytest.raises(InputError, match="Arithmetic: got 1, expected 2"):
+        publish.build(root)
+    assert (root / "_build/html/notebooks/tiny.ipynb").read_text() == good
+
+
+def test_the_key_changes_with_all_that_a_chapter_reads(root, write, library, tmp_path):
+    def key(**options):
+        return _cache.Cache(root).key(chapters(root, **options)[0])
+
+    path = write()
+    keys = [key(), key(small=True), key(recompute=True)]
+    (root / "book/index.md").write_text("# Other prose\n")
+    assert key() == keys[0]
+    path.write_text(path.read_text().replace("built-in", "../mine/study.yml"))
+    keys.append(key())
+    (tmp_path / "mine").mkdir()
+    for file, text in [
+        (library / "code.py", "1"),
+        (library / "code.py", "2"),
+        (root / "data/table.csv", "1"),
+        (root / "data/table.csv", "2"),
+        (tmp_path / "mine/study.yml", "data: {table: tags.csv}"),
+        (tmp_path / "mine/tags.csv", "1"),
+        (tmp_path / "mine/tags.csv", "22"),
+    ]:
+        file.write_text(text)
+        keys.append(key())
+    assert len(set(keys)) == len(keys)
+
+
+def test_a_damaged_or_overtaken_run_is_not_reused(root, write):
+    write()
+    cache, (chapter,) = _cache.Cache(root), chapters(root)
+    key = cache.key(chapter)
+    executed = nbformat.v4.new_notebook(metadata={"papermill": {"duration": 7}})
+    cache.store(chapter, key, executed)
+    assert (cache.load(chapter, key), cache.seconds(chapter)) == (executed, 7)
+    (_cache._folder(chapter) / f"{key}.ipynb").write_text('{"cells": [')
+    assert cache.load(chapter, key) is None
+    (root / "data/edited.csv").touch()
+    cache.store(chapter, key, executed)
+    assert cache.load(chapter, key) is None
+
+
+@pytest.mark.parametrize(
+    ("made", "message"),
+    [([], "one is listed but"), (["one", "two"], "two was made but"), (["one"] * 2, "2 times")],
+)
+def test_listed_and_made_claims_must_match(root, made, message):
+    (root / "book/claims/tiny.yml").write_text(LISTED)
+    outputs = [{"metadata": {"mtlbook": {"kind": "claim", "id": id}}} for id in made]
+    with pytest.raises(InputError, match=message):
+        _ledger.settled_claims(root, "tiny", nbformat.from_dict({"cells": [{"outputs": outputs}]}))
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "message"),
+    [
+        ("book/claims/absent.yml", LISTED, "no notebooks/absent"),
+        ("book/claims/tiny.yml", "- {id: one}", "needs just"),
+        ("book/gallery.yml", "- photos", "must look like"),
+        ("book/gallery.yml", "- {study: a, pairs: [b, c]}", "Entry 1.*Did you mean 'pair'"),
+        ("_toc.yml", "root: [", "not valid YAML"),
+        ("_toc.yml", "root: notebooks/tinny", "Did you mean 'tiny'"),
+    ],
+)
+def test_a_fault_in_the_sources_is_named_at_once(root, write, file, text, message):
+    write()
+    write(name="report")
+    (root / file).write_text(text)
+    with pytest.raises(InputError, match=message):
+        publish.build(root)
+
+
+def test_a_build_replaces_no_folder_that_it_did_not_write(root, write):
+    path = write()
+    with pytest.raises(InputError, match="which no build wrote"):
+        publish.build(root, out=root)
+    assert path.exists()
+
+
+def test_a_preview_may_name_a_chapter_that_is_not_listed_yet(root, write):
+    write(name="draft")
+    assert [chapter.name for chapter in chapters(root, only=["draft", "index"])] == ["draft"]
+
+
+def test_the_reference_has_every_public_name():
+    text = reference()
+    assert all(f"### `{name}`" in text for name in [*gmtl.__all__, *publish.__all__])
+    assert "mtlbook.publish.show(figure, caption, alt=None)" in text

@@ -1,0 +1,112 @@
+import os
+import re
+import signal
+import subprocess
+import sys
+import time
+
+import nbformat
+import pytest
+
+from mtlbook import InputError, publish
+
+MTLBOOK = [sys.executable, "-m", "mtlbook.cli"]
+
+
+def test_a_chapter_runs_by_name_in_the_callers_directory(root, write, tmp_path):
+    write("import sys\nprint(n, alphas, open(study).read(), sys.prefix)")
+    (tmp_path / "3_8").write_text("mine")
+    options = ["-p", "n", "-3", "tiny", "-p", "alphas", "[0,1e-3]", "-p", "study", "3_8"]
+    environment = {**os.environ, "MTLBOOK_ROOT": str(root)}
+    subprocess.run([*MTLBOOK, "run", *options], cwd=tmp_path, env=environment, check=True)
+    executed = nbformat.read(tmp_path / "tiny.out.ipynb", as_version=4)
+    assert executed.cells[-1].outputs[0].text == f"-3 [0.0, 0.001] mine {sys.prefix}\n"
+
+
+def test_plain_papermill_refuses_a_misspelt_name_in_a_copy(root, write, tmp_path, monkeypatch):
+    write("print(n)")
+    monkeypatch.setenv("MTLBOOK_ROOT", str(root))
+    copy = publish.init(tmp_path / "copy")
+    command = [
+        sys.executable,
+        "-m",
+        "papermill",
+        "ipynb/tiny.ipynb",
+        "out.ipynb",
+        "-p",
+        "alpas",
+        "1",
+    ]
+    done = subprocess.run(command, cwd=copy, capture_output=True, text=True)
+    assert done.returncode
+    assert "Did you mean 'alphas'" in done.stderr
+    with pytest.raises(InputError, match="in use"):
+        publish.init(copy)
+
+
+@pytest.mark.parametrize(
+    ("cell", "message"),
+    [
+        ("1 / 0", "ZeroDivisionError"),
+        ("raise SystemExit(0)", "stopped before its last cell"),
+        ("import os; os._exit(1)", "died"),
+    ],
+)
+def test_an_unfinished_run_leaves_the_old_output(write, tmp_path, cell, message):
+    out = tmp_path / "out.ipynb"
+    out.write_text("old")
+    with pytest.raises(InputError, match=message):
+        publish.run_notebook(write(cell, "print('end')"), {}, out)
+    assert out.read_text() == "old"
+    assert not list(tmp_path.glob(".*"))
+
+
+@pytest.mark.skipif(os.name != "posix", reason="sends a signal")
+def test_ctrl_c_gives_one_message_and_ends_the_kernel(write, tmp_path):
+    path = write("import os, time\nos.mkdir(f'pid-{os.getpid()}')\ntime.sleep(600)")
+    command = [*MTLBOOK, "run", path]
+    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as process:
+        while not (started := list(tmp_path.glob("pid-*"))) and process.poll() is None:
+            time.sleep(0.05)
+        process.send_signal(signal.SIGINT)
+        assert process.communicate(timeout=120)[1].strip() == "mtlbook: interrupted."
+    assert process.returncode == 130
+    assert not list(tmp_path.glob("*.ipynb"))
+    with pytest.raises(ProcessLookupError):
+        os.kill(int(started[0].name.removeprefix("pid-")), 0)
+
+
+def test_mistakes_are_named_before_a_kernel_starts(root, write, tmp_path, monkeypatch):
+    monkeypatch.chdir(root)
+    write()
+    (root / "broken.ipynb").write_text("{")
+    (root / "loose.py").write_text('# %% tags=["parameters"]\nn = 1\n')
+    for arguments, message in [
+        (("tinny",), "Did you mean 'tiny'"),
+        (("elsewhere/tiny.py",), "no notebook"),
+        (("broken.ipynb",), "not a notebook"),
+        (("loose.py",), "annotated literals"),
+        (("tiny", {"m": 1}), "no parameter 'm'"),
+        (("tiny", {"n": "many"}), "'n' must be int"),
+        (("tiny", {}, "notebooks/tiny.py"), "ends in .ipynb"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            publish.run_notebook(*arguments)
+
+
+def test_a_report_is_one_file_with_no_code(write, tmp_path):
+    path = write(
+        "secret = n * 2",
+        "say(f'Twice is ${secret}$ for {escape(study)}. See [the rule](rule.ipynb).')",
+        "say('```{admonition} Why\\n:class: dropdown\\nBecause.\\n```')",
+    )
+    out = publish.write_report(path, {"n": 4, "study": "<b>é</b>"}, tmp_path / "new" / "r.html")
+    page = out.read_text(encoding="utf-8")
+    assert "<title>A tiny chapter</title>" in page
+    assert r"\(8\)</span> for &lt;b&gt;é&lt;/b&gt;. See the rule." in page
+    assert "<details><summary><p>Why</p>" in page
+    assert "secret" not in page
+    assert {url[:5] for url in re.findall(r'(?:src|href)="([^"]*)"', page)} == {"data:"}
+    beside = nbformat.read(out.with_suffix(".ipynb"), as_version=4)
+    assert beside.cells[1].source.startswith("n: int = 4  # how many")
+    assert "study: str = '<b>é</b>'\npair" in beside.cells[1].source
