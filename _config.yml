@@ -42,3 +42,4 @@ sphinx:
     nb_merge_streams: true
     numfig: false  # "Figure 3" always means a paper's figure
     smartquotes_action: q  # dashes stay as typed
+    suppress_warnings: [etoc.tableofcontents]  # an empty gallery is no fault
