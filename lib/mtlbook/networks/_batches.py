@@ -32,7 +32,7 @@ def batches(inputs: Inputs, groups: list[Rows], device: torch.device) -> Iterato
     """Each group's inputs on the device. A GPU's next batch is read while it computes."""
 
     def read(rows: Rows) -> Tensor:
-        batch = torch.from_numpy(np.require(inputs[rows], requirements="CWE"))
+        batch = torch.from_numpy(np.require(inputs[rows], requirements=["C", "W"]))
         return batch.pin_memory() if device.type == "cuda" else batch
 
     if device.type == "cpu":

@@ -112,7 +112,7 @@ def train_epoch(
     network.train()
     order = rng.permutation(rows)
     groups = in_groups(order, recipe.batch_size)
-    targets = torch.from_numpy(labels[order]).to(device).split([len(g) for g in groups])
+    targets = torch.split(torch.from_numpy(labels[order]).to(device), [len(g) for g in groups])
     for batch, target in zip(batches(inputs, groups, device), targets, strict=True):
         with mixed_precision(device):
             heads = network(augment(batch, recipe, rng))

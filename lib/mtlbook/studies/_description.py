@@ -1,11 +1,9 @@
 """A study's description, as a study file states it."""
 
 import itertools
-import os
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
 
-import yaml
 from pydantic import (
     BaseModel,
     ConfigDict,
@@ -21,16 +19,14 @@ from pydantic import (
 )
 
 from mtlbook._errors import InputError, unknown
-from mtlbook._files import sources_dir
 from mtlbook.datasets import TableSource
 from mtlbook.networks import Recipe
-from mtlbook.networks._recipe import GRID_SETTINGS, NAMED_WEIGHTS
+from mtlbook.networks._recipe import GRID_SETTINGS
 
 METHODS = ("nps", "stn", "csn", "joint-head")
 OWN_MODEL = "own"  # the method of a study of saved outputs
 
 _STRICT = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
-_PATHS = ("table", "images", "validation", "test", "train_labels")
 
 Checked = TypeVar("Checked", bound=BaseModel)
 
@@ -89,11 +85,6 @@ class Description(BaseModel):
     n_shifts: PositiveInt = 1000
     budget: float = Field(default=0.02, ge=0, le=1)
 
-    @field_validator("data", mode="before")
-    @classmethod
-    def _bare_name(cls, source: Any) -> Any:
-        return {"name": source} if isinstance(source, str) else source
-
     @field_validator("alphas")
     @classmethod
     def _with_zero(cls, alphas: list[float]) -> list[float]:
@@ -147,39 +138,3 @@ def validated(kind: type[Checked], fields: object, origin: str) -> Checked:
                 text += f" (got {fault['input']!r})"
             lines.append(f"  {place}: {text}" if place else f"  {text}")
         raise InputError("\n".join([f"{origin} is not valid:", *lines])) from None
-
-
-def bundled_studies() -> dict[str, Path]:
-    """The book's own study files, by name."""
-    return {path.stem: path for path in sorted((sources_dir() / "data/studies").glob("*.yml"))}
-
-
-def read_fields(study: str | os.PathLike[str]) -> dict[str, Any]:
-    """The settings in a study file, given by path or by name. Its paths start at its folder."""
-    path = Path(study)
-    if path.suffix not in (".yml", ".yaml"):
-        if str(study) not in bundled_studies():
-            raise unknown("study", str(study), bundled_studies())
-        path = bundled_studies()[str(study)]
-    try:
-        # As text, so that a task called `no` or `007` stays as typed; pydantic reads the numbers.
-        fields = yaml.load(path.read_bytes(), yaml.BaseLoader)
-    except (OSError, yaml.YAMLError) as error:
-        raise InputError(f"The study file {path} cannot be read: {error}") from error
-    if not isinstance(fields, dict):
-        raise InputError(f"The study file {path} must hold settings such as `data` and `pairs`.")
-    data, recipe = fields.get("data"), fields.get("recipe")
-    if isinstance(data, dict) and "name" in data:  # a loader's options are not checked by pydantic
-        data |= {key: yaml.safe_load(text) for key, text in data.items() if isinstance(text, str)}
-    elif isinstance(data, dict):
-        data |= {key: _beside(path, data[key]) for key in _PATHS if key in data}
-    if isinstance(recipe, dict) and recipe.get("weights") not in (None, *NAMED_WEIGHTS):
-        recipe["weights"] = _beside(path, recipe["weights"])
-    return {"name": path.stem} | fields
-
-
-def _beside(study_file: Path, path: object) -> str:
-    expanded = Path(os.path.expandvars(str(path))).expanduser()
-    if "$MTLBOOK_DATA" in str(expanded):
-        raise InputError(f"{study_file.name} reads {path}. Set MTLBOOK_DATA to your data's folder.")
-    return str(study_file.absolute().parent / expanded)

@@ -16,6 +16,7 @@ from mtlbook.studies._grid import Pair
 from mtlbook.studies._runs import Models, RunStore
 from mtlbook.studies._sources import kind_of
 from mtlbook.studies._study import Study
+from mtlbook.studies._study_file import write_study_file
 
 
 def write_edition(
@@ -69,6 +70,7 @@ def write_edition(
     }
     with atomic_folder(edition) as draft:
         manifest.write(draft)
+        write_study_file(description, draft / "study.yml")
         with atomic(draft / "examples.npz") as scratch:
             np.savez_compressed(scratch, labels=data.labels, **rows)
         study = Study(draft)

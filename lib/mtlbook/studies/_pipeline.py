@@ -16,7 +16,6 @@ from mtlbook.studies._description import (
     OWN_MODEL,
     Description,
     OutputsSource,
-    read_fields,
     validated,
 )
 from mtlbook.studies._dispatch import Dispatcher
@@ -24,6 +23,7 @@ from mtlbook.studies._edition import write_edition
 from mtlbook.studies._grid import Grid, Pair
 from mtlbook.studies._runs import HELD_OUT, Model, Models, RunStore
 from mtlbook.studies._study import Study
+from mtlbook.studies._study_file import read_fields, with_absolute_paths
 
 
 def run(
@@ -54,7 +54,7 @@ def run(
     device : str
         "auto", or a torch device such as "cpu" or "cuda:1".
     **settings
-        Replace the study's own, such as `seeds=2`. A `recipe` is laid over the study's.
+        Replace the study's own, such as `seeds=2`. `data` and `recipe` are laid over theirs.
     """
     if jobs is not None and (jobs < 1 or scheduler):
         raise InputError(f"jobs must be at least 1, and cannot go with a scheduler; got {jobs}.")
@@ -87,10 +87,18 @@ def run(
 def _describe(
     study: str | os.PathLike[str] | Mapping[str, Any], settings: dict[str, Any]
 ) -> Description:
-    fields = {"name": "study", **study} if isinstance(study, Mapping) else read_fields(study)
-    if settings.get("recipe") and isinstance(fields.get("recipe"), dict):
-        settings = settings | {"recipe": fields["recipe"] | settings["recipe"]}
-    return validated(Description, fields | settings, f"The study {fields['name']}")
+    if isinstance(study, Mapping):
+        fields = {"name": "study"} | with_absolute_paths(dict(study), Path.cwd())
+    else:
+        fields = read_fields(study)
+    if isinstance(fields.get("data"), str):
+        fields["data"] = {"name": fields["data"]}
+    for name, value in with_absolute_paths(settings, Path.cwd()).items():
+        overlay = name in ("data", "recipe") and all(
+            isinstance(each, dict) for each in (value, fields.get(name))
+        )
+        fields[name] = fields[name] | value if overlay else value
+    return validated(Description, fields, f"The study {fields['name']}")
 
 
 def _store_outputs(data: LabelledData, split: Split, pairs: list[Pair], store: RunStore) -> Models:

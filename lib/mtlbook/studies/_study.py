@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from mtlbook import gmtl
 from mtlbook._errors import InputError, unknown
+from mtlbook.datasets import ImageFiles
 from mtlbook.studies._folder import find_edition, read_manifest
 from mtlbook.studies._outputs import Heads, Outputs, RunOutputs
 from mtlbook.studies._results import PairResults
@@ -100,11 +101,42 @@ class Study:
     ) -> RunOutputs:
         """One run's training prior, and its log probabilities on validation and test rows."""
         self._require_examples("the networks' outputs")
+        return self._outputs(*self._locate(pair, method, main, seed))
+
+    def apply(
+        self,
+        inputs: NDArray[Any] | ImageFiles,
+        pair: Sequence[str] | None,
+        method: str,
+        main: str,
+        seed: int = 0,
+        *,
+        device: str = "auto",
+        weights: str | None = None,
+    ) -> Heads:
+        """One run's log probabilities for new inputs, of the kind that it was trained on.
+
+        `weights` is needed only if a frozen ResNet's local weights file has moved.
+        """
+        self._require_examples("the networks")
+        if self._manifest.inputs == "outputs":
+            raise InputError(f"{self.name} is a study of saved outputs, and holds no network.")
+        from mtlbook.studies._apply import apply  # loads torch
+
+        index, method, seed, role = self._locate(pair, method, main, seed)
+        models = self._manifest.models[index][method][seed][role]
+        return Heads(
+            tuple(h for m in models for h in apply(m, inputs, self._store, device, weights))
+        )
+
+    def _locate(
+        self, pair: Sequence[str] | None, method: str, main: str, seed: int
+    ) -> tuple[int, str, int, int]:
         index = self._pair_index(pair)
         if main not in self.pairs[index]:
             raise unknown("task", main, self.pairs[index])
         (method,), (seed,) = self._methods([method]), self._seeds([seed])
-        return self._outputs(index, method, seed, self.pairs[index].index(main))
+        return index, method, seed, self.pairs[index].index(main)
 
     def _outputs(self, index: int, method: str, seed: int, main: int) -> RunOutputs:
         labels, models = self._labels(index), self._manifest.models[index][method][seed][main]

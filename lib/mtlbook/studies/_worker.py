@@ -1,4 +1,4 @@
-"""What one process does with a run: train it, or apply it to new inputs. Loads torch."""
+"""What a process does with a run: train it, and store what it leaves. Loads torch."""
 
 import time
 from pathlib import Path
@@ -13,7 +13,8 @@ from mtlbook.datasets import ImageFiles, decode_images
 from mtlbook.networks import CrossStitch, Recipe, make_network, train
 from mtlbook.networks._batches import Inputs
 from mtlbook.networks._devices import choose_device, repeatable
-from mtlbook.networks._training import infer, place
+from mtlbook.networks._recipe import weights_identity
+from mtlbook.networks._training import infer
 from mtlbook.studies import _provenance
 from mtlbook.studies._runs import HELD_OUT, Model, Run, RunStore
 
@@ -26,21 +27,8 @@ def execute(
     # A scheduler may hand out a run again while the worker that it gave up on still has it.
     with FileLock(store.path(key).with_suffix(".lock")):
         if not store.path(key).exists():
-            _train(run, _open(source, run.recipe), store, choose_device(device), progress)
+            _train(run, open_inputs(source, run.recipe), store, choose_device(device), progress)
         store.checkpoint(key).unlink(missing_ok=True)
-
-
-def apply(
-    model: Model, source: NDArray[Any] | ImageFiles, store: RunStore, device: str
-) -> list[NDArray[np.float32]]:
-    """Each head's log probabilities for new inputs."""
-    facts = store.facts(model.key)
-    recipe = Recipe.model_validate(facts["recipe"])
-    inputs = _open(source, recipe)
-    network = make_network(facts["architecture"], facts["n_classes"], inputs, recipe)
-    network.load_state_dict(_weights(store, model))
-    place(network, choose_device(device))
-    return [head.numpy() for head in infer(network, inputs, np.arange(inputs.shape[0]), recipe)]
 
 
 def _train(run: Run, inputs: Inputs, store: RunStore, device: torch.device, progress: bool) -> None:
@@ -51,7 +39,7 @@ def _train(run: Run, inputs: Inputs, store: RunStore, device: torch.device, prog
     )
     if isinstance(network, CrossStitch):
         for column, start in zip(network.columns, run.starts, strict=True):
-            column.load_state_dict(_weights(store, start))
+            column.load_state_dict(stored_weights(store, start))
     best = train(
         network,
         inputs,
@@ -63,7 +51,7 @@ def _train(run: Run, inputs: Inputs, store: RunStore, device: torch.device, prog
         checkpoint=store.checkpoint(run.key),
         progress=progress,
     )
-    arrays = {}
+    arrays: dict[str, NDArray[Any]] = {}
     for role, record in best.items():
         network.load_state_dict(record.weights)
         arrays |= {f"{role}/weights/{name}": w.numpy() for name, w in record.weights.items()}
@@ -76,6 +64,8 @@ def _train(run: Run, inputs: Inputs, store: RunStore, device: torch.device, prog
         "architecture": run.architecture,
         "n_classes": run.n_classes,
         "recipe": recipe.model_dump(),
+        "start_weights": weights_identity(recipe.weights),
+        "input_shape": inputs.shape[1:],
         "losses": [record.loss for record in best.values()],
         "epochs": [record.epoch for record in best.values()],
         "commit": _provenance.commit(),
@@ -86,12 +76,12 @@ def _train(run: Run, inputs: Inputs, store: RunStore, device: torch.device, prog
     store.write(run.key, arrays, facts)
 
 
-def _open(source: Path | NDArray[Any] | ImageFiles, recipe: Recipe) -> Inputs:
+def open_inputs(source: Path | NDArray[Any] | ImageFiles, recipe: Recipe) -> Inputs:
     if isinstance(source, ImageFiles):
         return decode_images(source, recipe.image_size)
     inputs: Inputs = np.load(source, mmap_mode="r") if isinstance(source, Path) else source
     return inputs
 
 
-def _weights(store: RunStore, model: Model) -> dict[str, torch.Tensor]:
+def stored_weights(store: RunStore, model: Model) -> dict[str, torch.Tensor]:
     return {name: torch.tensor(array) for name, array in store.read(model, "weights").items()}
