@@ -1,0 +1,127 @@
+"""The analyses of one method and main task. `PairResults` stacks and documents them."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from mtlbook.studies._scorer import SEVERITIES, SEVERITY, Floats
+
+if TYPE_CHECKING:
+    from mtlbook.studies._results import PairResults
+
+
+def sweep(results: "PairResults", method: str, main: str, rule: str) -> pd.DataFrame:
+    scorer, correct = results.scorer(main), results.correct(method, main, rule=rule)
+    accuracy = scorer.pooled(correct)
+    return pd.DataFrame(
+        {
+            "alpha": np.tile(results.alphas, len(SEVERITIES)),
+            "severity": _severities().repeat(len(results.alphas)),
+            "accuracy": accuracy.ravel(),
+            "sd": _sd(scorer.per_run(correct)).ravel(),
+            "gain": (accuracy - accuracy[:, :1]).ravel(),
+        }
+    )
+
+
+def in_distribution(results: "PairResults", method: str, main: str) -> pd.DataFrame:
+    scorer, task = results.scorer(main), results.tasks.index(main)
+    priors = np.moveaxis(results.tally.priors, task + 1, 1)
+    commonest = priors.reshape(*priors.shape[:2], -1).sum(axis=2).argmax(axis=1)
+    guessed = scorer.examples * (results.tally.cells[:, task] == commonest[:, None])
+    correct = results.correct(method, main)[:, 0]
+    runs = scorer.per_run(correct)[:, 0]
+    row = {
+        "accuracy": scorer.pooled(correct)[0],
+        "sd": float(_sd(runs)),
+        "majority": scorer.pooled(guessed)[0],
+    }
+    return pd.DataFrame([row])
+
+
+def within_budget(
+    results: "PairResults", method: str, main: str, budgets: Sequence[float], rule: str
+) -> pd.DataFrame:
+    scorer, correct = results.scorer(main), results.correct(method, main, rule=rule)
+    alphas = np.transpose([results.chosen_alphas(method, main, b, rule) for b in budgets])
+    chosen = correct[np.arange(len(correct))[:, None], results.alphas.searchsorted(alphas)]
+    accuracy, runs = scorer.pooled(chosen), scorer.per_run(chosen)
+    return pd.DataFrame(
+        {
+            "budget": np.tile(budgets, len(SEVERITIES)),
+            "alpha": np.tile(alphas.mean(axis=0), len(SEVERITIES)),
+            "severity": _severities().repeat(len(budgets)),
+            "accuracy": accuracy.ravel(),
+            "sd": _sd(runs).ravel(),
+            "gain": scorer.pooled(chosen - correct[:, :1]).ravel(),
+            "gain_sd": _sd(runs - scorer.per_run(correct[:, :1])).ravel(),
+        }
+    )
+
+
+def oracle(results: "PairResults", method: str, main: str, rule: str) -> pd.DataFrame:
+    accuracy = results.scorer(main).pooled(results.correct(method, main, rule=rule))
+    best = accuracy.max(axis=1)
+    first = (accuracy >= best[:, None] - 1e-12).argmax(axis=1)
+    return pd.DataFrame(
+        {
+            "severity": _severities(),
+            "oracle_alpha": np.where(np.isnan(best), np.nan, results.alphas[first]),
+            "accuracy": best,
+            "gain": best - accuracy[:, 0],
+        }
+    )
+
+
+def diagnose(results: "PairResults", method: str, main: str) -> pd.DataFrame:
+    cells = results.tally.cells
+    examples = results.scorer(main, "validation").examples * (cells >= 0).all(axis=1)
+    accuracies = results.correct(method, main, "validation") / examples.clip(min=1)[:, None]
+
+    def under(weights: Floats) -> Floats:
+        with np.errstate(invalid="ignore"):  # a run may have no fully labelled validation row
+            shares = weights / weights.sum(axis=1, keepdims=True)
+        return np.einsum("rc,rac->ra", shares, accuracies).ravel()
+
+    seen, plain = (examples > 0).astype(float), under(examples)
+    scorer = results.scorer(main)
+    tested = scorer.per_run(results.correct(method, main))
+    return pd.DataFrame(
+        {
+            "seed": np.repeat(results.seeds, len(results.alphas)),
+            "alpha": np.tile(results.alphas, len(results.seeds)),
+            "uniform_edge": under(seen) - plain,
+            "mirror_edge": under(seen / results.tally.priors[:, *cells.T]) - plain,
+            "change": (tested[:, SEVERITIES.index(scorer.harshest)] - tested[:, 0]).ravel(),
+        }
+    )
+
+
+def cell_accuracies(results: "PairResults", method: str, main: str) -> pd.DataFrame:
+    scorer, cells = results.scorer(main), results.tally.cells
+    examples = scorer.examples.sum(axis=0)
+    seen = examples > 0
+    names = [
+        ", ".join("?" if k < 0 else own[k] for own, k in zip(results.classes, cell, strict=True))
+        for cell in cells[seen]
+    ]
+    return pd.DataFrame(
+        {
+            "cell": names,
+            "examples": (scorer.examples / scorer.repeats[:, None]).sum(axis=0)[seen].round(),
+            "share": examples[seen] / examples.sum(),
+            "shifted_share": (scorer.weights[SEVERITIES.index(scorer.harshest)] * examples)[seen],
+            "accuracy": results.correct(method, main)[:, 0].sum(axis=0)[seen] / examples[seen],
+        }
+    ).astype({"examples": int})
+
+
+def _severities() -> "pd.CategoricalIndex[str]":
+    return pd.CategoricalIndex(SEVERITIES, dtype=SEVERITY)
+
+
+def _sd(runs: Floats) -> Floats:
+    """The sample standard deviation over the first axis. One run has none."""
+    return np.asarray(runs.std(axis=0, ddof=1) if len(runs) > 1 else runs[0] * np.nan)

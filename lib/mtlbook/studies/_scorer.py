@@ -1,0 +1,147 @@
+"""Turning counts per label cell into accuracies under shift, by severity."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+
+from mtlbook import gmtl
+
+Floats = NDArray[np.float64]
+
+SEVERITIES = ("none", "mild", "moderate", "strong", "severe")
+SEVERITY = pd.CategoricalDtype(SEVERITIES, ordered=True)
+TAU_EDGES = (0.5, 0.0, -0.5)  # a τ on an edge belongs to the milder bin
+BLOCK = 50  # shifts at a time, so that a large grid is never copied whole
+
+
+class Shifts:
+    """The shifts that all runs of a pair face, and the weight of each occurring cell in each."""
+
+    def __init__(self, prior: Floats, cells: NDArray[np.int64], n: int) -> None:
+        self.cells, self.tables = cells, gmtl.sample_shifts(prior, n)
+        self.tau = np.asarray(gmtl.weighted_tau(prior, self.tables)).round(12)
+        # A uniform prior has no order, hence no τ, and its shifts fall in no bin.
+        self.codes = np.where(np.isnan(self.tau), -1, 1 + np.digitize(self.tau, TAU_EDGES))
+        self.weights, self.distance = np.empty((n, len(cells))), np.empty(n)
+        for start in range(0, n, BLOCK):
+            part = slice(start, start + BLOCK)
+            self.weights[part] = gmtl.cell_weights(cells, prior, self.tables[part])
+            self.distance[part] = gmtl.total_variation(prior, self.tables[part])
+
+
+@dataclass(frozen=True, eq=False)
+class Scorer:
+    """Scores any predictions of one main task under a pair's shifts. See `PairResults.scorer`.
+
+    There are R runs, S shifts and C cells, those of `PairResults.tally.cells`. Predictions come as
+    `correct`, of shape (R, ..., C): how many of each run's examples in each cell were right.
+    Severities are none, mild, moderate, strong and severe; one that no shift reaches gives NaN.
+
+    Attributes
+    ----------
+    examples : ndarray of shape (R, C)
+        The examples that have a main label.
+    repeats : ndarray of shape (R,)
+        How many of the runs share each run's examples.
+    """
+
+    _shifts: Shifts
+    examples: NDArray[np.int32]
+    repeats: NDArray[np.int64]
+
+    def per_shift(self, correct: ArrayLike) -> Floats:
+        """The runs' pooled accuracy under each shift, of shape (S, ...)."""
+        weighted = np.inner(self._checked(correct).sum(axis=0), self._shifts.weights)
+        return np.moveaxis(weighted / self._totals, -1, 0).clip(max=1)  # rounding can pass 1
+
+    def pooled(self, correct: ArrayLike) -> Floats:
+        """The runs' pooled accuracy at each severity, of shape (5, ...)."""
+        return np.asarray(np.inner(self.weights, self._checked(correct).sum(axis=0)).clip(max=1))
+
+    def per_run(self, correct: ArrayLike) -> Floats:
+        """Each run's accuracy at each severity, on its own examples, of shape (R, 5, ...)."""
+        return np.einsum("rbc,r...c->rb...", self._run_weights, self._checked(correct)).clip(max=1)
+
+    def by_severity(self, values: ArrayLike) -> Floats:
+        """Average values of shape (S, ...) within the four bins, mild to severe: (4, ...)."""
+        return np.tensordot(self._membership, np.asarray(values, float), axes=1)
+
+    @cached_property
+    def weights(self) -> Floats:
+        """What one pooled correct answer in each cell adds at each severity, of shape (5, C)."""
+        return self._weigh(self.examples.sum(axis=0))
+
+    @cached_property
+    def shifts(self) -> pd.DataFrame:
+        """One row for each shift.
+
+        `effective_size` is how many unweighted examples its estimate is worth; an example that
+        several runs share counts once. `covered` is the share of q on label combinations that
+        have an example.
+        """
+        shifts, seen = self._shifts, self.examples.any(axis=0)
+        squares = np.einsum("sc,sc,c->s", shifts.weights, shifts.weights, self._squares)
+        occupied = np.zeros(shifts.tables.shape[1:])
+        occupied[*shifts.cells[seen & (shifts.cells >= 0).all(axis=1)].T] = 1
+        return pd.DataFrame(
+            {
+                "severity": pd.Categorical.from_codes(shifts.codes.tolist(), dtype=SEVERITY),
+                "tau": shifts.tau,
+                "total_variation": shifts.distance,
+                "effective_size": self._totals**2 / squares,
+                "covered": np.tensordot(shifts.tables, occupied, occupied.ndim).clip(max=1),
+            }
+        )
+
+    @cached_property
+    def severities(self) -> pd.DataFrame:
+        """One row for each severity: its number of `shifts`, and the medians of their columns."""
+        groups = self.shifts.groupby("severity", observed=False)
+        table = groups.median()
+        table.loc["none"] = [1, 0, self.examples.sum() ** 2 / self._squares.sum(), 1]
+        table.insert(0, "shifts", groups.size())
+        return table.reset_index()
+
+    @cached_property
+    def harshest(self) -> str:
+        """The highest severity that any shift reaches."""
+        return SEVERITIES[max(0, int(self._shifts.codes.max()))]
+
+    @cached_property
+    def _totals(self) -> Floats:
+        return np.asarray(self._shifts.weights @ self.examples.sum(axis=0))
+
+    @cached_property
+    def _squares(self) -> Floats:
+        """Per cell, the sum over distinct examples of their squared multiplicity."""
+        return np.asarray(self.repeats @ self.examples, float)
+
+    @cached_property
+    def _membership(self) -> Floats:
+        members = self._shifts.codes == np.arange(1, len(SEVERITIES))[:, None]
+        with np.errstate(invalid="ignore"):
+            return np.asarray(members / members.sum(axis=1, keepdims=True))
+
+    @cached_property
+    def _run_weights(self) -> Floats:
+        return np.stack([self._weigh(examples) for examples in self.examples])
+
+    def _weigh(self, examples: NDArray[Any]) -> Floats:
+        """A bin's mean accuracy is linear in the correct counts; these are its coefficients."""
+        weights = self._shifts.weights
+        if not examples.any():
+            return np.full((len(SEVERITIES), len(examples)), np.nan)
+        shifted = self._membership / (weights @ examples) @ weights
+        return np.vstack([np.full(len(examples), 1 / examples.sum()), shifted])
+
+    def _checked(self, correct: ArrayLike) -> NDArray[Any]:
+        counts, (n_runs, n_cells) = np.asarray(correct), self.examples.shape
+        if counts.ndim < 2 or (len(counts), counts.shape[-1]) != (n_runs, n_cells):
+            raise ValueError(
+                f"correct must have shape ({n_runs}, ..., {n_cells}), got {counts.shape}."
+            )
+        return counts
