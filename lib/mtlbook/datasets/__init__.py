@@ -1,5 +1,6 @@
 """Every source of examples becomes one type, `LabelledData`."""
 
+from mtlbook.datasets._class_sets import ClassSet, class_folders, rcv1
 from mtlbook.datasets._data import ImageFiles, LabelledData, Split
 from mtlbook.datasets._describe import describe
 from mtlbook.datasets._embedded import fashion_mnist
@@ -7,16 +8,19 @@ from mtlbook.datasets._garments import draw_garments, garment_prior
 from mtlbook.datasets._images import decode_images
 from mtlbook.datasets._inputs import read_inputs
 from mtlbook.datasets._named import load
+from mtlbook.datasets._newsgroups import newsgroups
 from mtlbook.datasets._outputs import read_labels, read_outputs
 from mtlbook.datasets._source import TableSource, read_labelled
 from mtlbook.datasets._splits import is_cross_validated, split_rows
 from mtlbook.datasets._tables import read_table, write_table
 
 __all__ = [
+    "ClassSet",
     "ImageFiles",
     "LabelledData",
     "Split",
     "TableSource",
+    "class_folders",
     "decode_images",
     "describe",
     "draw_garments",
@@ -24,6 +28,8 @@ __all__ = [
     "garment_prior",
     "is_cross_validated",
     "load",
+    "newsgroups",
+    "rcv1",
     "read_inputs",
     "read_labelled",
     "read_labels",

@@ -1,0 +1,50 @@
+"""The simplest estimate of how tasks relate: compare the differences of their class means."""
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.preprocessing import normalize
+
+from mtlbook.l2mt._problem import Problem
+
+
+def contrast(targets: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Row weights that give the upper class's mean minus the lower's.
+
+    For real targets they give a multiple of the features' covariance with the target.
+    """
+    if np.ptp(targets) == 0:
+        return np.zeros(len(targets))
+    centred: NDArray[np.float64] = targets - targets.mean()
+    return 2 * centred / float(np.abs(centred).sum())
+
+
+def class_mean_directions(problem: Problem) -> NDArray[np.float64]:
+    """(m, d): each task's difference of class means, at length 1, or 0 if there is none."""
+    pairs = zip(problem.features, problem.targets, strict=True)
+    return np.asarray(normalize(np.array([x.T @ contrast(y) for x, y in pairs])))
+
+
+def class_mean_covariance(problem: Problem) -> NDArray[np.float64]:
+    """Build Ω from the cosines between the tasks' differences of class means.
+
+    This baseline is ours, and not in the paper.
+
+    Parameters
+    ----------
+    problem : Problem
+
+    Returns
+    -------
+    ndarray of shape (m, m)
+        Positive semidefinite, with trace 1.
+
+    Examples
+    --------
+    >>> x = [[0.0], [1.0]]
+    >>> class_mean_covariance(Problem([x, x], [[0, 1], [1, 0]])).tolist()
+    [[0.5, -0.5], [-0.5, 0.5]]
+    """
+    directions = class_mean_directions(problem)
+    cosines = directions @ directions.T
+    np.fill_diagonal(cosines, 1)
+    return cosines / len(cosines)

@@ -1,0 +1,193 @@
+"""The L2MT experiment: its settings, its data, and its folder."""
+
+import json
+import shlex
+from dataclasses import asdict, dataclass, fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+import pandas as pd
+from filelock import FileLock
+from threadpoolctl import threadpool_limits
+
+from mtlbook import datasets
+from mtlbook._errors import InputError, unknown
+from mtlbook._files import atomic, cache_dir, digest
+from mtlbook.studies import _l2mt_results as stored
+from mtlbook.studies import _provenance
+from mtlbook.studies._l2mt_results import L2MTResults
+
+if TYPE_CHECKING:
+    from mtlbook.l2mt import ProblemSampler
+
+NAMED = ("newsgroups", "fashion-mnist", "rcv1")
+
+
+@dataclass(frozen=True, kw_only=True)
+class L2MTExperiment:
+    """Compare L2MT with single-task learning and the fixed models, on pairs of classes.
+
+    Parameters
+    ----------
+    data : str
+        "newsgroups", "fashion-mnist", "rcv1", or a folder with one folder of images a class.
+    sizes : tuple of int
+        Training examples a task, half from each class. Each size gets its own meta-learners.
+    training_problems, validation_problems, test_problems : int
+    unseen_classes : bool
+        Keep half of the classes for the test problems only.
+    ablate : bool
+        At the first size, also train with each remedy left out, on validation problems only.
+    loss : {"squared", "logistic"}
+    words : int
+        The vocabulary's size, for text.
+    epochs : int
+    backbone, weights : str
+        For image folders, as in `mtlbook.networks.embed`.
+    seed : int
+    """
+
+    data: str = "newsgroups"
+    sizes: tuple[int, ...] = (20,)
+    training_problems: int = 150
+    validation_problems: int = 30
+    test_problems: int = 150
+    unseen_classes: bool = False
+    ablate: bool = False
+    loss: Literal["squared", "logistic"] = "squared"
+    words: int = 5000
+    epochs: int = 5
+    backbone: str = "resnet18"
+    weights: str = "huggingface"
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "sizes", tuple(dict.fromkeys(self.sizes)))
+        if not self.sizes or any(not isinstance(n, int) or n < 2 or n % 2 for n in self.sizes):
+            raise InputError(f"sizes must be even numbers of at least 2, got {list(self.sizes)}.")
+        least = {"training_problems": 1, "validation_problems": 1, "test_problems": 1, "words": 1}
+        for name, floor in (least | {"epochs": 0, "seed": 0}).items():
+            if not isinstance(value := getattr(self, name), int) or value < floor:
+                raise InputError(f"{name} must be an integer of at least {floor}, got {value!r}.")
+        if self.loss not in ("squared", "logistic"):
+            raise unknown("loss", self.loss, ("squared", "logistic"))
+
+    def run(
+        self, out: str | Path | None = None, *, jobs: int = 1, progress: bool = False
+    ) -> L2MTResults:
+        """Run the experiment.
+
+        Parameters
+        ----------
+        out : path, optional
+            A folder for the results. Sizes that it already holds are not computed again.
+        jobs : int
+            Processes that fit models at once; -1 for one a core. The results do not depend on it.
+        progress : bool
+        """
+        from mtlbook.l2mt import ProblemSampler
+
+        if jobs < 1 and jobs != -1:
+            raise InputError(f"jobs must be positive, or -1 for every core, got {jobs}.")
+        data = self._load(progress)
+        sampler = ProblemSampler.from_classes(
+            data.inputs,
+            data.labels,
+            n_words=self.words,
+            unseen_classes=self.unseen_classes,
+            seed=self.seed,
+        )
+        record = self._record(data, sampler)
+        if out is None:
+            parts = [self._compare(sampler, size, jobs, progress) for size in self.sizes]
+            return L2MTResults.join(record, parts)
+        folder = Path(out)
+        with FileLock(cache_dir("locks") / f"{digest(str(folder.resolve()))}.lock"):
+            _begin(folder, record)
+            for size in self.sizes:
+                if not all(stored.table_path(folder, size, t).exists() for t in stored.TABLES):
+                    for name, table in self._compare(sampler, size, jobs, progress).items():
+                        _write(table, stored.table_path(folder, size, name))
+            results = L2MTResults.load(folder)
+            _write(results.table(), folder / "results.csv")
+        return results
+
+    def _load(self, progress: bool) -> datasets.ClassSet:
+        if self.data == "newsgroups":
+            return datasets.newsgroups()
+        if self.data == "rcv1":
+            return datasets.rcv1()
+        if self.data == "fashion-mnist":
+            from mtlbook.datasets._embedded import FASHION_CLASSES
+
+            images, labels = datasets.fashion_mnist()
+            return datasets.ClassSet(images.reshape(len(images), -1), labels, FASHION_CLASSES)
+        if not Path(self.data).is_dir():
+            raise unknown("data set or folder", self.data, NAMED)
+        from mtlbook.networks import embed
+
+        files = datasets.class_folders(self.data)
+        features = embed(files.inputs, self.backbone, self.weights, bands=1, progress=progress)
+        return datasets.ClassSet(np.array(features), files.labels, files.classes)
+
+    def _compare(
+        self, sampler: "ProblemSampler", size: int, jobs: int, progress: bool
+    ) -> dict[str, pd.DataFrame]:
+        from mtlbook.l2mt._comparison import Comparison
+
+        training, validation, test = (
+            [sampler.draw(pool, index, size) for index in range(getattr(self, f"{pool}_problems"))]
+            for pool in ("training", "validation", "test")
+        )
+        comparison = Comparison(
+            training, validation, test, self.loss, self.epochs, self.seed, jobs, progress
+        )
+        with threadpool_limits(1):  # the matrices are small, and threads would reorder their sums
+            tables = comparison.run(self.ablate and size == self.sizes[0])
+        for table in tables.values():
+            table.insert(0, "size", size)
+        return tables
+
+    def _record(self, data: datasets.ClassSet, sampler: "ProblemSampler") -> dict[str, Any]:
+        # A path's last part is enough: the digest names the data, and a record may be published.
+        settings = asdict(self) | {"data": Path(self.data).name, "weights": Path(self.weights).name}
+        words = ["mtlbook", "l2mt", settings["data"], "--out", "DIR"]
+        for field in fields(self)[1:]:
+            value, flag = settings[field.name], "--" + field.name.replace("_", "-")
+            if field.name == "sizes":
+                words += [word for size in value for word in ("--size", str(size))]
+            elif value != field.default:
+                words += [flag] if value is True else [flag, str(value)]
+        return {
+            "l2mt_version": stored.VERSION,
+            "settings": settings | {"sizes": list(self.sizes)},
+            "command": shlex.join(words),
+            "data_digest": data.digest,
+            "examples": len(data.labels),
+            "features": sampler.features.shape[1],
+            "classes": list(data.classes),
+            "commit": _provenance.commit(),
+            "hardware": _provenance.processor(),
+        }
+
+
+def _begin(folder: Path, record: dict[str, Any]) -> None:
+    """Write the record, unless the folder holds anything but this experiment at other sizes."""
+    if folder.exists() and any(not path.name.startswith(".") for path in folder.iterdir()):
+        old = stored.read_record(folder)
+        before, now = (r["settings"] | {"data": r["data_digest"]} for r in (old, record))
+        if changed := [name for name in now if name != "sizes" and before.get(name) != now[name]]:
+            raise InputError(
+                f"{str(folder)!r} holds an experiment that differs in {', '.join(changed)}. "
+                "Choose another folder."
+            )
+        if before["sizes"] == now["sizes"]:
+            return
+    with atomic(folder / "record.json") as scratch:
+        scratch.write_text(json.dumps(record, indent=2) + "\n", encoding="utf-8")
+
+
+def _write(table: pd.DataFrame, path: Path) -> None:
+    with atomic(path) as scratch:
+        table.to_csv(scratch, index=False, float_format="%.6g", lineterminator="\n")
