@@ -65,7 +65,8 @@ def _to_utf8(raw: bytes) -> tuple[bytes, list[str]]:
             raw = raw.decode(encoding).encode()
     raw = raw.removeprefix(codecs.BOM_UTF8).rstrip(b"\x00\x1a")  # old end-of-file marks
     if b"\x00" in raw:
-        raise InputError("it is damaged, or is not a table. Save it as CSV, .xlsx or Parquet.")
+        row = 1 + raw.count(b"\n", 0, raw.index(0))
+        raise InputError(f"row {row} has a NUL byte. Remove it, or save the table as CSV or .xlsx.")
     try:
         if not raw.isascii():
             raw.decode()

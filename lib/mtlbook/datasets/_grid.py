@@ -1,6 +1,7 @@
 """What every table format is first read into, and how its header is found."""
 
 import statistics
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, islice
@@ -61,6 +62,9 @@ def take_header(
     head = list(islice((record for record in records if filled(record[1])), HEAD))
     if not head:
         raise InputError("it is empty.")
+    # A name that several different rows have is a class, and says nothing about the header.
+    seen = Counter(name for row in {tuple(c) for _, c in head} for name in set(map(fold_name, row)))
+    expect = [name for name in expect if seen[fold_name(name)] == 1]
     named = [n_named(cells, expect) for _, cells in head]
     reach = [max(j for j, cell in enumerate(cells) if cell.strip()) for _, cells in head]
     fill = [filled(cells) for _, cells in head]
@@ -87,7 +91,7 @@ def gather(header: list[str], records: Iterator[Record], ragged_rows: bool, glue
                     cells[width - 1] = glue.join(cells[width - 1 :]).rstrip(glue)
                 del cells[width:]
             elif len(cells) < width:
-                if cells and cells[0].startswith("# "):
+                if cells and cells[0].startswith(("# ", "```")):
                     comments.append(row)
                     cells.clear()
                 elif filled(cells):

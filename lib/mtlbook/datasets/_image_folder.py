@@ -26,6 +26,7 @@ SUFFIXES = frozenset(
 SAME_SUFFIX = {"jpeg": "jpg", "tiff": "tif"}
 CHECKED_TOGETHER = 2048  # files per cache entry, so that an interrupted check resumes
 LISTED = 50
+SKIPPED, MEND = "Skipped", "Mend the files, or set skip_bad_images to go without them"
 
 
 class Checked(NamedTuple):
@@ -169,11 +170,10 @@ def _inspect(path: Path) -> tuple[str, str]:
     return digest(path.read_bytes()), ""
 
 
-def report_bad(faults: Sequence[str], folder: Path, skipped: bool) -> str:
+def report_bad(faults: Sequence[str], folder: Path, outcome: str) -> str:
     """One message for all the bad images."""
     lines = [*faults[:LISTED], *[f"and {len(faults) - LISTED:,} more"] * (len(faults) > LISTED)]
-    cure = "They were skipped" if skipped else "Mend them, or set skip_bad_images to go without"
-    head = f"{count(len(faults), 'image')} in {folder} cannot be used. {cure}:"
+    head = f"{count(len(faults), 'image')} in {folder} cannot be used. {outcome}:"
     return "\n  ".join([head, *lines])
 
 

@@ -136,9 +136,10 @@ def read_image(path: Path, size: tuple[int, int]) -> NDArray[np.uint8]:
     try:
         if not path.stat().st_size:
             raise BadImageError(path, "is empty")
-        with _OPENING, warnings.catch_warnings(action="ignore"):  # our own limit applies
-            image = Image.open(path, formats=FORMATS)
-        with image:
+        # Given a path, Pillow maps a raw TIFF into memory, and garbles it if it is on its side.
+        with path.open("rb") as file:
+            with _OPENING, warnings.catch_warnings(action="ignore"):  # our own limit applies
+                image = Image.open(file, formats=FORMATS)
             if image.width * image.height > MAX_PIXELS:
                 raise BadImageError(path, too_large)
             # A large JPEG decodes much faster at a fraction of its size.

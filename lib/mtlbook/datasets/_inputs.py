@@ -9,7 +9,14 @@ from numpy.typing import NDArray
 from mtlbook._errors import InputError
 from mtlbook.datasets._data import ImageFiles
 from mtlbook.datasets._features import find_ids, is_id, read_features
-from mtlbook.datasets._image_folder import ImageFolder, bad_lines, has_image_suffix, report_bad
+from mtlbook.datasets._image_folder import (
+    MEND,
+    SKIPPED,
+    ImageFolder,
+    bad_lines,
+    has_image_suffix,
+    report_bad,
+)
 from mtlbook.datasets._tables import read_table
 from mtlbook.datasets._words import quote, some
 
@@ -90,6 +97,6 @@ def _usable(
     good = [i for i, image in enumerate(checked) if not image.fault]
     if faults := bad_lines(checked, rows):
         if not (skip and good):
-            raise InputError(report_bad(faults, folder.folder, skipped=False))
-        notes += (report_bad(faults, folder.folder, skipped=True),)
+            raise InputError(report_bad(faults, folder.folder, MEND))
+        notes += (report_bad(faults, folder.folder, SKIPPED),)
     return [ids[i] for i in good], ImageFiles(tuple(checked[i].path for i in good)), notes

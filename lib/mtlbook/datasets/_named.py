@@ -8,15 +8,19 @@ from functools import partial
 import numpy as np
 
 from mtlbook._errors import InputError, unknown
+from mtlbook.datasets._attributes import attributes_of_people
 from mtlbook.datasets._data import LabelledData
 from mtlbook.datasets._embedded import yeast
 from mtlbook.datasets._garments import PAIRS, garments
 from mtlbook.datasets._street_photos import street_photos
+from mtlbook.datasets._taskonomy import taskonomy
 
 LOADERS: dict[str, Callable[..., LabelledData]] = {
     **{name: partial(garments, name) for name in PAIRS},
     "yeast": yeast,
     "street-photos": street_photos,
+    "attributes-of-people": attributes_of_people,
+    "taskonomy": taskonomy,
 }
 
 

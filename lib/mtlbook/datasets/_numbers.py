@@ -36,15 +36,28 @@ class Parsed(NamedTuple):
     ambiguous: NDArray[np.bool_]
 
 
-def parse_numbers(cells: Any, decimal: str | None, point_may_group: bool) -> Parsed:
-    """Parse one column.
+class Habit(NamedTuple):
+    """A table's decimal mark as it bears on 1,234 and on 1.234; None where that is in doubt."""
 
-    1,234 and 1.234 have two readings. The column's other cells decide, and failing them `decimal`.
-    A lone point separates thousands only if `point_may_group`.
-    """
+    with_comma: str | None
+    with_point: str | None
+
+
+def find_habit(sample: Any, delimiter: str | None) -> Habit:
+    """Judge by those cells of a table that have only one reading, and by its delimiter."""
+    sample = pc.utf8_lower(pc.utf8_trim_whitespace(sample))
+    mark = _evident(_fits(sample, POINT_STYLE), _fits(sample, COMMA_STYLE))
+    if mark == ",":
+        # Where programs write points, a "1,2" in some other column proves little.
+        return Habit(",", None if delimiter in (",", None) else ",")
+    return Habit(mark or ("," if delimiter == ";" else None), ".")
+
+
+def parse_numbers(cells: Any, habit: Habit) -> Parsed:
+    """Parse one column. Its own cells settle the decimal mark, and failing them the habit."""
     cells = pc.utf8_trim_whitespace(cells)
     nowhere = np.zeros(len(cells), bool)
-    if not (decimal == "," and point_may_group):
+    if habit.with_point == ".":
         with suppress(pa.ArrowInvalid):
             return Parsed(_cast(cells, np.asarray(pc.not_equal(cells, ""))), nowhere, nowhere)
     cells = pc.utf8_lower(cells)
@@ -55,10 +68,13 @@ def parse_numbers(cells: Any, decimal: str | None, point_may_group: bool) -> Par
         for pattern, replacement in SPELLINGS:
             cells = pc.replace_substring_regex(cells, pattern, replacement)
         point, comma = _fits(cells, POINT_STYLE), _fits(cells, COMMA_STYLE)
-    decimal = _evident(point, comma) or decimal
-    has_comma = np.asarray(pc.match_substring(cells, ","))
-    ambiguous = point & comma & has_comma & (decimal is None)
-    as_comma = comma & (~point | ((decimal == ",") & (has_comma | point_may_group)))
+    if mark := _evident(point, comma):
+        habit = Habit(mark, mark)
+    ambiguous, as_comma = nowhere, comma & ~point
+    for sign, decimal in zip(",.", habit, strict=True):
+        doubtful = point & comma & np.asarray(pc.match_substring(cells, sign))
+        ambiguous = ambiguous | (doubtful & (decimal is None))
+        as_comma |= doubtful & (decimal == ",")
     plain = pc.if_else(
         as_comma,
         pc.replace_substring(pc.replace_substring(cells, ".", ""), ",", "."),
@@ -66,12 +82,6 @@ def parse_numbers(cells: Any, decimal: str | None, point_may_group: bool) -> Par
     )
     values = _cast(plain, (point | comma) & ~ambiguous)
     return Parsed(values / np.where(percent, 100, 1), ~(blank | point | comma), ambiguous)
-
-
-def decimal_mark(cells: Any) -> str | None:
-    """The decimal mark that these cells use, if they show one and only one."""
-    cells = pc.utf8_lower(pc.utf8_trim_whitespace(cells))
-    return _evident(_fits(cells, POINT_STYLE), _fits(cells, COMMA_STYLE))
 
 
 def _evident(point: NDArray[np.bool_], comma: NDArray[np.bool_]) -> str | None:

@@ -15,6 +15,8 @@ from mtlbook.datasets import _partition
 from mtlbook.datasets._data import MISSING, ImageFiles, LabelledData
 from mtlbook.datasets._features import choose_features
 from mtlbook.datasets._image_folder import (
+    MEND,
+    SKIPPED,
     Checked,
     ImageFolder,
     bad_lines,
@@ -138,7 +140,7 @@ class _Reading:
         if self.bad_files:
             good = np.array([not image.fault for image in self.images])
             skip = self.source.skip_bad_images and bool(good.any())
-            report = report_bad(self.bad_files, folder.folder, skip)
+            report = report_bad(self.bad_files, folder.folder, SKIPPED if skip else MEND)
             (self.notes if skip else self.problems).append(f"{self.table.path}: {report}")
             if skip:
                 self.keep(good)

@@ -1,5 +1,7 @@
 """Which rows each run trains, validates and tests on."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -49,6 +51,14 @@ def split_rows(data: LabelledData, seed: int) -> Split:
         _require(data, rest, 2, "To set validation rows aside, the training part needs")
         part[rest[_folds(data, rest, seed=fold + 1) == 0]] = VALIDATION
     return Split(rows[part == TRAIN], rows[part == VALIDATION], rows[part == TEST])
+
+
+def hold_out(data: LabelledData) -> LabelledData:
+    """Write the validation rows into a split that has none."""
+    split = np.full(len(data), TRAIN, np.int64)
+    _, validation, test = split_rows(data, seed=0)
+    split[validation], split[test] = VALIDATION, TEST
+    return replace(data, split=split)
 
 
 def _require(data: LabelledData, rows: NDArray[np.int64], least: int, purpose: str) -> None:

@@ -19,7 +19,7 @@ from mtlbook._files import atomic
 from mtlbook.datasets._binary_tables import read_parquet, read_workbook
 from mtlbook.datasets._delimited import read_delimited
 from mtlbook.datasets._grid import MAX_BYTES, Grid, check_size
-from mtlbook.datasets._numbers import decimal_mark, parse_numbers
+from mtlbook.datasets._numbers import Habit, find_habit, parse_numbers
 from mtlbook.datasets._words import fold, fold_name, quote, some, tidy
 
 if TYPE_CHECKING:
@@ -48,8 +48,7 @@ class Table:
     notes: tuple[str, ...]
     _cells: dict[str, Any] = field(repr=False)  # Arrow arrays
     _namesakes: dict[str, list[str]] = field(repr=False)  # the columns with each folded heading
-    _decimal: str | None
-    _point_may_group: bool
+    _habit: Habit
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -85,12 +84,10 @@ class Table:
 
     def numbers(self, column: str, *, infinite: bool = False) -> NDArray[np.float64]:
         """A column's numbers, with NaN for a blank. Text is an error, as is infinity by default."""
-        values, text, ambiguous = parse_numbers(
-            self._cells[column], self._decimal, self._point_may_group
-        )
+        values, text, ambiguous = parse_numbers(self._cells[column], self._habit)
         self.refuse(text, column, "is not a number. Correct it, or leave the cell blank")
         self.refuse(
-            ambiguous, column, "could have a decimal comma or thousands. Write it with no comma"
+            ambiguous, column, "could mean decimals or thousands. Write it as 1234 or 1.2340"
         )
         if not infinite:
             self.refuse(np.isinf(values), column, "is not finite. Correct it, or leave it blank")
@@ -101,7 +98,7 @@ class Table:
         cells = self._cells[column]
         cells = cells.filter(pc.not_equal(cells, "")) if len(cells) > 1000 else cells
         sample = cells.take(np.arange(0, len(cells), 1 + len(cells) // 1000))
-        values, text, ambiguous = parse_numbers(sample, self._decimal, self._point_may_group)
+        values, text, ambiguous = parse_numbers(sample, self._habit)
         return bool((ambiguous | ~np.isnan(values)).sum() >= max(1, text.sum()))
 
     def take(self, rows: NDArray[Any]) -> "Table":
@@ -172,7 +169,7 @@ def _tidy(path: Path, grid: Grid) -> Table:
     cells: dict[str, Any] = {}
     namesakes: dict[str, list[str]] = {}
     n_filled = np.zeros(len(grid.rows), np.int32)
-    is_header = np.ones(len(grid.rows), bool)
+    is_header, fewest = np.ones(len(grid.rows), bool), len(grid.rows)
     for j, (heading, column) in enumerate(zip(map(tidy, grid.header), grid.columns, strict=True)):
         trimmed = pc.utf8_trim(pc.utf8_trim_whitespace(column), "\ufeff")
         is_filled = np.asarray(pc.not_equal(trimmed, ""), bool)
@@ -182,7 +179,11 @@ def _tidy(path: Path, grid: Grid) -> Table:
             namesakes.setdefault(fold_name(heading), []).append(name.strip())
             n_filled += is_filled
             if is_header.any():
-                is_header &= np.asarray(pc.equal(trimmed, heading), bool)
+                is_heading = np.asarray(pc.equal(trimmed, heading), bool)
+                is_header &= is_heading
+                fewest = min(fewest, is_heading.sum())
+    if not fewest == is_header.sum() <= 1 + len(grid.rows) / 5:
+        is_header[:] = False  # these are classes that happen to be named like their columns
     keep = (n_filled > 0) & ~is_header
     if not keep.any():
         raise InputError("it has no rows below its header.")
@@ -194,10 +195,8 @@ def _tidy(path: Path, grid: Grid) -> Table:
         grid.notes.append(f"Skipped the total or remark in row {some(grid.rows[footer])}.")
     head = 1 + SAMPLE_CELLS // len(cells)
     sample = [pa.chunked_array([column[:head]]).combine_chunks() for column in cells.values()]
-    decimal = decimal_mark(pa.concat_arrays(sample))
-    point_may_group = decimal == "," and grid.delimiter not in (",", None)
-    decimal = decimal or ("," if grid.delimiter == ";" else None)
-    table = Table(path, grid.rows, tuple(grid.notes), cells, namesakes, decimal, point_may_group)
+    habit = find_habit(pa.concat_arrays(sample), grid.delimiter)
+    table = Table(path, grid.rows, tuple(grid.notes), cells, namesakes, habit)
     return table.take(keep)
 
 
@@ -207,13 +206,14 @@ def _footer(
     rows: NDArray[np.int64],
     n_filled: NDArray[np.int32],
 ) -> NDArray[np.int64]:
-    """The last rows, if they are a total, or lone cells set off by an empty row."""
+    """The last rows, if they are a total, or lone phrases set off by an empty row."""
     end = len(kept)
     if np.median(n_filled[kept]) > 1:
         for start in range(len(kept) - 1, max(0, len(kept) - 1 - FOOTER_ROWS), -1):
-            if n_filled[kept[start]] > 1:
+            row = kept[start]
+            if n_filled[row] > 1 or not any(" " in c[row].as_py().strip() for c in cells.values()):
                 break
-            if rows[kept[start]] - rows[kept[start - 1]] > 1:
+            if rows[row] - rows[kept[start - 1]] > 1:
                 end = start
     first = next(iter(cells.values()))
     last = first[kept[end - 1]].as_py()

@@ -1,0 +1,217 @@
+import errno
+import pickle
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+
+from mtlbook import InputError
+from mtlbook.datasets import (
+    ImageFiles,
+    TableSource,
+    _images,
+    decode_images,
+    describe,
+    read_inputs,
+    read_labelled,
+    split_rows,
+)
+
+TASKS = ["hat", "colour"]
+
+
+@pytest.fixture(autouse=True)
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("MTLBOOK_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(_images, "SPARE_DISK", 0)
+    return tmp_path / "cache" / "images"
+
+
+@pytest.fixture
+def files(tmp_path, photo):
+    return ImageFiles(tuple(photo(tmp_path / "photos" / f"{i}.jpg") for i in range(12)))
+
+
+@pytest.fixture
+def source(files, write):
+    """Make a source over the twelve photos, with some columns or settings changed."""
+
+    def make(columns=(), **settings):
+        names = [path.name for path in files.paths]
+        table = {"file": names, "hat": ["no", "yes"] * 6, "colour": list("aabb") * 3}
+        path = write(pd.DataFrame(table | dict(columns)))
+        return TableSource(table=path, images=files.paths[0].parent, **settings)
+
+    return make
+
+
+def pixels(path, size=(6, 4)):
+    return decode_images(ImageFiles((path,)), size)[np.array([0])][0]
+
+
+@pytest.mark.parametrize(
+    ("image", "suffix", "colour"),
+    [
+        (Image.new("L", (9, 9), 100), "png", [100] * 3),
+        (Image.new("1", (9, 9), 1), "png", [255] * 3),
+        (Image.new("RGB", (9, 9), (255, 0, 51)).convert("P"), "gif", [255, 0, 51]),
+        (Image.new("RGBA", (9, 9), (10, 20, 30, 255)), "png", [10, 20, 30]),
+        (Image.new("RGBA", (9, 9), (0, 0, 0, 0)), "png", [255] * 3),
+        (Image.new("LA", (9, 9), (0, 128)), "png", [127] * 3),
+        (Image.new("CMYK", (9, 9), (255, 0, 0, 0)), "jpg", [0, 255, 255]),
+        (Image.new("I;16", (9, 9), 100 * 257), "png", [100] * 3),
+        (Image.new("I;16B", (9, 9), 100 * 257), "tif", [100] * 3),
+        (Image.new("F", (9, 9), 0.2), "tif", [51] * 3),
+    ],
+)
+def test_modes(image, suffix, colour, tmp_path):
+    image.save(tmp_path / f"a.{suffix}")
+    found = pixels(tmp_path / f"a.{suffix}")
+    assert found.shape == (3, 6, 4)
+    np.testing.assert_allclose(found[:, 2, 2], colour, atol=1)
+
+
+@pytest.mark.parametrize(("suffix", "tolerance"), [("png", 0), ("tif", 0), ("jpg", 4)])
+def test_exif_orientation(suffix, tolerance, tmp_path):
+    upright, exif = Image.linear_gradient("L").resize((32, 64)), Image.Exif()
+    exif[0x0112] = 6
+    upright.save(tmp_path / f"a.{suffix}")
+    upright.transpose(Image.Transpose.ROTATE_90).save(tmp_path / f"b.{suffix}", exif=exif)
+    twins = [pixels(tmp_path / f"{name}.{suffix}").astype(int) for name in "ab"]
+    np.testing.assert_allclose(*twins, atol=tolerance)
+
+
+def test_decoded_once_and_keyed_by_content(files, photo, monkeypatch):
+    decoded, read = [], _images.read_image
+    monkeypatch.setattr(_images, "read_image", lambda p, size: decoded.append(p) or read(p, size))
+    with ThreadPoolExecutor(2) as pool:
+        first, second = pool.map(lambda _: decode_images(files, (24, 16)), range(2))
+    assert (len(decoded), len(first), second.shape) == (12, 12, (12, 3, 24, 16))
+    with Image.open(files.paths[5]) as image:
+        assert np.array_equal(first[np.array([5, 1])][0].transpose(1, 2, 0), image)
+    assert np.array_equal(pickle.loads(pickle.dumps(first))[:], second[np.arange(12)])
+    photo(files.paths[0])
+    assert not np.array_equal(decode_images(ImageFiles(files.paths), (24, 16))[0], first[0])
+
+
+@pytest.mark.parametrize("foreseen", [True, False])
+def test_a_full_disk_decodes_on_demand(foreseen, files, cache, monkeypatch):
+    def fail(descriptor):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patch:
+        if foreseen:
+            patch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=10))
+        else:
+            patch.setattr("os.fsync", fail)
+        on_demand = decode_images(files, (6, 4))
+    assert not list(cache.glob("*.rgb"))
+    rows = np.array([3, 0, 3])
+    assert np.array_equal(on_demand[rows], decode_images(files, (6, 4))[rows])
+
+
+def test_the_pixel_limit_is_found_from_the_header(tmp_path):
+    for side in (13_000, 60_000):  # past our limit, and past Pillow's too
+        (tmp_path / "a.ppm").write_bytes(f"P6 {side} {side} 255 ".encode())
+        with pytest.raises(InputError, match=r"a.ppm has more than the limit of 150,000,000"):
+            pixels(tmp_path / "a.ppm")
+
+
+@pytest.mark.parametrize(
+    "form", ["{}", "{}.JPG", "{}.jpeg", ".\\{}.jpg", "photos/{}.jpg", "C:\\me\\photos\\{}.jpg"]
+)
+def test_names_are_found(form, source, files):
+    columns = {"file": [form.format(i) for i in range(12)], "age": [1, 2, 3] * 4}
+    assert read_labelled(source(columns), TASKS).inputs.paths == files.paths
+
+
+def test_names_in_subfolders(tmp_path, photo, write):
+    for name in ("cats/1.jpg", "dogs/1.jpg", "dogs/2.jpg", "3.jpg", "3.png", "cats/._2.jpg"):
+        photo(tmp_path / name)
+    table = write("file\ncats\\1.jpg\n2\n1.jpg\n3\ncats/2.jpg\n")
+    ids, found, notes = read_inputs(table, skip_bad_images=True)
+    assert ids == ["cats\\1.jpg", "2"]
+    assert found.paths == (tmp_path / "cats/1.jpg", tmp_path / "dogs/2.jpg")
+    assert "row 4: '1.jpg' could be any of 'cats/1.jpg', 'dogs/1.jpg'" in notes[0]
+    assert "row 5: '3' could be any of '3.jpg', '3.png'" in notes[0]
+    assert "row 6: 'cats/2.jpg' is absent" in notes[0]
+
+
+def test_an_index_is_not_taken_for_the_image_column(source, files):
+    columns = {"file": range(11, -1, -1), "Unnamed: 0": range(12)}
+    assert read_labelled(source(columns), TASKS).inputs.paths == files.paths[::-1]
+
+
+def test_the_image_column_must_be_clear(source, files):
+    mirrored = {"mask": [path.name for path in files.paths[::-1]]}
+    with pytest.raises(InputError, match="'file', 'mask' all name images"):
+        read_labelled(source(mirrored), TASKS)
+    data = read_labelled(source(mirrored, image_column="mask"), TASKS)
+    assert data.inputs.paths == files.paths[::-1]
+    with pytest.raises(InputError, match="No column"):
+        read_labelled(source({"file": "x"}), TASKS)
+
+
+def test_bad_images_are_listed_at_once_and_skipping_keeps_rows_aligned(source, files):
+    whole = read_labelled(source(), TASKS)
+    files.paths[1].write_bytes(files.paths[1].read_bytes()[:-100])
+    files.paths[2].write_bytes(b"")
+    files.paths[7].unlink()
+    listing = (
+        r"(?s)3 images.*skip_bad_images.*row 3.*truncated.*'2.jpg' is empty.*'7.jpg' is absent"
+    )
+    with pytest.raises(InputError, match=listing):
+        read_labelled(source(), TASKS)
+    assert len(describe(source(), TASKS).bad_files) == 3
+    data = read_labelled(source(skip_bad_images=True), TASKS)
+    kept = [int(path.stem) for path in data.inputs.paths]
+    assert kept == [0, 3, 4, 5, 6, 8, 9, 10, 11]
+    assert np.array_equal(data.labels, whole.labels[kept])
+
+
+def test_an_image_in_two_splits_is_named(source, files):
+    split = {"split": ["train"] * 8 + ["test"] * 4}
+    twice = {"file": [f"{i}.jpg" for i in range(11)] + ["0.JPG"]}
+    with pytest.raises(InputError, match=r"two splits.*'0.jpg' in row 2 and '0.JPG' in row 13"):
+        read_labelled(source(split | twice), TASKS)
+    shutil.copy(files.paths[0], files.paths[11])
+    notes = "\n".join(read_labelled(source(split), TASKS).notes)
+    assert "leak across the split: '0.jpg' in row 2 and '11.jpg' in row 13" in notes
+
+
+def test_copies_share_a_fold_along_with_their_groups(source, files):
+    shutil.copy(files.paths[0], files.paths[11])
+    data = read_labelled(source({"who": [0, *range(11)]}, group_column="who"), TASKS)
+    for seed in range(5):
+        assert any({0, 1, 11} <= set(rows) for rows in split_rows(data, seed))
+
+
+def test_new_images(files, write, tmp_path):
+    folder = files.paths[0].parent
+    (folder / "notes.txt").write_text("not an image")
+    ids, found, _ = read_inputs(folder)
+    assert ids == sorted(path.name for path in files.paths) == [path.name for path in found.paths]
+    assert read_inputs(files.paths[3])[0] == ["3.jpg"]
+    ids, found, _ = read_inputs(write("id,file\n007,2.jpg\n7,1.jpg\n"), images=folder)
+    assert (ids, found.paths) == (["007", "7"], (files.paths[2], files.paths[1]))
+    with pytest.raises(InputError, match="Add a header"):
+        read_inputs(write("1.jpg\n2.jpg\n"), images=folder)
+    (folder / "phone.heic").write_bytes(b"not readable")
+    with pytest.raises(InputError, match=r"'phone.heic' is none of JPEG"):
+        read_inputs(folder)
+    Path(tmp_path, "empty").mkdir()
+    with pytest.raises(InputError, match="no images"):
+        read_inputs(tmp_path / "empty")
+
+
+def test_kaggle_layout(files, write):
+    rows = [f"{i},{'ab'[i % 2]},{'cdd'[i // 6]},A name{', long' * (i == 3)}" for i in range(13)]
+    table = write("\n".join(["id,articleType,baseColour,productDisplayName", *rows]))
+    settings = {"ragged_rows": True, "skip_bad_images": True}
+    source = TableSource(table=table, images=files.paths[0].parent, **settings)
+    assert read_labelled(source, ["articleType", "baseColour"]).inputs.paths == files.paths

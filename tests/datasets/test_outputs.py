@@ -1,0 +1,115 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import log_softmax
+
+from mtlbook import InputError
+from mtlbook.datasets import read_labels, read_outputs
+
+LOGITS = np.array([[2.0, 0.5, -1], [0, 3, 1], [1, 1, 4], [0, 0, 0]])
+LOG_PROBS = log_softmax(LOGITS, axis=1)
+FORMS = {"logits": LOGITS, "log-probabilities": LOG_PROBS, "probabilities": np.exp(LOG_PROBS)}
+CLASSES = ["red", "blue", "green"]
+
+
+@pytest.fixture
+def save(tmp_path):
+    def npz(**arrays):
+        np.savez(tmp_path / "outputs.npz", **arrays)
+        return tmp_path / "outputs.npz"
+
+    return npz
+
+
+@pytest.mark.parametrize("kind", FORMS)
+def test_every_form_gives_the_same_answer(kind, save, write):
+    ids, names = ["007", "7", "a", "b"], ["red", "Blue", "green", ""]
+    table = pd.DataFrame(FORMS[kind], columns=[f"c:{name}" for name in CLASSES])
+    for make in (
+        lambda: save(c=FORMS[kind], c_labels=[0, 1, 2, -1], c_classes=CLASSES, ids=ids),
+        lambda: save(
+            c=FORMS[kind], c_labels=[[0.0], [1], [2], [np.nan]], c_classes=CLASSES, ids=ids
+        ),
+        lambda: save(c=FORMS[kind].astype(np.float32), c_labels=names, c_classes=CLASSES, ids=ids),
+        lambda: write(table.assign(c=names, id=ids)),
+        lambda: write(table.assign(c=names, id=ids).to_csv(sep=";", decimal=",")),
+    ):
+        outputs = read_outputs(make(), ["c"], kind)
+        np.testing.assert_allclose(outputs.log_probs[0], LOG_PROBS, atol=1e-6)
+        assert outputs.labels.tolist() == [[0], [1], [2], [-1]]
+        assert (outputs.classes, outputs.ids) == ((tuple(CLASSES),), ids)
+
+
+def test_classes_are_matched_by_name(save):
+    path = save(c=LOGITS, c_labels=[0, 1, 2, -1], c_classes=CLASSES)
+    outputs = read_outputs(path, ["c"], "logits", [sorted(CLASSES)])
+    np.testing.assert_allclose(outputs.log_probs[0], LOG_PROBS[:, [1, 2, 0]])
+    assert outputs.labels[:, 0].tolist() == [2, 0, 1, -1]
+    assert np.array_equal(read_labels(path, ["c"], outputs.classes), outputs.labels)
+    with pytest.raises(InputError, match="same classes"):
+        read_outputs(path, ["c"], "logits", [["red", "blue", "pink"]])
+
+
+def test_numbered_classes_are_names_not_positions(save):
+    path = save(c=LOGITS, c_labels=[-1, 1, 2, 2], c_classes=[-1, 1, 2])
+    assert read_outputs(path, ["c"], "logits").labels[:, 0].tolist() == [0, 1, 2, 2]
+
+
+def test_outputs_alone(save):
+    outputs = read_outputs(save(a=LOGITS, b=LOGITS[:, :2]), ["b", "a"], "logits")
+    assert outputs.classes == (("0", "1"), ("0", "1", "2"))
+    assert outputs.labels.tolist() == [[-1, -1]] * 4
+    assert outputs.ids == ["1", "2", "3", "4"]
+
+
+def test_extreme_outputs_stay_finite_and_right(save):
+    gap = read_outputs(save(c=np.float32([[200, 0], [0, 1e4]])), ["c"], "logits").log_probs[0]
+    assert gap.tolist() == [[0, -200], [-1e4, 0]]
+    zero = read_outputs(save(c=[[1, 0, 1e-300]]), ["c"], "probabilities").log_probs[0][0]
+    assert -np.inf < zero[1] < zero[2] < zero[0] == 0
+
+
+@pytest.mark.parametrize(
+    ("arrays", "kind", "message"),
+    [
+        ({"c": [[0, 1], [np.nan, 1]]}, "logits", "'c', index 1: an output is NaN"),
+        ({"c": [[0, np.inf]]}, "logits", "infinite"),
+        ({"c": [[0, 0]]}, "probabilities", "probability 0"),
+        ({"c": LOGITS}, "probabilities", "negative"),
+        ({"c": LOGITS}, "log-probabilities", "sum to 1"),
+        ({"c": LOGITS}, "logit", "Did you mean 'logits'"),
+        ({"c": LOGITS, "c_labels": [0, 1]}, "logits", "'c' has 4, 'c_labels' has 2"),
+        ({"c": LOGITS, "c_labels": [1, 2, 3, 3]}, "logits", "label '3'"),
+        ({"c": LOGITS, "c_labels": np.eye(4, 3)}, "logits", r"shape \(examples,\)"),
+        ({"c": LOGITS.T, "c_classes": CLASSES}, "logits", r"3 classes.*\(3, 4\)"),
+        ({"c": LOGITS, "c_classes": list("aab")}, "logits", "different classes"),
+        ({"c": LOGITS[:, 0]}, "logits", "stack the columns"),
+        ({"C": LOGITS}, "logits", "no array 'c'"),
+        ({"c": LOGITS, "ids": np.array([{}] * 4)}, "logits", "'ids.npy'.*never unpickled"),
+    ],
+)
+def test_refusals(arrays, kind, message, save):
+    with pytest.raises(InputError, match=message):
+        read_outputs(save(**arrays), ["c"], kind)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.npz", "cut short", "Cannot read"),
+        ("a.pt", "", "numpy.savez"),
+        ("a.csv", "c,c_yes\nyes,1\n", "c:CLASS"),
+        ("a.csv", "c,c:yes,c:no\nyes,1,0\n1,1,0\n", "row 3, column 'c': '1' is none"),
+        ("a.csv", "c:yes,c:no\n1,0\n1,\n", "row 3: an output is NaN or blank"),
+    ],
+)
+def test_bad_files(name, content, message, write):
+    with pytest.raises(InputError, match=message):
+        read_outputs(write(content, name), ["c"], "logits")
+
+
+def test_training_labels_from_a_table(write):
+    path = write("b,a\n1.0, Yes\n0,\n")
+    assert read_labels(path, ["a", "b"], [["yes", "no"], ["0", "1"]]).tolist() == [[0, 1], [-1, 0]]
+    with pytest.raises(InputError, match="row 2, column 'a'"):
+        read_labels(path, ["a"], [["x", "y"]])

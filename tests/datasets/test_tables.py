@@ -1,0 +1,264 @@
+import csv
+import gzip
+import io
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from mtlbook import InputError
+from mtlbook.datasets import TableSource, _grid, read_labelled, read_table, write_table
+
+QUICK = settings(
+    max_examples=100,
+    derandomize=True,
+    deadline=None,
+    suppress_health_check=[HealthCheck.function_scoped_fixture],
+)
+
+
+def text(frame, **options):
+    return frame.to_csv(**{"index": False} | options)
+
+
+def binary(save, **options):
+    buffer = io.BytesIO()
+    save(buffer, **options)
+    return buffer.getvalue()
+
+
+def european(frame):
+    price = frame.price.map(lambda x: f"{x:,.2f} €".translate(str.maketrans(",.", ".,")))
+    return text(frame.assign(price=price), sep=";", decimal=",")
+
+
+def second_sheet(frame):
+    buffer = io.BytesIO()
+    with pd.ExcelWriter(buffer) as book:
+        pd.DataFrame({"About": ["A survey"]}).to_excel(book, sheet_name="About")
+        frame.to_excel(book, sheet_name="Rows", index=False, startrow=3, startcol=2)
+    return buffer.getvalue()
+
+
+DIALECTS = {
+    "semicolons": lambda f: text(f, sep=";", decimal=","),
+    "thousands": european,
+    "tabs": lambda f: text(f, sep="\t"),
+    "bars": lambda f: text(f, sep="|"),
+    "sep line": lambda f: "sep=;\r\n" + text(f, sep=";"),
+    "crlf": lambda f: text(f, lineterminator="\r\n"),
+    "cr": lambda f: text(f, lineterminator="\r"),
+    "bom": lambda f: text(f, quoting=csv.QUOTE_ALL).encode("utf-8-sig"),
+    "utf-16": lambda f: text(f, sep="\t").encode("utf-16"),
+    "utf-16 without bom": lambda f: text(f).encode("utf-16-be"),
+    "windows-1252": lambda f: text(f).encode("cp1252"),
+    "two encodings": lambda f: text(f[:9]).encode() + text(f[9:], header=False).encode("cp1252"),
+    "decomposed accents": lambda f: text(f).replace("é", "e\u0301"),
+    "gzip": lambda f: gzip.compress(text(f).encode()),
+    "xlsx": lambda f: binary(f.to_excel, index=False),
+    "second sheet": second_sheet,
+    "parquet": lambda f: binary(f.set_index(np.arange(len(f)) ** 2).to_parquet),
+    "title": lambda f: "Survey of hats, 2024\nSource: shop\n\n" + text(f),
+    "padded title": lambda f: "Survey,,,,\n,,,,\n" + text(f),
+    "empty rows": lambda f: text(f).replace("\n0", "\n\n,,,,\n0"),
+    "empty columns": lambda f: text(f).replace("\n", ",,\n"),
+    "commas after rows only": lambda f: text(f[:0]) + text(f, header=False).replace("\n", ",\n"),
+    "unnamed index": lambda f: text(f, index=True),
+    "saved twice": lambda f: text(f, index=True, index_label="Unnamed: 0"),
+    "spaces": lambda f: text(f, sep=";").replace("navy, dark", '"navy, dark"').replace(";", ", "),
+    "files joined": lambda f: text(f[:20]) + text(f[20:]),
+    "comment": lambda f: text(f[:20]) + "# second day\n" + text(f[20:], header=False),
+    "total and remark": lambda f: text(f) + "Total,,,1.5,900\n\nExported on Monday\n",
+    "code fence": lambda f: f"```csv\n{text(f)}```\n",
+}
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+def test_the_same_study(dialect, frame, write):
+    clean, other = (
+        read_labelled(TableSource(table=write(content)), ["hat", "colour"])
+        for content in (frame, DIALECTS[dialect](frame))
+    )
+    assert np.array_equal(clean.inputs, frame[["height", "price"]].to_numpy(np.float32))
+    assert other.feature_names == ("height", "price")
+    assert other.digest == clean.digest
+
+
+def test_a_title_is_found_without_a_hint(write):
+    table = read_table(write("Hats\n\nid,hat,x\n1,no,2\n2,yes,3\n"))
+    assert table.columns == ("id", "hat", "x")
+    assert table.rows.tolist() == [4, 5]
+    assert "row 3" in table.notes[0]
+
+
+def test_classes_named_like_columns_are_rows(write):
+    path = write("a,b\na,b\na,c\nc,b\nc,c\n")
+    assert len(read_table(path, expect=["a", "b"])) == 4
+    assert read_table(path, expect=["a", "c"]).columns == ("a", "b")
+
+
+def test_a_last_row_with_only_its_id_is_no_remark(write):
+    assert read_table(write("id,hat\n1,no\n2,yes\n\n3,\n")).text("id") == ["1", "2", "3"]
+
+
+def test_cells_are_kept_as_typed(write):
+    ids = ["007", "7", "7.0", "1e3", "NA", "12345678901234567890"]
+    assert read_table(write("\n".join(["id", *ids]))).text("id") == ids
+
+
+def test_workbook_cells_are_as_shown(tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["id", "x"], [7, 2.0], ["7", 0.1]):
+        book.active.append(row)
+    book.active["A2"].number_format = "000"
+    book.save(tmp_path / "a.xlsx")
+    table = read_table(tmp_path / "a.xlsx")
+    assert (table.text("id"), table.text("x")) == (["007", "7"], ["2", "0.1"])
+    book.active["B3"] = "=1+1"
+    book.save(tmp_path / "a.xlsx")
+    with pytest.raises(InputError, match="formulas in row 3 have no saved results"):
+        read_table(tmp_path / "a.xlsx")
+
+
+def test_finding_columns(write):
+    table = read_table(write(" Hat ,Long Sleeves,Size,SIZE,x,x\n1,2,3,4,5,6\n"))
+    names = ["hat", "long_sleeves", "SIZE", "x (column 6)"]
+    assert list(map(table.find, names)) == ["Hat", "Long Sleeves", "SIZE", "x (column 6)"]
+    for name, message in [
+        ("size", "'Size', 'SIZE'"),
+        ("x", "Rename one"),
+        ("hta", "Did you mean 'Hat'.*'Long Sleeves'"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            table.find(name)
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["1", " 2.5 ", "", "-1e-3", "+4", ".5"], [1, 2.5, np.nan, -0.001, 4, 0.5]),
+        (["1,5", "1.234", "1,234", "NA"], [1.5, 1234, 1.234, np.nan]),
+        (["1.5", "1.234", "1,234", "1,23,456.5"], [1.5, 1.234, 1234, 123456.5]),
+        (["−2", "(3.5)", "$4", "50%", "1\u00a0000", "1'000"], [-2, -3.5, 4, 0.5, 1000, 1000]),
+        (["True", "FALSE"], [1, 0]),
+        (["1.234", "2.500"], [1.234, 2.5]),
+    ],
+)
+def test_numbers(cells, expected, write):
+    table = read_table(write(pd.DataFrame({"id": "a", "x": cells})))
+    np.testing.assert_array_equal(table.numbers("x"), expected)
+
+
+def test_other_columns_settle_the_decimal_mark(write):
+    assert read_table(write("x;y\n1.234;0,5\n")).numbers("x").tolist() == [1234]
+    assert read_table(write('x,y\n"1,234",0.5\n')).numbers("x").tolist() == [1234]
+    assert read_table(write("x;y\n1,234;a\n")).numbers("x").tolist() == [1.234]
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ('"1,234",a', "decimals or thousands"),
+        ('1.234,"0,5"', "decimals or thousands"),
+        ("about 3,a", "'about 3' is not a number"),
+        ("inf,a", "not finite"),
+    ],
+)
+def test_a_doubtful_number_is_named(row, message, write):
+    with pytest.raises(InputError, match=rf"table.csv, row 4, column 'x'.*{message}"):
+        read_table(write(f"x,y\n1,a\n\n{row}\n")).numbers("x")
+
+
+def test_ragged_rows(write):
+    path = write("id,hat,name\n1,no,Cap\n2,yes,Cap, red, wool\n3,no\n4,no,Fez\n")
+    with pytest.raises(InputError, match=r"row 3.*ragged_rows"):
+        read_table(path)
+    table = read_table(path, ragged_rows=True)
+    assert table.text("name") == ["Cap", "Cap,red,wool", "", "Fez"]
+    assert "row 3" in table.notes[0]
+    assert "Row 4" in table.notes[1]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"", "empty"),
+        (b"a,b\n", "no rows"),
+        (b'a,b\n1,2\n3,"x\n5,6\n', "row 3 opens a quote"),
+        (b'a,b\n1,"x\n2,y\n3,"z\n4,w\n', "row 2 opens a quote"),
+        (b'a,b\n1,2\n3,"x', "row 3 opens a quote"),
+        (b"a,b\n1,some text\x00\n", "row 2 has a NUL"),
+        (b"a,b\n1,\x81\x8d\n", "UTF-8"),
+        (b"PK\x03\x04 cut short", "xlsx"),
+        (b"PAR1\x15 cut short", "Parquet"),
+        (b"\xd0\xcf\x11\xe0", ".xls workbook"),
+        (gzip.compress(b"a,b\n1,2\n", mtime=0)[:-9], "ended"),
+    ],
+)
+def test_broken_files(content, message, write):
+    with pytest.raises(InputError, match=rf"table.csv: .*{message}"):
+        read_table(write(content))
+
+
+def test_absent_file_and_folder(tmp_path):
+    for path in (tmp_path / "absent.csv", tmp_path):
+        with pytest.raises(InputError, match="Check the path"):
+            read_table(path)
+
+
+@pytest.mark.parametrize("dialect", ["tabs", "empty rows", "gzip", "xlsx", "parquet"])
+@pytest.mark.parametrize("limit", ["BYTES", "CELLS", "COLUMNS"])
+def test_limits(limit, dialect, frame, write, monkeypatch):
+    monkeypatch.setattr(_grid, f"MAX_{limit}", 4)
+    with pytest.raises(InputError, match=f"limit of 4 {limit.lower()}"):
+        read_table(write(DIALECTS[dialect](frame)))
+
+
+@QUICK
+@given(
+    st.lists(st.lists(st.text('ab ,;"\t\n|é#', max_size=4), min_size=2, max_size=2), min_size=1),
+    st.sampled_from(",;\t"),
+)
+def test_what_the_csv_module_writes_is_read_back(write, rows, delimiter):
+    buffer = io.StringIO()
+    numbered = [[i, *row] for i, row in enumerate(rows)]
+    csv.writer(buffer, delimiter=delimiter).writerows([["n", "x", "y"], *numbered])
+    table = read_table(write(buffer.getvalue()), expect=["x", "y"])
+    assert [table.text("x"), table.text("y")] == [[r[j].strip() for r in rows] for j in (0, 1)]
+
+
+@QUICK
+@given(st.binary(max_size=40) | st.text('a1 ,;."\t\n\r\ufeff#%-', max_size=30))
+def test_any_file_is_read_or_refused(write, content):
+    try:
+        table = read_table(write(content))
+        assert all(len(table.numbers(column)) == len(table) for column in table.columns)
+    except InputError as error:
+        assert "table.csv" in str(error)
+
+
+def test_no_written_cell_is_a_formula(tmp_path):
+    names = ["=1+1", " @x", "-a", "+1+1", "\t=2", "a\r=3", "-1", "<script>", "007"]
+    frame = pd.DataFrame({"=name": names, "again": pd.Categorical(names), "score": -0.5})
+    write_table(frame, tmp_path / "out.csv")
+    with (tmp_path / "out.csv").open(newline="") as file:
+        header, *rows = csv.reader(file)
+    safe = ["'=1+1", "' @x", "'-a", "'+1+1", "'\t=2", "a\n=3", "-1", "<script>", "007"]
+    assert header == ["'=name", "again", "score"]
+    assert rows == [[name, name, "-0.5"] for name in safe]
+    assert frame["=name"].tolist() == names
+
+
+def test_a_failed_write_keeps_the_old_file(write, monkeypatch):
+    def fail(frame, path, **options):
+        path.write_text("half")
+        raise OSError("No space left on device")
+
+    path = write("old")
+    monkeypatch.setattr(pd.DataFrame, "to_csv", fail)
+    with pytest.raises(OSError, match="No space"):
+        write_table(pd.DataFrame({"a": [1]}), path)
+    assert [file.read_text() for file in path.parent.iterdir()] == ["old"]
