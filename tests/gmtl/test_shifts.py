@@ -36,6 +36,15 @@ def test_tau_on_a_large_grid_and_at_the_edges():
     assert np.isnan(gmtl.weighted_tau(PRIOR, np.full((2, 2), 0.25)))
 
 
+def test_tau_tells_neighbouring_floats_apart():
+    rng = np.random.default_rng(0)
+    x, steps = rng.integers(9, size=50), rng.integers(30, size=(4, 50))
+    rows = (1 + steps * np.finfo(float).eps) * [[1], [-1], [1], [0]]
+    rows[2], rows[3, :9], rows[3, 9:20] = rng.normal(size=50), -0.0, 1
+    expected = [stats.weightedtau(x, y).statistic for y in rows]
+    np.testing.assert_allclose(gmtl.weighted_tau(x, rows), expected, atol=1e-12)
+
+
 @pytest.mark.parametrize("size", [4, 7])
 def test_shifts_follow_the_recipe(size):
     rng, prior = np.random.default_rng(1), stats.geom.pmf(np.arange(1, size + 1), 0.95)
@@ -51,9 +60,11 @@ def test_shifts_follow_the_recipe(size):
         assert test.pvalue > 1e-3
 
 
-def test_shifts_are_seeded_and_extend():
+def test_shifts_are_seeded_and_extend_whatever_the_threads(monkeypatch):
     prior = np.full((100, 64), 1 / 6400)
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
     shifts = gmtl.sample_shifts(prior, 90, seed=3)
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
     np.testing.assert_array_equal(shifts[:50], gmtl.sample_shifts(prior, 50, seed=3))
     np.testing.assert_allclose(shifts.sum(axis=(1, 2)), 1)
     assert not np.allclose(shifts[0], gmtl.sample_shifts(prior, 1, seed=4)[0])

@@ -9,6 +9,7 @@ from mtlbook.gmtl._adjuster import Adjuster
 from mtlbook.gmtl._budget import select_alpha
 from mtlbook.gmtl._calibration import Calibration, calibrate
 from mtlbook.gmtl._gaussian import GaussianExample
+from mtlbook.gmtl._interval import accuracy_interval
 from mtlbook.gmtl._paper import paper_tables
 from mtlbook.gmtl._path import alpha_path
 from mtlbook.gmtl._prior import joint_prior
@@ -21,6 +22,7 @@ __all__ = [
     "Adjuster",
     "Calibration",
     "GaussianExample",
+    "accuracy_interval",
     "alpha_path",
     "calibrate",
     "cell_weights",

@@ -7,14 +7,17 @@ from numpy.typing import ArrayLike
 
 from mtlbook.gmtl._checks import (
     Floats,
+    Integers,
     as_floats,
     check_alphas,
     check_count,
     check_prior,
     check_shifts,
 )
-from mtlbook.gmtl._compute import blocks
+from mtlbook.gmtl._compute import blocks, compiled, in_threads
 from mtlbook.gmtl._scores import softmax_rows
+
+STREAM_BLOCK = 2**17  # numbers drawn from one seed; changing it changes every seeded result
 
 
 def sample_shifts(prior: ArrayLike, n: int, seed: int = 0) -> Floats:
@@ -35,23 +38,40 @@ def sample_shifts(prior: ArrayLike, n: int, seed: int = 0) -> Floats:
     ndarray of shape (n, K_1, ..., K_T)
     """
     table = check_prior(prior)
-    n, log_prior, n_cells = check_count("n", n), np.log(table).ravel(), table.size
-    shares, scales, shuffles, noises = np.random.default_rng(check_count("seed", seed)).spawn(4)
-    n_swaps = (shares.uniform(0, 0.5, (n, 1)) * n_cells).astype(np.int64)
-    sigma = scales.uniform(1e-12, 5, (n, 1))
-    shifts = np.empty((n, n_cells))
-    for rows in blocks(n, n_cells):
+    n, seed = check_count("n", n), check_count("seed", seed)
+    log_prior, shifts = np.log(table).ravel(), np.empty((n, table.size))
+
+    def draw(rows: slice) -> None:
+        # A stream for each block and purpose, so that neither threads nor n change a draw.
+        shares, scales, picks, noises = np.random.default_rng([seed, rows.start]).spawn(4)
         block = noises.standard_normal(out=shifts[rows])
-        block *= sigma[rows]
-        cells = shuffles.permuted(np.broadcast_to(np.arange(n_cells), block.shape), axis=1)
-        swapped = np.arange(n_cells // 2) < n_swaps[rows]
-        left, right = cells[:, : n_cells - 1 : 2][swapped], cells[:, 1::2][swapped]
-        offset = np.repeat(np.arange(len(block)) * n_cells, n_swaps[rows, 0])
-        centre = np.tile(log_prior, len(block))
-        centre[offset + left], centre[offset + right] = log_prior[right], log_prior[left]
-        block += centre.reshape(block.shape)
+        n_swaps = (shares.uniform(0, 0.5, len(block)) * table.size).astype(np.int64)
+        sigmas = scales.uniform(1e-12, 5, len(block))
+        _perturb(log_prior, n_swaps, picks.random((n_swaps.sum(), 2)), sigmas, block)
         softmax_rows(block)
+
+    in_threads(draw, blocks(n, table.size, STREAM_BLOCK))
     return shifts.reshape(n, *table.shape)
+
+
+@compiled("void(f8[::1], i8[::1], f8[:, ::1], f8[::1], f8[:, ::1])")
+def _perturb(
+    log_prior: Floats, n_swaps: Integers, picks: Floats, sigmas: Floats, noise: Floats
+) -> None:
+    """Turn each row of standard noise into log q. Pairs come from a partial shuffle."""
+    n_cells, used = len(log_prior), 0
+    for row in range(len(noise)):
+        cells, source = np.arange(n_cells), np.arange(n_cells)
+        for pair in range(n_swaps[row]):
+            for side in range(2):
+                here = 2 * pair + side
+                there = here + int(picks[used, side] * (n_cells - here))
+                cells[here], cells[there] = cells[there], cells[here]
+            left, right = cells[2 * pair], cells[2 * pair + 1]
+            source[left], source[right] = right, left
+            used += 1
+        for cell in range(n_cells):
+            noise[row, cell] = log_prior[source[cell]] + sigmas[row] * noise[row, cell]
 
 
 def shift_path(prior: ArrayLike, beta: ArrayLike) -> Floats:

@@ -11,7 +11,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mtlbook.gmtl._checks import Floats, Integers, as_floats
-from mtlbook.gmtl._compute import blocks, compiled, in_threads
+from mtlbook.gmtl._compute import BLOCK, blocks, compiled, in_threads
+
+UNSORTED = 2.0  # no tau; the kernel's answer for a row whose order is wrong
 
 
 def weighted_tau(x: ArrayLike, y: ArrayLike) -> Any:
@@ -47,71 +49,102 @@ def weighted_tau(x: ArrayLike, y: ArrayLike) -> Any:
     taus = np.empty(len(rows))
 
     def work(part: slice) -> None:
-        negated = np.ascontiguousarray(-rows[part])
-        _taus(level, size, size.cumsum() - size, negated, negated.argsort(axis=1), taus[part])
+        y = np.require(rows[part], requirements=("C", "W"))
+        _taus(level, size, y, _nearly_descending(y), taus[part])
+        for row in np.flatnonzero(taus[part] == UNSORTED):
+            one = slice(row, row + 1)
+            _taus(level, size, y[one], np.argsort(-y[one]), taus[part][one])
 
-    in_threads(work, blocks(len(rows), first.size))
+    in_threads(work, blocks(len(rows), first.size, BLOCK // 4))
     return float(taus[0]) if single else taus
 
 
-@compiled("void(i8[::1], i8[::1], i8[::1], f8[:, ::1], i8[:, ::1], f8[::1])")
-def _taus(
-    level: Integers, size: Integers, ahead: Integers, y: Floats, order: Integers, taus: Floats
-) -> None:
-    """Item i is in x's tie group `level[i]`, which has `size` items and `ahead` larger ones."""
-    n = len(level)
-    tree = np.empty(len(size) + 1, np.int64)  # counts the visited items by level
-    seen = np.empty(len(size), np.int64)
-    larger, equal, turn = np.empty(n, np.int64), np.empty(n, np.int64), np.empty(n, np.int64)
+def _nearly_descending(y: Floats) -> Integers:
+    """Each row's order, but for values that differ only in their last few bits.
 
-    def visited_above(node: int) -> int:
-        count = 0
-        while node > 0:
-            count += tree[node]
+    Those bits carry the position instead, because sorting is several times faster than argsort.
+    """
+    position = (1 << y.shape[1].bit_length()) - 1
+    bits = y.view(np.int64)
+    keys: Integers = ~bits ^ ((bits >> 63) & (2**63 - 1))  # integers that fall as the floats rise
+    keys &= ~position
+    keys |= np.arange(y.shape[1])
+    keys.sort(axis=1)
+    keys &= position
+    return keys
+
+
+@compiled("void(i8[::1], i8[::1], f8[:, ::1], i8[:, ::1], f8[::1])")
+def _taus(level: Integers, size: Integers, y: Floats, order: Integers, taus: Floats) -> None:
+    """Item i is in the `level[i]`-th largest tie group of x, which has `size[level[i]]` items."""
+    n, ahead = len(level), np.cumsum(size) - size
+    weight = 1 / np.arange(1, n + 1)
+    # The tree counts visited items by level. Walks through it have a fixed length, which is faster
+    # than a loop whose end is mispredicted; they idle in node 0, or in the spare last node.
+    depth, spare = int(np.log2(len(size))) + 1, len(size) + 1
+    tree, seen = np.empty(spare + 1, np.int64), np.empty(len(size), np.int64)
+    larger, equal, turn = np.empty(n, np.int64), np.empty(n, np.int64), np.empty(n, np.int64)
+    values, groups, sums = np.empty(n), np.empty(n, np.uint64), np.empty((2, 3))
+
+    def visited_above(group: int) -> int:
+        count, node = 0, np.int64(group)
+        for _ in range(depth):
+            count += tree[np.uint64(node)]
             node &= node - 1
         return count
 
+    def visit(group: int) -> None:
+        seen[group] += 1
+        node = np.int64(group) + 1
+        for _ in range(depth):
+            tree[np.uint64(min(node, spare))] += 1
+            node += node & -node
+
+    def add(group: int, balance: int, ties: int, rank_by_x: int, rank_by_y: int) -> None:
+        # A balance is a number of items with a larger x, less the number with a smaller.
+        agreement = balance - (2 * ahead[group] + size[group] - n)
+        for ranking, rank in enumerate((rank_by_x, rank_by_y)):
+            w = weight[np.uint64(rank)]
+            sums[ranking, 0] += w * agreement
+            sums[ranking, 1] += w * (n - size[group])
+            sums[ranking, 2] += w * (n - ties)
+
     for row in range(len(y)):
-        tree[:] = 0
-        seen[:] = 0
-        items = order[row]
-        agree_x = xx = xy = agree_y = yx = yy = 0.0
+        rises = False
+        for k in range(n):
+            item = np.uint64(order[row, k])
+            values[k], groups[k] = y[row, item], level[item]
+            rises |= k > 0 and values[k] > values[k - 1]
+        if rises:
+            taus[row] = UNSORTED
+            continue
+        tree[:], seen[:], sums[:] = 0, 0, 0
         start = 0
         while start < n:  # visit the tie groups of y, largest first
             end = start + 1
-            while end < n and y[row, items[end]] == y[row, items[start]]:
+            while end < n and values[end] == values[start]:
                 end += 1
-            for k in range(start, end):
-                larger[k] = visited_above(level[items[k]])
-                equal[k] = seen[level[items[k]]]
-            for k in range(start, end):
-                group = level[items[k]]
-                turn[k] = seen[group]
-                seen[group] += 1
-                node = group + 1
-                while node < len(tree):
-                    tree[node] += 1
-                    node += node & -node
-            for k in range(start, end):
-                group = level[items[k]]
-                larger_now = visited_above(group) if end - start > 1 else larger[k]
-                # Each balance is the number of items with a larger x, less those with a smaller.
-                before = 2 * larger[k] + equal[k] - start
-                after = 2 * larger_now + seen[group] - end
-                overall = 2 * ahead[group] + size[group] - n
-                agreement = before - (overall - after)
-                by_x = 1 / (1 + ahead[group] + turn[k])
-                by_y = 1 / (1 + start + larger_now - larger[k] + turn[k] - equal[k])
-                untied_x, untied_y = n - size[group], n - (end - start)
-                agree_x += by_x * agreement
-                xx += by_x * untied_x
-                xy += by_x * untied_y
-                agree_y += by_y * agreement
-                yx += by_y * untied_x
-                yy += by_y * untied_y
+            if end == start + 1:  # the usual case; the general one below would do, more slowly
+                group = groups[start]
+                balance = 2 * visited_above(group) + seen[group] - start
+                add(group, 2 * balance, 1, ahead[group] + seen[group], start)
+                visit(group)
+            else:
+                for k in range(start, end):
+                    larger[k], equal[k] = visited_above(groups[k]), seen[groups[k]]
+                for k in range(start, end):
+                    turn[k] = seen[groups[k]]
+                    visit(groups[k])
+                for k in range(start, end):
+                    group = groups[k]
+                    larger_now = visited_above(group)
+                    before = 2 * larger[k] + equal[k] - start
+                    after = 2 * larger_now + seen[group] - end
+                    rank_by_y = start + larger_now - larger[k] + turn[k] - equal[k]
+                    add(group, before + after, end - start, ahead[group] + turn[k], rank_by_y)
             start = end
-        if xx * xy == 0:
-            taus[row] = np.nan
-        else:
-            tau = (agree_x / np.sqrt(xx * xy) + agree_y / np.sqrt(yx * yy)) / 2
-            taus[row] = min(1.0, max(-1.0, tau))
+        tau = 0.0
+        for ranking in range(2):
+            scale = np.sqrt(sums[ranking, 1] * sums[ranking, 2])
+            tau += sums[ranking, 0] / scale / 2 if scale else np.nan
+        taus[row] = np.minimum(np.maximum(tau, -1.0), 1.0)
