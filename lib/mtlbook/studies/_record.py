@@ -9,6 +9,7 @@ from pathlib import Path
 from mtlbook._errors import InputError
 from mtlbook.studies._folder import atomic_folder, write_json
 from mtlbook.studies._study import Study
+from mtlbook.studies._tables import write_tables
 
 
 def record(study: Study, folder: str | os.PathLike[str], command: str) -> Study:
@@ -33,6 +34,7 @@ def record(study: Study, folder: str | os.PathLike[str], command: str) -> Study:
         write_json(draft / "study.json", _without_paths(manifest))
         for path in (study._edition / "results.csv", *study._edition.glob("tally-*.npz")):
             shutil.copyfile(path, draft / path.name)
+        write_tables(study, draft / "tables")
         shutil.rmtree(target, ignore_errors=True)
     return Study(target)
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from mtlbook import gmtl
@@ -16,6 +17,7 @@ from mtlbook.studies._folder import find_edition, read_manifest
 from mtlbook.studies._outputs import Heads, Outputs, RunOutputs
 from mtlbook.studies._results import PairResults
 from mtlbook.studies._runs import HELD_OUT, RunStore
+from mtlbook.studies._tables import get_table
 from mtlbook.studies._tally import Tally
 
 
@@ -137,6 +139,29 @@ class Study:
             raise unknown("task", main, self.pairs[index])
         (method,), (seed,) = self._methods([method]), self._seeds([seed])
         return index, method, seed, self.pairs[index].index(main)
+
+    def table(
+        self,
+        name: str,
+        pair: Sequence[str] | None = None,
+        *,
+        method: str | None = None,
+        main: str | None = None,
+    ) -> pd.DataFrame:
+        """An analysis that needs the networks' outputs, over all runs. It is computed once.
+
+        Parameters
+        ----------
+        name : {"rules", "adaptation", "intervals", "reversal", "path", "budget"}
+            The manual's page on these tables explains every column.
+        pair, method, main : optional
+            By default, the first of each.
+        """
+        index = self._pair_index(pair)
+        tasks, method = self.pairs[index], self._methods([method] if method else None)[0]
+        if main and main not in tasks:
+            raise unknown("task", main, tasks)
+        return get_table(self, name, index, method, tasks.index(main) if main else 0)
 
     def _outputs(self, index: int, method: str, seed: int, main: int) -> RunOutputs:
         labels, models = self._labels(index), self._manifest.models[index][method][seed][main]

@@ -1,0 +1,95 @@
+"""Figures of `Study.table`: adaptation, intervals and the exact path."""
+
+from typing import TYPE_CHECKING, Any
+
+from matplotlib.figure import Figure
+from matplotlib.ticker import NullLocator, PercentFormatter
+
+from mtlbook.figures._style import COLORS, subplots
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# Solid lines can be had in use. Broken ones know the test labels or the shift.
+_RULES: dict[str, dict[str, Any]] = {
+    "alpha_0": {"label": "α = 0", "color": COLORS[6], "marker": "o"},
+    "budget": {"label": "budget heuristic", "color": COLORS[3], "marker": "s"},
+    "batch_alpha": {"label": "α from the batch", "color": COLORS[2], "marker": "^"},
+    "em": {"label": "adaptation by EM", "color": COLORS[0], "marker": "D", "zorder": 3},
+    "best_alpha": {"label": "best α (oracle)", "color": COLORS[1], "linestyle": "--"},
+    "oracle": {"label": "known prior (oracle)", "color": "black", "linestyle": "--", "zorder": 4},
+    "commonest": {"label": "q's commonest class (oracle)", "color": COLORS[4], "linestyle": ":"},
+}
+
+
+def adaptation_by_severity(table: "pd.DataFrame", batch_size: int = 500) -> Figure:
+    """Each rule's accuracy against severity.
+
+    Parameters
+    ----------
+    table : pandas.DataFrame
+        From ``Study.table("adaptation")``.
+    batch_size : int
+        One of the table's.
+    """
+    rows = table[table["batch_size"] == batch_size]
+    if rows.empty:
+        sizes = table["batch_size"].unique().tolist()
+        raise ValueError(f"batch_size must be one of {sizes}, got {batch_size}.")
+    figure, ax = subplots(height=3.6)
+    for rule, style in _RULES.items():
+        ax.plot(rows["severity"].tolist(), rows[rule], markersize=5, **style)
+    ax.set(xlabel="severity of the shift", ylabel="main-task accuracy")
+    ax.yaxis.set_major_formatter(PercentFormatter(1, symbol="%"))
+    figure.legend(loc="outside right center")
+    return figure
+
+
+def adaptation_by_batch_size(table: "pd.DataFrame") -> Figure:
+    """Each rule's gain over α = 0 against batch size, with no shift and at the harshest severity.
+
+    Parameters
+    ----------
+    table : pandas.DataFrame
+        From ``Study.table("adaptation")``.
+    """
+    severities = list(dict.fromkeys(table["severity"].iloc[[0, -1]]))
+    figure, axes = subplots(1, len(severities), height=3.6, squeeze=False)
+    for ax, severity in zip(axes[0], severities, strict=True):
+        rows = table[table["severity"] == severity]
+        sizes = rows["batch_size"].tolist()
+        for rule, style in _RULES.items():
+            if rule != "commonest":  # with no shift it lies far below the rest
+                ax.plot(sizes, 100 * (rows[rule] - rows["alpha_0"]), markersize=5, **style)
+        title = "no shift" if severity == "none" else f"{severity} shift"
+        ax.set(title=title, xscale="log", xlabel="unlabelled examples in the batch")
+        ax.set_xticks(sizes, map(str, sizes))
+        ax.xaxis.set_minor_locator(NullLocator())
+    axes[0, 0].set_ylabel("gain over α = 0, in points")
+    figure.legend(handles=axes[0, 0].lines, loc="outside lower center", ncols=3)
+    return figure
+
+
+def reversal(table: "pd.DataFrame") -> Figure:
+    """Accuracy with its interval, and the effective sample size, on the way to a reversed prior.
+
+    Parameters
+    ----------
+    table : pandas.DataFrame
+        From ``Study.table("reversal")``. Its smallest and largest α are drawn.
+    """
+    figure, (left, right) = subplots(1, 2, sharex=True, width_ratios=[3, 2])
+    for alpha, color in zip(sorted({*table["alpha"].agg(["min", "max"])}), COLORS, strict=False):
+        rows = table[table["alpha"] == alpha]
+        left.plot(rows["beta"], rows["accuracy"], color=color, label=f"α = {alpha:g}")
+        left.fill_between(rows["beta"], rows["low"], rows["high"], color=color, alpha=0.2, lw=0)
+    right.plot(rows["beta"], rows["effective_size"], color=COLORS[6])
+    if len(collapsed := rows[rows["collapsed"]]):
+        for ax, column in ((left, "accuracy"), (right, "effective_size")):
+            ax.plot(collapsed["beta"], collapsed[column], "kx", label="too little evidence")
+    left.set(ylabel="main-task accuracy")
+    left.yaxis.set_major_formatter(PercentFormatter(1))
+    left.legend()
+    right.set(ylabel="effective sample size", yscale="log")
+    figure.supxlabel("shift β: 0 is the training prior, 1 is uniform, 2 is the prior reversed")
+    return figure

@@ -1,0 +1,70 @@
+"""What the analyses that need a model's outputs start from."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mtlbook import gmtl
+from mtlbook.studies._outputs import Heads, Outputs, RunOutputs
+
+Floats = NDArray[np.float64]
+
+
+def as_outputs(heads: Heads) -> NDArray[np.float32] | list[NDArray[np.float32]]:
+    """Heads as `gmtl` takes them: a list if they are separate, or a joint head's one array."""
+    return heads.arrays[0] if heads.is_joint else list(heads.arrays)
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """Every run of one method for one main task, and the shifts that the runs face.
+
+    `bins` has the shifts of each severity that occurs, mildest first.
+    """
+
+    runs: list[RunOutputs]
+    prior: Floats
+    bins: dict[str, Floats]
+    alphas: Floats
+    budget: float
+
+    @property
+    def main(self) -> int:
+        return self.runs[0].main
+
+    @cached_property
+    def scenarios(self) -> dict[str, Floats]:
+        """The bins, after "none": the one shift that gives every test example the same weight."""
+        return {"none": self.prior[None], **self.bins}
+
+    @cached_property
+    def labels(self) -> NDArray[np.int64]:
+        """The labels (n, T) of every example that some run was tested on, each once."""
+        return np.concatenate([run.test.labels for run in self.runs])[self._once[0]]
+
+    def share_correct(self, decide: Callable[[RunOutputs], NDArray[np.int64]]) -> Floats:
+        """The share (A, n) of runs that are right about each example of `labels`.
+
+        `decide` gives one run's (A, n_test) answers for the main task.
+        """
+        hits = np.hstack([decide(run) == run.test.labels[:, self.main] for run in self.runs])
+        example = self._once[1]
+        return np.asarray(np.array([np.bincount(example, h) for h in hits]) / np.bincount(example))
+
+    def grid_accuracy(self, run: RunOutputs, split: Outputs) -> Floats:
+        """The accuracy of the paper's rule at each of `alphas`."""
+        truth = split.labels[:, self.main]
+        hits = split.heads.decide(run.prior, self.alphas, self.main) == truth
+        return np.asarray(hits[:, truth >= 0].mean(axis=1))
+
+    def budget_alpha(self, run: RunOutputs, budget: float) -> float:
+        """The budget heuristic's choice on the grid, from this run's validation rows alone."""
+        return gmtl.select_alpha(self.alphas, self.grid_accuracy(run, run.validation), budget)
+
+    @cached_property
+    def _once(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        rows = np.concatenate([run.test.rows for run in self.runs])
+        return np.unique(rows, return_index=True, return_inverse=True)[1:]

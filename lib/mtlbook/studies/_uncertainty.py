@@ -1,0 +1,45 @@
+"""Shifted accuracies with their intervals, and the signs that an estimate has collapsed."""
+
+import numpy as np
+import pandas as pd
+
+from mtlbook import gmtl
+from mtlbook.studies._evidence import Evidence, Floats
+
+BETAS = np.arange(11) / 5  # along `gmtl.shift_path`: the prior, uniform at 1, reversed at 2
+FEWEST_EFFECTIVE = 30  # with fewer examples, a 95% interval is up to 35 points wide
+LEAST_COVERED = 0.9
+
+
+def intervals_table(evidence: Evidence) -> pd.DataFrame:
+    """The paper's rule by severity and alpha."""
+    return _estimates(evidence, "severity", evidence.scenarios)
+
+
+def reversal_table(evidence: Evidence) -> pd.DataFrame:
+    """The paper's rule by alpha, on the path from the prior to its reverse."""
+    path = gmtl.shift_path(evidence.prior, BETAS)
+    return _estimates(evidence, "beta", dict(zip(BETAS, path[:, None], strict=True)))
+
+
+def _estimates(
+    evidence: Evidence, key: str, scenarios: dict[str, Floats] | dict[float, Floats]
+) -> pd.DataFrame:
+    labels, prior, main, alphas = evidence.labels, evidence.prior, evidence.main, evidence.alphas
+    correct = evidence.share_correct(lambda run: run.test.heads.decide(run.prior, alphas, main))
+    has_example = np.zeros(prior.shape, bool)
+    has_example[tuple(labels[(labels >= 0).all(axis=1)].T)] = True
+    parts = []
+    for name, shifts in scenarios.items():
+        interval = gmtl.accuracy_interval(labels, correct, prior, shifts, main)
+        effective = np.median(gmtl.effective_sample_size(labels, prior, shifts, main))
+        covered = shifts[:, has_example].sum(axis=1).mean()
+        about = {
+            "tau": np.mean(gmtl.weighted_tau(prior, shifts)),
+            "total_variation": np.mean(gmtl.total_variation(prior, shifts)),
+            "effective_size": effective,
+            "covered": covered,
+            "collapsed": effective < FEWEST_EFFECTIVE or covered < LEAST_COVERED,
+        }
+        parts.append(pd.DataFrame({key: name, "alpha": alphas, **interval._asdict(), **about}))
+    return pd.concat(parts, ignore_index=True)
