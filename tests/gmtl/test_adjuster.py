@@ -1,4 +1,6 @@
 import json
+import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -119,3 +121,10 @@ def test_the_papers_tables_cover_both_roles_of_each_pair():
     assert len(tables) == 24
     assert {(b, a, method) for a, b, method in tables.index} == set(tables.index)
     assert tables.loc["scene", "object", "csn"].tolist() == [4, "taskonomy", 0.737, 0.001]
+
+
+def test_the_manuals_examples_run(tmp_path, monkeypatch):
+    page = (Path(__file__).parents[2] / "book/manual/gmtl.md").read_text(encoding="utf-8")
+    monkeypatch.chdir(tmp_path)
+    exec("".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names := {})
+    np.testing.assert_array_equal(names["decided"], names["adapted"])
