@@ -19,6 +19,7 @@ n: int = 10  # how many
 alphas: list[float] = [0.0, 0.5]
 study: str = "built-in"
 pair: list[str] = []
+shape: tuple[int, int] = (1, 1)
 recompute: bool = False
 
 # %% tags=["remove-input"]

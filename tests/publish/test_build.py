@@ -43,7 +43,7 @@ def article(path):
 def test_a_whole_book(root, write):
     write(
         "import os, sys\nprint(os.environ['MTLBOOK_ROOT'] + '/data')",
-        "print('noise', file=sys.stderr)",
+        "print('noise', file=sys.stderr)\nconfirm('Sums', 1 + 1, 2)\nprint('after')",
         "say(f'We drew $n = {n}$ of {escape(\"$x_$\")}.')",
         "from matplotlib.figure import Figure",
         "show(Figure(), 'Empty, at $x$.', 'A \"void\": none')",
@@ -63,7 +63,7 @@ def test_a_whole_book(root, write):
     assert "n: int = 2  # how many" in page.text
     assert r"We drew \(n = 2\) of $x_$." in [p.text for p in page("p")]
     assert "say(" not in page.text
-    assert [output.text.strip() for output in page.select(".output")] == ["data"]
+    assert [output.text.strip() for output in page.select(".output")] == ["data", "after"]
     assert page.img["alt"] == 'A "void": none'
     assert page.figcaption.select(".math")
     assert (html / "notebooks" / page.select_one("a[download]")["href"]).is_file()
@@ -102,8 +102,12 @@ def test_rebuilding(root, write):
 
     good = (root / "_build/html/notebooks/tiny.ipynb").read_text()
     write("confirm('Arithmetic', 1, 2)")
-    with pytest.raises(InputError, match="Arithmetic: got 1, expected 2"):
+    write("1 / 0", name="other")
+    with (root / "_toc.yml").open("a") as toc:
+        toc.write("- file: notebooks/other\n")
+    with pytest.raises(InputError, match="Arithmetic: got 1, expected 2") as failure:
         publish.build(root)
+    assert "ZeroDivisionError" in str(failure.value)
     assert (root / "_build/html/notebooks/tiny.ipynb").read_text() == good
 
 

@@ -14,13 +14,14 @@ MTLBOOK = [sys.executable, "-m", "mtlbook.cli"]
 
 
 def test_a_chapter_runs_by_name_in_the_callers_directory(root, write, tmp_path):
-    write("import sys\nprint(n, alphas, open(study).read(), sys.prefix)")
+    write("import sys\nprint(n, alphas, shape, open(study).read(), sys.prefix)")
     (tmp_path / "3_8").write_text("mine")
     options = ["-p", "n", "-3", "tiny", "-p", "alphas", "[0,1e-3]", "-p", "study", "3_8"]
+    options += ["-p", "shape", "2,3"]
     environment = {**os.environ, "MTLBOOK_ROOT": str(root)}
     subprocess.run([*MTLBOOK, "run", *options], cwd=tmp_path, env=environment, check=True)
     executed = nbformat.read(tmp_path / "tiny.out.ipynb", as_version=4)
-    assert executed.cells[-1].outputs[0].text == f"-3 [0.0, 0.001] mine {sys.prefix}\n"
+    assert executed.cells[-1].outputs[0].text == f"-3 [0.0, 0.001] (2, 3) mine {sys.prefix}\n"
 
 
 def test_plain_papermill_refuses_a_misspelt_name_in_a_copy(root, write, tmp_path, monkeypatch):

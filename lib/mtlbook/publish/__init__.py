@@ -18,6 +18,7 @@ __all__ = [
     "show",
     "show_table",
     "write_report",
+    "write_study_reports",
 ]
 
 if TYPE_CHECKING:
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from mtlbook.publish._report import write_report
     from mtlbook.publish._run import run_notebook
     from mtlbook.publish._sources import init
+    from mtlbook.publish._study_reports import write_study_reports
 else:
     # Every notebook imports this package, and none should wait for papermill to load.
     _LAZY = {
@@ -32,6 +34,7 @@ else:
         "init": "_sources",
         "run_notebook": "_run",
         "write_report": "_report",
+        "write_study_reports": "_study_reports",
     }
 
     def __getattr__(name: str) -> object:

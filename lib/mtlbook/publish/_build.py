@@ -4,38 +4,21 @@ import re
 import shutil
 import subprocess
 import sys
-import threading
-import time
-from collections.abc import Generator, Sequence
-from concurrent.futures import as_completed
-from contextlib import closing
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import yaml
 from filelock import FileLock, Timeout
 from joblib import cpu_count
-from nbformat import NotebookNode
 
 from mtlbook._errors import InputError
-from mtlbook._files import PACKAGE
-from mtlbook.publish import _contents, _ledger, _run, _sources
-from mtlbook.publish._cache import Cache
+from mtlbook.publish import _contents, _ledger, _sources
+from mtlbook.publish._chapters import tell, write_chapters
 from mtlbook.publish._contents import Chapter
-from mtlbook.publish._pages import write_page
 from mtlbook.publish._reference import reference
 
 _MARKER = ".mtlbook-build"  # in a folder whose html/ and notebooks/ are ours to replace
-# One thread a chapter: chapters share the cores, and sums do not depend on how many there are.
-_KERNEL_ENVIRONMENT = {
-    "LOKY_MAX_CPU_COUNT": "1",
-    "MKL_NUM_THREADS": "1",
-    "NUMBA_NUM_THREADS": "1",
-    "OMP_NUM_THREADS": "1",
-    "OPENBLAS_NUM_THREADS": "1",
-    "PYTHONHASHSEED": "0",
-    "VECLIB_MAXIMUM_THREADS": "1",
-}
 
 
 def build(
@@ -123,7 +106,7 @@ def _take(out: Path, root: Path) -> FileLock:
         lock.acquire(blocking=False)
         lock.release()
     except Timeout:
-        _tell(f"Waiting for another build of {out}")
+        tell(f"Waiting for another build of {out}")
     return lock
 
 
@@ -134,15 +117,7 @@ def _stage(
     shutil.copytree(root / "book", source / "book", ignore=_sources.LITTER)
     (source / "notebooks").mkdir()
     (source / "_toc.yml").write_text(yaml.safe_dump(toc), encoding="utf-8")
-    titles, claims = {}, {}
-    # An installed package is never a working directory, so that nothing can be written into it.
-    cwd = source.parent if root.is_relative_to(PACKAGE) else root
-    with closing(_execute_all(root, cwd, chapters, jobs)) as results:
-        for chapter, executed in results:
-            own = claims[chapter.name] = _ledger.settled_claims(root, chapter.name, executed)
-            titles[chapter.name] = write_page(chapter, executed, own, root, source / "notebooks")
-    titles = {chapter.name: titles[chapter.name] for chapter in chapters}
-    rows = [claim for name in titles for claim in claims[name].values()]
+    titles, rows = write_chapters(root, chapters, source / "notebooks", jobs)
     generated = {"book/ledger": lambda: _ledger.ledger(rows, titles), "book/reference": reference}
     for page in generated.keys() & set(_contents.pages(toc)):
         with (source / f"{page}.md").open("a", encoding="utf-8") as file:
@@ -159,42 +134,8 @@ def _stage(
     (source / "_config.yml").write_text(yaml.safe_dump(config), encoding="utf-8")
 
 
-def _execute_all(
-    root: Path, cwd: Path, chapters: list[Chapter], jobs: int
-) -> Generator[tuple[Chapter, NotebookNode], None, None]:
-    cache = Cache(root)
-    environment = {**_KERNEL_ENVIRONMENT, "MTLBOOK_ROOT": str(root)}
-
-    def fetch(chapter: Chapter, stop: threading.Event) -> tuple[NotebookNode, str]:
-        key, start = cache.key(chapter), time.monotonic()
-        if not chapter.parameters.get("recompute") and (executed := cache.load(chapter, key)):
-            return executed, "unchanged"
-        executed = _run.execute(
-            chapter.name, chapter.notebook, chapter.parameters, cwd, environment, stop
-        )
-        cache.store(chapter, key, executed)
-        return executed, f"{time.monotonic() - start:.0f} s"
-
-    with _run.workers(jobs) as (pool, stop):
-        longest_first = sorted(chapters, key=cache.seconds, reverse=True)
-        futures = {pool.submit(fetch, chapter, stop): chapter for chapter in longest_first}
-        for count, future in enumerate(as_completed(futures), start=1):
-            executed, note = future.result()
-            _tell(f"[{count}/{len(chapters)}] {futures[future].name}: {note}")
-            for warning in _warnings(executed):
-                _tell(f"    {warning}")
-            yield futures[future], executed
-
-
-def _warnings(executed: NotebookNode) -> list[str]:
-    """The warnings that the page will leave out, for whoever builds it."""
-    outputs = [output for cell in executed.cells for output in cell.get("outputs", [])]
-    text = "".join(output.text for output in outputs if output.get("name") == "stderr")
-    return list(dict.fromkeys(re.findall(r"\w+Warning: .*", text)))
-
-
 def _render(source: Path) -> Path:
-    _tell("Rendering the pages")
+    tell("Rendering the pages")
     command = [sys.executable, "-c", "from jupyter_book.cli.main import main; main()", "build"]
     done = subprocess.run(
         [*command, ".", "--warningiserror", "--keep-going", "--quiet"],
@@ -209,7 +150,3 @@ def _render(source: Path) -> Path:
         faults = re.findall(r"^.*(?:WARNING|ERROR|CRITICAL): .*", log, flags=re.M)
         raise InputError("The pages did not render cleanly:\n" + ("\n".join(faults) or log))
     return html
-
-
-def _tell(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)

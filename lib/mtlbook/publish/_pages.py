@@ -47,7 +47,7 @@ def write_page(
                 cells.append(new_markdown_cell(_without_paths(text, root)))
                 continue
             if cells[-1].cell_type != "code":
-                cells.append(new_code_cell(metadata={"tags": ["remove-input"]}))
+                cells.append(new_code_cell(cell.source, metadata={"tags": ["remove-input"]}))
             texts = output.get("data", output)
             texts.update({k: _without_paths(texts[k], root) for k in texts if k.startswith("text")})
             cells[-1].outputs.append(output)

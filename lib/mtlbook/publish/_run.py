@@ -1,6 +1,7 @@
 """Execute notebooks with papermill, accepting only a run that reached its end."""
 
 import asyncio
+import json
 import logging
 import os
 import re
@@ -102,10 +103,11 @@ def execute(
     progress: bool = False,
 ) -> NotebookNode:
     """Run a notebook in a fresh kernel. Call it on one of the `workers`."""
+    values = json.loads(json.dumps(parameters))  # papermill would pass a tuple as its repr
     try:
         with _kernel(cwd, environment, stop) as manager:
             executed: NotebookNode = papermill.execute_notebook(
-                notebook, None, dict(parameters), progress_bar=progress, km=manager
+                notebook, None, values, progress_bar=progress, km=manager, iopub_timeout=120
             )
     except papermill.PapermillExecutionError as error:
         if error.ename == "InputError":

@@ -1,0 +1,28 @@
+"""The reports in a study's folder, one for each pair."""
+
+from pathlib import Path
+
+from mtlbook.publish._report import write_report
+
+
+def write_study_reports(folder: str | Path) -> list[Path]:
+    """Write `report.html` for a study's first pair, `report-2.html` for its second, and so on.
+
+    Each is made once and kept with its edition. The folder gets copies of the current ones.
+    """
+    from mtlbook.studies import Study  # slow to import, and no chapter's first cell needs it
+    from mtlbook.studies._folder import copy_file, find_edition
+
+    folder = Path(folder).absolute()
+    edition, pages = find_edition(folder), []
+    for number, pair in enumerate(Study(edition).pairs, start=1):
+        page = edition / ("report.html" if number == 1 else f"report-{number}.html")
+        if not page.exists():
+            write_report("report", {"study": str(edition), "pair": list(pair)}, page)
+        for made in (page, page.with_suffix(".ipynb")):
+            copy_file(made, folder / made.name)
+        pages.append(folder / page.name)
+    for older in folder.glob("editions/*/report-*.*"):
+        if not (edition / older.name).exists():  # a pair that the study no longer has
+            (folder / older.name).unlink(missing_ok=True)
+    return pages
