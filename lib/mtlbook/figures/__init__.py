@@ -1,9 +1,33 @@
 """Results in, figures out. Nothing here computes a result."""
 
+from mtlbook.figures._beyond import adaptation_by_batch_size, adaptation_by_severity, reversal
+from mtlbook.figures._covariance import covariances
+from mtlbook.figures._overview import accuracy_overview, forecast_overview, heat_overview
+from mtlbook.figures._pair import (
+    alpha_sweeps,
+    budget_curves,
+    cell_accuracies,
+    joint_table,
+    oracle_curves,
+)
+from mtlbook.figures._slider import shift_slider
 from mtlbook.figures._style import COLORS, plain, subplots
 
 __all__ = [
     "COLORS",
+    "accuracy_overview",
+    "adaptation_by_batch_size",
+    "adaptation_by_severity",
+    "alpha_sweeps",
+    "budget_curves",
+    "cell_accuracies",
+    "covariances",
+    "forecast_overview",
+    "heat_overview",
+    "joint_table",
+    "oracle_curves",
     "plain",
+    "reversal",
+    "shift_slider",
     "subplots",
 ]

@@ -7,6 +7,7 @@ by far whenever the best Ω is singular, because it cannot turn the range of a s
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import partial
 from typing import Generic, NamedTuple, Protocol, TypeVar
 from warnings import warn
 
@@ -72,18 +73,15 @@ class Penalty(BaseEstimator, ABC):  # type: ignore[misc]
         weights = finite("coef", coef, 2)
         lambdas = positive("lambda1", lambda1), positive("lambda2", lambda2)
         setting = Setting(*lambdas, len(weights), weights.shape[1], lambda: weights)
-        scatter = weights @ weights.T
-        found = descend(
-            self,
-            lambda omega: FixedWeights(omega, scatter, lambda1),
-            self._start(setting),
-            setting,
-            tol=1e-13,
-            max_iter=20_000,
-        )
-        if not found.converged:
+        step, converged = self._step(weights, setting)
+        if not converged:
             warn("The Ω-step did not converge.", ConvergenceWarning, stacklevel=2)
-        return Step(found.fit.omega, found.trace[-1])
+        return step
+
+    def _step(self, coef: Array, setting: Setting) -> tuple[Step, bool]:
+        refit = partial(FixedWeights, scatter=coef @ coef.T, lambda1=setting.lambda1)
+        found = descend(self, refit, self._start(setting), setting, tol=1e-13, max_iter=20_000)
+        return Step(found.fit.omega, found.trace[-1]), found.converged
 
     @abstractmethod
     def _start(self, setting: Setting) -> Array:
@@ -115,10 +113,10 @@ class Penalty(BaseEstimator, ABC):  # type: ignore[misc]
 
 
 class FixedWeights:
-    """(λ1/2) tr(W Ω⁻¹ W'), which is infinite if W leaves the range of Ω."""
+    """(λ1/2) tr(W (Ω + shift I)⁻¹ W'), which is infinite if W leaves that matrix's range."""
 
-    def __init__(self, omega: Array, scatter: Array, lambda1: float) -> None:
-        values, vectors = spectrum(omega)
+    def __init__(self, omega: Array, scatter: Array, lambda1: float, shift: float = 0.0) -> None:
+        values, vectors = spectrum(omega + shift * np.eye(len(omega)))
         inside, outside = vectors[:, values > 0], vectors[:, values == 0]
         inverse = inside / values[values > 0] @ inside.T
         leaves = np.trace(outside.T @ scatter @ outside) > 1e-13 * np.trace(scatter)

@@ -94,7 +94,7 @@ class MultitaskModel(BaseEstimator):  # type: ignore[misc]
         *,
         loss: Literal["logistic", "squared"] = "logistic",
         tol: float = 1e-9,
-        max_iter: int = 2000,
+        max_iter: int = 1000,
         warm_start: bool = False,
     ) -> None:
         self.penalty, self.lambda1, self.lambda2, self.loss = penalty, lambda1, lambda2, loss

@@ -1,10 +1,12 @@
 """The rows of Table 1 whose g is an l1 norm: of Ω, of its inverse, or of a mixing matrix."""
 
+from functools import partial
+
 import numpy as np
 from scipy.linalg import lapack
 
 from mtlbook.l2mt._checks import Array, compose, positive, shrink, spectrum
-from mtlbook.l2mt._descent import Fit, Penalty, Setting
+from mtlbook.l2mt._descent import Fit, FixedWeights, Penalty, Setting, Step, descend
 
 
 class SparseCovariance(Penalty):
@@ -24,6 +26,23 @@ class SparseCovariance(Penalty):
     def _start(self, setting: Setting) -> Array:
         positive("theta", self.theta)
         return np.asarray(np.eye(setting.m) * np.sqrt(setting.lambda1 / setting.lambda2 / 2))
+
+    def _step(self, coef: Array, setting: Setting) -> tuple[Step, bool]:
+        """The method of multipliers on W = A Ω, since the best Ω may be singular if W is."""
+        omega, lambda1 = self._start(setting), setting.lambda1
+        if self.theta >= 1 or not coef.any():
+            return super()._step(coef, setting)
+        omega = omega * np.linalg.norm(coef, axis=1)
+        shift, dual = 0.03 * omega.max(), np.zeros_like(coef)
+        for _ in range(300):
+            aim = coef + shift * dual
+            refit = partial(FixedWeights, scatter=aim @ aim.T, lambda1=lambda1, shift=shift)
+            omega = descend(self, refit, omega, setting, tol=1e-13, max_iter=200).variable
+            dual = np.linalg.solve(omega + shift * np.eye(setting.m), aim)
+            if converged := np.linalg.norm(coef - omega @ dual) <= 1e-6 * np.linalg.norm(coef):
+                break
+        quadratic = lambda1 * float(np.vdot(dual, coef - omega @ dual / 2))
+        return Step(omega, quadratic + self._value(omega, setting)), bool(converged)
 
     def _costs(self, omega: Array) -> Array:
         return np.asarray(self.theta * np.abs(omega).sum(1) + (1 - self.theta) * omega.diagonal())
@@ -61,6 +80,7 @@ class GraphicalLasso(Penalty):
     """g = (λ1 d / 2λ2) ln det Ω + |Ω⁻¹|₁, the diagonal included.
 
     The Ω-step is convex in Ω⁻¹. The whole problem is not convex, so a fit is a local minimum.
+    It converges slowly when W grows large, as under the logistic loss with a small λ1.
     """
 
     def _start(self, setting: Setting) -> Array:

@@ -1,0 +1,4 @@
+- {id: l2mt-theorem-3-positive, paper: L2MT, where: "Theorem 3, ρ > 0", says: "The solution of (7) has the eigenvectors of Φ, and eigenvalues that solve (8)."}
+- {id: l2mt-theorem-3-zero, paper: L2MT, where: "Theorem 3, ρ = 0", says: "The solutions form the convex hull of the outer products of Φ's lowest eigenvectors."}
+- {id: l2mt-problems-10-to-12, paper: L2MT, where: "Problems (10) to (12)", says: "The quadratic term alone is best at any Ω of rank 1, so it shares a solution with the linear term."}
+- {id: l2mt-theorem-3-negative, paper: L2MT, where: "Theorem 3, ρ < 0", says: "The outer product of a lowest eigenvector of Φ solves the non-convex case."}

@@ -1,0 +1,7 @@
+- {id: l2mt-table-1, paper: L2MT, where: "Table 1", says: "Seven multitask models are instances of problem (1), each with its own g."}
+- {id: l2mt-graph-row, paper: L2MT, where: "Unified formulation", says: "The pairwise similarity penalty is the trace term of (1), with Ω the inverse of the graph's Laplacian."}
+- {id: l2mt-clustered-row, paper: L2MT, where: "Unified formulation", says: "Bounds on the trace and eigenvalues of Ω group the tasks much as k-means would."}
+- {id: l2mt-graphical-lasso-row, paper: L2MT, where: "Unified formulation", says: "A log-determinant plus an l1 norm makes the inverse of Ω sparse."}
+- {id: l2mt-sparse-row, paper: L2MT, where: "Unified formulation", says: "The l1 norm of Ω learns sparse relations between tasks."}
+- {id: l2mt-equation-9, paper: L2MT, where: "Equation (9)", says: "Writing each task as a mix of the others is an instance of (1)."}
+- {id: l2mt-sparse-combination-diagonal, paper: L2MT, where: "After equation (9)", says: "The l1 penalty keeps the mixing matrix away from the identity."}

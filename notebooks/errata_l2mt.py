@@ -1,0 +1,322 @@
+# ---
+# jupyter:
+#   kernelspec: {display_name: Python 3, language: python, name: python3}
+# ---
+
+# %% [markdown]
+# # Errata for the L2MT supplement
+#
+# These are the places where we could not make the supplement of *Learning to Multitask* (Zhang, Wei
+# and Yang, 2018) work as written, with the most consequential first. Each has the smallest example
+# that we know, executed as this page was built.
+#
+# We offer them with respect, and with two cautions. We worked from machine-extracted text, and the
+# extraction may have caused some of them. And we did not have the main paper, which may state
+# conditions that the supplement leaves out. None of this touches the central ideas: the closed
+# forms of Theorems 1 and 2, Theorem 3 for $\rho > 0$, and Equations (12) to (14) all pass our
+# checks.
+
+# %% tags=["parameters"]
+delta: float = 0.05  # the failure probability allowed in Theorem 4
+
+# %% tags=["remove-input"]
+from mtlbook.publish import check_parameters
+
+check_parameters(globals())
+
+# %%
+import cvxpy as cp
+import numpy as np
+from scipy.stats import binom
+from sklearn.linear_model import Lasso
+
+from mtlbook import l2mt
+from mtlbook.publish import confirm, say
+
+# %% [markdown]
+# ## Wrong as printed
+#
+# ### 1. Algorithm 1 removes the wrong term
+#
+# On entering piece $i$ of the dual, lines 8 and 9 remove the term of $\kappa_i$. The one that has
+# just left the sum is that of $\kappa_{i-1}$. For $\kappa = (1, 0)$ and $\rho = 1$ the printed
+# algorithm returns a vector that does not sum to 1. [The chapter](l2mt_algorithm.ipynb) counts how
+# often this happens.
+
+
+# %%
+def scan(kappa, rho, *, printed=False, stride=1):
+    c0, c1, c2 = np.sum(kappa**2), 2 * (np.sum(kappa) + 2 * rho), len(kappa)
+    tau = min(-kappa[0], -c1 / (2 * c2))
+    lowest = c0 + c1 * tau + c2 * tau**2
+    for i in range(1, len(kappa), stride):
+        gone = kappa[i if printed else i - 1]
+        c0, c1, c2 = c0 - gone**2, c1 - 2 * gone, c2 - 1
+        vertex = min(-kappa[i], max(-kappa[i - 1], -c1 / (2 * c2)))
+        if (value := c0 + c1 * vertex + c2 * vertex**2) < lowest:
+            tau, lowest = vertex, value
+    return np.maximum(-(kappa + tau) / (2 * rho), 0) + 0.0
+
+
+kappa = np.array([1.0, 0])
+as_printed = scan(kappa, 1, printed=True)
+confirm("the corrected scan gives (1/4, 3/4)", scan(kappa, 1), [0.25, 0.75], wrong=as_printed)
+as_printed
+
+# %% [markdown]
+# ### 2. The sparse row of Table 1 cannot relate any tasks
+#
+# With $g(\Omega) = \lVert\Omega\rVert_1$, summed over all entries as the supplement defines it, the
+# optimal $\Omega$ is diagonal for every $W$. Problem (1) then splits into separate tasks. Below,
+# two tasks' weights have cosine 0.9, and CVXPY returns the identity. Charging less for the entries
+# off the diagonal [repairs it](l2mt_formulation.ipynb). This concerns the formula as printed here;
+# we have not read the work that it cites.
+
+# %%
+coef = np.linalg.cholesky([[1, 0.9], [0.9, 1]])
+omega = cp.Variable((2, 2), symmetric=True)
+cp.Problem(cp.Minimize(cp.matrix_frac(coef, omega) + cp.sum(cp.abs(omega)))).solve("CLARABEL")
+repaired = l2mt.SparseCovariance(theta=0.5).step(coef, lambda1=2).covariance
+confirm("the optimal $\\Omega$ is $I$", omega.value, np.eye(2), tolerance=1e-3, wrong=repaired)
+repaired.round(3)
+
+# %% [markdown]
+# ### 3. The l1 penalty does not keep A away from I
+#
+# After Equation (9), the $\ell_1$ penalty is said to avoid the trivial solution $A = I$. That
+# solution costs only $\lambda_2 m$, however large $W$ is, so the best $A$ approaches it as $W$
+# grows. Take $W = 2I$, $\lambda_1 = 1$ and $\lambda_2 = 0.1$. The cure is to [hold the diagonal at
+# zero](l2mt_formulation.ipynb).
+#
+# Also, $\Omega$ does not determine $A$: with one task, $A = 0$ and $A = 2$ both give $\Omega = 1$.
+# So $g$ has to be the least norm among them.
+
+# %%
+W = 2 * np.eye(2)
+A = Lasso(0.1 / len(W), fit_intercept=False).fit(W, W).coef_
+confirm("the best $A$ is $0.975 I$", A, 0.975 * np.eye(2), wrong=np.zeros((2, 2)))
+
+# %% [markdown]
+# ### 4. A Laplacian has no inverse
+#
+# The first row of Table 1 sets $\Omega = L^{-1}$, but $L\mathbf{1} = 0$ for every graph. Use
+# $\Omega^{-1} = L + \varepsilon I$. The pairwise penalty is also *twice* $\operatorname{tr}(W L
+# W^\top)$, so it equals the second term of (1) only for $\lambda_1 = 4$. Similarities that are not
+# symmetric must be symmetrised first, and negative ones can make $L$ indefinite. See [the
+# chapter](l2mt_formulation.ipynb).
+
+# %%
+s, w = np.array([[0, 1], [1, 0]]), np.array([1, 0])
+L = np.diag(s.sum(axis=1)) - s
+pairs = np.sum(s * np.subtract.outer(w, w) ** 2)
+confirm("$L$ is singular", np.linalg.det(L), 0, wrong=np.linalg.det(L + np.eye(2)))
+confirm("the pairwise sum is twice the trace", 2 * w @ L @ w, pairs, wrong=w @ L @ w)
+
+# %% [markdown]
+# ### 5. Theorem 3 lists too few solutions when ρ = 0
+#
+# If the least eigenvalue of $\Phi$ repeats, the proof places the solutions in the convex hull of
+# the $u_i u_i^\top$. All of those are solutions, but so is every other feasible matrix whose range
+# lies in that eigenspace. With $\Phi = I$ and the standard basis, the hull holds only diagonal
+# matrices, and the matrix below is optimal too. [The chapter](l2mt_covariance.ipynb) gives the full
+# sets.
+
+# %%
+pooled, omega = np.full((2, 2), 0.5), cp.Variable((2, 2), PSD=True)
+
+
+def excess(phi):
+    problem = cp.Problem(cp.Minimize(cp.trace(phi @ omega)), [cp.trace(omega) == 1])
+    return np.trace(phi @ pooled) - problem.solve("CLARABEL")
+
+
+distinct = excess(np.diag([2, 1]))
+confirm(
+    "a matrix outside the hull is optimal", excess(np.eye(2)), 0, tolerance=1e-6, wrong=distinct
+)
+
+# %% [markdown]
+# ### 6. Line 17 of Algorithm 1 skips pieces
+#
+# It adds 1 to $i$ inside a `for` loop. In a language that allows this, every other piece is
+# skipped, even after the first erratum is mended. Delete the line.
+
+# %%
+kappa = np.array([2.0, 1, 0])
+skipping = scan(kappa, 1 / 4, stride=2)
+confirm("without line 17 the scan gives (0, 0, 1)", scan(kappa, 1 / 4), [0, 0, 1], wrong=skipping)
+skipping
+
+# %% [markdown]
+# ### 7. The multiplier can lie to the left of the stated range
+#
+# The text confines $\tau$ to $(-\kappa_1, -\kappa_m]$. It lies below $-\kappa_1$ whenever every
+# $\mu_i$ is positive. Line 4 of the algorithm does cover this, so only the sentence is affected.
+
+# %%
+kappa, taus = np.array([1.0, 0]), np.linspace(-3, 0, 301)
+dual = 4 * taus + np.sum(np.minimum(taus[:, None] + kappa, 0) ** 2, axis=1)
+within = taus[taus > -1][dual[taus > -1].argmin()]
+confirm(
+    "for $\\kappa = (1, 0)$ and $\\rho = 1$, $\\tau = -3/2$",
+    taus[dual.argmin()],
+    -1.5,
+    wrong=within,
+)
+
+# %% [markdown]
+# ## Conditions that are missing
+#
+# ### 8. The inverse of a singular Ω is not defined
+#
+# Theorems 1 to 3 can all return a singular $\Omega$, and problem (1) inverts it. The pseudo-inverse
+# is the tempting reading, and the wrong one. It leaves the null space unpenalised, where the limit
+# of $\Omega + \varepsilon I$ forbids it. With the loss $(w_1 - 1)^2 + (w_2 + 1)^2$, $\lambda_1 = 2$
+# and two pooled tasks, the limit is $w = (0, 0)$. The pseudo-inverse lets the "pooled" tasks take
+# opposite weights.
+
+
+# %%
+def weights(precision):
+    return np.linalg.solve(np.eye(2) + precision, [1, -1])
+
+
+limit, pseudo = weights(np.linalg.inv(pooled + 1e-9 * np.eye(2))), weights(np.linalg.pinv(pooled))
+confirm("the limit is $w = 0$", limit, 0, tolerance=1e-6, wrong=pseudo)
+pseudo.round(6)
+
+# %% [markdown]
+# ### 9. Theorem 4 needs more than its proof states
+#
+# The algebra is right, and the main paper may make these assumptions. [The
+# chapter](l2mt_bound.ipynb) tests what can be tested. The first two examples use a class of one
+# hypothesis. Its Gaussian average is zero, so the bound is the empirical risk plus
+# $\sqrt{9\ln(2/\delta)/2q}$.
+#
+# **The loss must lie in [0, 1].** Suppose that it is 1,000 with probability 0.001 and otherwise
+# zero, so that the risk is 1. Most samples of $q = 100$ never see it.
+
+
+# %%
+def confidence(q):
+    return np.sqrt(9 * np.log(2 / delta) / (2 * q))
+
+
+def violated(size, chance, q):
+    """How often the bound fails when the loss is `size` with this chance, and otherwise zero."""
+    hits = np.arange(q + 1)
+    return binom.pmf(hits, q, chance)[size * hits / q + confidence(q) < size * chance].sum()
+
+
+bounded, unbounded = violated(1, 0.5, 100), violated(1000, 0.001, 100)
+say(
+    f"The bound may fail with probability {delta:g}. With this loss it fails with probability "
+    f"{unbounded:.2f}; with a fair coin for a loss, {bounded:.1g}."
+)
+
+# %% [markdown]
+# **The tuples must be independent.** If several models are tried on each problem, then $q$ has to
+# count the problems, not the (problem, model) pairs. In the extreme, one toss of a fair coin is
+# copied $q$ times. The risk is $1/2$, and half of the time the empirical risk is 0.
+
+# %%
+copies = next(q for q in range(1, 10**6) if confidence(q) < 1 / 2)
+say(f"From $q = {copies}$ copies on, the bound is then below $1/2$, so it fails half of the time.")
+
+# %% [markdown]
+# **The loss must be 1-Lipschitz** for $G(S) \le G(S')$; otherwise its constant multiplies the right
+# side. For the two predictions 0 and 1, the Gaussian average is $\mathbb{E}\max(0, g)$, and a loss
+# of slope 10 makes it ten times as large.
+#
+# **The term $\min_E G(F(E))$ is assumed to be zero,** and for the estimation function as we
+# reconstruct it, it is not. Even at $E = 0$ that function is $\alpha_2
+# \mathbf{1}^\top\Omega\mathbf{1} + \alpha_4\operatorname{tr}\Omega^2$, which varies over the class.
+# Take one tuple with $\Omega = I/2$, and let only $\alpha_4$ vary, over $[-1, 1]$. No choice of $E$
+# removes that variation.
+
+# %%
+g = np.random.default_rng(0).normal(size=(200_000, 1))
+
+
+def gaussian_average(values):
+    return np.max(g * values, axis=1).mean()
+
+
+gentle, steep = gaussian_average([0, 1]), gaussian_average([0, 10])
+confirm("a slope of 10 multiplies the average by 10", 10 * gentle, steep, wrong=gentle)
+varying = gaussian_average(np.array([-1, 1]) * np.sum((np.eye(2) / 2) ** 2))
+confirm(
+    "the last average is $1/\\sqrt{2\\pi}$", varying, (2 * np.pi) ** -0.5, tolerance=0.01, wrong=0
+)
+
+# %% [markdown]
+# Two more points are matters of reading, with nothing to execute. The supremum does not range over
+# the link $v$, so a learned link is not covered. And $\lVert E \rVert_F$ must mean all $q$
+# embeddings stacked, so it grows like $\sqrt q$ and its term falls like $1/\sqrt q$, not $1/q$.
+
+# %%
+informative = next(q for q in range(1, 10**6) if confidence(q) < 1)
+tight = next(q for q in range(1, 10**6) if confidence(q) < 0.1)
+say(
+    f"Finally, the bound is loose. At $\\delta = {delta:g}$ its last term alone needs "
+    f"{informative} problems to fall below 1, and {tight:,} to fall below 0.1."
+)
+
+# %% [markdown]
+# ### 10. Algorithm 1 needs sorted input, a positive ρ and a small offset
+#
+# It needs $\kappa$ in descending order, which is the reverse of what `numpy.linalg.eigh` returns.
+# Its $O(m)$ cost leaves out that sort and the eigendecomposition. And it compares differences of
+# terms of size $\kappa^2$, so a constant added to $\kappa$, which should change nothing, can ruin
+# it. Subtract the least entry first, as [the library does](l2mt_algorithm.ipynb).
+
+# %%
+ascending, shifted = np.array([0.0, 3]), np.array([3.0, 1, 0]) + 1e9
+confirm("any order is handled", l2mt.dual_scan(ascending, 1), [1, 0], wrong=scan(ascending, 1))
+confirm(
+    "any offset is handled", l2mt.dual_scan(shifted, 1), [0, 0.25, 0.75], wrong=scan(shifted, 1)
+)
+scan(ascending, 1), scan(shifted, 1)
+
+# %% [markdown]
+# ### 11. Theorem 2's equality needs the eigenvectors too
+#
+# The trace inequality is right if both spectra are sorted the same way. But the eigenvalues of
+# $\Omega$ do not suffice for equality: its eigenvectors must be those of $W^\top W$, in the same
+# order. For $W^\top W = \operatorname{diag}(4, 1)$ and $r = 1$, two matrices with the same
+# eigenvalues give different traces. See [the chapter](l2mt_schatten.ipynb).
+
+# %%
+aligned, crossed = (np.sum(np.array([4, 1]) / omega) for omega in ([2 / 3, 1 / 3], [1 / 3, 2 / 3]))
+confirm("only the aligned $\\Omega$ gives $(2 + 1)^2$", aligned, 9, wrong=crossed)
+float(crossed)
+
+# %% [markdown]
+# ### 12. Theorem 1's proof assumes convexity
+#
+# A zero derivative shows a minimum only for $r \ge 1$ and an invertible $W^\top W$. For $r < 1$ the
+# objective is not convex: $1/\omega + \sqrt\omega$ lies above its chord from 9 to 25. The theorem
+# is [true all the same](l2mt_schatten.ipynb), for every $r > 0$.
+
+
+# %%
+def above_chord(r):
+    left, middle, right = (1 / omega + omega**r for omega in (9, 17, 25))
+    return middle > (left + right) / 2
+
+
+confirm("it is not convex for $r = 1/2$", above_chord(1 / 2), True, wrong=above_chord(1))
+
+# %% [markdown]
+# ## Small points
+#
+# - The clustered row is feasible only if $mb \le a \le mc$.
+# - In the proof of Theorem 1, $\lambda_r$ is not defined; [we derive it](l2mt_schatten.ipynb). The
+#   product $V^\top\Sigma^2 V$ should be $V\Sigma^2 V^\top$, and $U_W$ has $d$ rows, not $\hat d$.
+# - In the proof of Theorem 2, our text has $\operatorname{tr}(\Omega^T)$ for
+#   $\operatorname{tr}(\Omega^r)$, and a garbled formula for the eigenvalues. Both look like damage
+#   from the extraction.
+# - In the proof of Theorem 3 for $\rho = 0$, the inner problem is linear in $\Omega$, not in
+#   $\Phi$. The symbols $m$ and $\tilde m$ are mixed. Its multiplier $\phi$ is the $-\tau$ of
+#   Algorithm 1.
+# - Above Table 1, $q(\cdot)$ should be $g(\cdot)$.

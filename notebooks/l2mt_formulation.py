@@ -1,0 +1,506 @@
+# ---
+# jupyter:
+#   kernelspec: {display_name: Python 3, language: python, name: python3}
+#   mtlbook:
+#     small: {n_repeats: 2}
+# ---
+
+# %% [markdown]
+# # One formulation, seven models
+#
+# You have eight small data sets, each too small to learn from alone, and you suspect that some of
+# them are alike. Many methods exist for sharing among such tasks. *Learning to Multitask* (L2MT;
+# Zhang, Wei and Yang, 2018) begins by observing that a good number of them are one method: they
+# differ only in how they choose a small matrix $\Omega$ that says which tasks resemble which.
+#
+# That matters for all that follows. If a model is just a matrix, then choosing a model is choosing
+# a matrix, and a program can learn to do it.
+#
+# This chapter covers the supplement's first section and its Table 1. We check each row's algebra,
+# and then let every row loose on tasks whose relations we planted. We worked from extracted text of
+# the supplement, without the main paper. The factors $\lambda_1/2$ and $\lambda_2$ below are
+# therefore our reconstruction, which two of the printed formulas bear out.
+
+# %% tags=["parameters"]
+n_train: int = 20  # training examples a task; as many again are for validation
+n_features: int = 12
+noise: float = 0.7  # standard deviation of the labels' noise
+n_repeats: int = 6  # independent draws of the planted tasks
+seed: int = 0
+
+# %% tags=["remove-input"]
+from mtlbook.publish import check_parameters
+
+check_parameters(globals())
+
+# %%
+import cvxpy as cp
+import numpy as np
+import pandas as pd
+from scipy.stats import multivariate_normal
+from sklearn.covariance import graphical_lasso
+from sklearn.linear_model import Lasso
+
+from mtlbook import figures, l2mt
+from mtlbook.publish import claim, confirm, say, show, show_table
+
+rng = np.random.default_rng(seed)
+
+# %% [markdown]
+# ## Two tasks, by hand
+#
+# Give each of two tasks one example, $x = 1$ with label $y_i$, and one weight $w_i$. Fit both at
+# once, with the penalty $w^\top \Omega^{-1} w$:
+#
+# $$
+# \min_w \; \lVert w - y \rVert^2 + w^\top \Omega^{-1} w,
+# \qquad \Omega = \begin{pmatrix} 1 & c \\ c & 1 \end{pmatrix}.
+# $$
+#
+# Setting the gradient to zero gives $w = \Omega (\Omega + I)^{-1} y$. Let the first task see the
+# label 3, and the second the label 0.
+
+
+# %%
+def by_hand(c):
+    omega = np.array([[1, c], [c, 1]])
+    return omega @ np.linalg.solve(omega + np.eye(2), [3, 0])
+
+
+weights = pd.DataFrame([[c, *by_hand(c)] for c in (-1, 0, 0.5, 1)], columns=["c", "w1", "w2"])
+show_table(weights, "The two weights as the covariance $c$ of the tasks varies.")
+
+# %% [markdown]
+# With $c = 0$ the second task ignores the first. With $c > 0$ it borrows some of the first task's
+# evidence, and with $c < 0$ it borrows the opposite. At $c = 1$ the two weights are forced to be
+# equal: the tasks are pooled. So $\Omega$ acts as the covariance of a Gaussian prior on the
+# weights, and we call it the *task covariance*.
+#
+# ## Problem (1)
+#
+# Now take $m$ tasks. Task $i$ has $n_i$ examples in $\mathbb{R}^d$, weights $w_i$ and a bias $b_i$.
+# The weights are the columns of a $d \times m$ matrix $W$.
+#
+# $$
+# \min_{W,\, b,\; \Omega \succeq 0} \;
+# \sum_{i=1}^m \frac{1}{n_i} \sum_{j=1}^{n_i} \ell\big(w_i^\top x_j^i + b_i,\; y_j^i\big)
+# + \frac{\lambda_1}{2} \operatorname{tr}\big(W \Omega^{-1} W^\top\big) + \lambda_2\, g(\Omega)
+# \tag{1}
+# $$
+#
+# Left alone, $\Omega$ would grow without bound and switch the penalty off. The function $g$
+# prevents that, and each choice of $g$ is a model. A constraint is a $g$ that is zero where the
+# constraint holds and infinite elsewhere.
+#
+# | Row of Table 1 | $g(\Omega)$ | In `mtlbook.l2mt` | Is (1) convex? |
+# |---|---|---|---|
+# | Graph | $\Omega^{-1} = L$, a Laplacian | `Graph` | yes |
+# | Clustered | $\operatorname{tr}\Omega = a,\; bI \preceq \Omega \preceq cI$ | `Clustered` | yes |
+# | Graphical lasso | $\frac{\lambda_1 d}{2\lambda_2} \ln\det\Omega + \lVert\Omega^{-1}\rVert_1$ |
+# `GraphicalLasso` | no |
+# | Sparse | $\lVert\Omega\rVert_1$ | `SparseCovariance` | yes |
+# | Schatten | $\operatorname{tr}\Omega^r$ | `Schatten` | if $r \ge 1$ |
+# | Squared Schatten | $\operatorname{tr}\Omega^r \le 1$ | `SquaredSchatten` | if $r \ge 1$ |
+# | Sparse combination | $\lVert A\rVert_1,\; \Omega^{-1} = (I - A)(I - A)^\top$ |
+# `SparseCombination` | no |
+#
+# To understand a row, freeze $W$ and ask which $\Omega$ it picks. That is the *Ω-step*, and every
+# row has it as the method `step`. Like scikit-learn, the library keeps one task in each row, so it
+# takes $W^\top$. We use one random $W$ throughout, with $\lambda_1 = \lambda_2 = 1$ unless we say
+# otherwise, and CVXPY as an independent judge.
+
+# %%
+d, m = 6, 4
+W = 1 + rng.normal(size=(d, m)) / 2  # four tasks with something in common
+I = np.eye(m)  # noqa: E741
+Omega = cp.Variable((m, m), symmetric=True)
+
+
+def judge(g=0, constraints=()):
+    """The least value of the two penalties for this W."""
+    cost = cp.matrix_frac(W.T, Omega) / 2 + g
+    return cp.Problem(cp.Minimize(cost), list(constraints)).solve("CLARABEL")
+
+
+# %% [markdown]
+# ## The rows, one at a time
+#
+# ### Graph: similar tasks get similar weights
+#
+# Suppose that you know a similarity $s_{ij} \ge 0$ for each pair of tasks. The natural penalty is
+# $\sum_{ij} s_{ij} \lVert w_i - w_j \rVert^2$. The supplement says that this is the trace in (1)
+# when $\Omega^{-1}$ is the graph's Laplacian, $L = \operatorname{diag}(s\mathbf{1}) - s$. It is
+# twice that trace, because the sum meets every pair twice.
+
+# %%
+s = rng.random((m, m))
+s = s + s.T
+L = np.diag(s.sum(axis=1)) - s
+pairs = sum(s[i, j] * np.sum((W[:, i] - W[:, j]) ** 2) for i in range(m) for j in range(m))
+trace = np.trace(W @ L @ W.T)
+confirm(r"the pairwise sum is $2\operatorname{tr}(W L W^\top)$", 2 * trace, pairs, wrong=trace)
+
+# %% [markdown]
+# The factor is harmless, since $\lambda_1$ absorbs it. A second point is not. Adding one vector to
+# every $w_i$ changes no difference, so $L\mathbf{1} = 0$ and the $L^{-1}$ of Table 1 does not
+# exist. The library uses $\Omega^{-1} = L + \varepsilon I$, which puts a small ridge on what all
+# tasks have in common.
+
+# %%
+confirm(
+    r"`Graph` charges the pairwise sum plus a ridge",
+    l2mt.Graph(s, ridge=0.1).step(W.T).value,
+    pairs / 4 + 0.1 / 2 * np.sum(W**2),
+    wrong=trace / 2,
+)
+claim(
+    "l2mt-graph-row",
+    "holds" if np.isclose(pairs, trace) else "holds with a correction",
+    f"The sum is {pairs / trace:.0f} times the trace, and $L$ has rank "
+    f"{np.linalg.matrix_rank(L)} of {m}, so it needs a ridge before it can be inverted.",
+    "random weights and similarities",
+)
+
+# %% [markdown]
+# ### Clustered: k-means on the tasks
+#
+# Split the tasks into clusters, and let $M$ be the matrix that replaces each task's weights by its
+# cluster's mean. Put $\Omega = b(I - M) + cM$ with $b < c$. The trace then charges $1/b$ for the
+# spread within clusters, which is the objective of k-means, and only $1/c$ for the means
+# themselves.
+
+# %%
+b, c = 0.2, 1.8
+M = np.kron(np.eye(2), np.full((2, 2), 1 / 2))  # the clusters {1, 2} and {3, 4}
+within, between = np.sum((W - W @ M) ** 2), np.sum((W @ M) ** 2)
+partition = np.trace(W @ np.linalg.inv(b * (I - M) + c * M) @ W.T)
+confirm(
+    "the trace splits into k-means' two sums of squares",
+    within / b + between / c,
+    partition,
+    wrong=within * b + between * c,
+)
+
+# %% [markdown]
+# Searching all partitions is hard. But each such $\Omega$ has its eigenvalues in $[b, c]$, and with
+# two clusters its trace is $a = 2c + (m-2)b$. Jacob et al. (2008) keep only those two facts, which
+# describe a convex set. It is empty unless $mb \le a \le mc$, a condition that Table 1 leaves out.
+
+# %%
+a = 2 * c + (m - 2) * b
+relaxed = l2mt.Clustered(a, b, c).step(W.T).value
+best = judge(constraints=[cp.trace(Omega) == a, Omega >> b * I, Omega << c * I])
+confirm("the clustered step matches CVXPY", relaxed, best, tolerance=1e-6, wrong=partition / 2)
+claim(
+    "l2mt-clustered-row",
+    "holds" if relaxed <= partition / 2 else "does not hold here",
+    f"The constraints relax k-means: their minimum is {relaxed:.2f}, where one partition costs "
+    f"{partition / 2:.2f}. They need $mb \\le a \\le mc$.",
+    "random weights",
+)
+
+# %% [markdown]
+# ### Graphical lasso: few direct links
+#
+# Take the prior seriously: each of the $d$ rows of $W$ is a draw from $N(0, \Omega)$. Its negative
+# log-likelihood holds both the trace and a term $\frac{d}{2}\ln\det\Omega$, which explains the odd
+# coefficient in this row's $g$. The $\ell_1$ norm then sets entries of $\Omega^{-1}$ to zero. A
+# zero there means that two tasks are independent, given the others.
+
+# %%
+lambda2 = 0.1
+omega, value = l2mt.GraphicalLasso().step(W.T, 1, lambda2)
+theta = np.linalg.inv(omega)
+surprise = -multivariate_normal(cov=omega).logpdf(W).sum() - d * m / 2 * np.log(2 * np.pi)
+confirm(
+    "the two penalties are a Gaussian negative log-likelihood plus the $\\ell_1$ norm",
+    surprise + lambda2 * np.abs(theta).sum(),
+    value,
+    wrong=surprise,
+)
+
+# %% [markdown]
+# So this step is the graphical lasso of statistics, and scikit-learn can check it. There is one
+# trap: scikit-learn does not penalise the diagonal, and Table 1 does. Adding the penalty to the
+# diagonal of the sample covariance makes up for that.
+
+# %%
+alpha, tight = 2 * lambda2 / d, {"tol": 1e-8, "enet_tol": 1e-12, "max_iter": 1000}
+theirs = graphical_lasso(W.T @ W / d + alpha * I, alpha, **tight)[0]
+unshifted = graphical_lasso(W.T @ W / d, alpha, **tight)[0]
+confirm("the step matches scikit-learn's", theirs, omega, tolerance=1e-4, wrong=unshifted)
+
+zeros = [
+    int(np.sum(np.abs(np.linalg.inv(l2mt.GraphicalLasso().step(W.T, 1, strength)[0])) < 1e-9))
+    for strength in (0.001, 100)
+]
+claim(
+    "l2mt-graphical-lasso-row",
+    "holds" if zeros[1] > zeros[0] else "does not hold here",
+    f"The step is the graphical lasso. A weak $\\lambda_2$ leaves {zeros[0]} zeros in "
+    f"$\\Omega^{{-1}}$, and a strong one {zeros[1]}.",
+    "random weights",
+)
+
+# %% [markdown]
+# ### Sparse: a row that cannot share
+#
+# With many tasks, most pairs are probably unrelated, so why not make $\Omega$ itself sparse? Try $g
+# = \lVert\Omega\rVert_1$ on two tasks whose weights are almost the same.
+
+# %%
+twins = np.array([[1, 0], [0.99, np.sqrt(1 - 0.99**2)]])  # unit vectors with cosine 0.99
+l2mt.SparseCovariance().step(twins, lambda1=2).covariance.round(3)
+
+# %% [markdown]
+# It finds no relation, and it never will. At $\Omega \propto \operatorname{diag}(\lVert w_i
+# \rVert)$, moving the entry $\Omega_{ij}$ away from zero gains $\lambda_2 \lvert\cos(w_i,
+# w_j)\rvert$ a unit and costs $\lambda_2$ a unit. A cosine never exceeds 1, and the step is convex,
+# so the diagonal matrix is optimal. What remains is the penalty $\sqrt{2\lambda_1\lambda_2} \sum_i
+# \lVert w_i \rVert$, one separate term for each task.
+
+# %%
+printed = judge(cp.sum(cp.abs(Omega)))
+off_diagonal = np.abs(Omega.value * (1 - I)).max()
+lengths = np.linalg.norm(W, axis=0)
+confirm(
+    "CVXPY's minimum over all $\\Omega$ is the sum of the tasks' separate penalties",
+    [np.sqrt(2) * lengths.sum(), l2mt.SparseCovariance().step(W.T).value],
+    [printed, printed],
+    tolerance=1e-6,
+    wrong=[np.sqrt(2) * np.linalg.norm(W, "nuc"), printed],
+)
+claim(
+    "l2mt-sparse-row",
+    "does not hold here" if off_diagonal < 1e-3 else "holds",
+    "The optimal $\\Omega$ is diagonal for every $W$, so the tasks share nothing."
+    if off_diagonal < 1e-3
+    else f"The largest relation is {off_diagonal:.3f}.",
+    "random weights, solved by CVXPY",
+)
+
+# %% [markdown]
+# This concerns the formula as the supplement prints it; we have not read the paper that it cites.
+# The argument also suggests a repair, which is ours: charge only $\theta < 1$ for the entries off
+# the diagonal. Tasks then start to share once a cosine passes $\theta$.
+
+# %%
+repaired = l2mt.SparseCovariance(theta=0.25).step(W.T).value
+best = judge(cp.sum(cp.multiply(np.where(I, 1, 0.25), cp.abs(Omega))))
+confirm("the repaired step matches CVXPY", repaired, best, tolerance=1e-6, wrong=printed)
+l2mt.SparseCovariance(theta=0.25).step(twins, lambda1=2).covariance.round(3)
+
+# %% [markdown]
+# ### The Schatten rows: a few shared directions
+#
+# These two rows penalise the singular values of $W$, which draws the tasks into a common subspace.
+# With $r = 1$ they give the trace norm, the sum of the singular values, and its square. [The next
+# chapter](l2mt_schatten.ipynb) proves this for every $r$.
+
+# %%
+nuclear, frobenius = np.linalg.norm(W, "nuc"), np.linalg.norm(W)
+found = [judge(cp.trace(Omega)), judge(constraints=[cp.trace(Omega) <= 1])]
+confirm(
+    "the two rows give the trace norm and its square",
+    [np.sqrt(2) * nuclear, nuclear**2 / 2],
+    found,
+    tolerance=1e-6,
+    wrong=[np.sqrt(2) * frobenius, frobenius**2 / 2],
+)
+
+# %% [markdown]
+# ### Sparse combination: each task is a mix of a few others
+#
+# If $w_i \approx W a_i$ with few nonzero entries in $a_i$, the natural penalty is $\lVert W - WA
+# \rVert_F^2$. Equation (9) of the supplement puts it in the form of (1).
+
+# %%
+A = rng.normal(size=(m, m))
+residual, as_trace = np.sum((W - W @ A) ** 2), np.trace(W @ (I - A) @ (I - A).T @ W.T)
+transposed = np.trace(W @ (I - A).T @ (I - A) @ W.T)
+confirm("Equation (9) gives the residual of the mix", as_trace, residual, wrong=transposed)
+claim(
+    "l2mt-equation-9",
+    "holds" if np.isclose(as_trace, residual) else "does not hold here",
+    "The trace equals the residual. Several $A$ can give one $\\Omega$; $g$ must take the least.",
+    "random $W$ and $A$",
+)
+
+# %% [markdown]
+# There is an obvious way to cheat: $A = I$ explains each task by itself. The supplement expects the
+# $\ell_1$ norm to prevent that. But $A = I$ costs only $\lambda_2 m$, however large $W$ is. The
+# step is one lasso a task, so we can watch it happen for $W = 2I$ and $\lambda_2 = 0.1$.
+
+# %%
+lasso = Lasso(0.1 / 2, fit_intercept=False)  # scikit-learn divides the residual by the two rows
+cheat = lasso.fit(2 * np.eye(2), 2 * np.eye(2)).coef_
+confirm("the lasso picks $A = (1 - \\lambda_2/4) I$", (1 - 0.1 / 4) * np.eye(2), cheat, wrong=0)
+claim(
+    "l2mt-sparse-combination-diagonal",
+    "does not hold here" if cheat[0, 0] > 0.5 else "holds",
+    f"For $W = 2I$ and $\\lambda_2 = 0.1$ the best $A$ is ${cheat[0, 0]:.3f} I$. "
+    "The diagonal has to be held at zero, as the library does.",
+    "a two-task example",
+)
+
+# %% [markdown]
+# ## Planted relations
+#
+# Do the rows find relations that are really there? We make eight regression tasks. Three are small
+# variations on a weight vector A, and one is A's opposite. Three vary a vector B. The last has
+# nothing to do with the rest.
+
+# %%
+names = ["A1", "A2", "A3", "not A", "B1", "B2", "B3", "alone"]
+loadings = np.eye(3)[[0, 0, 0, 0, 1, 1, 1, 2]] * np.array([1, 1, 1, -1, 1, 1, 1, 1])[:, None]
+planted = loadings @ loadings.T + 0.2**2 * np.eye(8)
+
+
+def draw_tasks():
+    """Training, validation and test problems for one draw of the true weights."""
+    truth = np.linalg.cholesky(planted) @ rng.normal(size=(8, n_features)) / np.sqrt(n_features)
+    for n in (n_train, n_train, 1000):
+        x = rng.normal(size=(8, n, n_features))
+        yield l2mt.Problem(x, np.einsum("ind,id->in", x, truth) + noise * rng.normal(size=(8, n)))
+
+
+# %% [markdown]
+# Each model gets the same number of tries, and the validation examples choose among them. Where
+# $\lambda_2$ is only a second way to set the strength, we keep it equal to $\lambda_1$. In the two
+# non-convex rows the ratio sets the sparsity, and we fix it lower, to suit weights of length about
+# 1. For reference we add single-task learning, $\Omega = I$, and an oracle that is handed the
+# planted $\Omega$.
+
+# %%
+penalties = {"planted": l2mt.Given(planted), "single-task": l2mt.Given(), **l2mt.table1()}
+ratios = {"graphical-lasso": 0.1, "sparse-combination": 0.1}
+
+
+def tuned(name, train, validation):
+    models = [
+        l2mt.MultitaskModel(
+            penalties[name], strength, strength * ratios.get(name, 1), loss="squared", tol=1e-5
+        ).fit(train)
+        for strength in np.geomspace(3, 0.003, 10)
+    ]
+    return min(models, key=lambda model: model.errors(validation).mean())
+
+
+# %%
+draws = [list(draw_tasks()) for _ in range(n_repeats)]
+fitted = [{name: tuned(name, *draw[:2]) for name in penalties} for draw in draws]
+omegas = {name: model.covariance_ for name, model in fitted[0].items()}
+show(
+    figures.covariances(omegas, names),
+    "The planted task covariance, and what each model learns from the first draw.",
+    alt="Twelve heat maps of eight-by-eight task covariances, the planted one first.",
+)
+
+# %% [markdown]
+# Red is a positive relation and blue a negative one. Two things hold on any draw. The sparse row as
+# printed is diagonal, as we proved. And the graph model has no blue: a Laplacian can only pull
+# tasks together, so it cannot use the task that is A's opposite.
+#
+# A good picture is not the aim, though. The measure throughout L2MT is the *relative error*: a
+# model's test error over that of single-task learning.
+
+# %% tags=["hide-input"]
+errors = np.array(
+    [
+        [model.errors(draw[2]) for model in row.values()]
+        for row, draw in zip(fitted, draws, strict=True)
+    ]
+)  # (draw, model, task)
+relative = errors.mean(axis=2) / errors[:, 1:2].mean(axis=2)
+by_task = pd.DataFrame(errors.mean(axis=0) / errors[:, 1].mean(axis=0), list(penalties), names)
+table = pd.DataFrame(
+    {
+        "all tasks": relative.mean(axis=0),
+        "least": relative.min(axis=0),
+        "most": relative.max(axis=0),
+    },
+    index=list(penalties),
+).join(by_task[["A1", "not A", "alone"]])
+show_table(
+    table.round(3),
+    f"Relative test error: its mean, least and most over {n_repeats} draws, and for three tasks.",
+)
+
+# %%
+learnt = table.drop(["planted", "single-task"])
+winner = learnt["all tasks"].idxmin()
+say(
+    f"The oracle's relative error is {table.loc['planted', 'all tasks']:.2f}. The best learned "
+    f"model here is `{winner}`, at {learnt.loc[winner, 'all tasks']:.2f}, and the sparse row as "
+    f"printed scores {learnt.loc['sparse', 'all tasks']:.2f}. The unrelated task does worse than "
+    f"it would alone under {(learnt['alone'] > 1).sum()} of the {len(learnt)} models."
+)
+claim(
+    "l2mt-table-1",
+    "holds with a correction" if off_diagonal < 1e-3 or cheat[0, 0] > 0.5 else "holds",
+    "Each row's identity checks out, and one solver fits them all. The graph, sparse and "
+    f"sparse-combination rows need repairs. {(learnt['all tasks'] < 1).sum()} of {len(learnt)} "
+    "models beat single-task learning.",
+    f"{n_repeats} draws of eight planted tasks",
+)
+
+# %% [markdown]
+# ## Where it fails
+#
+# **Sharing can hurt.** A task with no relatives has nothing to gain, and chance correlations in a
+# small sample drag it towards the others. An average over tasks hides this, so look at each one.
+#
+# **One $\Omega$ serves all features.** Two tasks that agree on half of the features and disagree on
+# the rest look unrelated.
+#
+# **A singular $\Omega$ needs care.** At $c = 1$ our first example had no $\Omega^{-1}$, yet its
+# weights were well defined: they are the limit for $\Omega + \varepsilon I$. In that limit,
+# directions outside the range of $\Omega$ are *forbidden*. A pseudo-inverse would leave them
+# *free*, which is the opposite. The library never inverts $\Omega$, and gives the limit.
+
+# %%
+train = draws[0][0]
+ones, null_space = np.ones((8, 8)), np.eye(8) - 1 / 8
+pooled, nearly, free = (
+    l2mt.MultitaskModel(l2mt.Given(omega), 0.1, loss="squared").fit(train).coef_
+    for omega in (ones, ones + 1e-10 * np.eye(8), ones + 1e6 * null_space)
+)
+confirm(
+    "a singular $\\Omega$ gives the limit of nearby invertible ones",
+    pooled,
+    nearly,
+    tolerance=1e-6,
+    wrong=free,
+)
+
+# %% [markdown]
+# ## Exercises
+#
+# **1.** In the first example, the second task's label was 0, yet its weight was not. Find $w_2$ as
+# a function of $c$.
+#
+# ```{admonition} Solution
+# :class: dropdown
+# Since $\Omega(\Omega + I)^{-1} = I - (\Omega + I)^{-1}$ and $\det(\Omega + I) = 4 - c^2$, we get
+# $w_2 = 3c / (4 - c^2)$. It has the sign of $c$, and reaches 1 at $c = 1$.
+# ```
+#
+# **2.** In the two Schatten rows, $\lambda_1$ and $\lambda_2$ look like two settings to tune. Show
+# that the fitted $W$ depends on only one number.
+#
+# ```{admonition} Solution
+# :class: dropdown
+# Replace $\Omega$ by $t\Omega$. The penalties become those of $\lambda_1 / t$ and $\lambda_2 t^r$,
+# so only $\lambda_1^r \lambda_2$ can matter. In the squared row $g$ is a constraint, and
+# $\lambda_2$ plays no part at all.
+# ```
+#
+# **3.** Predict what more data do to the relative errors, and then run `mtlbook run
+# l2mt_formulation -p n_train 200`.
+#
+# ```{admonition} Solution
+# :class: dropdown
+# They all move towards 1. With enough examples each task is learned well alone, and what is left of
+# the error is the noise in the labels, which no model can remove. Multitask learning is a remedy
+# for small samples.
+# ```

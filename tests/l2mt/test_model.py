@@ -1,0 +1,176 @@
+"""The estimator: its solvers, its conventions and its errors."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from sklearn.linear_model import LogisticRegression, Ridge
+
+from mtlbook import l2mt
+from mtlbook.l2mt import MultitaskModel, Problem, _ridge
+
+
+def tasks(sizes=(20, 30, 25), d=5, seed=0):
+    rng = np.random.default_rng(seed)
+    shared = rng.normal(size=d)
+    features = [rng.normal(size=(n, d)) * (rng.random((n, d)) < 0.7) for n in sizes]
+    values = [x @ shared + rng.normal(size=len(x)) for x in features]
+    return features, [(v > np.median(v)).astype(int) for v in values]
+
+
+@pytest.mark.parametrize(("sizes", "d"), [((20, 30), 5), ((6, 9), 40), ((90, 200), 100)])
+def test_the_default_is_single_task_learning(sizes, d):
+    features, targets = tasks(sizes, d)
+    logistic = MultitaskModel(lambda1=0.1).fit(features, targets)
+    squared = MultitaskModel(lambda1=0.1, loss="squared").fit(features, targets)
+    for i, (x, y) in enumerate(zip(features, targets, strict=True)):
+        judge = LogisticRegression(C=10 / len(y), solver="newton-cholesky", tol=1e-10).fit(x, y)
+        np.testing.assert_allclose(logistic.coef_[i], judge.coef_[0], atol=1e-5)
+        probabilities = logistic.predict_proba(features)[i]
+        np.testing.assert_allclose(probabilities, judge.predict_proba(x), atol=1e-5)
+        assert logistic.errors(features, targets)[i] == pytest.approx(1 - judge.score(x, y))
+        expected = Ridge(0.1 * len(y)).fit(x, y).predict(x)
+        np.testing.assert_allclose(squared.predict(features)[i], expected, atol=1e-9)
+        assert squared.errors(features, targets)[i] == pytest.approx(np.mean((expected - y) ** 2))
+
+
+@pytest.mark.parametrize(
+    "limits", [{}, {"MAX_EXAMPLES": 0}, {"MAX_EXAMPLES": 0, "MAX_COEFFICIENTS": 0}]
+)
+@pytest.mark.parametrize("kind", [np.asarray, sparse.csr_array, sparse.coo_matrix])
+def test_every_solver_and_storage_gives_one_answer(monkeypatch, limits, kind):
+    features, targets = tasks((8, 12, 10), 15)
+    expected = MultitaskModel(l2mt.Schatten(2)).fit(features, targets)
+    for name, limit in limits.items():
+        monkeypatch.setattr(_ridge, name, limit)
+    model = MultitaskModel(l2mt.Schatten(2)).fit([kind(x) for x in features], targets)
+    np.testing.assert_allclose(model.coef_, expected.coef_, atol=1e-4)
+    np.testing.assert_allclose(model.intercept_, expected.intercept_, atol=1e-4)
+
+
+@settings(derandomize=True, deadline=None, max_examples=40)
+@given(
+    st.sampled_from(sorted(l2mt.table1())),
+    st.lists(st.integers(1, 12), min_size=1, max_size=4),
+    st.integers(1, 6),
+    st.sampled_from([10, 0.3, 0.03]),
+    st.integers(0, 99),
+)
+def test_the_order_of_the_tasks_does_not_matter(name, sizes, d, lambda1, seed):
+    features, targets = tasks(sizes, d, seed)
+    model = MultitaskModel(l2mt.table1()[name], lambda1, loss="squared")
+    forward, backward = (
+        model.fit(features, targets),
+        clone(model).fit(features[::-1], targets[::-1]),
+    )
+    assert forward.objective_[-1] == pytest.approx(backward.objective_[-1], rel=1e-6, abs=1e-12)
+    assert np.linalg.eigvalsh(forward.covariance_)[0] > -1e-12
+
+
+def test_a_singular_covariance_confines_the_weights():
+    features, targets = tasks()
+    coef = MultitaskModel(l2mt.Given(np.ones((3, 3)))).fit(features, targets).coef_
+    np.testing.assert_allclose(coef, coef[[0, 0, 0]], atol=1e-12)
+    assert coef.any()
+    assert not MultitaskModel(l2mt.Given(np.zeros((3, 3)))).fit(features, targets).coef_.any()
+    assert l2mt.Given(np.ones((2, 2))).step([[1.0], [-1.0]]).value == np.inf
+
+
+def test_the_default_graph_joins_only_tasks_that_agree():
+    features, targets = tasks((80, 80, 80))
+    omega = MultitaskModel(l2mt.Graph()).fit(features, [*targets[:2], 1 - targets[2]]).covariance_
+    assert omega[0, 1] > 1 and omega[0, 2] == pytest.approx(0, abs=1e-12)
+
+
+def test_separable_data_and_a_tiny_penalty():
+    x = np.array([[-300.0], [-1], [1], [200]])
+    model = MultitaskModel(lambda1=1e-9).fit([x], [["no", "no", "yes", "yes"]])
+    assert model.predict([x])[0].tolist() == ["no", "no", "yes", "yes"]
+    assert model.objective_[-1] < 1e-6
+
+
+@pytest.mark.parametrize("name", ["graph", "clustered", "sparse-repaired", "schatten-1"])
+def test_a_path_equals_separate_fits_even_after_the_weights_were_zero(name):
+    problem, template = Problem(*tasks()), MultitaskModel(l2mt.table1()[name])
+    for lambda1, model in zip([9, 0.1, 0.01], template.path(problem, [9, 0.1, 0.01]), strict=True):
+        cold = clone(template).set_params(lambda1=lambda1).fit(problem)
+        assert model.objective_[-1] == pytest.approx(cold.objective_[-1], rel=1e-6)
+    assert not hasattr(template, "coef_") and template.lambda1 == 0.01
+
+
+def test_a_warm_start_saves_steps_and_follows_new_parameters():
+    problem = Problem(*tasks())
+    model = MultitaskModel(l2mt.Clustered(), warm_start=True)
+    cold = model.fit(problem).n_iter_
+    assert model.fit(problem).n_iter_ < cold
+    assert np.trace(model.set_params(penalty__a=1.0).fit(problem).covariance_) == pytest.approx(1)
+    assert model.fit(*tasks((9, 9))).covariance_.shape == (2, 2)
+
+
+def test_running_out_of_steps_warns():
+    with pytest.warns(ConvergenceWarning, match="max_iter"):
+        MultitaskModel(l2mt.Schatten(), max_iter=1).fit(*tasks())
+
+
+@pytest.mark.parametrize(
+    ("parameters", "message"),
+    [
+        ({"lambda1": 0}, "lambda1 must be a positive number; got 0"),
+        ({"lambda2": np.nan}, "lambda2 must be"),
+        ({"loss": "hinge"}, "loss must be.*hinge"),
+        ({"max_iter": 0}, "max_iter must be"),
+        ({"penalty": "schatten"}, "penalty must be"),
+        ({"penalty": l2mt.Schatten(-1)}, "r must be"),
+        ({"penalty": l2mt.Clustered(a=3, c=0.5)}, "m=3, a=3, b=0.1 and c=0.5"),
+        ({"penalty": l2mt.Given(np.eye(2))}, r"omega must have shape \(3, 3\)"),
+        ({"penalty": l2mt.Given(-np.eye(3))}, "semidefinite"),
+        ({"penalty": l2mt.Graph(-np.ones((3, 3)))}, "must not be negative"),
+    ],
+)
+def test_bad_parameters_are_named(parameters, message):
+    with pytest.raises(ValueError, match=message):
+        MultitaskModel(**parameters).fit(*tasks())
+
+
+@pytest.mark.parametrize(
+    ("features", "targets", "message"),
+    [
+        (np.eye(2), [0, 1], "one matrix a task"),
+        ([np.eye(2), np.eye(3)], [[0, 1], [0, 1, 1]], r"widths are \[2, 3\]"),
+        ([np.eye(2)], [[0, 1, 1]], r"targets\[0\] must have shape \(2,\)"),
+        ([np.eye(2)], [[0, 1], [0, 1]], "targets has 2 tasks"),
+        ([np.eye(2) * np.nan], [[0, 1]], r"features\[0\] must be finite"),
+        ([sparse.eye_array(2) * np.inf], [[0, 1]], r"features\[0\] must be finite"),
+        ([np.eye(2)], [[0, np.nan]], r"targets\[0\] must be finite"),
+        ([np.eye(2), np.empty((0, 2))], [[0, 1], []], "task 1 has none"),
+        ([np.eye(2)] * 2, [[0, 1], [1, 1]], r"targets\[1\] has one class"),
+        ([np.eye(3)], [[0, 1, 2]], "needs two labels"),
+        ([np.eye(2)], None, "features and targets"),
+    ],
+)
+def test_bad_data_are_named(features, targets, message):
+    with pytest.raises(ValueError, match=message):
+        MultitaskModel().fit(features, targets)
+
+
+def test_predicting_checks_its_input():
+    features, targets = tasks()
+    with pytest.raises(NotFittedError):
+        MultitaskModel().predict(features)
+    model = MultitaskModel().fit(features, targets)
+    assert model.predict([x[:0] for x in features])[0].shape == (0,)
+    with pytest.raises(ValueError, match=r"\(2, 5\), not \(3, 5\)"):
+        model.predict(features[:2])
+    with pytest.raises(ValueError, match="targets holds {-1}"):
+        model.errors(features, [2 * y - 1 for y in targets])
+
+
+def test_importing_the_models_loads_neither_torch_nor_cvxpy():
+    code = "import sys, mtlbook.l2mt; assert not {'torch', 'cvxpy'} & set(sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)
