@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from mtlbook.l2mt._bound import gaussian_average, risk_margin
 from mtlbook.l2mt._class_means import class_mean_covariance
 from mtlbook.l2mt._experience import Experience, gather_experience
 from mtlbook.l2mt._fixed import Given, Graph
@@ -34,7 +35,9 @@ __all__ = [
     "class_mean_covariance",
     "dual_scan",
     "gather_experience",
+    "gaussian_average",
     "optimal_covariance",
+    "risk_margin",
     "simplex_qp",
     "table1",
     "task_graph",

@@ -9,13 +9,16 @@ from mtlbook.l2mt._checks import Array, Matrix, finite
 from mtlbook.l2mt._experience import amplify, errors_under, gather_experience
 from mtlbook.l2mt._meta_learner import MetaLearner
 from mtlbook.l2mt._problem import Problem
+from mtlbook.l2mt._simplex import optimal_covariance
 
 FEWEST_ROWS = 4  # at least two to fit on and one to judge by
 MOST_TASKS, MOST_ROWS = 6, 60  # of a sub-problem, so that its fits stay quick
 MOST_EMBEDDED = 500  # a task's graph has n² entries
 N_PROBES = 12
 STRENGTHS = (1.0, 0.1, 0.01, 0.001)  # λ1, for rows of length 1
-GAINS = (0.0, 0.4, 0.7, 0.9, 1.0)  # how far to trust the meta-learner; 0 is single-task learning
+# A quadratic f tends to overshoot, so sub-problems also choose a factor for ρ and a gain for Ω's
+# relations. They may also choose I/m.
+CAUTIONS = ((1, 0.5), (1, 0.9), (1, 1.0), (2, 0.9), (4, 0.9), (8, 0.9), (16, 0.9))
 
 # Every sub-problem is cut from the same rows, so directions learned from some would have seen the
 # held-out rows of others, and the experience would flatter them.
@@ -55,22 +58,26 @@ def learn_covariance(
         raise ValueError(f"n_problems must be positive, got {n_problems}.")
     rng = np.random.default_rng(seed)
     parts = [_cut(whole, usable, rng) for _ in range(n_problems)]
+    # Held-out rows are few, so even classes are judged by squared error, which is less noisy.
     experience = [
-        gather_experience(
-            *part, n_probes=N_PROBES, lambda1s=STRENGTHS, regression=regression, seed=index
-        )
+        gather_experience(*part, n_probes=N_PROBES, lambda1s=STRENGTHS, regression=True, seed=index)
         for index, part in enumerate(parts)
     ]
     learner = MetaLearner(REMEDIES, epochs=3, seed=seed).fit(experience)
-    errors = np.zeros(len(GAINS))
+    errors = np.zeros(1 + len(CAUTIONS))
     for train, held_out in parts:
-        omega = learner.covariance(train)
         errors += [
-            errors_under(amplify(omega, gain), train, held_out, STRENGTHS, "squared", regression)
-            for gain in GAINS
+            errors_under(omega, train, held_out, STRENGTHS, "squared", regression=True)
+            for omega in _proposals(learner, train)
         ]
     rows = {i: rng.permutation(size)[:MOST_EMBEDDED] for i, size in enumerate(whole.sizes)}
-    return amplify(learner.covariance(_take(whole, rows)), GAINS[errors.argmin()])
+    return _proposals(learner, _take(whole, rows))[errors.argmin()]
+
+
+def _proposals(learner: MetaLearner, problem: Problem) -> list[Array]:
+    phi, rho = learner.coefficients(problem)
+    bold = [amplify(optimal_covariance(phi, factor * rho), gain) for factor, gain in CAUTIONS]
+    return [np.eye(len(phi)) / len(phi), *bold]
 
 
 def _standardise(problem: Problem, regression: bool) -> Problem:

@@ -1,0 +1,112 @@
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from mtlbook import InputError, datasets
+from mtlbook.l2mt import ProblemSampler, table1
+from mtlbook.l2mt._comparison import Comparison
+from mtlbook.studies import L2MTExperiment, L2MTResults
+
+TINY = L2MTExperiment(
+    sizes=(6,), training_problems=2, validation_problems=1, test_problems=2, words=60, epochs=1
+)
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    out = tmp_path_factory.mktemp("l2mt")
+    TINY.run(out)
+    return out
+
+
+def test_every_model_is_reported_on_equal_terms(folder):
+    table = pd.read_csv(folder / "results.csv").set_index("model")
+    assert {"single-task", "class-mean", "l2mt-plain", "l2mt", *table1()} < set(table.index)
+    assert table.loc["single-task", "relative_error"] == 1
+    assert set(table.drop("best-on-validation")["fits"]) == {3}
+    assert str(folder) not in (folder / "record.json").read_text()
+
+
+def test_a_rerun_computes_only_what_is_missing(folder, tmp_path, monkeypatch):
+    out, asked = shutil.copytree(folder, tmp_path / "copy"), []
+    done = {path.stem: pd.read_csv(path) for path in (out / "size-6").iterdir()}
+
+    def compare(self, sampler, size, jobs, progress):
+        asked.append(size)
+        return {name: table.assign(size=size) for name, table in done.items()}
+
+    monkeypatch.setattr(L2MTExperiment, "_compare", compare)
+    assert set(replace(TINY, sizes=(6, 8)).run(out).table()["size"]) == {6, 8}
+    (out / "size-8" / "models.csv").unlink()
+    with pytest.raises(InputError, match="unfinished"):
+        L2MTResults.load(out)
+    replace(TINY, sizes=(6, 8)).run(out)
+    assert asked == [8, 8]
+
+
+def test_a_folder_with_other_contents_is_left_alone(folder, tmp_path):
+    before = (folder / "record.json").read_bytes()
+    with pytest.raises(InputError, match="differs in seed"):
+        replace(TINY, seed=1).run(folder)
+    assert (folder / "record.json").read_bytes() == before
+    (tmp_path / "results.csv").write_text("mine")
+    with pytest.raises(InputError, match="no L2MT experiment"):
+        TINY.run(tmp_path)
+    assert (tmp_path / "results.csv").read_text() == "mine"
+
+
+def test_no_choice_depends_on_the_test_problems():
+    data = datasets.newsgroups()
+    sampler = ProblemSampler.from_classes(data.inputs, data.labels, n_words=60)
+    past = [[sampler.draw(pool, 0, 6)] for pool in ("training", "validation")]
+    one, two = (
+        Comparison(*past, [sampler.draw("test", index, 6)], "squared", 1, 0).run(ablate=False)
+        for index in (0, 1)
+    )
+    assert one["models"]["shortlist"].equals(two["models"]["shortlist"])
+    assert one["learners"].equals(two["learners"]) and not one["tasks"].equals(two["tasks"])
+
+
+def test_image_folders_go_through_the_backbone(tmp_path, monkeypatch):
+    for index in range(90):
+        (tmp_path / "abc"[index % 3]).mkdir(exist_ok=True)
+        (tmp_path / "abc"[index % 3] / f"{index}.jpg").write_bytes(b"")
+    features = np.random.default_rng(0).normal(size=(90, 5)).astype(np.float32)
+    monkeypatch.setattr("mtlbook.networks.embed", lambda files, *_, **__: features[: len(files)])
+    record = replace(TINY, data=str(tmp_path), loss="logistic", test_problems=1).run().record
+    assert (record["classes"], record["features"]) == (["a", "b", "c"], 5)
+    assert str(tmp_path) not in str(record)
+
+
+def test_intervals_cover_the_truth_when_classes_matter():
+    """Each class shifts its tasks' errors, which an interval over problems alone would miss."""
+    rng, covered, naive = np.random.default_rng(0), [], []
+    models = pd.DataFrame(
+        {"size": 2, "model": ["single-task", "l2mt"], "seconds": 0, "shortlist": ""}
+    )
+    for _ in range(20):
+        effects, pairs = rng.normal(0, 50, 10), rng.random((600, 10)).argsort()[:, :2]
+        mistakes = 900 + effects[pairs].sum(axis=1) + rng.normal(0, 30, 600)
+        tasks = pd.DataFrame(pairs, columns=["positive", "negative"]).assign(
+            size=2, problem=np.arange(600) // 6, examples=10_000, l2mt=mistakes
+        )
+        tasks["single-task"] = 1000
+        row = L2MTResults({}, tasks, models, None, None).table().iloc[1]
+        covered.append(row["low"] < 0.9 < row["high"])
+        spread = tasks.groupby("problem")["l2mt"].mean().sem() / 1000
+        naive.append(abs(row["relative_error"] - 0.9) < 2 * spread)
+    assert np.mean(covered) >= 0.85 and np.mean(naive) < 0.5
+
+
+@pytest.mark.parametrize("setting", [{"sizes": (5,)}, {"test_problems": 0}, {"loss": "hinge"}])
+def test_bad_settings_are_named(setting):
+    with pytest.raises(InputError, match=next(iter(setting))):
+        L2MTExperiment(**setting)
+
+
+def test_a_misspelt_data_set_is_named():
+    with pytest.raises(InputError, match="Did you mean 'newsgroups'"):
+        L2MTExperiment(data="newsgroup").run()
