@@ -31,7 +31,7 @@ def write(form: str, path: str, n: str) -> None:
     header, *rows = frame.to_csv(index=False, **FORMS[form]).splitlines()
     sep = FORMS[form].get("sep", ",")
     with Path(path).open("w") as file:
-        file.write(f"id{sep}{header}\n" + "short,no,red\n" * ("short" in form))
+        file.write(f"id{sep}{header}\n" + "9999999,no,red\n" * ("short" in form))
         file.writelines(f"{i:07d}{sep}{rows[i % BASE_ROWS]}\n" for i in range(int(n)))
 
 

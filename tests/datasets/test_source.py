@@ -152,6 +152,7 @@ def test_ids_are_never_features(frame, read):
         userId=rng.integers(9, size=42), n=rng.permutation(42), lipid=rng.integers(9, size=42)
     )
     assert read(frame).feature_names == ("height", "price", "lipid")
+    assert noted(read(frame), "share their 'userId'", "group_column")
     assert read(frame, id_column="lipid", exclude=["Price"]).feature_names == ("height",)
     assert read(frame, features=["n", "price"]).feature_names == ("n", "price")
 

@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from itertools import chain, islice
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -15,11 +15,10 @@ import pyarrow.csv
 
 from mtlbook._errors import InputError
 from mtlbook.datasets._grid import (
-    HEAD,
     Grid,
     Record,
     check_size,
-    filled,
+    first_rows,
     gather,
     n_named,
     take_header,
@@ -84,7 +83,7 @@ def _fit(text: bytes, delimiter: str, expect: Sequence[str]) -> tuple[int, int, 
     """How well a delimiter finds the expected columns, and gives rows of one width."""
     head = []
     with suppress(InputError):
-        for _, cells in islice((r for r in _records(text, delimiter, []) if filled(r[1])), HEAD):
+        for _, cells in first_rows(_records(text, delimiter, [])):
             head.append(cells)
     width, n_rows = Counter(map(len, head)).most_common(1)[0] if head else (1, 0)
     named = max((n_named(cells, expect) for cells in head if len(cells) > 1), default=0)

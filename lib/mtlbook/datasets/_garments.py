@@ -5,7 +5,7 @@ The graph is u -> y, u -> y', y -> x, y' -> x, with u uniform on (0, 1). With pr
 marginal. So the strength sets the labels' dependence, and leaves their marginals alone.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -25,7 +25,7 @@ class Task(NamedTuple):
 
     name: str
     classes: tuple[str, ...]
-    weights: NDArray[np.float64]  # proportional to the marginal
+    weights: NDArray[Any]  # proportional to the marginal
     start: int = 0  # the class at which the quantiles begin
 
     def intervals(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:

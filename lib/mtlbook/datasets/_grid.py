@@ -55,11 +55,22 @@ def n_named(cells: Iterable[str], expect: Sequence[str]) -> int:
     return len(set(map(fold_name, expect)).intersection(map(fold_name, cells))) if expect else 0
 
 
+def first_rows(records: Iterator[Record]) -> Iterator[Record]:
+    """Take the first records that are not empty: 100 narrow ones, or as few as 10 wide ones."""
+    room = float(HEAD)
+    for record in records:
+        if filled(record[1]):
+            yield record
+            room -= min(max(len(record[1]) / 100, 1), 10)
+            if room <= 0:
+                return
+
+
 def take_header(
     records: Iterator[Record], expect: Sequence[str]
 ) -> tuple[Record, Iterator[Record], list[str]]:
     """Give the header, the records below it, and a note on any title above it."""
-    head = list(islice((record for record in records if filled(record[1])), HEAD))
+    head = list(first_rows(records))
     if not head:
         raise InputError("it is empty.")
     # A name that several different rows have is a class, and says nothing about the header.
@@ -106,7 +117,8 @@ def gather(header: list[str], records: Iterator[Record], ragged_rows: bool, glue
         raise InputError(
             f"there are more cells than the header's {width} in row {long_rows}; the first has "
             f"{quote(glue.join(long[0][1]))} left over. Put quotes round cells that hold "
-            f"{glue!r}, or set ragged_rows if the surplus belongs to the last column."
+            f"{glue!r}, or give every column a heading. If the surplus belongs to the last "
+            "column, set ragged_rows."
         )
     notes = [
         note

@@ -45,11 +45,11 @@ def has_image_suffix(name: str) -> bool:
 class ImageFolder:
     """The images in and below a folder, looked up as forgivingly as is safe."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, names: Sequence[str] | None = None) -> None:
         if not folder.is_dir():
             raise InputError(f"The image folder {folder} does not exist, or is not a folder.")
         self.folder = folder.absolute()
-        self.names = sorted(self._walk())
+        self.names = sorted(self._walk() if names is None else names)
         self._exact = set(self.names)
         self._by_stem = defaultdict(list)
         for name in self.names:
@@ -157,7 +157,9 @@ def inspect_images(paths: Sequence[Path]) -> list[tuple[str, str]]:
                 found = list(map_files(_inspect, batch))
                 with suppress(OSError), atomic(cache) as scratch:  # a full disk only costs time
                     scratch.write_text(json.dumps(found))
-            verdicts += [(content, fault) for content, fault in found]
+            # A fault may have been the disk's or the network's, so it is looked at again.
+            for path, (content, _) in zip(batch, found, strict=True):
+                verdicts.append((content, "") if content else _inspect(path))
             bar.update(len(batch))
     return verdicts
 

@@ -59,8 +59,8 @@ def read_inputs(
             raise InputError(
                 f"{path} is no table. Give one with the columns {some(feature_names)}."
             )
-        folder = ImageFolder(path if path.is_dir() else path.parent)
-        names = folder.names if path.is_dir() else [path.name]
+        folder = ImageFolder(path) if path.is_dir() else ImageFolder(path.parent, [path.name])
+        names = folder.names
         if not names:
             raise InputError(f"There are no images in {path}.")
         return _usable(folder, names, names, None, skip_bad_images, ())

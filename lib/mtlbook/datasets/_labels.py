@@ -74,3 +74,9 @@ def _commonest(spellings: Counter[str]) -> str:
     for text, n in spellings.items():
         names[class_name(text)] += n
     return max(names, key=lambda name: (names[name], name))  # a tie goes to lower case
+
+
+def find_classes(texts: Sequence[str], classes: Sequence[str]) -> NDArray[np.int64]:
+    """Where each text is among the classes: -1 if it is missing, and K if it is none of them."""
+    position = {"": MISSING, "-1": MISSING} | {class_key(c): k for k, c in enumerate(classes)}
+    return np.array([position.get(class_key(text), len(classes)) for text in texts], np.int64)

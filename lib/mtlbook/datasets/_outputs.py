@@ -1,7 +1,5 @@
 """The saved outputs of a user's own model, and their training labels."""
 
-import zipfile
-import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,8 +11,15 @@ from numpy.typing import NDArray
 from mtlbook._errors import InputError, unknown
 from mtlbook.datasets._data import MISSING
 from mtlbook.datasets._features import find_ids
-from mtlbook.datasets._grid import MAX_BYTES
-from mtlbook.datasets._labels import class_key, class_name
+from mtlbook.datasets._labels import class_key, class_name, find_classes
+from mtlbook.datasets._npz import (
+    array_classes,
+    array_labels,
+    as_text,
+    is_npz,
+    load_arrays,
+    named_array,
+)
 from mtlbook.datasets._tables import Table, read_table
 from mtlbook.datasets._words import fold_name, quote, some
 
@@ -72,10 +77,10 @@ def read_outputs(
     if kind not in KINDS:
         raise unknown("kind of output", kind, KINDS)
     wanted = _per_task(tasks, classes)
-    if _is_npz(path):
-        arrays = _load(path)
+    if is_npz(path):
+        arrays = load_arrays(path)
         found = [_from_arrays(path, arrays, *pair) for pair in zip(tasks, wanted, strict=True)]
-        ids = [_text(id_) for id_ in arrays["ids"].ravel().tolist()] if "ids" in arrays else None
+        ids = [as_text(id_) for id_ in arrays["ids"].ravel().tolist()] if "ids" in arrays else None
         rows = None
     else:
         table = read_table(path, expect=tasks)
@@ -121,13 +126,13 @@ def read_labels(
     """
     path = Path(path)
     pairs = list(zip(tasks, _per_task(tasks, classes), strict=True))
-    if not _is_npz(path):
+    if not is_npz(path):
         table = read_table(path, expect=tasks)
         return np.stack([_column_labels(table, table.find(t), c) for t, c in pairs], axis=1)
-    arrays, labels = _load(path), {}
+    arrays, labels = load_arrays(path), {}
     for task, want in pairs:
-        own, where = _array_classes(arrays, task) or want, f"{path}, task {quote(task)}"
-        codes = _array_labels(where, _array(path, arrays, f"{task}_labels"), own)
+        own, where = array_classes(arrays, task) or want, f"{path}, task {quote(task)}"
+        codes = array_labels(where, named_array(path, arrays, f"{task}_labels"), own)
         labels[f"{task}_labels"] = np.append(np.argsort(_order(where, own, want)), MISSING)[codes]
     _one_length(path, {name: len(codes) for name, codes in labels.items()})
     return np.stack(list(labels.values()), axis=1)
@@ -169,7 +174,7 @@ def _order(where: str, own: Sequence[str], wanted: Sequence[str]) -> list[int]:
 def _normalise(
     where: str, scores: NDArray[Any], kind: str, rows: NDArray[np.int64] | None
 ) -> NDArray[np.float64]:
-    def refuse(faulty: NDArray[np.bool_], fault: str) -> None:
+    def refuse(faulty: Any, fault: str) -> None:
         if faulty.any():
             at = f"index {some(np.flatnonzero(faulty))}"
             raise InputError(
@@ -216,92 +221,27 @@ def _from_table(table: Table, task: str) -> _Task:
 
 def _column_labels(table: Table, column: str, classes: Sequence[str]) -> NDArray[np.int64]:
     codes, texts = table.distinct(column)
-    labels = _positions(texts, classes)[codes]
+    labels = find_classes(texts, classes)[codes]
     fault = f"is none of the classes {some(classes, 20)}. Correct it, or leave the cell blank"
     table.refuse(labels == len(classes), column, fault)
     return labels
 
 
-def _positions(texts: Sequence[str], classes: Sequence[str]) -> NDArray[np.int64]:
-    """Where each text is among the classes: -1 if it is missing, and K if it is none of them."""
-    position = {"": MISSING, "-1": MISSING} | {class_key(c): k for k, c in enumerate(classes)}
-    return np.array([position.get(class_key(text), len(classes)) for text in texts], np.int64)
-
-
-def _is_npz(path: Path) -> bool:
-    if path.suffix.lower() in (".npy", ".pt", ".pth", ".pkl", ".pickle"):
-        raise InputError(f"{path}: only .npz files and tables are read. Save it with numpy.savez.")
-    return path.suffix.lower() == ".npz"
-
-
-def _load(path: Path) -> dict[str, NDArray[Any]]:
-    name = ""
-    try:
-        with zipfile.ZipFile(path) as archive:
-            if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
-                raise ValueError(f"it is past the limit of {MAX_BYTES:,} bytes")
-            arrays = {}
-            for name in archive.namelist():
-                with archive.open(name) as file:
-                    arrays[name.removesuffix(".npy")] = np.lib.format.read_array(file)
-            return arrays
-    except (OSError, EOFError, ValueError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
-        raise InputError(
-            f"Cannot read {name and f'{quote(name)} in '}{path}: {error}. Save numbers and text "
-            "with numpy.savez. Objects are never unpickled; convert them with .astype(str)."
-        ) from error
-
-
-def _array(path: Path, arrays: dict[str, NDArray[Any]], name: str) -> NDArray[Any]:
-    if name not in arrays:
-        raise InputError(f"{path}: {unknown('array', name, arrays)}")
-    return arrays[name]
-
-
-def _text(value: object) -> str:
-    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
-
-
-def _array_classes(arrays: dict[str, NDArray[Any]], task: str) -> tuple[str, ...]:
-    names = arrays.get(f"{task}_classes", np.empty(0)).ravel().tolist()
-    return tuple(class_name(_text(name)) for name in names)
-
-
 def _from_arrays(
     path: Path, arrays: dict[str, NDArray[Any]], task: str, wanted: tuple[str, ...]
 ) -> _Task:
-    scores, where = _array(path, arrays, task), f"{path}, task {quote(task)}"
+    scores, where = named_array(path, arrays, task), f"{path}, task {quote(task)}"
     if scores.ndim != 2 or scores.shape[1] < 2 or scores.dtype.kind not in "fiu":
         raise InputError(
             f"{where}: the outputs must be numbers of shape (examples, classes), and are "
             f"{scores.dtype} of shape {scores.shape}. For two classes, stack the columns 1 - p and "
             "p of a probability, or 0 and z of a logit."
         )
-    classes = _array_classes(arrays, task) or wanted or tuple(map(str, range(scores.shape[1])))
+    classes = array_classes(arrays, task) or wanted or tuple(map(str, range(scores.shape[1])))
     if len(classes) != scores.shape[1]:
         raise InputError(
             f"{where}: there are {len(classes)} classes, but the outputs have shape "
             f"{scores.shape}. Save them as (examples, classes)."
         )
     labels = arrays.get(f"{task}_labels")
-    return _Task(scores, classes, None if labels is None else _array_labels(where, labels, classes))
-
-
-def _array_labels(where: str, labels: NDArray[Any], classes: Sequence[str]) -> NDArray[np.int64]:
-    """Numbers are positions, unless the classes are themselves named by numbers."""
-    if labels.ndim == 0 or labels.size != len(labels):
-        raise InputError(f"{where}: the labels must have shape (examples,), got {labels.shape}.")
-    named_by_numbers = all(class_key(name).removeprefix("-").isdecimal() for name in classes)
-    if labels.dtype.kind == "b" and sorted(map(class_key, classes)) != ["false", "true"]:
-        labels = labels.astype(np.int64)
-    if labels.dtype.kind in "fiu" and not named_by_numbers:
-        classes = [str(k) for k in range(len(classes))]
-    values, codes = np.unique(labels.ravel(), return_inverse=True)
-    texts = ["" if value != value else _text(value) for value in values.tolist()]  # NaN is missing
-    positions = _positions(texts, classes)
-    if strange := [text for text, k in zip(texts, positions, strict=True) if k == len(classes)]:
-        raise InputError(
-            f"{where}: the label {some(strange)} is none of {some(classes, 20)}. "
-            "Correct it, or write -1 for a missing label."
-        )
-    return positions[codes]
+    return _Task(scores, classes, None if labels is None else array_labels(where, labels, classes))

@@ -7,10 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mtlbook.datasets._data import TEST, TRAIN, VALIDATION
+from mtlbook.datasets._features import is_id
 from mtlbook.datasets._labels import class_key
 from mtlbook.datasets._splits import N_FOLDS
 from mtlbook.datasets._tables import Table
-from mtlbook.datasets._words import fold_name
+from mtlbook.datasets._words import fold_name, quote
 
 PARTS = {
     **dict.fromkeys(["train", "training"], TRAIN),
@@ -37,6 +38,16 @@ def find_groups(table: Table, taken: Collection[str]) -> str | None:
         if named and column not in taken and len(table.distinct(column)[1]) >= N_FOLDS + 2:
             return column
     return None
+
+
+def repeated_ids(table: Table, id_column: str | None, taken: Collection[str | None]) -> list[str]:
+    """Notes on ids that several rows have, since such rows are often meant to stay together."""
+    return [
+        f"Some rows share their {quote(column)}. To keep them in one split, set group_column."
+        for column in table.columns
+        if (column == id_column or is_id(column)) and column not in taken
+        if 1 < len(table.distinct(column)[1]) < len(table)
+    ]
 
 
 def read_split(table: Table, column: str) -> NDArray[np.int64]:

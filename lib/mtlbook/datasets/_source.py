@@ -231,6 +231,8 @@ def examine(source: TableSource, tasks: Sequence[str]) -> tuple[LabelledData, li
         codes = {task: found.codes for task, found in reading.labels.items()}
         inputs, feature_names, found = choose_features(reading.table, taken, codes, listed)
         notes += found + _unused_images(table)
+    if not group_column:
+        notes += _partition.repeated_ids(reading.table, id_column, {*tasks, image_column})
     split, groups = reading.partition(split_column, group_column)
     data = LabelledData(
         inputs,

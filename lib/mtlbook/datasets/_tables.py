@@ -233,7 +233,7 @@ def write_table(frame: "pd.DataFrame", path: Path | str) -> None:
         if dtype.kind not in "biuf":
             safe.isetitem(j, frame.iloc[:, j].astype(object).map(_inert).to_numpy())
     with atomic(Path(path)) as scratch:
-        safe.to_csv(scratch, index=False, lineterminator="\n")
+        safe.to_csv(scratch, index=False, lineterminator="\n", errors="backslashreplace")
 
 
 def _inert(cell: Any) -> Any:
