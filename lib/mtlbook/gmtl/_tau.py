@@ -97,7 +97,7 @@ def _taus(level: Integers, size: Integers, y: Floats, order: Integers, taus: Flo
         seen[group] += 1
         node = np.int64(group) + 1
         for _ in range(depth):
-            tree[np.uint64(min(node, spare))] += 1
+            tree[np.uint64(node if node < spare else spare)] += 1
             node += node & -node
 
     def add(group: int, balance: int, ties: int, rank_by_x: int, rank_by_y: int) -> None:
