@@ -39,6 +39,54 @@ class _TakesPairs(TyperCommand):
         return super().parse_args(ctx, joined)
 
 
+class _TakesLists(TyperCommand):
+    """Reads `--tasks a b` as `--tasks a --tasks b`, which is all that Typer understands."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        lists = {name for option in self.params if option.multiple for name in option.opts}
+        spelt_out: list[str] = []
+        option = None
+        for word in args:
+            if word.startswith("--"):  # a single dash may start a value, as in --missing -1
+                option = word if word in lists else None
+            elif option and spelt_out[-1] != option:
+                spelt_out.append(option)
+            spelt_out.append(word)
+        return super().parse_args(ctx, spelt_out)
+
+
+def _names(meaning: str) -> Any:
+    return Option(metavar="NAME...", help=meaning)
+
+
+Tasks = Annotated[list[str] | None, _names("The label columns: two or more.")]
+Images = Annotated[Path | None, Option(metavar="DIR", help="The folder of the table's images.")]
+ImageColumn = Annotated[str | None, Option(help="The column that names the images.")]
+IdColumn = Annotated[str | None, Option(help="The column of ids.")]
+SplitColumn = Annotated[str | None, Option(help="The column that says train, validation or test.")]
+GroupColumn = Annotated[str | None, Option(help="Rows that share this never cross a split.")]
+Features = Annotated[list[str] | None, _names("By default, every numeric column left over.")]
+Exclude = Annotated[list[str] | None, _names("Columns to ignore.")]
+Missing = Annotated[list[str] | None, _names("Labels that mean unknown, besides a blank.")]
+MinClassCount = Annotated[int | None, Option(min=1, help="Drop classes with fewer rows.")]
+SkipBadImages = Annotated[bool, Option("--skip-bad-images", help="Drop rows with a bad image.")]
+RaggedRows = Annotated[bool, Option("--ragged-rows", help="Join surplus cells to the last one.")]
+Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:1 and so on.")]
+Weights = Annotated[str | None, Option(help="huggingface, torchvision, or a ResNet's local file.")]
+
+
+def _given(**options: Any) -> dict[str, Any]:
+    """The options that the user set, so that the rest keep their defaults."""
+    return {k: v for k, v in options.items() if v is not None and v is not False and v != {}}
+
+
+def _table_options(arguments: dict[str, Any]) -> dict[str, Any]:
+    """Those of a command's arguments that say how to read a table."""
+    from mtlbook.datasets import TableSource
+
+    return _given(**{name: arguments.get(name) for name in TableSource.model_fields})
+
+
 @app.command()
 def build(
     root: Annotated[
@@ -89,6 +137,147 @@ def init(folder: Annotated[Path, Argument(metavar="DIR", help="A new or empty fo
     from mtlbook import publish
 
     print(f"Copied the book to {publish.init(folder)}. Run `mtlbook build` there.")
+
+
+@app.command(cls=_TakesLists)
+def check(
+    table: Annotated[Path, Argument(help="A CSV, .xlsx or Parquet file.")],
+    tasks: Tasks,
+    images: Images = None,
+    as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
+    image_column: ImageColumn = None,
+    id_column: IdColumn = None,
+    split_column: SplitColumn = None,
+    group_column: GroupColumn = None,
+    features: Features = None,
+    exclude: Exclude = None,
+    missing: Missing = None,
+    min_class_count: MinClassCount = None,
+    skip_bad_images: SkipBadImages = False,
+    ragged_rows: RaggedRows = False,
+) -> None:
+    """Show a table as a study would see it, before anything trains."""
+    from mtlbook import datasets
+
+    found = datasets.describe(datasets.TableSource(**_table_options(locals())), tasks or [])
+    print(found.to_json() if as_json else found.to_text())
+    if found.problems:
+        raise InputError("\n".join(found.problems) if as_json else "Mend the problems above.")
+
+
+@app.command(cls=_TakesLists)
+def study(
+    source: Annotated[
+        str,
+        Argument(help="A study's name, a study file, a table, or your model's validation outputs."),
+    ],
+    out: Annotated[Path, Option(metavar="DIR", help="The study's folder. It resumes from there.")],
+    tasks: Tasks = None,
+    images: Images = None,
+    seeds: Annotated[int | None, Option(help="Runs of each method. By default 5.")] = None,
+    methods: Annotated[list[str] | None, _names("Of nps, stn, csn and joint-head.")] = None,
+    budget: Annotated[float | None, Option(help="Accuracy to give up. By default 0.02.")] = None,
+    preset: Annotated[str | None, Option(help="mlp, convnet, frozen, fine-tune or paper.")] = None,
+    weights: Weights = None,
+    device: Device = "auto",
+    jobs: Annotated[int | None, Option(help="Local processes. By default one a core.")] = None,
+    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="A Dask scheduler.")] = None,
+    test: Annotated[Path | None, Option(help="Your model's test outputs.")] = None,
+    kind: Annotated[str | None, Option(help="logits, log-probabilities or probabilities.")] = None,
+    train_labels: Annotated[Path | None, Option(help="Your model's training labels.")] = None,
+    image_column: ImageColumn = None,
+    id_column: IdColumn = None,
+    split_column: SplitColumn = None,
+    group_column: GroupColumn = None,
+    features: Features = None,
+    exclude: Exclude = None,
+    missing: Missing = None,
+    min_class_count: MinClassCount = None,
+    skip_bad_images: SkipBadImages = False,
+    ragged_rows: RaggedRows = False,
+    report: Annotated[bool, Option(help="Write the HTML report.")] = True,
+    record: Annotated[Path | None, Option(metavar="DIR", help="Also keep a recorded copy.")] = None,
+) -> None:
+    """Train and evaluate a task pair, and write results.csv and a report."""
+    from mtlbook import publish, studies
+
+    data = _table_options(locals()) | _given(test=test, kind=kind, train_labels=train_labels)
+    path, recipe = Path(source), _given(preset=preset, weights=weights)
+    description: str | dict[str, Any] = source
+    if path.suffix.lower() not in ("", ".yml", ".yaml") or (path.is_file() and not path.suffix):
+        if not tasks:
+            raise InputError(f"Name the label columns of {source}, as in --tasks hat sunglasses.")
+        saved = test or kind or path.suffix == ".npz"
+        description = {"name": path.stem, "data": {"validation" if saved else "table": path}}
+    settings = _given(data=data, recipe=recipe, seeds=seeds, methods=methods, budget=budget)
+    settings |= _given(pairs=tasks and [tasks], jobs=jobs, scheduler=scheduler)
+    done = studies.run(description, out, device=device, progress=True, **settings)
+    for pair in done.pairs:
+        results = done.results(pair)
+        print(*(results.recommend(main) for main in pair), sep="\n")
+    pages = publish.write_study_reports(out) if report else []
+    print("Wrote", ", ".join(map(str, [out.absolute() / "results.csv", *pages])))
+    if record:
+        command = f"mtlbook study {path.name} --out DIR --record data/recorded/{record.name}"
+        studies.record(done, record, command)
+
+
+@app.command(cls=_TakesLists)
+def predict(
+    folder: Annotated[Path, Argument(metavar="DIR", help="A study's folder.")],
+    source: Annotated[
+        Path, Argument(metavar="INPUT", help="A table, a folder of images, or saved outputs.")
+    ],
+    out: Annotated[Path, Option(metavar="FILE.csv", help="Where the labels go.")],
+    tasks: Annotated[list[str] | None, _names("One of the study's pairs. By default all.")] = None,
+    method: Annotated[str | None, Option(help="In place of the recommended method.")] = None,
+    alpha: Annotated[float | None, Option(help="In place of the recommended α.")] = None,
+    adapt: Annotated[bool, Option("--adapt", help="Estimate the shift from INPUT.")] = False,
+    images: Images = None,
+    image_column: ImageColumn = None,
+    id_column: IdColumn = None,
+    skip_bad_images: SkipBadImages = False,
+    ragged_rows: RaggedRows = False,
+    weights: Weights = None,
+    device: Device = "auto",
+) -> None:
+    """Label new examples with a finished study."""
+    from mtlbook import datasets, studies
+
+    options = _table_options(locals()) | _given(pair=tasks, method=method, weights=weights)
+    if out.resolve() in (source.resolve(), (folder / "results.csv").resolve()):
+        raise InputError(f"--out {out} would replace a file that you need. Choose another.")
+    opened = studies.Study(folder)
+    labels = studies.predict(opened, source, alpha=alpha, adapt=adapt, device=device, **options)
+    datasets.write_table(labels, out)
+    print(*labels.attrs["notes"], f"Wrote {len(labels):,} rows to {out}", sep="\n")
+
+
+@app.command(cls=_TakesLists)
+def relate(
+    table: Annotated[Path, Argument(help="A CSV, .xlsx or Parquet file, one row an example.")],
+    task: Annotated[str, Option(metavar="COLUMN", help="The column that names each row's task.")],
+    label: Annotated[str, Option(metavar="COLUMN", help="The column to predict.")],
+    out: Annotated[Path, Option(metavar="DIR", help="Where the results and the report go.")],
+    kind: Annotated[str | None, Option(help="classification or regression, if in doubt.")] = None,
+    features: Features = None,
+    exclude: Exclude = None,
+    missing: Missing = None,
+    split_column: SplitColumn = None,
+    group_column: GroupColumn = None,
+    seed: Annotated[int, Option(min=0, help="For L2MT's training.")] = 0,
+    report: Annotated[bool, Option(help="Write report.html.")] = True,
+) -> None:
+    """Find out whether a table's small tasks gain from being learned together."""
+    options = _table_options(locals()) | _given(kind=kind)
+    from mtlbook import studies
+
+    found = studies.relate(task=task, label=label, out=out, seed=seed, report=report, **options)
+    print(*found.notes, sep="\n")
+    print(found.results.to_string(index=False, float_format="{:.4g}".format))
+    for model in ("l2mt", "best-on-validation"):
+        print(f"Worse under {model} than alone: {str(found.hurt(model))[1:-1] or 'no task'}.")
+    print(f"Wrote {out / 'results.csv'}" + (f" and {out / 'report.html'}" if report else ""))
 
 
 def _interrupt(*_: object) -> NoReturn:

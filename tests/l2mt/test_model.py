@@ -167,7 +167,7 @@ def test_predicting_checks_its_input():
     assert model.predict([x[:0] for x in features])[0].shape == (0,)
     with pytest.raises(ValueError, match=r"\(2, 5\), not \(3, 5\)"):
         model.predict(features[:2])
-    with pytest.raises(ValueError, match="targets holds {-1}"):
+    with pytest.raises(ValueError, match=r"targets holds \{-1\}"):
         model.errors(features, [2 * y - 1 for y in targets])
 
 

@@ -1,14 +1,18 @@
 """Studies: their descriptions, their grids of runs, their folders, and their results."""
 
 from mtlbook.studies._catalogue import load
+from mtlbook.studies._confounding import confounder_sweep
 from mtlbook.studies._l2mt import L2MTExperiment
 from mtlbook.studies._l2mt_results import L2MTResults
 from mtlbook.studies._pipeline import run
-from mtlbook.studies._record import record
+from mtlbook.studies._predict import predict
 from mtlbook.studies._recommendation import Recommendation
+from mtlbook.studies._record import record
+from mtlbook.studies._relate import relate
+from mtlbook.studies._relate_results import Relations
 from mtlbook.studies._results import PairResults
 from mtlbook.studies._scorer import Scorer
-from mtlbook.studies._selection import gather
+from mtlbook.studies._selection import gather, stack, verdict
 from mtlbook.studies._study import Study
 
 __all__ = [
@@ -16,10 +20,16 @@ __all__ = [
     "L2MTResults",
     "PairResults",
     "Recommendation",
+    "Relations",
     "Scorer",
     "Study",
+    "confounder_sweep",
     "gather",
     "load",
+    "predict",
     "record",
+    "relate",
     "run",
+    "stack",
+    "verdict",
 ]

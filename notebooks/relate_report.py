@@ -1,0 +1,191 @@
+# ---
+# jupyter:
+#   kernelspec: {display_name: Python 3, language: python, name: python3}
+# ---
+
+# %% [markdown]
+# # Which tasks should learn together?
+#
+# This is the report of `mtlbook relate`. It takes a table of small tasks and asks three things.
+# Does learning them together beat learning each alone? Which tasks are alike? And which would
+# rather be left alone?
+#
+# Every error here was measured on rows that played no part in fitting or tuning that model. [The
+# manual](../book/manual/relate.md) explains how to run it on a table of your own.
+
+# %% tags=["parameters"]
+folder: str = ""  # what `mtlbook relate --out` wrote; empty for an example made from embedded data
+example_rows: int = 24  # training rows a task in that example; as many again are for validation
+
+# %% tags=["remove-input"]
+from mtlbook.publish import check_parameters
+
+check_parameters(globals())
+
+# %% tags=["hide-input"]
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from mtlbook import datasets, figures, studies
+from mtlbook.publish import escape, say, show, show_table
+
+
+def example_table():
+    """Tasks that tell two kinds of clothing apart, each from its own images."""
+    images, labels = datasets.fashion_mnist()
+    kinds = ["t-shirt", "trouser", "pullover", "dress", "coat", "sandal", "shirt", "sneaker"]
+    patches = images.reshape(-1, 7, 4, 7, 4).mean(axis=(2, 4)).reshape(-1, 49)
+    unused = [iter(patches[labels == kind]) for kind in range(len(kinds))]
+    parts = np.repeat(["train", "validation", "test"], [example_rows // 2, example_rows // 2, 150])
+    rows = [
+        [f"{kinds[a]} or {kinds[b]}", side, part, *next(unused[kind])]
+        for a, b in [(0, 6), (0, 2), (0, 4), (3, 6), (3, 4), (6, 2), (6, 4), (5, 7)]
+        for side, kind in [("first", a), ("second", b)]
+        for part in parts
+    ]
+    return pd.DataFrame(rows, columns=["task", "label", "split", *(f"p{k}" for k in range(49))])
+
+
+if folder:
+    found = studies.Relations.load(folder)
+else:
+    with tempfile.TemporaryDirectory() as scratch:
+        datasets.write_table(example_table(), table := Path(scratch, "clothes.csv"))
+        found = studies.relate(table, "task", "label", scratch, report=False)
+    say(
+        "**This copy shows an example.** Each task tells two kinds of Fashion-MNIST clothing "
+        "apart, from the mean brightness of 49 patches. No image serves two tasks. "
+        f"A task trains on {example_rows // 2 * 2} images."
+    )
+
+# %% [markdown]
+# ## What was read
+
+# %%
+say("\n".join(f"- {escape(note)}" for note in found.notes))
+
+# %% [markdown]
+# ## Does sharing help?
+#
+# All the models are linear, and differ in their *task covariance* Ω, the matrix that says how much
+# each pair of tasks shares.
+#
+# - `single-task` shares nothing, and `pooled` gives all tasks the same weights. Each task always
+#   keeps its own intercept.
+# - The next ten are the [models of L2MT's Table 1](l2mt_formulation.ipynb), each of which has its
+#   own rule for Ω.
+# - `l2mt` is our reconstruction of the meta-learner. It learns to choose Ω from small problems cut
+#   out of the training rows.
+# - `best-on-validation` is whichever of these did best on each run's validation rows.
+#
+# The *relative error* is a model's error, averaged over tasks, divided by that of `single-task`.
+# Below 1, sharing helped.
+
+# %%
+results = found.results.set_index("model")
+best, alone = results.loc["best-on-validation"], results.loc["single-task", "error"]
+if not alone:
+    verdict = "**Single-task learning made no error**, so sharing has nothing to add."
+else:
+    margin = 2 * best.standard_error
+    if best.relative_error + margin < 1:
+        verdict = "**Sharing helps.**"
+    elif best.relative_error - margin > 1:
+        verdict = "**Sharing did harm here.**"
+    else:
+        verdict = "**These rows do not show a clear gain or loss from sharing.**"
+    spread = f" ± {margin:.2f}" if np.isfinite(margin) else ""
+    verdict += (
+        f" Choosing the model on validation rows gives a relative error of "
+        f"{best.relative_error:.2f}{spread}. L2MT gives "
+        f"{results.loc['l2mt', 'relative_error']:.2f}, and pooling "
+        f"{results.loc['pooled', 'relative_error']:.2f}."
+    )
+say(f"{verdict} Alone, the tasks' {found.metric} averages {alone:.3g}.")
+
+# %% tags=["hide-input"]
+figure, axis = figures.subplots(height=3.8)
+places = np.arange(len(results))
+axis.errorbar(results.relative_error, places, xerr=2 * results.standard_error.fillna(0), fmt="o")
+axis.axvline(1, color="black", linewidth=0.8)
+axis.set_yticks(places, results.index)
+axis.invert_yaxis()
+axis.set_xlabel(f"{found.metric}, relative to single-task")
+show(figure, "Each model's relative error, with two standard errors of its gap to `single-task`.")
+show_table(
+    found.results.rename(columns=lambda name: name.replace("_", " ")),
+    "The contents of `results.csv`. *Unconverged* counts chosen fits that ran out of steps.",
+)
+
+# %% [markdown]
+# Do not simply take the lowest row: among so many models, one is lucky. The `best-on-validation`
+# row is the fair estimate of what choosing gets you. The bars count only the luck of the test rows,
+# and treat those as independent, so they are on the narrow side.
+#
+# ## Which tasks are alike?
+#
+# Red joins tasks whose weights move together, and blue those whose weights are opposed. The
+# diagonal says how large a task's weights are allowed to be. A model that found nothing to share
+# has only a diagonal.
+
+# %% tags=["hide-input"]
+drawn = {name: found.covariances[name] for name in ("l2mt", "best-on-validation", "schatten-1")}
+groups = [drawn] if len(found.tasks) <= 10 else [{name: omega} for name, omega in drawn.items()]
+for omegas in groups:
+    show(
+        figures.covariances(omegas, found.tasks),
+        f"Ω under {', '.join(f'`{name}`' for name in omegas)}, averaged over the runs.",
+    )
+
+# %%
+omega = found.covariances["schatten-1"]
+scale = np.sqrt(np.where(omega.diagonal() > 0, omega.diagonal(), np.inf))
+first, second = np.triu_indices(len(omega), 1)
+correlations = (omega / np.outer(scale, scale))[first, second]
+strongest = [k for k in np.argsort(-np.abs(correlations))[:3] if abs(correlations[k]) >= 0.1]
+listing = "".join(
+    f"\n- *{escape(found.tasks[first[k]])}* with *{escape(found.tasks[second[k]])}*: "
+    f"{correlations[k]:+.2f}"
+    for k in strongest
+)
+say(
+    f"The strongest correlations under `schatten-1`, the trace norm, are:\n{listing}"
+    if strongest
+    else "The trace norm, `schatten-1`, finds no correlation of 0.1 or more between two tasks."
+)
+
+# %% [markdown]
+# Small samples throw up chance correlations, so trust these only as far as sharing lowered the
+# error.
+#
+# ## Which tasks does sharing hurt?
+#
+# An average gain can hide a task that loses. We call a task *hurt* if its test error is higher than
+# it is alone, and *clearly* hurt if the gap exceeds two standard errors.
+
+
+# %%
+def listed(tasks):
+    return ", ".join(f"*{escape(task)}*" for task in tasks) or "none"
+
+
+say(
+    "\n".join(
+        f"- Hurt under `{model}`: {listed(found.hurt(model))}. "
+        f"Clearly hurt: {listed(found.hurt(model, clearly=True))}."
+        for model in ("best-on-validation", "l2mt", "pooled")
+    )
+)
+
+# %% tags=["hide-input"]
+by_task = found.task_errors.pivot(index="task", columns="model", values="error").loc[found.tasks]
+by_task = by_task[["single-task", "best-on-validation", "l2mt", "pooled"]].rename_axis(columns=None)
+by_task.insert(0, "test rows", found.task_errors.groupby("task").test_rows.first())
+show_table(by_task.reset_index(), f"Each task's {found.metric}. `task_errors.csv` has every model.")
+
+# %% [markdown]
+# With few rows a task, some look hurt by chance, and about one in forty even looks clearly hurt. If
+# a task that matters to you is clearly hurt, fit it alone.
