@@ -1,9 +1,9 @@
-"""Figures of `Study.table`: adaptation, intervals and the exact path."""
+"""Figures of `Study.table`: adaptation and intervals."""
 
 from typing import TYPE_CHECKING, Any
 
 from matplotlib.figure import Figure
-from matplotlib.ticker import NullLocator, PercentFormatter
+from matplotlib.ticker import NullLocator
 
 from mtlbook.figures._style import COLORS, subplots
 
@@ -38,9 +38,8 @@ def adaptation_by_severity(table: "pd.DataFrame", batch_size: int = 500) -> Figu
         raise ValueError(f"batch_size must be one of {sizes}, got {batch_size}.")
     figure, ax = subplots(height=3.6)
     for rule, style in _RULES.items():
-        ax.plot(rows["severity"].tolist(), rows[rule], markersize=5, **style)
-    ax.set(xlabel="severity of the shift", ylabel="main-task accuracy")
-    ax.yaxis.set_major_formatter(PercentFormatter(1, symbol="%"))
+        ax.plot(rows["severity"].tolist(), 100 * rows[rule], markersize=5, **style)
+    ax.set(xlabel="severity of the shift", ylabel="main-task accuracy, %")
     figure.legend(loc="outside right center")
     return figure
 
@@ -78,6 +77,7 @@ def reversal(table: "pd.DataFrame") -> Figure:
     table : pandas.DataFrame
         From ``Study.table("reversal")``. Its smallest and largest α are drawn.
     """
+    table = table.assign(**{name: 100 * table[name] for name in ("accuracy", "low", "high")})
     figure, (left, right) = subplots(1, 2, sharex=True, width_ratios=[3, 2])
     for alpha, color in zip(sorted({*table["alpha"].agg(["min", "max"])}), COLORS, strict=False):
         rows = table[table["alpha"] == alpha]
@@ -87,9 +87,34 @@ def reversal(table: "pd.DataFrame") -> Figure:
     if len(collapsed := rows[rows["collapsed"]]):
         for ax, column in ((left, "accuracy"), (right, "effective_size")):
             ax.plot(collapsed["beta"], collapsed[column], "kx", label="too little evidence")
-    left.set(ylabel="main-task accuracy")
-    left.yaxis.set_major_formatter(PercentFormatter(1))
+    left.set(ylabel="main-task accuracy, %")
     left.legend()
-    right.set(ylabel="effective sample size", yscale="log")
+    right.set(
+        ylabel="effective sample size", yscale="log", ylim=(1, 2 * table["effective_size"].max())
+    )
+    right.yaxis.set_major_formatter("{x:,.0f}")
     figure.supxlabel("shift β: 0 is the training prior, 1 is uniform, 2 is the prior reversed")
     return figure
+
+
+def interval_table(table: "pd.DataFrame") -> "pd.DataFrame":
+    """For each severity, the accuracy and interval at the smallest and largest α, as text.
+
+    Parameters
+    ----------
+    table : pandas.DataFrame
+        From ``Study.table("intervals")``.
+    """
+    table = table.set_index("severity")
+    first = table[table["alpha"] == 0]
+    shown = first[[]].copy()
+    for alpha in sorted({0, table["alpha"].max()}):
+        rows = table.loc[table["alpha"] == alpha, ["accuracy", "low", "high"]]
+        shown[f"α = {alpha:g}"] = [
+            "{:.1f} ({:.1f}–{:.1f})".format(*r) for r in 100 * rows.to_numpy()
+        ]
+    shown["τ"] = first["tau"].round(2)
+    shown["total variation"] = first["total_variation"].round(2)
+    shown["effective size"] = first["effective_size"].map("{:,.0f}".format)
+    shown["warning"] = first["collapsed"].map({True: "too little evidence", False: "none"})
+    return shown.reset_index()

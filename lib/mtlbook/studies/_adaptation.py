@@ -110,7 +110,7 @@ def _fitted(run: RunOutputs) -> gmtl.Adjuster:
 
 
 def _marginal(table: Floats, task: int) -> Floats:
-    return table.sum(axis=tuple(set(range(table.ndim)) - {task}), keepdims=True)
+    return np.asarray(table.sum(axis=tuple(set(range(table.ndim)) - {task}), keepdims=True))
 
 
 def _drawn_from(labels: Integers, weights: Floats, shift: Floats) -> Floats:

@@ -39,7 +39,7 @@ def confounder_sweep(
         return table
     if not len(strengths):
         raise ValueError(f"strengths must hold at least one strength, got {strengths!r}.")
-    parts = {}
+    parts: dict[tuple[float, str], pd.DataFrame] = {}
     for strength in map(float, strengths):
         source = {"name": "garments-binary", "confounding": strength, "n_train": n_train}
         settings = {"data": source, "pairs": [["top", "outerwear"]], "methods": list(methods)}

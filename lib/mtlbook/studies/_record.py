@@ -41,7 +41,9 @@ def record(study: Study, folder: str | os.PathLike[str], command: str) -> Study:
 
 def _is_replaceable(folder: Path) -> bool:
     ours = ("study.json", "results.csv", "tally-*.npz", "tables")
-    return folder.is_dir() and all(any(map(path.match, ours)) for path in folder.iterdir())
+    if not folder.is_dir() or not (paths := list(folder.iterdir())):
+        return folder.is_dir()
+    return (folder / "study.json").exists() and all(any(map(path.match, ours)) for path in paths)
 
 
 def _without_paths(manifest: dict[str, object]) -> dict[str, object]:

@@ -33,7 +33,8 @@ def _estimates(
     for name, shifts in scenarios.items():
         interval = gmtl.accuracy_interval(labels, correct, prior, shifts, main)
         effective = np.median(gmtl.effective_sample_size(labels, prior, shifts, main))
-        covered = shifts[:, has_example].sum(axis=1).mean()
+        # With no shift, the test set is the very thing measured, whatever cells it lacks.
+        covered = 1.0 if np.allclose(shifts, prior) else shifts[:, has_example].sum(axis=1).mean()
         about = {
             "tau": np.mean(gmtl.weighted_tau(prior, shifts)),
             "total_variation": np.mean(gmtl.total_variation(prior, shifts)),

@@ -1,0 +1,341 @@
+# ---
+# jupyter:
+#   kernelspec: {display_name: Python 3, language: python, name: python3}
+#   mtlbook:
+#     small: {seeds: 2, others: [garments-binary], strengths: [0.9], n_train: 500, n_images: 300}
+# ---
+
+# %% [markdown]
+# # Where the gain comes from
+#
+# The paper explains GMTL's gain by confounding: a hidden cause ties two labels together, and the
+# rule unties them. But the same rule does a second thing. It favours rare classes of the main task,
+# and that needs no auxiliary task at all. It is known as *logit adjustment* (Menon et al., 2021).
+#
+# So we ask how much of the gain needs the second task. Then we look at a shift that neither rule
+# can correct.
+
+# %% tags=["parameters"]
+study: str = "street-photos"  # a study's name, file or folder
+pair: list[str] = []  # by default, the study's first
+main: str = ""  # by default, the pair's first task
+methods: list[str] = ["nps"]  # the first is used
+seeds: int = 5  # runs of a live study; a recorded one has those that it has
+others: list[str] = ["garments-binary", "garments", "yeast", "fashion-products"]
+strengths: list[float] = [0.0, 0.9]  # of the confounder, in the live sweep
+n_train: int = 2000  # training images in the live sweep
+noises: list[float] = [0.0, 0.1, 0.2, 0.3, 0.4]  # pixel noise, where white is 1
+n_images: int = 1000  # in each noisy batch
+recompute: bool = False  # train the recorded studies again
+
+# %% tags=["remove-input"]
+from mtlbook.publish import check_parameters
+
+check_parameters(globals())
+
+# %%
+import numpy as np
+import pandas as pd
+
+from mtlbook import datasets, figures, gmtl, studies
+from mtlbook.publish import confirm, escape, say, show, show_table
+
+# %% [markdown]
+# ## Three terms in one
+#
+# Write the joint prior as the product of its margins, times what is left:
+#
+# $$
+# \log p(y, y') = \log p(y) + \log p(y') + \log \frac{p(y, y')}{p(y)\,p(y')} .
+# $$
+#
+# GMTL subtracts $\alpha$ times all three terms. The first is logit adjustment of the main task. The
+# second concerns only $y'$. Only through the third can the auxiliary head change the main answer.
+#
+# Take the margins $(0.9, 0.1)$ and $(0.8, 0.2)$, and independent labels. The third term is zero. A
+# main head that says $(0.7, 0.3)$ has the ratios 0.78 and 3 to its prior, so at $\alpha = 1$ the
+# rare class wins, whatever the other head says.
+
+# %%
+rng = np.random.default_rng(0)
+heads = list(np.log(rng.dirichlet([1, 1], (2, 1000))))
+independent = np.outer([0.9, 0.1], [0.8, 0.2])
+dependent = np.array([[0.78, 0.12], [0.02, 0.08]])  # the same margins
+confirm(
+    "with independent labels, GMTL is logit adjustment",
+    gmtl.predict(heads, independent, 1)[:, 0],
+    gmtl.predict(heads[:1], [0.9, 0.1], 1)[:, 0],
+    wrong=gmtl.predict(heads, dependent, 1)[:, 0],
+)
+
+# %% [markdown]
+# We measure dependence by Cramér's $V$, which runs from 0 to 1. For two binary labels it is the
+# size of their correlation, $|\varphi|$.
+
+
+# %%
+def dependence(prior):
+    table = prior.reshape(len(prior), -1)
+    expected = np.outer(table.sum(axis=1), table.sum(axis=0))
+    return np.sqrt(((table - expected) ** 2 / expected).sum() / (min(table.shape) - 1))
+
+
+confirm("$V$ is the correlation", dependence(dependent), (0.08 - 0.1 * 0.2) / (0.3 * 0.4))
+
+# %% [markdown]
+# The question matters for the paper's own data. In the training labels of Attributes of People,
+# which are not part of this build, wearing a hat has $\varphi$ of 0.006 with long hair, 0.166 with
+# glasses and 0.063 with long sleeves. Those are the paper's three pairs, and none is strongly
+# dependent.
+#
+# ## One pair
+
+# %%
+gathered = studies.gather(study, pair, others, methods=methods, seeds=seeds, recompute=recompute)
+results = gathered[0]
+main, method = results.roles(main)[0], results.methods[0]
+scorer = results.scorer(main)
+curves = {r: scorer.pooled(results.correct(method, main, rule=r)) for r in ("joint", "one-task")}
+
+# %% tags=["hide-input"]
+LABELS = {"joint": "GMTL", "one-task": "logit adjustment"}
+harshest = scorer.harshest
+row = scorer.severities["severity"].tolist().index(harshest)
+figure, axes = figures.subplots(1, 2, sharey=True)
+for ax, (index, title) in zip(axes, [(0, "no shift"), (row, f"{harshest} shift")], strict=True):
+    for (rule, label), style in zip(LABELS.items(), ["o-", "s--"], strict=True):
+        ax.plot(results.alphas, 100 * curves[rule][index], style, label=label, markersize=4)
+    ax.set(title=title, xlabel="α")
+axes[0].set_ylabel("accuracy, %")
+axes[0].legend()
+origin = f"{escape(results.study)} ({'recorded' if results.recorded else 'live'}), {method}"
+show(figure, f"The same network under both rules: {origin}, main task {escape(main)}.")
+gain = {rule: 100 * (curve[row, -1] - curve[row, 0]) for rule, curve in curves.items()}
+loss = {rule: 100 * (curve[0, -1] - curve[0, 0]) for rule, curve in curves.items()}
+say(
+    f"This pair has $V = {dependence(results.prior):.2f}$. Under {harshest} shift, "
+    f"$\\alpha = {results.alphas[-1]:g}$ changes the accuracy by {gain['joint']:+.1f} points with "
+    f"GMTL, and by {gain['one-task']:+.1f} with logit adjustment. With no shift the changes are "
+    f"{loss['joint']:+.1f} and {loss['one-task']:+.1f}."
+)
+
+# %% [markdown]
+# That is what these two rules get. How much *could* the second task give? We set two oracles on the
+# [batches of the last chapter](beyond_adaptation.ipynb). One knows the whole test prior, and the
+# other only how common the main task's classes are.
+
+# %%
+opened = studies.load(study, seeds=seeds, recompute=recompute)
+harsh = opened.table("adaptation", pair, method=method, main=main).iloc[-1]
+say(
+    f"Under {harsh['severity']} shift, $\\alpha = 0$ scores {harsh['alpha_0']:.1%}. Knowing the "
+    f"main task's margin gives {harsh['one_task_oracle']:.1%}, and knowing the whole prior "
+    f"{harsh['oracle']:.1%}."
+)
+
+# %% [markdown]
+# ## Every pair
+#
+# One $\alpha$ need not mean the same thing to both rules. A fairer test gives each the same budget
+# of validation accuracy, and lets it choose its own $\alpha$ by [the heuristic](beyond_path.ipynb).
+
+# %% tags=["hide-input"]
+rows = []
+for each in gathered:
+    tables = {label: each.within_budget(rule=rule) for rule, label in LABELS.items()}
+    for task in each.tasks:
+        first = tables["GMTL"]
+        chosen = (first["main"] == task) & (first["method"] == each.methods[0])
+        chosen &= first["severity"] == each.scorer(task).harshest
+        rows.append(
+            {
+                "study": f"{each.study} ({'recorded' if each.recorded else 'live'})",
+                "case": f"{task} ({first.loc[chosen, 'auxiliary'].item()})",
+                "V": dependence(each.prior),
+            }
+            | {label: 100 * table.loc[chosen, "gain"].item() for label, table in tables.items()}
+        )
+gains = pd.DataFrame(rows)
+gains["extra"] = gains["GMTL"] - gains["logit adjustment"]
+
+figure, (left, right) = figures.subplots(1, 2, height=3.8)
+for (name, group), marker in zip(gains.groupby("study", sort=False), "osD^v<>P" * 9, strict=False):
+    left.plot(group["logit adjustment"], group["GMTL"], marker, label=figures.plain(name))
+    right.plot(group["V"], group["extra"], marker)
+left.axline((0, 0), slope=1, color="black", linewidth=0.8)
+right.axhline(0, color="black", linewidth=0.8)
+left.set(xlabel="gain of logit adjustment, points", ylabel="gain of GMTL, points")
+right.set(xlabel="dependence V of the labels", ylabel="GMTL less logit adjustment, points")
+figure.legend(loc="outside lower center", ncols=3)
+show(
+    figure,
+    "Gains over $\\alpha = 0$ within the same budget, at the harshest severity that each pair "
+    "reaches. A point is one pair with one main task. On the black lines the rules tie.",
+)
+
+# %%
+best = gains.loc[gains["extra"].idxmax()]
+say(
+    f"Over {len(gains)} cases, GMTL gains {gains['GMTL'].mean():.1f} points on average, and logit "
+    f"adjustment {gains['logit adjustment'].mean():.1f}. The second task adds more than a point in "
+    f"{(gains['extra'] > 1).sum()} of them, and takes away more than a point in "
+    f"{(gains['extra'] < -1).sum()}. It does best on {escape(best['case'])}, with "
+    f"{best['extra']:+.1f} points at $V = {best['V']:.2f}$."
+)
+
+# %% [markdown]
+# ## Turning the confounder up
+#
+# Real pairs differ in many ways at once. On the garment pairs we can vary one thing: the chance
+# that a label follows the hidden cause. It sets the dependence and leaves both margins alone, so
+# logit adjustment has the same imbalance to correct throughout.
+
+# %%
+recorded = studies.confounder_sweep()
+live = studies.confounder_sweep(strengths, n_train=n_train)
+
+
+# %% tags=["hide-input"]
+def gains_at_one(sweep, network, severity):
+    rows = sweep[(sweep["method"] == network) & (sweep["severity"] == severity)]
+    by_alpha = rows.set_index(["alpha", "confounding"])[["paper", "one_task", "joint_summed"]]
+    found = 100 * by_alpha.loc[1].sub(by_alpha.loc[0]["paper"], axis=0)
+    priors = [datasets.garment_prior("garments-binary", strength) for strength in found.index]
+    return found.assign(V=[dependence(prior) for prior in priors])
+
+
+LINES = [
+    ("stn", "paper", "GMTL", "o-"),
+    ("stn", "one_task", "logit adjustment", "s--"),
+    ("joint-head", "joint_summed", "joint head, summed", "^-"),
+]
+PANELS = {"none": "no shift", "uniform": "uniform prior", "severe": "severe shift"}
+figure, axes = figures.subplots(1, 3, height=3.6, sharey=True)
+for ax, (severity, title) in zip(axes, PANELS.items(), strict=True):
+    for network, rule, label, style in LINES:
+        found = gains_at_one(recorded, network, severity)
+        ax.plot(found["V"], found[rule], style, label=label, markersize=4)
+    ax.axhline(0, color="black", linewidth=0.8)
+    ax.set(title=title, xlabel="dependence V")
+axes[0].set_ylabel("gain of α = 1, points")
+figure.legend(handles=axes[0].lines[:3], loc="outside lower center", ncols=3)
+about = recorded.attrs
+show(
+    figure,
+    f"The recorded sweep on garments-binary, main task top: {about['seeds']} seeds at each "
+    f"strength, made by `{about['command']}`. The first two lines share an STN.",
+)
+severe, calm = (gains_at_one(recorded, "stn", severity) for severity in ("severe", "none"))
+weak, strong = severe.iloc[0], severe.iloc[-1]
+say(
+    f"With independent labels, under severe shift, GMTL gains {weak['paper']:.1f} points and logit "
+    f"adjustment {weak['one_task']:.1f}. At $V = {strong['V']:.2f}$ the gains are "
+    f"{strong['paper']:.1f} and {strong['one_task']:.1f}. At that strength, if nothing shifts, "
+    f"GMTL changes the accuracy by {calm['paper'].iloc[-1]:+.1f} points and logit adjustment by "
+    f"{calm['one_task'].iloc[-1]:+.1f}."
+)
+
+# %% [markdown]
+# The severe shifts are drawn afresh around each strength's prior, so the right panel's lines are
+# rough. Compare the rules at one strength, where they face the same shifts.
+#
+# A small version was trained for this page, with one seed and fewer images. Its networks are
+# weaker, so compare the order of the two rules and not the size of the gains.
+
+# %% tags=["hide-input"]
+small = pd.concat({title: gains_at_one(live, "stn", s) for s, title in PANELS.items()})
+small = small.rename(columns={"paper": "GMTL", "one_task": "logit adjustment"})
+show_table(
+    small[["GMTL", "logit adjustment"]].round(1).rename_axis(["shift", "strength"]).reset_index(),
+    f"The live sweep, on {n_train:,} training images: the gain of $\\alpha = 1$, in points.",
+)
+
+# %% [markdown]
+# ## A shift that no rule here corrects
+#
+# Every rule in this book multiplies a posterior by a ratio of priors. That is right only if
+# $p(x \mid y, y')$ stays fixed, so that a shirt with a coat looks as it did in training. We break
+# that by adding noise to the pixels of new garment pairs, first under the training prior and then
+# under its reverse.
+
+# %%
+garments = studies.load("garments-binary", seeds=seeds)
+run = garments.outputs(None, "stn", "top")
+adjuster = gmtl.Adjuster(kind="logits")
+adjuster.fit(run.validation.heads.arrays, run.validation.labels, run.prior)
+calibration = adjuster.calibration_
+
+
+def score(shift, noise):
+    batch = datasets.draw_garments("garments-binary", shift, n_images, noise=noise)
+    outputs = garments.apply(batch.inputs, None, "stn", "top").arrays
+    answers = {
+        "α = 0": gmtl.predict(outputs, run.prior, 0),
+        "budget heuristic": adjuster.predict(outputs),
+        "adaptation by EM": adjuster.adapt(outputs),
+        "known prior": gmtl.predict_under(calibration.apply(outputs), calibration.prior, shift),
+    }
+    scores = {name: np.mean(answer[:, 0] == batch.labels[:, 0]) for name, answer in answers.items()}
+    return scores | {"error": gmtl.total_variation(shift, adjuster.estimate_prior(outputs))}
+
+
+# %%
+shifts = {"training prior": run.prior, "reversed prior": gmtl.shift_path(run.prior, 2)}
+noisy = {name: pd.DataFrame([score(q, s) for s in noises], noises) for name, q in shifts.items()}
+
+# %% tags=["hide-input"]
+figure, axes = figures.subplots(1, 2, height=3.6, sharey=True)
+colors = [figures.COLORS[6], figures.COLORS[3], figures.COLORS[0], "black"]
+for ax, (title, table) in zip(axes, noisy.items(), strict=True):
+    for rule, color, style in zip(table, colors, ["o-", "s-", "D-", "--"], strict=False):
+        ax.plot(noises, 100 * table[rule], style, color=color, label=rule, markersize=4)
+    ax.set(title=title, xlabel="pixel noise")
+axes[0].set_ylabel("accuracy, %")
+figure.legend(handles=axes[0].lines, loc="outside lower center", ncols=4)
+show(figure, f"One live STN on batches of {n_images:,} noisy images, main task top.")
+table = noisy["training prior"]
+clean, dirty = table.loc[min(noises)], table.loc[max(noises)]
+say(
+    f"On the left the prior never moves. As the noise goes from {min(noises):g} to "
+    f"{max(noises):g}, the rule that knows the prior goes from {clean['known prior']:.1%} to "
+    f"{dirty['known prior']:.1%}, and EM from {clean['adaptation by EM']:.1%} to "
+    f"{dirty['adaptation by EM']:.1%}. The share of probability that EM puts in the wrong cells "
+    f"goes from {clean['error']:.0%} to {dirty['error']:.0%}. It has only one explanation for a "
+    "batch that looks different, and that is a change of labels."
+)
+
+# %% [markdown]
+# EM suffers less if the noise happens to mimic the true shift. That is luck, and its estimate does
+# not say whether we have had it. Before trusting any of these rules, ask whether the camera, the
+# lighting or the source of the data has changed.
+#
+# ## Exercises
+#
+# **1.** Both labels have the margins $(0.5, 0.5)$, and the prior is $(0.45, 0.05, 0.05, 0.45)$.
+# What does logit adjustment do? What does GMTL do?
+#
+# ```{admonition} Solution
+# :class: dropdown
+# Logit adjustment subtracts the same number from both classes, and changes nothing. GMTL gives the
+# two cells in which the labels differ a bonus of $\alpha \log 9$. Here all of its effect needs the
+# second task. Our real pairs are imbalanced, which is why the two effects must be told apart.
+# ```
+#
+# **2.** The training labels are independent, and at test time they become dependent while their
+# margins stay put. Can any $\alpha$ help? Can adaptation?
+#
+# ```{admonition} Solution
+# :class: dropdown
+# Every $q \propto p^{1-\alpha}$ is then a product too, so no $\alpha$ stands for the new prior. EM
+# estimates all the cells freely. It can find the new dependence, and then use the auxiliary head as
+# evidence about the main label.
+# ```
+#
+# **3.** Noise makes a network call every top a shirt, with probability 0.6. What does EM conclude,
+# if shirts were a quarter of the training set?
+#
+# ```{admonition} Solution
+# :class: dropdown
+# Each input has the ratios $0.4 / 0.75$ for t-shirt and $0.6 / 0.25$ for shirt. The likelihood is
+# largest when $q$ is all shirts. EM turns a mild bias into a certainty.
+# ```

@@ -1,0 +1,246 @@
+# ---
+# jupyter:
+#   kernelspec: {display_name: Python 3, language: python, name: python3}
+#   mtlbook:
+#     small: {seeds: 2, n_grid: 201}
+# ---
+
+# %% [markdown]
+# # Every α at once
+#
+# The budget heuristic of A.6 takes the largest $\alpha$ whose validation accuracy is within a
+# budget of the accuracy at $\alpha = 0$. The authors try eleven values, from 0 to 1. No grid is
+# needed: accuracy is a step function of $\alpha$, and its steps can be found exactly.
+#
+# We find them, ask whether they are worth having, and end with two sliders that sum up the method.
+
+# %% tags=["parameters"]
+study: str = "street-photos"  # a study's name, file or folder
+pair: list[str] = []  # by default, the study's first
+main: str = ""  # by default, the pair's first task
+methods: list[str] = []  # the first is used; by default, the study's first
+seeds: int = 5  # runs of a live study; a recorded one has those that it has
+n_grid: int = 2001  # points of the fine grid against which the path is checked
+recompute: bool = False  # train the recorded studies again
+
+# %% tags=["remove-input"]
+from mtlbook.publish import check_parameters
+
+check_parameters(globals())
+
+# %%
+import numpy as np
+import pandas as pd
+
+from mtlbook import figures, gmtl, studies
+from mtlbook.publish import confirm, escape, say, show, show_table
+
+# %% [markdown]
+# ## Two examples, by hand
+#
+# Take one task with the prior $(0.8, 0.2)$. The rare class gains $\alpha \log 4$ on the common one,
+# so an example switches to it when $4^\alpha$ passes the model's odds against it.
+#
+# | Example | Model's odds against class 1 | Switches at | True class | The switch makes it |
+# |---|---|---|---|---|
+# | A | $\sqrt 2$ to 1 | $\alpha = 0.25$ | 0 | wrong |
+# | B | $2\sqrt 2$ to 1 | $\alpha = 0.75$ | 1 | right |
+#
+# Accuracy is one half up to 0.25, zero up to 0.75, and one half again after that. With a budget of
+# zero the heuristic takes $\alpha = 1$. A search that stopped at the first loss would take 0.25.
+
+# %%
+odds = [np.log([[2**0.5, 1], [2**1.5, 1]])]
+ends, accuracies = gmtl.alpha_path(odds, [0, 1], [0.8, 0.2])
+confirm("the steps end where the table says", ends, [0, 0.25, 0.75, 1], tolerance=1e-6)
+confirm("their accuracies", accuracies, [0.5, 0.5, 0, 0.5])
+confirm("the heuristic's choice", gmtl.select_alpha(ends, accuracies, 0), 1, wrong=ends[1])
+
+# %% [markdown]
+# ## Walking along the top
+#
+# With two tasks, each cell $c$ has a score that is [a line in $\alpha$](gmtl_rule.ipynb),
+# $s_c + \alpha b_c$, with the slope $b_c = -\log p(c)$. If $c$ is winning, only a steeper line $d$
+# can overtake it, and does so at
+#
+# $$
+# \alpha = \frac{s_c - s_d}{b_d - b_c} .
+# $$
+#
+# The earliest such line is the next winner. We repeat this until none is left before $\alpha = 1$.
+
+
+# %%
+def corners(scores, slopes):
+    winner = scores.argmax()
+    while (steeper := np.flatnonzero(slopes > slopes[winner])).size:
+        meets = (scores[winner] - scores[steeper]) / (slopes[steeper] - slopes[winner])
+        if meets.min() > 1:
+            return
+        yield meets.min(), winner, steeper[meets.argmin()]
+        winner = steeper[meets.argmin()]
+
+
+# %% [markdown]
+# Only a corner at which the *main* label changes can change the accuracy. We collect those for 300
+# examples of the Gaussian model, whose cells 0 and 1 have $y = 0$, and compare with the library.
+
+# %%
+model = gmtl.GaussianExample([[0.6, 0.05], [0.1, 0.25]])
+x, labels = model.sample(300)
+heads = model.log_probs(x)
+scores = (heads[0][:, :, None] + heads[1][:, None, :]).reshape(-1, 4)
+slopes = -np.log(model.prior).ravel()
+ours = sorted(at for row in scores for at, old, new in corners(row, slopes) if old // 2 != new // 2)
+
+# %%
+ends, accuracies = gmtl.alpha_path(heads, labels, model.prior)
+confirm("our corners are the library's", ends[1:-1], ours, tolerance=1e-6)
+
+# %% [markdown]
+# A second check shares no code with the walk. We apply the rule at every point of a fine grid, and
+# look each point up on the path.
+
+# %%
+fine = np.linspace(0, 1, n_grid)
+direct = (gmtl.predict(heads, model.prior, fine)[:, :, 0] == labels[:, 0]).mean(axis=1)
+step = np.searchsorted(ends, fine)
+confirm("the path agrees with the fine grid", accuracies[step], direct, wrong=accuracies[step - 1])
+
+# %% [markdown]
+# ## The path of a trained network
+
+# %%
+opened = studies.load(study, seeds=seeds, recompute=recompute)
+results = opened.results(pair, methods=methods)
+main, method = results.roles(main)[0], results.methods[0]
+path = opened.table("path", pair, method=method, main=main)
+choices = opened.table("budget", pair, method=method, main=main)
+
+# %% tags=["hide-input"]
+examples = results.scorer(main, "validation").examples[0].sum()
+on_grid = results.correct(method, main, "validation")[0].sum(axis=1) / examples
+first = choices[(choices["seed"] == 0) & np.isclose(choices["budget"], results.budget)]
+chosen = first.set_index("search")["alpha"]
+
+figure, ax = figures.subplots()
+ax.step(path["alpha"], 100 * path["accuracy"], where="pre", label="the exact path")
+ax.plot(results.alphas, 100 * on_grid, "o", label="the grid")
+ax.axhline(100 * (on_grid[0] - results.budget), color="black", lw=0.8, label="the budget's limit")
+for search, color in zip(["exact", "grid"], figures.COLORS, strict=False):
+    ax.axvline(chosen[search], color=color, linestyle="--", lw=1.2, label=f"{search} choice")
+ax.set(xlabel="α", ylabel="validation accuracy, %")
+figure.legend(loc="outside right center")
+kind = "recorded" if opened.recorded else "live"
+origin = f"{escape(opened.name)} ({kind}), {method}, main task {escape(main)}"
+show(figure, f"The first run's validation accuracy: {origin}.")
+say(
+    f"The path has {len(path) - 1} steps, from {examples:,} validation examples. With a budget of "
+    f"{100 * results.budget:g} points, the grid chooses $\\alpha = {chosen['grid']:g}$ and the "
+    f"path $\\alpha = {chosen['exact']:.3f}$."
+)
+
+# %% [markdown]
+# ## Is it worth having?
+#
+# The path includes the grid's points, so it can only choose a larger $\alpha$. That buys a little
+# more protection, and spends more of the budget. The test set says what each is worth.
+
+# %% tags=["hide-input"]
+scorer = results.scorer(main)
+severities = scorer.severities["severity"].tolist()
+at_zero = pd.Series(scorer.per_run(results.correct(method, main))[:, :, 0].mean(0), severities)
+means = choices.groupby(["budget", "search"], sort=False).mean()
+worth = pd.DataFrame(
+    {
+        "α": means["alpha"].round(3),
+        "validation cost": (100 * means["spent"]).round(1),
+        "test cost": (100 * (at_zero["none"] - means["none"])).round(1),
+        "gain": (100 * (means[scorer.harshest] - at_zero[scorer.harshest])).round(1),
+    }
+)
+show_table(
+    worth.rename(lambda budget: f"{100 * budget:g}", level="budget").reset_index(),
+    f"Means over {opened.seeds} runs. Budgets, costs and gains are in points. The costs are with "
+    f"no shift, and the gain is under {scorer.harshest} shift.",
+)
+change = worth.xs("exact", level="search") - worth.xs("grid", level="search")
+say(
+    f"Averaged over the budgets, the path raises $\\alpha$ by {change['α'].mean():.2f}. That "
+    f"changes the gain by {change['gain'].mean():+.1f} points, and the test cost by "
+    f"{change['test cost'].mean():+.1f}."
+)
+
+# %%
+picked = choices.pivot(index=["seed", "budget"], columns="search", values="alpha")
+confirm(
+    "the path never chooses a smaller α", (picked["exact"] >= picked["grid"] - 1e-5).all(), True
+)
+
+# %% [markdown]
+# ## Where exactness fails
+#
+# The path is exact for the validation set, and the validation set is a sample. Its choice sits at
+# the very edge of a step, where one more example is about to go wrong. Another sample would put
+# that edge elsewhere.
+
+# %%
+own = choices[(choices["search"] == "exact") & np.isclose(choices["budget"], results.budget)]
+excess = at_zero["none"] - own["none"].mean() - results.budget
+say(
+    f"Across the runs, the exact choice for the {100 * results.budget:g}-point budget ranges from "
+    f"{own['alpha'].min():.2f} to {own['alpha'].max():.2f}. On test data its mean cost is "
+    f"{100 * abs(excess):.1f} points {'over' if excess > 0 else 'under'} that budget. The path "
+    "removes the grid's rounding, and leaves this noise as it was."
+)
+
+# %% [markdown]
+# ## Try it
+#
+# The first slider sets $\alpha$. The second moves the test prior along
+# [the path $q \propto p^{1-\beta}$](beyond_uncertainty.ipynb): the training prior at $\beta = 0$,
+# uniform at 1, and reversed at 2. The blue line is the accuracy under that shift, with its 95%
+# interval. The dashed line is the accuracy with no shift.
+
+# %%
+shifted = opened.table("reversal", pair, method=method, main=main)
+figures.shift_slider(shifted)
+
+# %%
+best = shifted.loc[shifted.groupby("beta")["accuracy"].idxmax()].set_index("beta")["alpha"]
+say(
+    f"The sliders show {origin}. Move $\\beta$ and watch the peak: the best $\\alpha$ is "
+    f"{best[0]:g} with no shift, {best[1]:g} under the uniform prior, and {best[2]:g} under the "
+    f"reversed one, on a grid that ends at {results.alphas[-1]:g}. "
+    "With true joint posteriors and [the summed rule](beyond_rule.ipynb), it would "
+    "equal $\\beta$."
+)
+
+# %% [markdown]
+# ## Exercises
+#
+# **1.** At most how many corners can one example have, on a grid of $K$ cells?
+#
+# ```{admonition} Solution
+# :class: dropdown
+# Each corner leads to a steeper line, so no cell wins twice, and there are at most $K - 1$. Cells
+# with equal priors are parallel, so all the empty cells of a sparse table give one corner at most.
+# ```
+#
+# **2.** In the opening case, which $\alpha$ does a budget of zero choose if example B's odds are 8
+# to 1? What does the authors' grid choose?
+#
+# ```{admonition} Solution
+# :class: dropdown
+# B would now switch at $\alpha = 1.5$, so the accuracy never recovers. The path chooses 0.25, less
+# a hair to stay off the tie. The grid chooses 0.2.
+# ```
+#
+# **3.** Why does the walk not work for the rule that sums out the auxiliary task?
+#
+# ```{admonition} Solution
+# :class: dropdown
+# A class's score is then $\log \sum_{y'} \exp(s_{yy'} + \alpha b_{yy'})$, which is a curve.
+# Accuracy is still a step function, but the crossings have no closed form. For that rule,
+# `gmtl.Adjuster` uses a grid of 101 points.
+# ```

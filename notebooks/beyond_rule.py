@@ -1,0 +1,320 @@
+# ---
+# jupyter:
+#   kernelspec: {display_name: Python 3, language: python, name: python3}
+#   mtlbook:
+#     small: {seeds: 2, others: [street-photos]}
+# ---
+
+# %% [markdown]
+# # The right rule
+#
+# Part I followed the appendix. This part asks what more can be had from the same idea, and nothing
+# in it is a claim of the paper.
+#
+# GMTL takes two short cuts. It multiplies two separate heads where it needs a joint posterior
+# ([A.2](gmtl_derivation.ipynb)), and it picks the best *pair* of labels where only the main label
+# is scored ([A.3](gmtl_rule.ipynb)). Both can be repaired. Here we measure what each one costs.
+
+# %% tags=["parameters"]
+study: str = "garments-binary"  # a study's name, file or folder; it needs the joint head
+pair: list[str] = []  # by default, the study's first
+main: str = ""  # by default, the pair's first task
+methods: list[str] = []  # the networks to compare; by default, all
+seeds: int = 5  # runs of a live study; a recorded one has those that it has
+others: list[str] = ["garments", "yeast", "street-photos", "fashion-products"]
+recompute: bool = False  # train the recorded studies again
+
+# %% tags=["remove-input"]
+from mtlbook.publish import check_parameters
+
+check_parameters(globals())
+
+# %%
+import numpy as np
+import pandas as pd
+from scipy.stats import norm
+
+from mtlbook import figures, gmtl, studies
+from mtlbook.publish import confirm, escape, say, show, show_table
+
+# %% [markdown]
+# ## One example, by hand
+#
+# Suppose that a model knows the true joint posterior of one input, and that all four cells are
+# equally likely at test time, which is what $\alpha = 1$ assumes. Dividing by the training prior
+# then gives the test posterior, up to a constant.
+#
+# | Cell $(y, y')$ | Prior | Posterior | Posterior / prior | Product of heads / prior |
+# |---|---|---|---|---|
+# | (0, 0) | 0.4 | 0.56 | **1.40** | 0.58 × 0.68 / 0.4 = 0.99 |
+# | (0, 1) | 0.1 | 0.02 | 0.20 | 0.58 × 0.32 / 0.1 = 1.86 |
+# | (1, 0) | 0.1 | 0.12 | 1.20 | 0.42 × 0.68 / 0.1 = **2.86** |
+# | (1, 1) | 0.4 | 0.30 | 0.75 | 0.42 × 0.32 / 0.4 = 0.34 |
+#
+# In the fourth column the best cell has $y = 0$. But $y = 1$ has more in all, 1.95 against 1.60, so
+# it is the better answer. The last column replaces the posterior by the product of its margins.
+# That product has lost the labels' dependence, and dividing by the prior takes the dependence out a
+# second time. The two rare cells are inflated, and (0, 1) rises from last place to second.
+
+# %%
+prior = np.array([[0.4, 0.1], [0.1, 0.4]])
+posterior = np.array([[0.56, 0.02], [0.12, 0.30]])
+product = np.outer(posterior.sum(axis=1), posterior.sum(axis=0))
+answers = [
+    gmtl.predict_joint(np.log([posterior]), prior, 1, r)[0, 0] for r in ("joint", "marginal")
+]
+confirm("the best cell says 0, and the sum says 1", answers, [0, 1])
+confirm("the last column", (product / prior).ravel().round(2), [0.99, 1.86, 2.86, 0.34])
+
+# %% [markdown]
+# ## The rule with both repairs
+#
+# If the test prior is $q \propto p^{1-\alpha}$ and $p(x \mid y, y')$ has not moved, the answer with
+# the highest chance of being right is
+#
+# $$
+# \hat y = \operatorname*{argmax}_{y} \sum_{y'} \frac{p(y, y' \mid x)}{p(y, y')^{\alpha}} .
+# $$
+#
+# The sum costs nothing: pass `rule="marginal"`. The joint posterior needs a network with one
+# softmax over all pairs of labels, which we call the *joint head*. Making neither repair, either or
+# both gives four rules.
+
+# %%
+RULES = {
+    "paper": "product of heads, best cell (GMTL)",
+    "summed": "product of heads, summed",
+    "joint_argmax": "joint posterior, best cell",
+    "joint_summed": "joint posterior, summed",
+}
+
+
+def four_rules(model, shift, alpha=1):
+    heads, joint = model.log_probs(model.points), model.log_joint(model.points)
+    answers = [gmtl.predict(heads, model.prior, alpha, r) for r in ("joint", "marginal")]
+    answers += [gmtl.predict_joint(joint, model.prior, alpha, r) for r in ("joint", "marginal")]
+    return pd.Series(model.accuracy(np.stack(answers), shift), list(RULES))
+
+
+# %% [markdown]
+# ## Where the best is known
+#
+# In the Gaussian example each label moves its own coordinate of $x$ by $\pm 0.7$. Under a uniform
+# prior the second coordinate says nothing about $y$, so the best rule takes the sign of the first.
+# Its accuracy, the Bayes rate, is $\Phi(0.7)$. The posteriors are exact, so any shortfall is the
+# rule's own.
+
+# %%
+uniform = np.full((2, 2), 0.25)
+model = gmtl.GaussianExample([[0.6, 0.05], [0.1, 0.25]], separation=0.7)
+exact = four_rules(model, uniform)
+confirm(
+    "with both repairs the rule reaches the Bayes rate",
+    exact["joint_summed"],
+    norm.cdf(0.7),
+    tolerance=1e-3,
+    wrong=exact["paper"],
+)
+
+# %% tags=["hide-input"]
+plain = four_rules(model, uniform, alpha=0)["paper"]
+listed = pd.Series({"α = 0": plain, **exact.rename(RULES), "Bayes rate": norm.cdf(0.7)})
+show_table(
+    listed.map("{:.1%}".format).rename_axis("rule").reset_index(name="accuracy"),
+    "The Gaussian example under a uniform prior, by quadrature. The four rules use $\\alpha = 1$.",
+)
+cost = 100 * (exact["joint_summed"] - exact)
+say(
+    f"Ordinary prediction is {100 * (exact['joint_summed'] - plain):.1f} points below the Bayes "
+    f"rate, and GMTL is {cost['paper']:.1f} below it, even though its $\\alpha$ is right and its "
+    f"heads are perfect. The product alone costs {cost['summed']:.1f} points. The best cell alone "
+    f"costs {abs(cost['joint_argmax']):.1f}: in this model the test posterior factorises, so the "
+    "best pair is made of the best labels."
+)
+
+# %% [markdown]
+# Both short cuts are harmless when the labels are independent. To see the harm grow, we keep this
+# prior's margins, and vary the weight on its diagonal. The labels' correlation is $\varphi$.
+
+# %%
+phis, independent = np.linspace(0, 0.8, 9), np.outer(model.prior.sum(1), model.prior.sum(0))
+step = np.sqrt(independent[0, 0] * independent[1, 1]) * np.array([[1, -1], [-1, 1]])
+priors = [independent + phi * step for phi in phis]
+by_phi = pd.DataFrame([four_rules(gmtl.GaussianExample(p), uniform) for p in priors], phis)
+confirm("with independent labels the four rules tie", by_phi.loc[0], norm.cdf(0.7), tolerance=1e-3)
+
+# %% tags=["hide-input"]
+STYLES = dict(zip(RULES, ["o-", "s-", "^-", "--"], strict=True))
+figure, ax = figures.subplots()
+for rule, label in RULES.items():
+    ax.plot(phis, 100 * by_phi[rule], STYLES[rule], label=label, markersize=4)
+ax.set(xlabel="correlation φ of the training labels", ylabel="accuracy, %")
+ax.legend()
+show(
+    figure,
+    "The four rules with perfect posteriors, at $\\alpha = 1$ and under a uniform prior. The two "
+    "that use the joint posterior lie on top of each other, at the Bayes rate.",
+)
+last = 100 * (by_phi["joint_summed"] - by_phi["paper"])
+say(
+    f"GMTL's shortfall is {last.iloc[len(phis) // 2]:.1f} points at $\\varphi = "
+    f"{phis[len(phis) // 2]:.2f}$ and {last.iloc[-1]:.1f} at $\\varphi = {phis[-1]:.2f}$. It is "
+    "weakest where the labels are most confounded, which is the case that it was made for."
+)
+
+# %% [markdown]
+# ## On a trained network
+#
+# Comparing a joint head with separate heads would mix two things: the rule, and the luck of another
+# network. So we take *one* network, the joint head, and read it in all four ways. Summing its table
+# along each axis gives the two heads that GMTL multiplies.
+
+# %%
+opened = studies.load(study, seeds=seeds, recompute=recompute)
+results = opened.results(pair, methods=methods)
+main = results.roles(main)[0]
+rules = opened.table("rules", pair, method="joint-head", main=main)
+
+# %% tags=["hide-input"]
+harshest = results.scorer(main).harshest
+TITLES = {"none": "no shift", "uniform": "uniform prior"}
+TITLES.setdefault(harshest, f"{harshest} shift")
+figure, axes = figures.subplots(1, len(TITLES), height=3.6, sharey=True)
+for ax, (severity, title) in zip(axes, TITLES.items(), strict=True):
+    rows = rules[rules["severity"] == severity]
+    for rule, label in RULES.items():
+        ax.plot(rows["alpha"], 100 * rows[rule], STYLES[rule], label=label, markersize=3)
+    ax.set(title=title, xlabel="α")
+    ax.locator_params(axis="x", nbins=3)
+axes[0].set_ylabel("accuracy, %")
+figure.legend(handles=axes[0].lines, loc="outside lower center", ncols=2)
+origin = f"{escape(opened.name)} ({'recorded' if opened.recorded else 'live'})"
+show(figure, f"One joint head read in four ways: {origin}, main task {escape(main)}.")
+
+# %%
+top = rules["alpha"].max()
+at_top = 100 * rules[rules["alpha"] == top].set_index("severity")
+edge = at_top["joint_summed"] - at_top["paper"]
+changes = "; ".join(f"{title}, {edge[severity]:+.1f}" for severity, title in TITLES.items())
+say(
+    f"At $\\alpha = {top:g}$, making both repairs changes GMTL's accuracy by these points: "
+    f"{changes}. Only under the uniform prior is $\\alpha = 1$ the right assumption."
+)
+
+# %% [markdown]
+# A joint head is of use only if it is as good a network as the others. The next table sets it
+# beside them. Each is read with the best cell, and with the sum.
+
+# %% tags=["hide-input"]
+rows = {}
+for method in results.methods:
+    table = opened.table("rules", pair, method=method, main=main).set_index(["severity", "alpha"])
+    best, summed = list(RULES)[2:] if method == "joint-head" else list(RULES)[:2]
+    rows[method] = {
+        "no shift, α = 0": table.loc[("none", 0), summed],
+        "uniform, α = 0": table.loc[("uniform", 0), summed],
+        f"uniform, α = {top:g}, best cell": table.loc[("uniform", top), best],
+        f"uniform, α = {top:g}, summed": table.loc[("uniform", top), summed],
+    }
+networks = pd.DataFrame(rows).T.rename_axis("network")
+show_table(networks.map("{:.1%}".format), f"Test accuracy on {origin}, over {opened.seeds} runs.")
+plain, repaired = networks.iloc[:, 0], networks.iloc[:, -1]
+say(
+    f"With no shift the networks lie within {100 * np.ptp(plain):.1f} points of each other. Under "
+    f"the uniform prior, with the sum, {repaired.idxmax()} leads at {repaired.max():.1%}."
+)
+
+# %% [markdown]
+# ## On every study
+#
+# We now do the same for each pair of each study, with each task as the main one. A cost is the
+# accuracy lost from the fully repaired rule, at the largest $\alpha$ and under the uniform prior.
+
+# %% tags=["hide-input"]
+every = [opened, *(studies.load(name, seeds=seeds, recompute=recompute) for name in others)]
+cases = {}
+for each in (each for each in every if "joint-head" in each.methods):
+    for tasks in each.pairs:
+        for task in tasks:
+            row = each.table("rules", tasks, method="joint-head", main=task).iloc[-1]
+            rest = " + ".join(other for other in tasks if other != task)
+            name = f"{each.name}{' (recorded)' * each.recorded}: {task} ({rest})"
+            cases[name] = 100 * (row["joint_summed"] - row[list(RULES)[:3]].astype(float))
+costs = pd.DataFrame(cases).T
+
+figure, ax = figures.subplots(height=1.3 + 0.25 * len(costs))
+CUTS = {"paper": "both (GMTL)", "summed": "the product", "joint_argmax": "the best cell"}
+for rule, label in CUTS.items():
+    names = [*map(figures.plain, costs.index)]
+    ax.plot(costs[rule], names, STYLES[rule][0], label=label, fillstyle="none", mew=1.4)
+ax.axvline(0, color="black", linewidth=0.8)
+ax.set(xlabel="points of accuracy lost", ylim=(len(costs) - 0.5, -0.5))
+figure.legend(loc="outside upper right", ncols=3)
+show(figure, "What each short cut costs. The auxiliary task is in brackets.")
+
+# %%
+say(
+    f"Over these {len(costs)} cases, the product costs {costs['summed'].mean():.1f} points on "
+    f"average, the best cell {costs['joint_argmax'].mean():.1f}, and both together "
+    f"{costs['paper'].mean():.1f}. The largest loss is {costs['paper'].max():.1f} points, on "
+    f"{escape(costs['paper'].idxmax())}. In {(costs['paper'] < 0).sum()} of the cases GMTL as "
+    f"printed is ahead of the repaired rule, by at most {max(0, -costs['paper'].min()):.1f} points."
+)
+
+# %% [markdown]
+# ## Where the repairs fail
+#
+# The repaired rule is the best one on two conditions. The posterior must be true, and $q$ must be
+# the one that $\alpha$ stands for. A trained network meets the first only roughly, and least of all
+# in rare cells, which a uniform prior weights most. The estimates are [least
+# certain](beyond_uncertainty.ipynb) there too, so small differences in the last figure mean little.
+#
+# The second condition can fail in GMTL's favour. Its double correction pushes answers towards the
+# rare cells, and a shift that goes *past* uniform rewards that.
+
+# %%
+reversed_prior = gmtl.shift_path(model.prior, 2)
+past = four_rules(model, reversed_prior)
+told = four_rules(model, reversed_prior, alpha=2)
+
+# %%
+say(
+    f"With the Gaussian example's prior reversed, GMTL at $\\alpha = 1$ scores "
+    f"{past['paper']:.1%} and the repaired rule {past['joint_summed']:.1%}. Given the $\\alpha$ "
+    f"that fits this shift, which is 2, the repaired rule scores {told['joint_summed']:.1%}. No "
+    "repair makes up for not knowing the shift, which is the subject of the [next "
+    "chapter](beyond_adaptation.ipynb)."
+)
+
+# %% [markdown]
+# ## Exercises
+#
+# **1.** Show that at $\alpha = 0$ the two rules that multiply heads give the same answers. Is the
+# same true of the two that use the joint posterior?
+#
+# ```{admonition} Solution
+# :class: dropdown
+# The largest product is the product of the largest factors, and summing $p(y \mid x)\,p(y' \mid x)$
+# over $y'$ leaves $p(y \mid x)$. Both pick the main head's best class. A joint posterior need not
+# be a product: with $(0.4, 0, 0.3, 0.3)$ the best cell has $y = 0$, while $y = 1$ has 0.6.
+# ```
+#
+# **2.** Let $x$ say nothing, so that the posterior is the prior $(0.4, 0.1, 0.1, 0.4)$. What scores
+# do the product and the joint posterior give at $\alpha = 1$?
+#
+# ```{admonition} Solution
+# :class: dropdown
+# The joint posterior gives 1 in every cell, as it should. Both heads are $(0.5, 0.5)$, so the
+# product gives $0.25 / p$, or 0.625 on the diagonal and 2.5 off it. With no evidence at all, it is
+# 80% sure that the labels differ.
+# ```
+#
+# **3.** How many outputs does a joint head need for tasks with 100 and 64 classes? Suggest a model
+# with a true joint posterior and fewer outputs.
+#
+# ```{admonition} Solution
+# :class: dropdown
+# It needs 6,400, against 164, and most would see few examples. The chain rule,
+# $p(y \mid x)\,p(y' \mid y, x)$, is exact with a second head that also takes $y$ as an input. The
+# next chapter has a cheaper approximation: keep the two heads, and fit one bias for each cell.
+# ```

@@ -1,0 +1,296 @@
+# ---
+# jupyter:
+#   kernelspec: {display_name: Python 3, language: python, name: python3}
+#   mtlbook:
+#     small: {seeds: 2, checked: [garments-binary], n_pool: 2000, n_repeats: 60}
+# ---
+
+# %% [markdown]
+# # Honest uncertainty
+#
+# No shifted test set exists, in the paper or in this book. Each accuracy under shift is estimated
+# from the one unshifted test set, by giving each example the weight $q/p$ of its cell. When a shift
+# favours a rare cell, a handful of examples carry the whole estimate.
+#
+# The spread across seeds does not show this, because every seed is scored on the same handful. This
+# chapter puts an interval on each shifted accuracy, and then checks the interval.
+
+# %% tags=["parameters"]
+study: str = "street-photos"  # a study's name, file or folder
+pair: list[str] = []  # by default, the study's first
+main: str = ""  # by default, the pair's first task
+methods: list[str] = []  # the first is used; by default, the study's first
+seeds: int = 5  # runs of a live study; a recorded one has those that it has
+large: str = "fashion-products"  # a study with many classes
+checked: list[str] = ["garments-binary", "garments"]  # where coverage is checked
+n_pool: int = 8000  # new images that stand for the whole population
+n_test: int = 1000  # examples in each simulated test set
+n_repeats: int = 300  # simulated test sets
+recompute: bool = False  # train the recorded studies again
+
+# %% tags=["remove-input"]
+from mtlbook.publish import check_parameters
+
+check_parameters(globals())
+
+# %%
+import numpy as np
+import pandas as pd
+from scipy.stats import binomtest
+
+from mtlbook import datasets, figures, gmtl, studies
+from mtlbook.publish import confirm, escape, say, show, show_table
+
+# %% [markdown]
+# ## A hundred examples that are worth fifteen
+#
+# A test set has 96 examples of one class and 4 of another, just as in training. We want the
+# accuracy when the two are equally common. The weights are $0.5/0.96$ and $0.5/0.04$, so each rare
+# example counts 24 times as much as a common one. Getting one of them wrong costs 12.5 points.
+#
+# Kish's *effective sample size* says how many equally weighted examples would be as precise:
+#
+# $$
+# n_\text{eff} = \frac{\left(\sum_i w_i\right)^2}{\sum_i w_i^2}
+# = \frac{100^2}{26.04 + 625} = 15.36 .
+# $$
+
+# %%
+labels, prior, even = np.repeat([0, 1], [96, 4]), [0.96, 0.04], [0.5, 0.5]
+confirm("the effective size", gmtl.effective_sample_size(labels, prior, even), 15.36, wrong=100)
+
+# %% [markdown]
+# Our interval is Wilson's interval for a proportion, with $n_\text{eff}$ in place of $n$. If the
+# heavy examples are also the hard ones, even that is too hopeful. So we also estimate the variance
+# from the examples themselves, and use whichever size is smaller. With no shift, all of this must
+# come down to the textbook interval.
+
+# %%
+correct = np.arange(100) % 9 > 0  # wrong on 11 common examples, and on 1 rare one
+unshifted = gmtl.accuracy_interval(labels, correct, prior, prior)
+shifted = gmtl.accuracy_interval(labels, correct, prior, even)
+textbook = binomtest(correct.sum(), 100).proportion_ci(method="wilson")
+confirm("with no shift it is SciPy's interval", unshifted[1:], textbook, wrong=shifted[1:])
+
+# %% [markdown]
+# Now suppose that five seeds all gave these same answers. Pooling them gives 500 rows, and it is
+# tempting to treat those as 500 examples.
+
+# %%
+pooled = gmtl.accuracy_interval(np.tile(labels, 5), np.tile(correct, 5), prior, even)
+
+# %%
+say(
+    f"Under the shift, the estimate is {shifted.accuracy:.0%} and its interval runs from "
+    f"{shifted.low:.0%} to {shifted.high:.0%}. Pooling would shrink that to {pooled.low:.0%} to "
+    f"{pooled.high:.0%}, although nothing new has been seen. So we list each example once, and "
+    "score it by the share of the seeds that got it right."
+)
+
+# %% [markdown]
+# ## The intervals of one pair
+#
+# Every accuracy in a study's `results.csv` has its interval in the table `"intervals"`. Beside
+# $\tau$ stands the *total variation*, the share of probability that a shift moves, because $\tau$
+# [sees only order](gmtl_tau.ipynb).
+
+# %%
+opened = studies.load(study, seeds=seeds, recompute=recompute)
+results = opened.results(pair, methods=methods)
+main, method = results.roles(main)[0], results.methods[0]
+intervals = opened.table("intervals", pair, method=method, main=main)
+
+
+# %% tags=["hide-input"]
+def origin(each, network, task):
+    kind = "recorded" if each.recorded else "live"
+    return f"{escape(each.name)} ({kind}), {network}, main task {escape(task)}"
+
+
+show_table(
+    figures.interval_table(intervals),
+    f"Accuracy with its 95% interval: {origin(opened, method, main)}. The effective size is that "
+    "of a typical single shift.",
+)
+plain = intervals[intervals["alpha"] == 0]
+calm, harsh = plain.iloc[0], plain.iloc[-1]
+say(
+    f"The {calm['effective_size']:,.0f} test examples are worth {harsh['effective_size']:,.0f} "
+    f"under a typical {harsh['severity']} shift. At $\\alpha = 0$ the interval's width goes from "
+    f"{100 * (calm['high'] - calm['low']):.1f} to {100 * (harsh['high'] - harsh['low']):.1f} "
+    "points."
+)
+
+# %% [markdown]
+# The table warns when the effective size is below 30, or when more than a tenth of $q$ lies on
+# cells with no test example. The estimator simply leaves those cells out.
+#
+# ## Do the intervals cover?
+#
+# A 95% interval should hold the truth in 95% of test sets. On the garment pairs we can find out. We
+# draw a large pool of new images, with all cells equally likely, and let it stand for the
+# population. A network's accuracy in each cell of the pool then gives its true accuracy under any
+# shift, $\sum_c q(c)\,\text{accuracy}(c)$.
+
+
+# %%
+def population(trained):
+    truth = datasets.garment_prior(trained.name)
+    pool = datasets.draw_garments(trained.name, np.full(truth.shape, 1 / truth.size), n_pool)
+    runs = [trained.apply(pool.inputs, None, "stn", pool.tasks[0], seed) for seed in range(seeds)]
+    hits = np.mean([heads.marginal(0).argmax(axis=1) == pool.labels[:, 0] for heads in runs], 0)
+    cells = np.ravel_multi_index(pool.labels.T, truth.shape)
+    sizes = np.bincount(cells)
+    return pool.labels, hits, (truth.ravel() / sizes)[cells], np.bincount(cells, hits) / sizes
+
+
+# %% [markdown]
+# For one test set and some shifts, we ask whether the interval holds the truth, and whether a
+# warning would be given. For comparison, we ask the same of the interval that takes each seed's
+# answers for new examples.
+
+
+# %%
+def check(labels, hits, prior, shifts, by_cell):
+    truth = shifts.mean(axis=0).ravel() @ by_cell
+    effective = np.median(gmtl.effective_sample_size(labels, prior, shifts))
+    covered = shifts.mean(axis=0)[*np.unique(labels, axis=0).T].sum()
+    row = {"warned": effective < 30 or covered < 0.9}
+    for kind, copies in {"each example once": 1, "once per seed": seeds}.items():
+        found = gmtl.accuracy_interval(labels.repeat(copies, 0), hits.repeat(copies), prior, shifts)
+        row[kind] = found.low <= truth <= found.high
+    return row
+
+
+# %% [markdown]
+# Each repeat then does what a study does. It counts a training prior from 4,000 new labels, and
+# draws a test set from the pool. It estimates the accuracy under one of the study's shifts, and
+# also the mean over all shifts of that severity.
+
+
+# %%
+def repeats(name):
+    trained, rng = studies.load(name, seeds=seeds), np.random.default_rng(0)
+    labels, hits, chance, by_cell = population(trained)
+    faced = trained.results()
+    severity = faced.scorer(faced.tasks[0]).shifts["severity"].to_numpy()
+    for k in rng.integers(len(severity), size=n_repeats):
+        training, test = (rng.choice(len(labels), n, p=chance) for n in (4000, n_test))
+        prior = gmtl.joint_prior(labels[training], faced.prior.shape)
+        for estimate, chosen in {"one shift": [k], "a severity": severity == severity[k]}.items():
+            found = check(labels[test], hits[test], prior, faced.shifts[chosen], by_cell)
+            yield {"pair": name, "estimate": estimate, **found}
+
+
+coverage = pd.DataFrame(row for name in checked for row in repeats(name))
+
+# %% tags=["hide-input"]
+groups = coverage.groupby(["warned", "pair", "estimate"])
+shares = groups.mean().map("{:.0%}".format).assign(repeats=groups.size()).reset_index()
+show_table(
+    shares.assign(warned=shares["warned"].map({True: "yes", False: "no"})),
+    f"How often the 95% interval held the true accuracy, with test sets of {n_test:,} (live).",
+)
+sentences = []
+for warned, rows in coverage.groupby("warned"):
+    share, margin = rows["each example once"].mean(), 2 * np.sqrt(0.95 * 0.05 / n_repeats)
+    standing = "near" if abs(share - 0.95) <= margin else "above" if share > 0.95 else "below"
+    sentences.append(
+        f"With {'a' if warned else 'no'} warning, {share:.1%} of {len(rows)} intervals cover, "
+        f"which is {standing} the promised 95%. Counting each example once per seed makes that "
+        f"{rows['once per seed'].mean():.1%}."
+    )
+say(" ".join(sentences))
+
+# %% [markdown]
+# An interval can err on the safe side. An example on which the seeds disagree varies less than a
+# coin does, and we take no credit for that. It errs on the other side when the cell that matters
+# has no test example, since no interval can allow for what was never seen.
+#
+# ## Reaching a reversal on a large grid
+#
+# The authors' recipe swaps up to half as many pairs as there are cells, and adds noise. With four
+# cells, that now and then reverses the prior. With hundreds it almost never does.
+
+# %%
+wide = studies.load(large, seeds=seeds, recompute=recompute)
+task = wide.pairs[0][0]
+drawn = wide.results().scorer(task).shifts
+path = wide.table("reversal")
+
+# %% [markdown]
+# A reversal can be reached on any grid, along the path
+#
+# $$
+# q_\beta \propto p^{\,1-\beta}, \qquad 0 \le \beta \le 2 .
+# $$
+#
+# It starts at $p$, is uniform at $\beta = 1$, and beyond that has the cells in the opposite order.
+# It also shows why $\tau$ is not enough: $\tau$ jumps from 1 to −1, while total variation grows
+# steadily.
+
+# %%
+wide_prior = wide.results().prior
+taus = gmtl.weighted_tau(wide_prior, gmtl.shift_path(wide_prior, [0.5, 1.5, 2]))
+confirm("$\\tau$ is 1 before the uniform prior, and −1 after it", taus, [1, -1, -1])
+
+# %% tags=["hide-input"]
+shape = " × ".join(map(str, wide_prior.shape))
+show(
+    figures.reversal(path),
+    f"Towards a reversal on a {shape} grid: {origin(wide, wide.methods[0], task)}. Bands are 95% "
+    "intervals.",
+)
+plain = path[path["alpha"] == 0].set_index("beta")
+steps = plain.loc[[0, 0.4, 0.8, 1, 1.4, 2], ["tau", "total_variation", "effective_size", "covered"]]
+steps.columns = ["τ", "total variation", "effective size", "share of q with a test example"]
+show_table(
+    steps.round(2).astype({"effective size": int}).rename_axis("β").reset_index(),
+    "The evidence along the path. A uniform prior has no order, and so no $\\tau$.",
+)
+start, end, flagged = plain.iloc[0], plain.iloc[-1], plain.index[plain["collapsed"]]
+say(
+    f"Of the recipe's {len(drawn):,} shifts, the lowest $\\tau$ is {drawn['tau'].min():.2f}. At "
+    f"the end of the path, accuracy at $\\alpha = 0$ has gone from {start['accuracy']:.1%} to "
+    f"{end['accuracy']:.1%}. That figure describes the {end['covered']:.0%} of $q$ that lies "
+    "on cells with a test example. "
+    + (f"The warning first comes at $\\beta = {flagged[0]:g}$." if len(flagged) else "")
+)
+
+# %% [markdown]
+# ## What the intervals leave out
+#
+# They answer one question: how would the estimate vary with another test set? They do not cover
+# another training set, which the spread across folds hints at. They take examples for independent,
+# so several photos of one person count as several. And two overlapping intervals do not show that
+# two rules tie, since both are scored on the same examples and tend to err together.
+#
+# ## Exercises
+#
+# **1.** A shift puts all its weight on one cell, which has 12 test examples. What is the effective
+# sample size? What is it after pooling 20 seeds?
+#
+# ```{admonition} Solution
+# :class: dropdown
+# Twelve equal weights give $n_\text{eff} = 12$. More seeds tell us more about the training method,
+# but it is still tried on twelve examples.
+# ```
+#
+# **2.** Show that in a large test set $n / n_\text{eff}$ tends to $\sum_c q(c)^2 / p(c)$. How many
+# examples does the opening case need, to be worth 400?
+#
+# ```{admonition} Solution
+# :class: dropdown
+# The mean weight tends to $\sum_c p \cdot q/p = 1$, and the mean squared weight to
+# $\sum_c p \cdot (q/p)^2$. Here that is $0.25/0.96 + 0.25/0.04 = 6.51$, so about 2,600 are needed.
+# Collecting 200 of each class would do as well.
+# ```
+#
+# **3.** Can the effective size be large while the estimate is worthless?
+#
+# ```{admonition} Solution
+# :class: dropdown
+# Yes. Put 99% of $q$ on a cell with no test example, and spread the rest as $p$ is. Every example
+# has the same weight, so $n_\text{eff} = n$, and the estimate is the unshifted accuracy. That is
+# why the warning also looks at the share of $q$ that has examples.
+# ```

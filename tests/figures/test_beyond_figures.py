@@ -1,0 +1,79 @@
+import json
+from html.parser import HTMLParser
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from mtlbook import figures
+
+RULES = ["alpha_0", "budget", "batch_alpha", "em", "best_alpha", "oracle", "commonest"]
+
+
+class Tags(HTMLParser):
+    def __init__(self, text):
+        super().__init__()
+        self.found = []
+        self.feed(text)
+
+    def handle_starttag(self, tag, attrs):
+        self.found.append((tag, dict(attrs)))
+
+
+def grid(**levels):
+    return pd.MultiIndex.from_product(levels.values(), names=levels).to_frame(index=False)
+
+
+@pytest.fixture
+def trial():
+    table = grid(severity=["none", "mild", "strong"], batch_size=[50, 500])
+    table[RULES] = np.random.default_rng(0).random((6, 7))
+    return table
+
+
+@pytest.fixture
+def path():
+    table = grid(beta=[0, 1, 2], alpha=[0, 0.5])
+    table["accuracy"] = [0.9, 0.8, 0.7, 0.75, 0.4, 0.6]
+    return table.assign(
+        low=table["accuracy"] - 0.05,
+        high=table["accuracy"] + 0.05,
+        effective_size=1000 / 10 ** table["beta"],
+        collapsed=table["beta"] == 2,
+    )
+
+
+def line(ax, label):
+    return next(each for each in ax.lines if each.get_label() == label).get_ydata()
+
+
+def test_the_severity_figure_draws_the_chosen_batch_size(trial):
+    (ax,) = figures.adaptation_by_severity(trial, 50).axes
+    np.testing.assert_allclose(line(ax, "adaptation by EM"), trial["em"][::2])
+    with pytest.raises(ValueError, match=r"one of \[50, 500\], got 7"):
+        figures.adaptation_by_severity(trial, 7)
+
+
+def test_the_size_figure_draws_gains_at_the_harshest_severity(trial):
+    _, ax = figures.adaptation_by_batch_size(trial).axes
+    assert ax.get_title() == "strong shift"
+    np.testing.assert_allclose(line(ax, "budget heuristic"), 100 * trial.eval("budget-alpha_0")[4:])
+    assert len(figures.adaptation_by_batch_size(trial[:2]).axes) == 1
+
+
+def test_the_reversal_figure_marks_a_collapse(path):
+    _, sizes = figures.reversal(path).axes
+    np.testing.assert_allclose(line(sizes, "too little evidence"), [10])
+
+
+def test_the_slider_holds_every_value_and_fetches_nothing(path):
+    tags = Tags(figures.shift_slider(path).html).found
+    frames = json.loads(tags[0][1]["data-frames"])
+    assert [attrs["max"] for tag, attrs in tags if tag == "input"] == ["1", "2"]
+    assert "accuracy 75.0% (70.0% to 80.0%)" in frames[1]["stops"][1]["text"]
+    assert ["Warning" in frame["stops"][0]["text"] for frame in frames] == [False, False, True]
+    assert not any({"src", "href"} & set(attrs) for _, attrs in tags)
+
+
+def test_the_slider_takes_a_single_alpha(path):
+    assert "nan" not in figures.shift_slider(path[path["alpha"] == 0]).html
