@@ -2,3 +2,8 @@
 #   - {study: NAME or FOLDER, pair: [A, B]}
 # A folder is relative to the book's root. `title` names the page, `small: false` keeps it out of
 # the small build, and any other key is a parameter of the report.
+- {study: garments-binary, pair: [top, outerwear]}
+- {study: garments, pair: [top_left, bottom_right]}
+- {study: yeast, pair: [class1, class2]}
+- {study: yeast, pair: [class3, class4], small: false}
+- {study: yeast, pair: [class5, class6], small: false}

@@ -1,6 +1,11 @@
 """Results in, figures out. Nothing here computes a result."""
 
-from mtlbook.figures._beyond import adaptation_by_batch_size, adaptation_by_severity, reversal
+from mtlbook.figures._beyond import (
+    adaptation_by_batch_size,
+    adaptation_by_severity,
+    interval_table,
+    reversal,
+)
 from mtlbook.figures._covariance import covariances
 from mtlbook.figures._overview import accuracy_overview, forecast_overview, heat_overview
 from mtlbook.figures._pair import (
@@ -24,6 +29,7 @@ __all__ = [
     "covariances",
     "forecast_overview",
     "heat_overview",
+    "interval_table",
     "joint_table",
     "oracle_curves",
     "plain",

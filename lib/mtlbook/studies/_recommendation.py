@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mtlbook.studies._scorer import SEVERITIES, Floats
+from mtlbook.studies._scorer import SEVERITIES
 
 if TYPE_CHECKING:
     from mtlbook.studies._results import PairResults
@@ -22,8 +22,8 @@ class Recommendation:
     Attributes
     ----------
     main, method : str
-        The method is the most accurate at its own `alphas`, when no shift counts as much as all
-        the shifts together.
+        The method is the most accurate at its own `alphas`, averaged between no shift and the
+        harshest severity.
     seeds, alphas : tuple
         The runs, and the α that each should use: the largest within `budget`, or 0 unless `helps`.
     budget, accuracy : float
@@ -33,7 +33,7 @@ class Recommendation:
     harshest, harshest_gain : str, float
         The highest severity that the shifts reach, and the gain there.
     helps : bool
-        Whether `gain` exceeds both half a point and a rough standard error for one run.
+        Whether `harshest_gain` exceeds the cost, half a point, and its own rough standard error.
     """
 
     main: str
@@ -53,11 +53,11 @@ class Recommendation:
         model = "the joint head" if self.method == "joint-head" else model
         budget = f"a {100 * self.budget:g}-point budget"
         if not self.helps:
-            verdict = "too little or too uncertain to count on" if self.gain > 0 else "no gain"
             return (
                 f"For {self.main}, no adjustment helps here: use {model} with α = 0 (accuracy "
-                f"{self.accuracy:.1%}). The largest α within {budget} changes accuracy under "
-                f"shift by {100 * self.gain:+.1f} points on average, which is {verdict}."
+                f"{self.accuracy:.1%}). The largest α within {budget} would change accuracy by "
+                f"{-100 * self.cost:+z.1f} points with no shift and by "
+                f"{100 * self.harshest_gain:+z.1f} under the harshest, which is no clear gain."
             )
         alpha = f"α = {self.alphas[0]:g}"
         if len(set(self.alphas)) > 1:
@@ -65,49 +65,42 @@ class Recommendation:
         cost = f"costs {100 * self.cost:.1f} points" if self.cost >= 0.0005 else "costs nothing"
         return (
             f"For {self.main}, use {model} with {alpha}, the largest within {budget}. With no "
-            f"shift this {cost}, from an accuracy of {self.accuracy:.1%}. Under shift it gains "
-            f"{100 * self.gain:.1f} points on average, and the change under {self.harshest} shift "
-            f"is {100 * self.harshest_gain:+.1f}."
+            f"shift this {cost}, from an accuracy of {self.accuracy:.1%}. Under {self.harshest} "
+            f"shift it gains {100 * self.harshest_gain:.1f} points. Averaged over all shifts, mild "
+            f"ones included, the change is {100 * self.gain:+z.1f}."
         )
 
 
 def recommend(results: "PairResults", main: str, budget: float) -> Recommendation:
-    scorer, weights = results.scorer(main, "validation"), results._shifts.weights
-    # What one correct answer adds to a run's accuracy averaged over all shifts, of shape (R, C).
-    worth = (1 / (scorer.examples @ weights.T)) @ weights / len(weights)
-    candidates = [_candidate(results, method, main, budget, worth) for method in results.methods]
-
-    def merit(advice: Recommendation) -> float:
-        shifted = (worth * results.correct(advice.method, main, "validation")[:, 0]).sum(axis=1)
-        return float(advice.accuracy + shifted.mean() + advice.helps * (advice.gain - advice.cost))
-
-    return max(candidates, key=merit)
+    candidates = [_candidate(results, method, main, budget) for method in results.methods]
+    return max(candidates, key=lambda candidate: candidate[0])[1]
 
 
 def _candidate(
-    results: "PairResults", method: str, main: str, budget: float, worth: Floats
-) -> Recommendation:
-    scorer, correct = (
-        results.scorer(main, "validation"),
-        results.correct(method, main, "validation"),
-    )
+    results: "PairResults", method: str, main: str, budget: float
+) -> tuple[float, Recommendation]:
+    """One method's merit, and the advice for it."""
+    scorer = results.scorer(main, "validation")
+    correct = results.correct(method, main, "validation")
     alphas = results.chosen_alphas(method, main, budget)
     changed = correct[np.arange(len(correct)), results.alphas.searchsorted(alphas)] - correct[:, 0]
-    gains, gain = scorer.per_run(changed).mean(axis=0), float((worth * changed).sum(axis=1).mean())
+    ends = [0, SEVERITIES.index(scorer.harshest)]
+    before, gains = (scorer.per_run(c).mean(axis=0)[ends] for c in (correct[:, 0], changed))
     # Answers that change are rare events, so their count is about its own variance. Runs may share
     # their validation rows, so averaging them is not taken to shrink the error.
-    error = np.sqrt((worth**2 * abs(changed)).sum(axis=1).mean())
-    helps = bool(gain > max(SMALLEST_GAIN, error) + 1e-12)
-    return Recommendation(
+    error = np.sqrt((scorer._run_weights[:, ends[1]] ** 2 * abs(changed)).sum(axis=1).mean())
+    helps = bool(gains[1] > max(SMALLEST_GAIN, -gains[0], error) + 1e-12)
+    weights = results._shifts.weights
+    return float((before + helps * gains).mean()), Recommendation(
         main=main,
         method=method,
         seeds=results.seeds,
         alphas=tuple((alphas * helps).tolist()),
         budget=budget,
-        accuracy=float(scorer.per_run(correct[:, 0])[:, 0].mean()),
+        accuracy=float(before[0]),
         cost=float(-gains[0]),
-        gain=gain,
+        gain=float((weights @ changed.T / (weights @ scorer.examples.T)).mean()),
         harshest=scorer.harshest,
-        harshest_gain=float(gains[SEVERITIES.index(scorer.harshest)]),
+        harshest_gain=float(gains[1]),
         helps=helps,
     )

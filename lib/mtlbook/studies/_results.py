@@ -54,6 +54,11 @@ class PairResults:
     n_shifts: int
     budget: float
 
+    def __str__(self) -> str:
+        runs = f"{len(self.seeds)} {self.spread}" if len(self.seeds) > 1 else "one run"
+        kind = "recorded" if self.recorded else "live"
+        return f"{' × '.join(self.tasks)} on {self.study} ({kind}, {runs})"
+
     @property
     def alphas(self) -> Floats:
         """The grid of α, rising from 0."""

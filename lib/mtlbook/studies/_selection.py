@@ -1,6 +1,8 @@
-"""The results that a chapter's parameters ask for."""
+"""Results across studies: gathering them, stacking their tables, and judging a claim on them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+
+import pandas as pd
 
 from mtlbook.studies._catalogue import load
 from mtlbook.studies._results import PairResults
@@ -50,7 +52,7 @@ def gather(
         return opened.results(tasks, methods=chosen, seeds=runs, alphas=grid)
 
     gathered = [results(lead, pair, methods, alphas)]
-    for opened in [lead, *rest]:
+    for opened in [lead, *(other for other in rest if other.name != lead.name)]:
         stored = opened.results().alphas.round(12)
         lacks = opened.recorded and any(round(alpha, 12) not in stored for alpha in alphas)
         shared = [method for method in methods if method in opened.methods]
@@ -60,3 +62,38 @@ def gather(
             if opened is not lead or tasks != gathered[0].tasks
         ]
     return gathered
+
+
+def stack(
+    gathered: Iterable[PairResults], analysis: Callable[[PairResults], pd.DataFrame]
+) -> pd.DataFrame:
+    """One analysis of many pairs, such as `PairResults.oracle`, in one table.
+
+    It gains the columns `study`, which says "recorded" or "live", and `case`, which names a study,
+    a main task and, in brackets, its auxiliary task.
+    """
+    table = pd.concat(
+        analysis(each).assign(study=f"{each.study} ({'recorded' if each.recorded else 'live'})")
+        for each in gathered
+    ).reset_index(drop=True)
+    return table.assign(
+        case=table["study"] + ": " + table["main"] + " (" + table["auxiliary"] + ")"
+    )
+
+
+def verdict(passed: Iterable[bool]) -> str:
+    """The ledger's verdict on a claim about every case, given whether it was true in each.
+
+    True in at least three quarters of them, it holds with the correction "usually".
+
+    Examples
+    --------
+    >>> verdict([True, True]), verdict([True, True, True, False]), verdict([True, False])
+    ('holds', 'holds with a correction', 'does not hold here')
+    """
+    cases = [bool(case) for case in passed]
+    if not cases:
+        return "not testable here"
+    if all(cases):
+        return "holds"
+    return "holds with a correction" if 4 * sum(cases) >= 3 * len(cases) else "does not hold here"

@@ -1,0 +1,6 @@
+- {id: gmtl-accuracy-attributes, paper: GMTL, where: "A.4, Tables 1 to 3", says: "The test accuracies of NPS, STN and CSN on three pairs from Attributes of People."}
+- {id: gmtl-accuracy-taskonomy, paper: GMTL, where: "A.4, Table 4", says: "The test accuracies on Taskonomy, where STN is well below the single-task networks."}
+- {id: gmtl-nps-single-task, paper: GMTL, where: "A.4", says: "At α = 0, NPS is the same as learning each task alone."}
+- {id: gmtl-single-task-strong, paper: GMTL, where: "A.4", says: "Single-task learning is hard to beat."}
+- {id: gmtl-csn-usually-better, paper: GMTL, where: "A.4", says: "CSN beats single-task learning on most tasks."}
+- {id: gmtl-stn-mixed, paper: GMTL, where: "A.4", says: "STN helps some tasks and harms others."}

@@ -1,0 +1,3 @@
+- {id: gmtl-anomaly-long-sleeves, paper: GMTL, where: "A.5", says: "With long sleeves as the main task and hat as the auxiliary, accuracy rises with severity."}
+- {id: gmtl-anomaly-only-one, paper: GMTL, where: "A.5", says: "On every other task, shift lowers accuracy."}
+- {id: gmtl-anomaly-cause, paper: GMTL, where: "A.5", says: "Accuracy rises when exchanging the rarest and the commonest classes helps the model."}

@@ -1,0 +1,4 @@
+- {id: gmtl-sweep-trade-off, paper: GMTL, where: "A.8, Figures 11 to 18", says: "Raising α gives up accuracy with no shift in return for accuracy under shift."}
+- {id: gmtl-sweep-mild, paper: GMTL, where: "A.8, Figures 11 to 18", says: "Mild shift calls for a small α."}
+- {id: gmtl-sweep-middle, paper: GMTL, where: "A.8, Figures 11 to 18", says: "Shift between mild and severe calls for an α in between."}
+- {id: gmtl-sweep-severe, paper: GMTL, where: "A.8, Figures 11 to 18", says: "Severe shift calls for a large α."}

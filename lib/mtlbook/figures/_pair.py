@@ -1,0 +1,164 @@
+"""One task pair's results: the tables of `mtlbook.studies.PairResults`, drawn."""
+
+from collections.abc import Sequence
+from itertools import cycle
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import LogNorm
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import LogLocator, NullFormatter
+
+from mtlbook.figures._labels import METHOD_STYLES, method_name, short
+from mtlbook.figures._style import COLORS, subplots
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MAX_WRITTEN_CLASSES, MAX_NAMED_CLASSES = 6, 40
+TAU_RANGES = {
+    "mild": "τ ≥ 0.5",
+    "moderate": "0 ≤ τ < 0.5",
+    "strong": "−0.5 ≤ τ < 0",
+    "severe": "τ < −0.5",
+}
+_NOTE: dict[str, Any] = {"ha": "center", "va": "center", "fontsize": 8.5, "color": "0.25"}
+_BASELINE: dict[str, Any] = {"color": "black", "linestyle": "--", "linewidth": 1.2}
+
+
+def joint_table(prior: Any, tasks: Sequence[str], classes: Sequence[Sequence[str]]) -> Figure:
+    """The training prior of the first two tasks, with any further task summed out."""
+    table = np.reshape(prior, (*np.shape(prior)[:2], -1)).sum(axis=2)
+    figure, ax = subplots(height=float(np.clip(1.6 + 0.14 * len(table), 2.2, 6)))
+    few = max(table.shape) <= MAX_WRITTEN_CLASSES
+    scale = {"vmin": 0, "vmax": 2 * table.max()} if few else {"norm": LogNorm()}
+    image = ax.imshow(table, cmap="Blues", aspect="auto", interpolation="nearest", **scale)
+    for axis, task, names in zip((ax.yaxis, ax.xaxis), tasks, classes, strict=False):
+        axis.set_label_text(short(task))
+        if len(names) <= MAX_NAMED_CLASSES:
+            axis.set_ticks(range(len(names)), [short(name, 16) for name in names])
+    if few:
+        for (row, column), share in np.ndenumerate(table):
+            ax.text(column, row, f"{share:.1%}", ha="center", va="center")
+    else:
+        figure.colorbar(image, label="share of training rows")
+        ax.tick_params(labelsize=7.5)
+        ax.tick_params("x", labelrotation=90)
+    ax.grid(False)
+    return figure
+
+
+def cell_accuracies(cells: "pd.DataFrame", roles: Sequence[str]) -> Figure:
+    """Each cell's accuracy against its share, from one method's `PairResults.cell_accuracies`."""
+    rows = -(-len(roles) // 2)
+    figure, axes = subplots(rows, 2, height=0.8 + 2.7 * rows, sharey=True, squeeze=False)
+    names = cells["cell"].unique()
+    colors = dict(zip(names, COLORS, strict=False)) if len(names) <= len(COLORS) else {}
+    for ax, main in zip(axes.flat, roles, strict=False):
+        own = cells[cells["main"] == main]
+        paint = [colors.get(name, COLORS[0]) for name in own["cell"]]
+        area = 10 + 900 * own["shifted_share"]
+        ax.scatter(own["share"], own["accuracy"], area, paint, alpha=0.8 if colors else 0.4, lw=0)
+        plain, shifted = (own[share] @ own["accuracy"] for share in ("share", "shifted_share"))
+        ax.axhline(plain, label="no shift", **_BASELINE)
+        ax.axhline(shifted, color="black", linewidth=1.2, label="harshest shifts")
+        ax.set(title=f"main task: {short(main)}", xscale="log", xmargin=0.2, ylim=(-0.06, 1.1))
+        ax.xaxis.set_major_locator(LogLocator(subs=(1, 3) if own["share"].min() > 1e-3 else (1,)))
+        ax.xaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
+        ax.xaxis.set_minor_formatter(NullFormatter())
+        ax.set_xlabel("cell's share of the test rows")
+    for ax in axes.flat[len(roles) :]:
+        ax.remove()
+    axes[0, 0].set_ylabel("accuracy in the cell")
+    discs = [Line2D([], [], color=c, marker="o", ls="", label=short(n)) for n, c in colors.items()]
+    _legend(figure, axes[0, 0], *discs, ncols=3)
+    return figure
+
+
+def budget_curves(table: "pd.DataFrame", roles: Sequence[str]) -> Figure:
+    """Accuracy against severity for each budget, from `PairResults.within_budget`."""
+    methods = table["method"].unique()
+    figure, axes = subplots(
+        len(roles), len(methods), height=1 + 2.1 * len(roles), sharey="row", squeeze=False
+    )
+    for (row, column), ax in np.ndenumerate(axes):
+        own = table[(table["main"] == roles[row]) & (table["method"] == methods[column])]
+        for (budget, line), color, marker in zip(
+            own.groupby("budget"), cycle(COLORS), cycle("os^D"), strict=False
+        ):
+            label = f"{100 * line['budget'].iloc[0]:g}-point budget"
+            _line(ax, line["accuracy"], color=color, marker=marker, label=label)
+            if budget == own["budget"].max():
+                _band(ax, range(len(line)), line, color)
+                _line(ax, line["accuracy"] - line["gain"], label="α = 0", **_BASELINE)
+                _severity_axis(ax, line, labelled=row == len(roles) - 1)
+        ax.set_title(method_name(methods[column]) if row == 0 else "")
+        ax.set_ylabel(f"accuracy on {short(roles[row], 14)}" if column == 0 else "")
+    _legend(figure, axes[0, 0])
+    return figure
+
+
+def oracle_curves(table: "pd.DataFrame", roles: Sequence[str]) -> Figure:
+    """The oracle's α and its accuracy against severity, from `PairResults.oracle`."""
+    figure, axes = subplots(len(roles), 2, height=1 + 2.1 * len(roles), squeeze=False)
+    for (left, right), main in zip(axes, roles, strict=True):
+        for method, line in table[table["main"] == main].groupby("method", sort=False):
+            style = METHOD_STYLES[str(method)]
+            _line(left, line["accuracy"], label=method_name(method), **style)
+            _line(left, line["accuracy"] - line["gain"], **_BASELINE | {"color": style["color"]})
+            _line(right, line["oracle_alpha"], fillstyle="none", markersize=6, **style)
+        left.set_ylabel(f"accuracy on {short(main, 14)}")
+        top = max(1, table["oracle_alpha"].max())
+        right.set(ylabel="oracle α", ylim=(-0.06 * top, 1.06 * top))
+        for ax in (left, right):
+            _severity_axis(ax, line, labelled=main == roles[-1])
+    axes[0, 0].set_title("At the oracle α, and at α = 0")
+    axes[0, 1].set_title("The oracle α, chosen on test data")
+    _legend(figure, axes[0, 0], Line2D([], [], label="α = 0", **_BASELINE))
+    return figure
+
+
+def alpha_sweeps(table: "pd.DataFrame", main: str) -> Figure:
+    """Accuracy against α in four panels of severity, from `PairResults.sweep`."""
+    figure, axes = subplots(2, 2, height=4.8, sharex=True, sharey=True)
+    for ax, (severity, taus) in zip(axes.flat, TAU_RANGES.items(), strict=True):
+        own = table[(table["main"] == main) & (table["severity"] == severity)]
+        for method, line in own.groupby("method", sort=False):
+            style = METHOD_STYLES[str(method)]
+            ax.plot(line["alpha"], line["accuracy"], ms=3, label=method_name(method), **style)
+            _band(ax, line["alpha"], line, style["color"])
+        if own["accuracy"].isna().all():
+            ax.text(0.5, 0.5, "empty: no shift fell in this bin", transform=ax.transAxes, **_NOTE)
+            ax.set_facecolor("0.95")
+            ax.grid(False)
+        ax.set_title(f"{severity}: {taus}")
+    figure.supxlabel("α")
+    figure.supylabel(f"accuracy on {short(main)}")
+    _legend(figure, axes[0, 0])
+    return figure
+
+
+def _line(ax: Axes, values: "pd.Series[float]", **style: Any) -> None:
+    ax.plot(values.to_numpy(), **{"markersize": 4} | style)
+
+
+def _band(ax: Axes, x: Any, line: "pd.DataFrame", color: str) -> None:
+    low, high = line["accuracy"] - line["sd"], line["accuracy"] + line["sd"]
+    ax.fill_between(x, low.clip(lower=0), high.clip(upper=1), color=color, alpha=0.13, linewidth=0)
+
+
+def _severity_axis(ax: Axes, line: "pd.DataFrame", labelled: bool) -> None:
+    """Every severity keeps its place, and one without shifts is greyed out."""
+    names = line["severity"] if labelled else [""] * len(line)
+    ax.set_xticks(range(len(line)), names, rotation=40, ha="right", rotation_mode="anchor")
+    ax.set_xlim(-0.3, len(line) - 0.6)
+    for place in np.flatnonzero(line["accuracy"].isna()).tolist():
+        ax.axvspan(place - 0.5, place + 0.5, color="0.93", linewidth=0)
+        ax.text(place, 0.5, "empty", rotation=90, transform=ax.get_xaxis_transform(), **_NOTE)
+
+
+def _legend(figure: Figure, ax: Axes, *more: Line2D, ncols: int = 5) -> None:
+    handles = [*ax.get_legend_handles_labels()[0], *more]
+    figure.legend(handles=handles, loc="outside upper center", ncols=ncols, columnspacing=1.2)

@@ -1,0 +1,329 @@
+# ---
+# jupyter:
+#   kernelspec: {display_name: Python 3, language: python, name: python3}
+#   mtlbook:
+#     small: {seeds: 2}
+# ---
+
+# %% [markdown]
+# # Accuracy with no shift
+#
+# Before asking how a model behaves under shift, ask whether it has learnt anything, and whether
+# training two tasks together beats training them apart. Appendix A.4 of the GMTL paper (Makino et
+# al., 2022) answers with four small tables. This chapter makes the same tables, and then asks how
+# much such a table can tell us.
+#
+# ```{important}
+# The book's studies are **not on the paper's data sets**. The paper uses Attributes of People and
+# Taskonomy, and we have not run either. A *live* study is trained when the book is built. A
+# *recorded* one takes too long for that, so it was trained once and its counts were kept.
+# ```
+
+# %% tags=["parameters"]
+study: str = "street-photos"  # one of the book's studies, a study file, or a study's folder
+pair: list[str] = []  # its tasks; empty means the study's first pair
+main: str = ""  # the main task that leads; empty means the pair's first
+methods: list[str] = []  # empty means the paper's three: nps, stn and csn
+seeds: int | None = None  # at most so many runs; None means all
+alphas: list[float] = []  # empty means the study's own grid
+recompute: bool = False  # train recorded studies again, from their data
+# The studies whose pairs join the summary.
+summary: list[str] = ["street-photos", "fashion-products", "garments-binary", "garments", "yeast"]
+
+# %% tags=["remove-input"]
+from mtlbook.publish import check_parameters
+
+check_parameters(globals())
+
+# %%
+import numpy as np
+import pandas as pd
+
+from mtlbook import figures, gmtl, studies
+from mtlbook.publish import claim, confirm, escape, say, show, show_table
+
+# %% [markdown]
+# ## Three ways to learn two tasks
+#
+# | Method | What the tasks share |
+# |---|---|
+# | NPS, no parameter sharing | Nothing. Each task has its own network. |
+# | STN, shared trunk network | Everything but the last layer. The two losses are added. |
+# | CSN, cross-stitch network | Two NPS networks go on training, and learn how far to mix. |
+#
+# Each gives two sets of probabilities, $p(y \mid x)$ and $p(y' \mid x)$. One task is the *main*
+# task: its validation loss decides when training stops, and only its accuracy is reported. The
+# other is *auxiliary*. Exchanging the two gives a second row of results from the same pair.
+#
+# With no shift expected, A.4 sets $\alpha = 0$. The prior then drops out of the score, and the
+# maximum of a sum of two separate terms is found term by term:
+#
+# $$
+# \operatorname*{argmax}_{y, y'} \; \log p(y \mid x) + \log p(y' \mid x)
+# = \Big( \operatorname*{argmax}_{y} p(y \mid x),\; \operatorname*{argmax}_{y'} p(y' \mid x) \Big).
+# $$
+#
+# So NPS at $\alpha = 0$ is plain single-task learning, and is the baseline for the other two.
+
+# %%
+rng = np.random.default_rng(0)
+heads = [np.log(rng.dirichlet(np.ones(3), size=1000)) for _ in range(2)]
+at_zero, at_one = gmtl.predict(heads, rng.dirichlet(np.ones(9)).reshape(3, 3), [0, 1])[:, :, 0]
+alone = heads[0].argmax(axis=1)
+confirm(r"At $\alpha = 0$ the auxiliary head changes no answer", at_zero, alone, wrong=at_one)
+
+# %% [markdown]
+# ## What accuracy hides
+#
+# Suppose that 13 people in 100 wear a hat. A model that never looks at the photo and always says
+# "no hat" is right 87 times. A model that finds 5 of the 13 hats, and raises 2 false alarms, is
+# right $5 + 85 = 90$ times. Ninety per cent sounds good, yet it misses most hats.
+#
+# Accuracy is a mean of the classes' own accuracies, weighted by how common they are:
+#
+# $$
+# \text{accuracy} = \sum_y p(y)\, \text{accuracy}(y)
+# = 0.87 \cdot \tfrac{85}{87} + 0.13 \cdot \tfrac{5}{13} = 0.90 .
+# $$
+#
+# That is why our tables have a column that the paper's lack: the accuracy of always answering the
+# commonest training class. It is also the seed of the chapters to come, since a shift changes the
+# weights in this sum.
+#
+# ## One pair in full
+
+# %%
+gathered = studies.gather(
+    study, pair, summary, methods=methods, seeds=seeds, alphas=alphas, recompute=recompute
+)
+results = gathered[0]
+roles = results.roles(main)
+
+# %%
+say(f"The leading pair is **{escape(results)}**. Here is how often its labels occur together.")
+
+# %% tags=["hide-input"]
+show(
+    figures.joint_table(results.prior, results.tasks, results.classes),
+    f"The training prior $p(y, y')$ of {escape(results)}.",
+)
+
+# %% [markdown]
+# A *run* is one training of one method. A data set with a test set of its own gets several runs
+# that differ in their seed. A small one without is cut into five folds, and each run tests on
+# another fold. The spread across folds is the larger of the two, because the test examples change
+# as well as the network. Our tables always say which they show.
+
+
+# %%
+def as_in_the_paper(table, spread, index):
+    """One row for each main task, one column for each method, and mean ± spread in the cells."""
+    signs = table[spread].map(lambda value: "" if np.isnan(value) else f" ± {value:.3f}")
+    cells = table.assign(text=table["accuracy"].map("{:.3f}".format) + signs)
+    wide = cells.pivot_table("text", index, "method", aggfunc="first", sort=False)
+    return wide.rename(columns=str.upper).rename_axis(columns=None).reset_index()
+
+
+own = results.in_distribution().round({"majority": 3})
+show_table(
+    as_in_the_paper(own, "sd", ["main", "auxiliary", "majority"]),
+    f"Test accuracy of {escape(results)}: mean ± standard deviation across {results.spread}.",
+)
+
+# %%
+for task in roles:
+    rows = own[own["main"] == task]
+    best, lead = rows.loc[rows["accuracy"].idxmax()], 100 * (rows["accuracy"] - rows["majority"])
+    say(
+        f"On **{escape(task)}** the best method is {best['method'].upper()}, at "
+        f"{best['accuracy']:.1%}. That is {abs(lead.max()):.1f} points "
+        f"{'above' if lead.max() >= 0 else 'below'} the majority class, and the methods span "
+        f"{np.ptp(lead):.1f} points."
+    )
+
+# %% [markdown]
+# ## Is a difference real?
+#
+# It is tempting to see whether two ± ranges overlap. That wastes information. Every method faces
+# the same folds, so a hard fold lowers them all, and the *difference* within a run varies less than
+# either accuracy does. Subtract first, and take the spread afterwards.
+
+# %%
+scorer = results.scorer(roles[0])
+by_run = pd.DataFrame(
+    {m: scorer.per_run(results.correct(m, roles[0]))[:, 0, 0] for m in results.methods},
+    index=pd.Index(results.seeds, name="run"),
+)
+differences = 100 * by_run.sub(by_run.iloc[:, 0], axis=0).iloc[:, 1:]
+
+# %%
+baseline = results.methods[0].upper()
+show_table(
+    by_run.join(differences.round(2).add_suffix(f" − {baseline}, points")).rename(
+        columns=lambda name: name.replace(name.split()[0], name.split()[0].upper())
+    ),
+    f"Each run's accuracy on {escape(roles[0])}.",
+)
+
+# %%
+for method, gaps in differences.items():
+    steady = len(gaps) > 1 and ((gaps > 0).all() or (gaps < 0).all())
+    say(
+        f"{method.upper()} differs from {baseline} by {gaps.mean():+.2f} points on average, and is "
+        f"ahead in {(gaps > 0).sum()} of {len(gaps)} runs. "
+        + ("Every run agrees on the sign." if steady else "That does not settle which is better.")
+    )
+
+# %% [markdown]
+# ## Every pair
+#
+# One pair can mislead. Here are all of them, each in both roles.
+
+# %%
+everything = studies.stack(gathered, studies.PairResults.in_distribution)
+show(
+    figures.accuracy_overview(everything),
+    "Test accuracy of every main task, with its auxiliary task in brackets. Bars reach one "
+    "standard deviation across runs.",
+)
+
+# %% tags=["hide-input"]
+spreads = studies.stack(gathered, lambda each: each.in_distribution().assign(across=each.spread))
+show_table(
+    as_in_the_paper(
+        spreads.round({"majority": 3}), "sd", ["study", "across", "main", "auxiliary", "majority"]
+    ),
+    "The same in numbers: mean ± standard deviation across seeds or folds.",
+)
+
+# %%
+points = 100 * everything.pivot(index="case", columns="method", values="accuracy")
+three = points.reindex(columns=["nps", "stn", "csn"])
+csn, stn = ((three[method] - three["nps"]).dropna() for method in ("csn", "stn"))
+headroom = points.max(axis=1) - 100 * everything.groupby("case")["majority"].first()
+span = points.max(axis=1) - points.min(axis=1)
+
+# %%
+say(
+    f"Across these {len(points)} rows, the best and the worst method are a median of "
+    f"{span.median():.1f} points apart, and at most {span.max():.1f}. The best method's lead over "
+    f"the majority class runs from {headroom.min():.1f} points, for {escape(headroom.idxmin())}, "
+    f"to {headroom.max():.1f}, for {escape(headroom.idxmax())}."
+)
+
+# %% [markdown]
+# ## The paper's tables
+#
+# These are **the paper's own figures, on other data**, from ResNet-50s fine-tuned on a GPU. They
+# cannot be compared with ours number for number. What can be compared is the pattern: which method
+# leads, and by how much.
+
+# %%
+paper = gmtl.paper_tables()
+show_table(
+    as_in_the_paper(paper, "spread", ["table", "data", "main", "auxiliary"]),
+    "Tables 1 to 4 of Makino et al. (2022), not computed here. The appendix does not define its ±.",
+)
+
+# %%
+printed = paper.pivot(index=["table", "main"], columns="method")
+margin = printed["accuracy", "csn"] - printed["accuracy", "nps"]
+clear = margin > printed["spread", "csn"] + printed["spread", "nps"] + 1e-9
+say(
+    f"In the paper, CSN is ahead of NPS in {(margin > 0).sum()} of {len(margin)} rows, by "
+    f"{100 * margin.mean():.1f} points on average. The ± ranges are apart in {clear.sum()} of them."
+    + (
+        f" Here it is ahead in {(csn > 0).sum()} of {len(csn)}, and the mean difference is "
+        f"{csn.mean():+.1f} points."
+        if len(csn)
+        else ""
+    )
+)
+
+# %% [markdown]
+# ## Where this table fails
+#
+# - **It describes one distribution.** The test set has the training set's label frequencies. Two
+#   models with equal accuracy here can be far apart once rare labels become common.
+# - **The spread is not a confidence interval.** Seeds share one test set, so their spread leaves
+#   out the luck of that set. Folds share most of their training rows, so they are not independent.
+# - **Rows are not independent either.** A task that is in several pairs has the same NPS network in
+#   each, in our tables as in the paper's. Counting wins over rows overstates the evidence.
+#
+# ## The claims of A.4
+#
+# Where a claim is about every task, this chapter and the next four say that it *holds* if it is
+# true in every case, and *holds with a correction* if it is true in at least three quarters.
+
+# %%
+data = escape(", ".join(everything["study"].unique()))
+ours = everything.assign(data=everything["study"].str.split().str[0].str.replace("-", "_"))
+for name, title in (("attributes_of_people", "attributes"), ("taskonomy", "taskonomy")):
+    both = paper[paper["data"] == name].merge(ours, on=["data", "main", "auxiliary", "method"])
+    close = (both["accuracy_x"] - both["accuracy_y"]).abs() <= 0.02
+    claim(
+        f"gmtl-accuracy-{title}",
+        studies.verdict(close),
+        f"{close.sum()} of {len(close)} accuracies are within two points of the paper's."
+        if len(close)
+        else f"Not run. With the data, `mtlbook study {name.replace('_', '-')}` makes these rows.",
+        data if len(close) else "none",
+    )
+claim(
+    "gmtl-nps-single-task",
+    studies.verdict([(at_zero == alone).all()]),
+    f"{(at_zero == alone).sum():,} of {len(alone):,} answers equal those of the main head alone.",
+    "random probabilities",
+)
+near_best = (three.max(axis=1) - three["nps"])[three.notna().all(axis=1)] <= 1
+claim(
+    "gmtl-single-task-strong",
+    studies.verdict(near_best),
+    f"NPS is within a point of the best of the three methods in {near_best.sum()} of "
+    f"{len(near_best)} rows.",
+    data,
+)
+claim(
+    "gmtl-csn-usually-better",
+    studies.verdict([(csn > 0).mean() > 0.5] if len(csn) else []),
+    f"CSN is ahead of NPS in {(csn > 0).sum()} of {len(csn)} rows and behind in {(csn < 0).sum()}. "
+    f"It is more than a point ahead in {(csn > 1).sum()}.",
+    data,
+)
+claim(
+    "gmtl-stn-mixed",
+    studies.verdict([stn.min() < 0 < stn.max()] if len(stn) else []),
+    f"STN is ahead of NPS in {(stn > 0).sum()} of {len(stn)} rows and behind in {(stn < 0).sum()}. "
+    f"It is more than a point behind in {(stn < -1).sum()}.",
+    data,
+)
+
+# %% [markdown]
+# ## Exercises
+#
+# **1.** The hat model above finds 5 of 13 hats and passes 85 of 87 bare heads. What is its accuracy
+# in a winter when half of all people wear hats? And that of always answering "no hat"?
+#
+# ```{admonition} Solution
+# :class: dropdown
+# Only the weights change: $\frac12 \cdot \frac{85}{87} + \frac12 \cdot \frac{5}{13} \approx 0.68$,
+# against $0.5$. A lead of 3 points has become one of 18, although the model has lost 22.
+# ```
+#
+# **2.** A test set has 4,000 examples, and a model's accuracy is 0.9. Five seeds give a standard
+# deviation of 0.002. How far might the accuracy on a fresh test set of that size be?
+#
+# ```{admonition} Solution
+# :class: dropdown
+# The sampling error of one test set is $\sqrt{0.9 \cdot 0.1 / 4000} \approx 0.005$, more than twice
+# the spread across seeds. All five seeds saw the same examples, so no number of seeds reveals it.
+# ```
+#
+# **3.** Two methods are equally good, and eight independent rows compare them with no ties. How
+# often does a given one win at least six?
+#
+# ```{admonition} Solution
+# :class: dropdown
+# $\big(\binom86 + \binom87 + \binom88\big) / 2^8 = 37/256$, or about one time in seven. A majority
+# of a few rows is weak evidence, here as much as in the paper.
+# ```

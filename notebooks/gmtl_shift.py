@@ -1,0 +1,290 @@
+# ---
+# jupyter:
+#   kernelspec: {display_name: Python 3, language: python, name: python3}
+#   mtlbook:
+#     small: {seeds: 2}
+# ---
+
+# %% [markdown]
+# # Simulating a shift
+#
+# Every figure in Appendices A.5 to A.8 of the GMTL paper (Makino et al., 2022) shows accuracy under
+# target shift, yet the authors had only ordinary test sets. They *simulate* shifts: draw a new
+# distribution $q(y, y')$, and weight the test examples as if they had come from it.
+#
+# Does that work? With photographs there is no way to know. Our garment pairs are different: each
+# image is two real Fashion-MNIST garments, put together after their labels were drawn. So we can
+# really draw a test set under any $q$, and see what the estimate should have said. These are not
+# the paper's data sets, and both studies here are trained when the book is built.
+
+# %% tags=["parameters"]
+method: str = "stn"  # nps, stn, csn or joint-head
+alpha: float = 0.0
+seeds: int | None = None  # how many runs the studies train; this chapter uses the first
+per_bin: int = 5  # shifts of each severity for which a test set is really drawn
+n_drawn: int = 1000  # the size of each of those test sets
+
+# %% tags=["remove-input"]
+from mtlbook.publish import check_parameters
+
+check_parameters(globals())
+
+# %%
+import numpy as np
+import pandas as pd
+
+from mtlbook import datasets, figures, gmtl, studies
+from mtlbook.publish import claim, confirm, say, show, show_table
+
+# %% [markdown]
+# ## Ten examples, by hand
+#
+# Take one task. Its test set has 8 examples of a common class, of which the model gets 7 right, and
+# 2 of a rare class, of which it gets 1. Its accuracy is 0.8. What would it be if the classes were
+# equally common?
+#
+# Give each example the weight $q/p$ of its class: $0.5/0.8 = 0.625$ for a common one, and
+# $0.5/0.2 = 2.5$ for a rare one. The weights sum to 10, and the right answers carry
+# $7 \cdot 0.625 + 2.5 = 6.875$ of that. So the estimate is 0.6875.
+
+# %%
+labels, answers = np.c_[[0] * 8 + [1] * 2], np.c_[[0] * 7 + [1] + [1, 0]]
+estimate = gmtl.shifted_accuracy(labels, answers, [0.8, 0.2], [0.5, 0.5])
+confirm("The library agrees", estimate, 0.6875, wrong=(labels == answers).mean())
+
+# %% [markdown]
+# This is *importance sampling*. A target shift leaves $p(x \mid y, y')$ alone, so the ratio of the
+# two densities of an example depends on its labels only:
+#
+# $$
+# \text{accuracy}(q) \approx \frac{\sum_i w_i \, [\hat y_i = y_i]}{\sum_i w_i},
+# \qquad w_i = \frac{q(y_i, y'_i)}{p(y_i, y'_i)} .
+# $$
+#
+# There is a price. Half of our estimate now rests on two examples. The *effective sample size* says
+# how many unweighted examples would be as precise:
+#
+# $$
+# n_\text{eff} = \frac{\big(\sum_i w_i\big)^2}{\sum_i w_i^2}
+# = \frac{10^2}{8 \cdot 0.625^2 + 2 \cdot 2.5^2} = 6.4 .
+# $$
+
+# %%
+confirm(
+    "So does its effective size", gmtl.effective_sample_size(labels, [0.8, 0.2], [0.5, 0.5]), 6.4
+)
+
+# %% [markdown]
+# ## Where the shifts come from
+#
+# The appendix does not give the recipe, so we follow the authors' published code. Start from the
+# table $\log p$, with its $K$ cells.
+#
+# 1. Draw $u$ uniformly from $(0, \frac12)$, and swap $\lfloor uK \rfloor$ disjoint pairs of cells.
+# 2. Draw $\sigma$ uniformly from $(0, 5)$, and add normal noise of that size to every cell.
+# 3. Take the softmax. That is $q$, and its severity is the [weighted τ](gmtl_tau.ipynb) between $p$
+#    and $q$.
+#
+# We cut $\tau$ into four equal bins: *mild* from 1 down to 0.5, then *moderate*, *strong*, and
+# *severe* below $-0.5$. Here are the shifts of two studies, with $2 \times 2$ and $10 \times 10$
+# cells.
+
+# %%
+opened = {name: studies.load(name, seeds=seeds) for name in ("garments-binary", "garments")}
+results = {name: study.results(seeds=1) for name, study in opened.items()}
+scorers = {name: each.scorer(each.tasks[0]) for name, each in results.items()}
+
+# %% tags=["hide-input"]
+figure, axes = figures.subplots(1, 2, sharex=True, sharey=True)
+for ax, (name, scorer) in zip(axes, scorers.items(), strict=True):
+    shifts, shape = scorer.shifts, " × ".join(map(str, results[name].prior.shape))
+    dots = ax.scatter(
+        *shifts[["tau", "effective_size"]].to_numpy().T,
+        s=7,
+        c=shifts["total_variation"],
+        clim=(0, 1),
+    )
+    ax.axhline(scorer.examples.sum(), color="black", linestyle="--", linewidth=1)
+    ax.set(title=f"{name}, {shape}", xlabel="τ (harsher to the right)", yscale="log")
+    ax.set(xlim=(1.08, -1.08), xticks=[1, 0.5, 0, -0.5, -1])
+axes[0].set_ylabel("effective sample size")
+figure.colorbar(dots, ax=axes, label="total variation")
+show(
+    figure,
+    "Each dot is one shift. Total variation is the share of probability that it moves. The dashed "
+    "line is the size of the test set.",
+)
+
+# %%
+bins = pd.concat({name: s.severities.set_index("severity") for name, s in scorers.items()})
+show_table(
+    bins.round(2).round({"effective_size": 0}),
+    "The number of shifts in each bin, and their medians. The last column is the share of $q$ on "
+    "cells that have a test example.",
+)
+
+# %%
+small, large = (scorer.shifts for scorer in scorers.values())
+say(
+    f"With four cells, $\\tau$ takes only {small['tau'].nunique()} values, and goes down to "
+    f"{small['tau'].min():.2f}. With a hundred it never goes below {large['tau'].min():.2f}, since "
+    "random swaps scramble an order and almost never reverse it. The median shift is worth "
+    f"{small['effective_size'].median():,.0f} test examples on the small grid, and "
+    f"{large['effective_size'].median():,.0f} on the large one."
+)
+
+# %% [markdown]
+# ## The estimate against the truth
+#
+# Take the first few shifts of each bin. For each, we compute two numbers with one trained network:
+# the estimate from the ordinary test set, and its plain accuracy on a new test set drawn under that
+# shift. No image in either was used in training.
+
+
+# %%
+def compare(name):
+    study, pair, main = opened[name], results[name], results[name].tasks[0]
+    chosen = scorers[name].shifts.groupby("severity").head(per_bin)
+    run = study.outputs(None, method, main)
+    answers = run.test.heads.decide(run.prior, [alpha], run.main)[0]
+    predictions = np.column_stack([answers, 0 * answers])  # only the main task is scored
+    shifts = pair.shifts[chosen.index]
+
+    drawn = [datasets.draw_garments(name, q, n_drawn, seed) for seed, q in enumerate(shifts)]
+    heads = study.apply(np.concatenate([each.inputs for each in drawn]), None, method, main)
+    fresh = heads.decide(run.prior, [alpha], run.main).reshape(len(drawn), n_drawn)
+    return chosen.assign(
+        estimated=gmtl.shifted_accuracy(run.test.labels, predictions, pair.prior, shifts),
+        unweighted=(answers == run.test.labels[:, 0]).mean(),
+        drawn=(fresh == [each.labels[:, 0] for each in drawn]).mean(axis=1),
+    )
+
+
+trials = pd.concat({name: compare(name) for name in opened}, names=["study", "shift"])
+
+# %% [markdown]
+# Both numbers are noisy. An accuracy $a$ measured on $n$ examples has a variance of $a(1-a)/n$, so
+# their difference should have a standard error near
+#
+# $$
+# \sqrt{a (1 - a) \left( \frac{1}{n_\text{eff}} + \frac{1}{n_\text{drawn}} \right)} .
+# $$
+
+# %%
+a = (trials["drawn"] * n_drawn + 1) / (n_drawn + 2)  # kept off 0 and 1, where the variance vanishes
+trials["noise"] = np.sqrt(a * (1 - a) * (1 / trials["effective_size"] + 1 / n_drawn))
+trials["error"] = trials["estimated"] - trials["drawn"]
+
+# %% tags=["hide-input"]
+figure, axes = figures.subplots(1, 2, height=3.6)
+for ax, (name, own) in zip(axes, trials.groupby("study", sort=False), strict=True):
+    for (severity, rows), marker in zip(own.groupby("severity"), "os^D", strict=False):
+        x, y, noise = rows["drawn"], rows["estimated"], rows["noise"]
+        ax.errorbar(x, y, 2 * noise, fmt=marker, markersize=4, linewidth=0.8, label=severity)
+    ax.axline((own["drawn"].mean(),) * 2, slope=1, color="black", linestyle="--", linewidth=1)
+    ax.axhline(own["unweighted"].iloc[0], color="0.4", linestyle=":", label="no weights")
+    ax.set(title=name, xlabel="accuracy on a drawn test set")
+axes[0].set_ylabel("estimate from the weights")
+figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=5)
+show(
+    figure,
+    f"The estimate against the truth for {method.upper()} at $\\alpha = {alpha:g}$. Bars reach two "
+    "standard errors. A perfect estimate would lie on the dashed line.",
+)
+
+# %%
+errors = trials.assign(naive=trials["unweighted"] - trials["drawn"])[["error", "naive"]]
+errors = 100 * errors.abs().groupby("study", sort=False).mean()
+within = trials["error"].abs() <= 2 * trials["noise"]
+for name, (weighted, naive) in errors.iterrows():
+    say(
+        f"On {name}, the estimate is off by {weighted:.1f} points on average, and ignoring the "
+        f"shift by {naive:.1f}. It is within two standard errors for {within[name].sum()} of "
+        f"{len(within[name])} shifts."
+    )
+
+# %% [markdown]
+# All the estimates in a panel come from one test set, so their errors are not independent. If that
+# set's rare cell happens to be easy, every shift that favours the cell is too hopeful. Averaging
+# over a thousand shifts, as the next chapters do, does not average that luck away.
+#
+# ## Where the estimate fails
+#
+# **The weights collapse.** Noise of size $\sigma = 5$ in the logarithm puts most of $q$ on a few
+# cells. On a large grid those are usually rare ones, with a handful of test examples each.
+#
+# **Some of $q$ is never seen.** A cell with no test example gets no say at all. The estimate
+# quietly becomes one of the accuracy on the *covered* cells.
+
+# %%
+thin, worst = large["effective_size"] < 30, trials.loc[trials["error"].abs().idxmax()]
+say(
+    f"On the large grid, {thin.mean():.0%} of the shifts are worth fewer than 30 examples, and for "
+    f"{(large['covered'] < 0.9).mean():.0%} more than a tenth of $q$ is not covered. The largest "
+    f"error above is {100 * abs(worst['error']):.0f} points, for a shift with an effective size of "
+    f"{worst['effective_size']:,.0f} and {worst['covered']:.0%} of $q$ covered."
+)
+
+# %% [markdown]
+# A test set of a given size gets thinner as the grid grows. The paper's Taskonomy grid has 6,400
+# cells; we do not know the size of its test set. Every table of shifted accuracy in this book comes
+# with the effective size and the covered share.
+#
+# **The shift may be of another kind.** If the images themselves change, so that $p(x \mid y, y')$
+# moves, no weights on the labels can show it.
+#
+# ## The claims behind A.5 to A.8
+
+# %%
+data = "garments-binary and garments (live)"
+close = trials["error"].abs() <= 0.05
+claim(
+    "gmtl-shift-estimate",
+    studies.verdict(close),
+    f"The estimate is within five points of a drawn test set for {close.sum()} of {len(close)} "
+    f"shifts. It is off by {errors['error'].iloc[0]:.1f} points on average with 4 cells, and by "
+    f"{errors['error'].iloc[1]:.1f} with 100, where the effective sample is smaller.",
+    data,
+)
+reaches = [(shifts["severity"] == "severe").any() for shifts in (small, large)]
+claim(
+    "gmtl-shift-range",
+    "holds with a correction" if reaches == [True, False] else studies.verdict(reaches),
+    f"The lowest $\\tau$ of {len(small):,} shifts is {small['tau'].min():.2f} with 4 cells, and "
+    f"{large['tau'].min():.2f} with 100.",
+    data,
+)
+
+# %% [markdown]
+# ## Exercises
+#
+# **1.** In the ten examples, let $q$ put everything on the rare class. What are the estimate and
+# its effective sample size?
+#
+# ```{admonition} Solution
+# :class: dropdown
+# The common examples get weight 0, and the two rare ones 5 each. The estimate is $1/2$, and
+# $n_\text{eff} = 10^2 / 50 = 2$. In general, a shift onto one cell is worth that cell's examples.
+# ```
+#
+# **2.** Show that if the test set has exactly the frequencies $p$, then
+# $n_\text{eff} = n / \sum_c q_c^2 / p_c$. What is that for a uniform $q$ on the cells
+# $(0.9, 0.09, 0.009, 0.001)$?
+#
+# ```{admonition} Solution
+# :class: dropdown
+# Cell $c$ has $n p_c$ examples of weight $q_c / p_c$, so the weights sum to $n$ and their squares
+# to $n \sum_c q_c^2 / p_c$. Here that sum is about 70, so 7,000 examples are worth 100. The rarest
+# cell sets the price almost alone.
+# ```
+#
+# **3.** Suppose that by chance the test set has 4 rare examples of 10, and not 2, while $p$ is
+# still $(0.8, 0.2)$. For $q = (0.5, 0.5)$, what share of the weight does the rare class get?
+#
+# ```{admonition} Solution
+# :class: dropdown
+# It gets $4 \cdot 2.5 = 10$ of $13.75$, which is 73% and not 50%. The weights use the *training*
+# prior, so they assume that the test set resembles it. When every cell has examples,
+# $\sum_c q_c \, \text{accuracy}(c)$ avoids that error. We keep the authors' estimator so that our
+# figures mean what theirs do.
+# ```

@@ -1,0 +1,220 @@
+# ---
+# jupyter:
+#   kernelspec: {display_name: Python 3, language: python, name: python3}
+#   mtlbook:
+#     small: {seeds: 2}
+# ---
+
+# %% [markdown]
+# # Report on a task pair
+#
+# Generative multitask learning (GMTL; Makino et al., 2022) subtracts $\alpha \log p(y, y')$ from a
+# model's scores. A larger $\alpha$ protects against a change in how often the labels occur
+# together, and costs some accuracy if there is no change.
+
+# %% tags=["parameters"]
+study: str = "yeast"  # one of the book's studies, a study file, or a study's folder
+pair: list[str] = []  # its tasks; empty means the study's first pair
+main: str = ""  # the main task that leads; empty means the pair's first
+methods: list[str] = []  # empty means all that the study has
+seeds: int | None = None  # at most so many runs; None means all
+alphas: list[float] = []  # empty means the study's own grid
+recompute: bool = False  # train a recorded study again, from its data
+
+# %% tags=["remove-input"]
+from mtlbook.publish import check_parameters
+
+check_parameters(globals())
+
+# %% tags=["remove-input"]
+import numpy as np
+import pandas as pd
+
+from mtlbook import figures, gmtl, studies
+from mtlbook.publish import escape, say, show, show_table
+
+opened = studies.load(study, seeds=seeds, recompute=recompute)
+runs = None if seeds is None else min(seeds, opened.seeds)
+results = opened.results(pair, methods=methods, seeds=runs, alphas=alphas)
+roles = results.roles(main)
+advice = {task: results.recommend(task) for task in roles}
+spread = f"one standard deviation across {results.spread}"
+if len(results.seeds) == 1:
+    spread = "absent, since one run has no spread"
+
+# %% [markdown]
+# ## Recommendation
+
+# %%
+say("\n".join(f"- {escape(advice[task])}" for task in roles))
+say(
+    f"This is for {escape(results)}. It comes from validation rows alone, and each run chooses its "
+    "$\\alpha$ on its own rows. A point is one percentage point of accuracy. The gains are "
+    "averages over simulated shifts, and a particular shift can lose."
+)
+
+# %% [markdown]
+# ## The data
+
+# %%
+say("\n\n".join([escape(opened.about), *(f"- {escape(note)}" for note in opened.notes)]))
+if results.recorded:
+    say(
+        "**These results are recorded:** the networks were trained once, and their counts of right "
+        "answers were kept. The last section says how."
+    )
+
+# %% tags=["remove-input"]
+show(
+    figures.joint_table(results.prior, results.tasks, results.classes),
+    f"How often the labels of {escape(' and '.join(results.tasks[:2]))} occur together in "
+    "training, after smoothing.",
+)
+
+# %% [markdown]
+# Shifts are simulated by drawing new label frequencies $q$ and weighting the test rows to match.
+# Their severity is the weighted rank correlation $\tau$ between $q$ and the table above: *mild*
+# down to 0.5, *moderate* down to 0, *strong* down to $-0.5$, and *severe* below that.
+
+# %% tags=["remove-input"]
+bins = pd.concat({task: results.scorer(task).severities for task in roles}, names=["main"])
+bins = bins.reset_index("main").reset_index(drop=True)
+shared = len(bins.drop(columns="main").drop_duplicates()) == bins["severity"].nunique()
+shown = bins[bins["main"] == roles[0]].drop(columns="main") if shared else bins
+show_table(
+    shown.round(2).round({"effective_size": 0}),
+    "The number of shifts in each bin, and their medians. Total variation is the share of "
+    "probability moved. The effective size is how many test examples an estimate is worth, each "
+    "counted once. The last column is the share of $q$ on cells that have a test example.",
+)
+
+# %%
+if results.scorer(roles[0]).harshest == "none":
+    say("**Every bin is empty.** All cells are equally common, so no shift has a $\\tau$.")
+if len(thin := bins[bins["effective_size"] < 30]):
+    say(
+        f"**Read with care:** at severity {', '.join(thin['severity'].unique())}, a typical "
+        "estimate is worth fewer than 30 test examples."
+    )
+if bins["covered"].min() < 0.9:
+    say(
+        f"**Some cells are untested.** In the worst bin, a typical shift puts "
+        f"{1 - bins['covered'].min():.0%} of its weight on cells with no fully labelled test "
+        "example. The estimates say little about those."
+    )
+
+# %% [markdown]
+# ## Accuracy with no shift (A.4)
+
+# %% tags=["remove-input"]
+accuracy = results.in_distribution()
+show_table(
+    accuracy.round(3),
+    f"Test accuracy at $\\alpha = 0$. The column sd is {spread}. The last column is the accuracy "
+    "of always answering the commonest training class.",
+)
+
+# %%
+for task, own in accuracy.groupby("main", sort=False):
+    if own["accuracy"].max() <= own["majority"].max():
+        say(f"**No method beats the commonest class on {escape(task)}.**")
+
+# %% tags=["remove-input"]
+paper = gmtl.paper_tables()
+paper = paper[paper["data"] == opened.name.replace("-", "_")].drop(columns="data")
+theirs = paper.rename(columns={"accuracy": "the paper's accuracy", "spread": "the paper's ±"})
+beside = accuracy.drop(columns="majority").merge(theirs, on=["main", "auxiliary", "method"])
+if len(beside):
+    show_table(
+        beside.assign(difference=beside["accuracy"] - beside["the paper's accuracy"]).round(3),
+        "This study beside Tables 1 to 4 of Makino et al. (2022), who do not define their ±.",
+    )
+
+# %% [markdown]
+# ## Does shift raise or lower accuracy? (A.5)
+#
+# A shift changes only how much each combination of labels, or *cell*, counts. Harsh shifts favour
+# rare cells, so accuracy falls if those are hard, and rises if they are easy.
+
+# %% tags=["remove-input"]
+recommended = pd.DataFrame(
+    [(task, advice[task].method) for task in roles], columns=["main", "method"]
+)
+show(
+    figures.cell_accuracies(results.cell_accuracies().merge(recommended), roles),
+    "Test accuracy in each cell at $\\alpha = 0$, for the recommended method. A cell is named by "
+    f"its {escape(', '.join(results.tasks))} labels. A disc's area is its weight under the "
+    "harshest shifts.",
+)
+
+# %%
+diagnosis = recommended.merge(results.diagnose()).query("alpha == 0")
+outcomes = 100 * diagnosis.groupby("main", sort=False)[["mirror_edge", "change"]].mean().dropna()
+for task, (forecast, change) in outcomes.iterrows():
+    say(
+        f"For **{escape(task)}**, turning the label frequencies upside down changes validation "
+        f"accuracy by {forecast:+.1f} points. On test rows, the harshest simulated shifts change "
+        f"it by {change:+.1f}."
+        + (" Accuracy rises with shift, as in the paper's anomalous task." if change > 0 else "")
+    )
+
+# %% [markdown]
+# ## Choosing α within a budget (A.6)
+#
+# Each run takes the largest $\alpha$ that loses no more than the budget on its validation rows.
+
+# %% tags=["remove-input"]
+budgeted = results.within_budget(sorted({0.0, 0.01, results.budget, 0.05}))
+show(
+    figures.budget_curves(budgeted, roles),
+    f"Test accuracy against severity. The band, for the largest budget, is {spread}.",
+)
+
+# %%
+tested = recommended.merge(budgeted[budgeted["budget"] == results.budget].dropna(subset="accuracy"))
+for task, own in tested.groupby("main", sort=False):
+    changes = ", ".join(f"{100 * row.gain:+.1f} ({row.severity})" for row in own.itertuples())
+    say(
+        f"For **{escape(task)}** with {advice[task].method.upper()}, the "
+        f"{100 * results.budget:g}-point budget changes test accuracy by these points: {changes}."
+    )
+if results.spread == "folds" and len(results.methods) > 1 and len(results.seeds) > 1:
+    say(
+        "The method was picked on all runs' validation rows, which are test rows of other folds. "
+        "Its lead over the other methods may therefore be a little flattered."
+    )
+
+# %% [markdown]
+# ## The best α for each severity (A.7)
+#
+# This is an **oracle**: $\alpha$ is chosen on the test rows that then score it. It shows what was
+# there to be had, and is not a recommendation.
+
+# %% tags=["remove-input"]
+show(
+    figures.oracle_curves(results.oracle(), roles),
+    "Left: test accuracy at the oracle's $\\alpha$ (solid) and at $\\alpha = 0$ (dashed). Right: "
+    "that $\\alpha$.",
+)
+
+# %% [markdown]
+# ## The whole range of α (A.8)
+
+# %% tags=["remove-input"]
+sweep = results.sweep()
+for task in roles:
+    show(
+        figures.alpha_sweeps(sweep, task),
+        f"Test accuracy against $\\alpha$ with {escape(task)} as main task. Bands are {spread}.",
+    )
+
+# %% [markdown]
+# ## How these results were made
+
+# %% tags=["remove-input"]
+facts = pd.json_normalize(opened.provenance, sep=": ").iloc[0].dropna()
+values = [", ".join(map(str, np.atleast_1d(value))) for value in facts]
+show_table(
+    pd.DataFrame({"what": facts.index, "value": values}),
+    "The data's digest, the code, the settings and the hardware.",
+)

@@ -1,0 +1,51 @@
+"""Gathering the results that a chapter's parameters ask for."""
+
+import shutil
+
+import pytest
+
+from mtlbook import InputError, studies
+
+RECIPE = {"preset": "mlp", "epochs": 1}
+
+
+@pytest.fixture(scope="module")
+def folders(tmp_path_factory):
+    """A live study of two pairs and two runs, and a recording of a smaller one."""
+    root = tmp_path_factory.mktemp("gather")
+    pairs = [["class1", "class2"], ["class3", "class4"]]
+    common = {"data": "yeast", "recipe": RECIPE, "n_shifts": 20}
+    live = {"name": "big", "pairs": pairs, "methods": ["stn", "joint-head"], "seeds": 2}
+    studies.run(common | live, root / "live", jobs=1)
+    small = {"name": "small", "pairs": pairs[:1], "methods": ["joint-head"], "seeds": 1}
+    studies.run(common | small, root / "small", jobs=1)
+    (edition,) = (root / "small" / "editions").iterdir()
+    shutil.copytree(edition, root / "recorded", ignore=shutil.ignore_patterns("examples.npz"))
+    return str(root / "live"), str(root / "recorded")
+
+
+def test_the_chosen_pair_leads_and_every_pair_comes_once(folders):
+    gathered = studies.gather(folders[0], ["class4", "class3"], folders, seeds=5)
+    assert [str(each) for each in gathered] == [
+        "class3 × class4 on big (live, 2 folds)",
+        "class1 × class2 on big (live, 2 folds)",
+        "class1 × class2 on small (recorded, one run)",
+    ]
+    assert [each.methods for each in gathered] == [("stn",), ("stn",), ("joint-head",)]
+    cases = studies.stack(gathered, studies.PairResults.in_distribution)["case"]
+    assert cases.is_unique
+    assert cases.iloc[-1] == "small (recorded): class2 (class1)"
+
+
+def test_only_the_leading_pair_must_have_what_is_asked_for(folders):
+    live, recorded = folders
+    gathered = studies.gather(live, others=[recorded], methods=["stn"], alphas=[1.5])
+    assert [each.alphas[-1] for each in gathered] == [1.5, 1.5, 1.0]
+    with pytest.raises(InputError, match="recompute"):
+        studies.gather(recorded, alphas=[1.5])
+    with pytest.raises(InputError, match="no small method 'stn'"):
+        studies.gather(recorded, methods=["stn"])
+
+
+def test_no_case_is_no_verdict():
+    assert studies.verdict([]) == "not testable here"
