@@ -1,0 +1,406 @@
+# ---
+# jupyter:
+#   kernelspec: {display_name: Python 3, language: python, name: python3}
+#   mtlbook:
+#     small: {n_samples: 30, experience_sizes: [2, 8], n_repeats: 2, n_fresh: 6}
+#     seconds: 30
+# ---
+
+# %% [markdown]
+# # Theorem 4: does experience generalise?
+#
+# L2MT learns from $q$ past problems to predict how well a task covariance will do. The
+# [next chapter](l2mt_experiment.ipynb) builds that learner. Here we ask what its record on the $q$
+# problems says about a new one.
+#
+# The supplement proves Theorem 4 without restating it. Assembled from the proof, it says that with
+# probability at least $1-\delta$, for every estimation function and every embedding network $h$,
+#
+# $$
+# \mathcal{E} \le \hat{\mathcal{E}} + \frac{c_1 L\, G(\{E_i\})}{q}
+# + \frac{c_2 Q \sup_h \lVert E\rVert_F}{q} + \sqrt{\frac{9\ln(2/\delta)}{2q}} .
+# $$
+#
+# The *risk* $\mathcal{E}$ is the expected loss on a new problem, and $\hat{\mathcal{E}}$ is the
+# mean loss on the past ones. $E_i$ holds the embeddings of problem $i$'s tasks. $L$ and $Q$ measure
+# how sharply the estimation functions respond to their input.
+#
+# The constants $c_1$ and $c_2$ have no stated value, so nobody can evaluate this bound. But its
+# proof has four steps, and three of them can be run. The supplement cites its definitions from
+# elsewhere; those below are our **reconstruction**.
+
+# %% tags=["parameters"]
+sample_sizes: list[int] = [25, 100, 400, 1600]  # q, for the synthetic learner
+n_samples: int = 200  # samples of each size
+delta: float = 0.05
+experience_sizes: list[int] = [4, 16, 48]  # q, for the real meta-learner
+n_repeats: int = 3  # real meta-learners at each size
+n_fresh: int = 40  # new problems that estimate their risk
+seed: int = 0
+
+# %% tags=["remove-input"]
+from mtlbook.publish import check_parameters
+
+check_parameters(globals())
+
+# %%
+import numpy as np
+import pandas as pd
+from scipy.spatial.distance import pdist
+
+from mtlbook import datasets, figures, l2mt
+from mtlbook.publish import claim, confirm, say, show, show_table
+
+rng = np.random.default_rng(seed)
+
+# %% [markdown]
+# ## A Gaussian average, by hand
+#
+# A class of hypotheses overfits when it is rich enough to follow noise. To measure that, write each
+# hypothesis as the vector of its $q$ values, call the set $Y$, and ask how well its best member
+# lines up with pure noise $g \sim N(0, I)$:
+#
+# $$
+# G(Y) = \mathbb{E} \max_{y \in Y}\, \langle g, y\rangle .
+# $$
+#
+# One hypothesis has no choice, so $G = 0$. With two, $a$ and $b$, the maximum is
+# $\langle g, b\rangle + \max(0, \langle g, a-b\rangle)$. The first term has mean zero. The second
+# is the positive part of a normal variable, so $G = \lVert a-b\rVert/\sqrt{2\pi}$.
+
+# %%
+a, b = np.array([4.0, 1.0]), np.array([1.0, 5.0])  # 5 apart
+estimate = l2mt.gaussian_average([a, b], n_draws=200_000, seed=seed)
+confirm(
+    "Monte Carlo agrees with the formula for two points",
+    estimate,
+    5 / np.sqrt(2 * np.pi),
+    tolerance=0.02,
+    wrong=5 * np.sqrt(2 / np.pi),  # the mean of the absolute value, not of the positive part
+)
+
+# %% [markdown]
+# ## Step 1: from the sample to the risk
+#
+# Let $S$ hold each hypothesis's $q$ losses. The proof starts from
+#
+# $$
+# \mathcal{E} \le \hat{\mathcal{E}} + \underbrace{\frac{\sqrt{2\pi}}{q}\, G(S)
+# + \sqrt{\frac{9\ln(2/\delta)}{2q}}}_{\text{the margin}} ,
+# $$
+#
+# and here every constant is known. To test it we need a learner whose risk is known too.
+#
+# So let a problem's outcome $v$ be uniform on $[0, 1]$. A hypothesis is a fixed guess $\theta$, one
+# of fifty, and its loss is $\lvert\theta - v\rvert$. Its risk is exactly $\theta^2 - \theta + 1/2$.
+# The inequality speaks of all hypotheses at once, so we record the worst gap in each sample.
+
+# %%
+guesses = np.linspace(0, 1, 50)[:, None]
+risks = (guesses**2 - guesses + 0.5).ravel()
+
+
+def one_sample(q):
+    losses = np.abs(guesses - rng.random(q))
+    margin = l2mt.risk_margin(losses, delta, n_draws=200, seed=rng.integers(2**32))
+    return {"q": q, "worst gap": np.max(risks - losses.mean(axis=1)), "margin": margin}
+
+
+samples = pd.DataFrame(one_sample(q) for q in sample_sizes for _ in range(n_samples))
+
+# %%
+violated = samples["worst gap"] > samples["margin"]
+too_hopeful = samples["worst gap"] > samples["margin"] / samples["q"]
+confirm(
+    "The gap exceeds the margin in at most a share $\\delta$ of the samples",
+    violated.mean() <= delta,
+    True,
+    wrong=too_hopeful.mean() <= delta,  # a margin divided by q once too often
+)
+
+# %% tags=["hide-input"]
+means = samples.groupby("q").mean()
+means["confidence term"] = np.sqrt(9 * np.log(2 / delta) / (2 * means.index))
+figure, axes = figures.subplots()
+for name in ("margin", "confidence term", "worst gap"):
+    axes.loglog(means.index, means[name], marker="o", label=name)
+axes.set(xlabel="problems, q", ylabel="loss")
+axes.legend()
+show(
+    figure,
+    "The margin, its confidence term and the true worst gap, averaged over the samples.",
+    alt="Three parallel falling lines on logarithmic axes, with the true gap far below the margin.",
+)
+
+# %% [markdown]
+# A straight line on these axes is a power of $q$, and its slope is the exponent. The loss vectors
+# have length about $\sqrt{q}$, so $G(S)/q$ should fall like $q^{-1/2}$, as the confidence term
+# does.
+
+# %%
+slopes = {name: np.polyfit(np.log(means.index), np.log(means[name]), 1)[0] for name in means}
+slope_without_root = np.polyfit(np.log(means.index), np.log(means["confidence term"] ** 2), 1)[0]
+confirm(
+    "The margin falls like $q^{-1/2}$",
+    slopes["margin"],
+    -0.5,
+    tolerance=0.03,
+    wrong=slope_without_root,
+)
+
+# %%
+slack = (means["margin"] / means["worst gap"]).mean()
+say(
+    f"The true gap falls with exponent {slopes['worst gap']:.2f}, and the margin is about "
+    f"{slack:.0f} times its size. It was exceeded in {violated.sum()} of {len(samples)} samples. "
+    f"At δ = {delta:g} the confidence term alone needs "
+    f"{np.ceil(450 * np.log(2 / delta)):,.0f} problems to fall below 0.1."
+)
+
+# %% [markdown]
+# ## Two conditions that step 1 needs
+#
+# The proof as we have it, in extracted text, states neither of these. The main text may.
+#
+# **Losses must lie in $[0, 1]$.** Take one hypothesis, so that $G = 0$. Let it lose 1,000 on one
+# problem in a thousand, and nothing otherwise. Its risk is 1, but a sample of 100 problems seldom
+# meets the rare one.
+
+# %%
+rare = 1000 * (rng.random((5000, 100)) < 0.001)
+margin = l2mt.risk_margin(np.zeros((1, 100)), delta=0.05)
+unbounded_failures = np.mean(rare.mean(axis=1) + margin < 1)
+confirm(
+    "With an unbounded loss, the inequality fails whenever the rare problem is missed",
+    unbounded_failures,
+    0.999**100,
+    tolerance=0.03,
+    wrong=0.05,
+)
+
+# %% [markdown]
+# **The $q$ terms must be independent.** L2MT tries many models on each problem, and it is tempting
+# to count every (problem, model) pair. In the extreme, copy one coin toss 100 times. The risk is
+# 1/2, and the sample's mean is 0 or 1.
+
+# %%
+copied = rng.integers(2, size=5000)
+copied_failures = np.mean(copied + margin < 0.5)
+confirm(
+    "With copied terms, it fails half the time", copied_failures, 0.5, tolerance=0.04, wrong=0.05
+)
+
+# %%
+claim(
+    "l2mt-theorem-4-first-step",
+    "holds with a correction" if violated.mean() <= delta else "does not hold here",
+    f"Exceeded in {violated.sum()} of {len(samples)} samples. It needs losses in [0, 1] and "
+    f"independent problems: without them it failed {unbounded_failures:.0%} and "
+    f"{copied_failures:.0%} of the time at δ = 0.05.",
+    "a synthetic learner with known risks",
+)
+
+# %% [markdown]
+# ## Step 2: from losses to predictions
+#
+# Next the proof replaces the losses $S$ by the predictions $S'$, and says that $G(S) \le G(S')$.
+# The reason is that the absolute loss never pulls two predictions further apart than they were.
+# That takes a Lipschitz constant of at most 1, and a loss three times as steep breaks it.
+
+# %%
+outcomes = rng.random(100)
+of_predictions = l2mt.gaussian_average(guesses * np.ones(100), 50_000, seed)
+of_losses = l2mt.gaussian_average(np.abs(guesses - outcomes), 50_000, seed)
+of_steep_losses = l2mt.gaussian_average(3 * np.abs(guesses - outcomes), 50_000, seed)
+contracts = of_losses <= of_predictions
+confirm("$G(S) \\le G(S')$", contracts, True, wrong=of_steep_losses <= of_predictions)
+
+# %%
+claim(
+    "l2mt-theorem-4-contraction",
+    "holds with a correction" if contracts else "does not hold here",
+    f"G falls from {of_predictions:.2f} to {of_losses:.2f}. The Lipschitz constant must be at "
+    f"most 1: with constant 3, G rises to {of_steep_losses:.2f}.",
+    "a synthetic learner",
+)
+
+# %% [markdown]
+# ## Step 3: through the network
+#
+# A prediction is an estimation function applied to an embedding. A chain rule for Gaussian averages
+# separates the two:
+#
+# $$
+# G(S') \le c_1' L\, G(\{E_i\}) + c_2'\, D(\{E_i\})\, Q + \min_E G(F(E)) .
+# $$
+#
+# This is the step that we cannot run, since $c_1'$ and $c_2'$ are unknown. Nor can we compute $G$
+# for a neural network. Gradient ascent finds some member that lines up with the noise, but not
+# the best one, so it gives a lower estimate where an upper one is needed.
+#
+# The proof then assumes that the last term is zero. We can test that on the estimation function as
+# we reconstruct it, which has a term $\alpha_4 \operatorname{tr}\Omega^2$. That term ignores $E$.
+# So whatever $E$ is, the class holds the two functions $\pm\operatorname{tr}\Omega^2$, and $G$ is
+# at least theirs. Take 100 problems with $\Omega = I/4$.
+
+# %%
+squares = np.full(100, np.trace((np.eye(4) / 4) @ (np.eye(4) / 4)))
+floor = l2mt.gaussian_average([squares, -squares], 200_000, seed)
+confirm(
+    "Two functions that ignore $E$ already have a positive Gaussian average",
+    floor,
+    2 * np.linalg.norm(squares) / np.sqrt(2 * np.pi),
+    tolerance=0.02,
+    wrong=0.0,
+)
+
+# %% [markdown]
+# The harm is small. With bounded weights this term grows like $\sqrt{q}$, so after the division by
+# $q$ it changes the bound's constant and not its rate.
+
+# %%
+claim(
+    "l2mt-theorem-4-assumption",
+    "does not hold here" if floor > 0 else "holds",
+    f"At q = 100 it is at least {floor:.2f} for every embedding. The rate in q is unaffected.",
+    "our reconstruction of the estimation function, which may differ from the paper's",
+)
+
+# %% [markdown]
+# ## Step 4: the diameter
+#
+# $D$ is the largest distance between the embeddings that two networks give to the same problems.
+# By the triangle inequality it is at most twice the largest norm. This is the factor 2 in
+# $c_2 = 2\sqrt{2\pi}\,c_2'$.
+#
+# We try it on real networks, with random weights. Each problem has four to eight tasks, and each
+# task tells two newsgroups apart.
+
+# %%
+news = datasets.newsgroups()
+sampler = l2mt.ProblemSampler.from_classes(news.inputs, news.labels, n_words=1000, seed=seed)
+
+
+def experience_of(index):
+    problem = sampler.draw("training", index)
+    return l2mt.gather_experience(problem.train, problem.test, n_probes=8, seed=index)
+
+
+fresh = [experience_of(index) for index in range(n_fresh)]
+
+# %%
+networks = [l2mt.MetaLearner(["sign", "size"], epochs=0, seed=s).fit(fresh[:1]) for s in range(5)]
+stacked = np.array([np.vstack([n.embed(e.problem) for e in fresh[:4]]).ravel() for n in networks])
+diameter, largest = pdist(stacked).max(), np.linalg.norm(stacked, axis=1).max()
+within = diameter <= 2 * largest
+confirm("$D \\le 2 \\sup \\lVert E \\rVert_F$", within, True, wrong=diameter <= largest)
+
+# %% [markdown]
+# Note that $E$ stacks all $q$ problems. Our embeddings have length 1, so $\lVert E\rVert_F$ is the
+# square root of the number of tasks, and grows like $\sqrt{q}$. The theorem's middle terms look as
+# if they fall like $1/q$, but they too fall like $q^{-1/2}$.
+
+# %%
+claim(
+    "l2mt-theorem-4-diameter",
+    "holds" if within else "does not hold here",
+    f"The diameter was {diameter / largest:.2f} times the largest norm.",
+    "five random networks on problems from 20 Newsgroups",
+)
+
+# %% [markdown]
+# ## The real meta-learner
+#
+# We cannot evaluate the bound, but we can measure the gap that it bounds. We train on $q$ problems
+# and compare the loss on those with the loss on fresh ones. Each problem counts once, with the mean
+# loss of its covariances. All are drawn independently from one pool of documents, as the theorem
+# requires.
+
+# %%
+runs = []
+for repeat in range(n_repeats):
+    start = n_fresh + repeat * max(experience_sizes)
+    past = [experience_of(start + index) for index in range(max(experience_sizes))]
+    for q in experience_sizes:
+        learner = l2mt.MetaLearner(epochs=5, seed=seed).fit(past[:q])
+        runs.append((q, learner.losses(past[:q]).mean(), learner.losses(fresh).mean()))
+runs = pd.DataFrame(runs, columns=["q", "past problems", "fresh problems"])
+
+# %% tags=["hide-input"]
+figure, axes = figures.subplots()
+for name, color in zip(["fresh problems", "past problems"], figures.COLORS, strict=False):
+    axes.plot(runs.groupby("q")[name].mean(), color=color, label=f"on {name}")
+    axes.scatter(runs["q"], runs[name], color=color, s=16)
+axes.set(xscale="log", xlabel="problems trained on, q", ylabel="mean loss", ylim=0)
+axes.set_xticks(experience_sizes, experience_sizes)
+axes.minorticks_off()
+axes.legend()
+show(figure, "The meta-learner's loss. Each dot is one training run, and the lines join the means.")
+
+# %% tags=["hide-input"]
+gaps = runs.groupby("q").mean()
+gaps["gap"] = gaps["fresh problems"] - gaps["past problems"]
+gaps["confidence term"] = np.sqrt(9 * np.log(2 / delta) / (2 * gaps.index))
+show_table(gaps.round(3), "The measured gap, beside the one term of the bound that is known.")
+
+# %%
+first, last = gaps["gap"].iloc[[0, -1]]
+below = (gaps["gap"] < gaps["confidence term"]).all()
+say(
+    f"The gap {'falls' if last < first else 'does not fall'}: it is {first:.3f} at "
+    f"q = {gaps.index[0]} and {last:.3f} at q = {gaps.index[-1]}. "
+    + (
+        "It stays below the confidence term alone, so these runs cannot contradict the theorem "
+        "whatever its constants are. For the same reason the theorem is no guide to how much "
+        "experience is enough. Held-out problems are."
+        if below
+        else "It exceeds the confidence term, so the unknown constants matter here."
+    )
+)
+claim(
+    "l2mt-theorem-4",
+    "not testable here",
+    f"Its constants have no stated value. The measured gap is {first:.3f} at q = {gaps.index[0]} "
+    f"and {last:.3f} at q = {gaps.index[-1]}, where the confidence term alone is "
+    f"{gaps['confidence term'].iloc[-1]:.2f}.",
+    "our meta-learner on 20 Newsgroups",
+)
+
+# %% [markdown]
+# ## What the theorem does not say
+#
+# - It takes the link, which turns a relative error into the target $v$, as fixed. A link that is
+#   learned, or standardised on the sample as ours is, lies outside its supremum.
+# - It bounds the loss of predicting errors, and a low loss need not mean a good choice of $\Omega$.
+#   The next chapter shows a learner whose loss is low and whose choices are bad.
+# - New problems must come from the same distribution as old ones. New classes are not covered.
+#
+# ## Exercises
+#
+# **1.** For which $q$ does the confidence term exceed 1 at $\delta = 0.05$? Why does the bound then
+# say nothing?
+#
+# ```{admonition} Solution
+# :class: dropdown
+# The term is $\sqrt{4.5 \ln 40 / q}$, and $4.5 \ln 40 \approx 16.6$, so it exceeds 1 for
+# $q \le 16$. A loss in $[0, 1]$ cannot have a gap above 1 anyway.
+# ```
+#
+# **2.** Add the same vector $c$ to every member of $Y$. What happens to $G(Y)$? What if you
+# multiply every member by 3?
+#
+# ```{admonition} Solution
+# :class: dropdown
+# The maximum gains $\langle g, c\rangle$, whose mean is zero, so $G$ does not change. Scaling
+# triples it, which is why the steep loss broke step 2.
+# ```
+#
+# **3.** Replace the fifty guesses by five thousand. Predict what happens to the margin, then try
+# it.
+#
+# ```{admonition} Solution
+# :class: dropdown
+# Almost nothing. Each new loss vector lies very near an old one, so it adds little freedom to
+# follow noise. A Gaussian average measures how different the hypotheses are, and not how many there
+# are.
+# ```
