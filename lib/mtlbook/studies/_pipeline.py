@@ -1,6 +1,7 @@
 """Running a study: data, then networks, then tallies, into one folder."""
 
 import os
+import sys
 from collections.abc import Mapping
 from contextlib import closing
 from pathlib import Path
@@ -23,7 +24,7 @@ from mtlbook.studies._edition import write_edition
 from mtlbook.studies._grid import Grid, Pair
 from mtlbook.studies._runs import HELD_OUT, Model, Models, RunStore
 from mtlbook.studies._study import Study
-from mtlbook.studies._study_file import read_fields, with_absolute_paths
+from mtlbook.studies._study_file import read_fields, spelt_out
 
 
 def run(
@@ -53,6 +54,8 @@ def run(
         The address of a Dask scheduler whose workers can reach `out` and any image files.
     device : str
         "auto", or a torch device such as "cpu" or "cuda:1".
+    progress : bool
+        Show the notes on the data, and progress bars, on standard error.
     **settings
         Replace the study's own, such as `seeds=2`. `data` and `recipe` are laid over theirs.
     """
@@ -60,6 +63,8 @@ def run(
         raise InputError(f"jobs must be at least 1, and cannot go with a scheduler; got {jobs}.")
     description = _describe(study, settings)
     data = _sources.read_data(description)
+    if progress:
+        print(*data.notes, sep="\n", end="\n" * bool(data.notes), file=sys.stderr)
     pairs = [tuple(map(description.tasks.index, pair)) for pair in description.pairs]
     own_model = isinstance(description.data, OutputsSource)
     splits = [datasets.split_rows(data, s) for s in range(1 if own_model else description.seeds)]
@@ -88,16 +93,13 @@ def _describe(
     study: str | os.PathLike[str] | Mapping[str, Any], settings: dict[str, Any]
 ) -> Description:
     if isinstance(study, Mapping):
-        fields = {"name": "study"} | with_absolute_paths(dict(study), Path.cwd())
+        fields = {"name": "study"} | spelt_out(dict(study), Path.cwd())
     else:
         fields = read_fields(study)
-    if isinstance(fields.get("data"), str):
-        fields["data"] = {"name": fields["data"]}
-    for name, value in with_absolute_paths(settings, Path.cwd()).items():
-        overlay = name in ("data", "recipe") and all(
-            isinstance(each, dict) for each in (value, fields.get(name))
-        )
-        fields[name] = fields[name] | value if overlay else value
+    for name, value in spelt_out(settings, Path.cwd()).items():
+        old = fields.get(name)
+        overlay = isinstance(value, dict) and isinstance(old, dict) and "name" not in value
+        fields[name] = old | value if overlay and name in ("data", "recipe") else value
     return validated(Description, fields, f"The study {fields['name']}")
 
 

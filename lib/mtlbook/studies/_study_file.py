@@ -44,13 +44,15 @@ def read_fields(study: str | os.PathLike[str]) -> dict[str, Any]:
     data = fields.get("data")
     if isinstance(data, dict) and "name" in data:  # pydantic does not see a loader's options
         fields["data"] = yaml.safe_load(path.read_bytes())["data"]
-    return {"name": path.stem} | with_absolute_paths(fields, path.absolute().parent)
+    return {"name": path.stem} | spelt_out(fields, path.absolute().parent)
 
 
-def with_absolute_paths(fields: dict[str, Any], start: Path) -> dict[str, Any]:
-    """The same settings, with their paths taken from `start`."""
+def spelt_out(fields: dict[str, Any], start: Path) -> dict[str, Any]:
+    """The same settings, with paths taken from `start` and a bare data name as a mapping."""
     fields, data, recipe = dict(fields), fields.get("data"), fields.get("recipe")
-    if isinstance(data, dict) and "name" not in data:
+    if isinstance(data, str):
+        fields["data"] = {"name": data}
+    elif isinstance(data, dict) and "name" not in data:
         fields["data"] = data | {key: _from(start, data[key]) for key in _PATHS if data.get(key)}
     if isinstance(recipe, dict) and recipe.get("weights") not in (None, *NAMED_WEIGHTS):
         fields["recipe"] = recipe | {"weights": _from(start, recipe["weights"])}

@@ -1,0 +1,79 @@
+"""Wherever runs execute, and whatever is killed, the results are those of one quiet process."""
+
+import json
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import safetensors.numpy
+
+from mtlbook import studies
+
+
+def assert_same_study(folder, expected):
+    assert (folder / "results.csv").read_bytes() == (expected / "results.csv").read_bytes()
+    names = {path.name for path in (expected / "runs").iterdir()}
+    assert {path.name for path in (folder / "runs").iterdir()} == names
+    for name in names:
+        ours, theirs = (safetensors.numpy.load_file(f / "runs" / name) for f in (folder, expected))
+        assert all((ours[key] == theirs[key]).all() for key in theirs)
+
+
+def wait_for_a_run(folder):
+    deadline = time.monotonic() + 300
+    while not list(folder.glob("runs/[!.]*.safetensors")):
+        assert time.monotonic() < deadline, "no run finished"
+        time.sleep(0.002)
+
+
+def test_a_killed_command_with_two_jobs_resumes(shop, shop_folder, tmp_path):
+    described = json.dumps(shop, default=str)
+    code = f"from mtlbook import studies; studies.run({described}, {str(tmp_path)!r}, jobs=2)"
+    with subprocess.Popen([sys.executable, "-c", code], stderr=subprocess.DEVNULL) as command:
+        wait_for_a_run(tmp_path)
+        command.kill()
+    assert not (tmp_path / "results.csv").exists()
+    studies.run(shop, tmp_path, jobs=1)
+    assert_same_study(tmp_path, shop_folder)
+
+
+def test_two_commands_can_write_one_folder(shop, shop_folder, tmp_path):
+    together = threading.Barrier(2)
+
+    def command(_):
+        together.wait()
+        return studies.run(shop, tmp_path, jobs=1).seeds
+
+    with ThreadPoolExecutor(2) as pool:
+        assert list(pool.map(command, range(2))) == [2, 2]
+    assert_same_study(tmp_path, shop_folder)
+
+
+@pytest.mark.filterwarnings("ignore::ResourceWarning")  # Dask leaves a dead worker's socket open
+def test_dask_gives_the_local_results_though_a_worker_is_killed(shop, shop_folder, tmp_path):
+    distributed = pytest.importorskip("distributed")
+    loopback = {"host": "127.0.0.1", "dashboard_address": None}
+    scheduler = {"dashboard_address": "127.0.0.1:0", "dashboard": False}
+    with distributed.LocalCluster(n_workers=0, scheduler_kwargs=scheduler, **loopback) as cluster:
+        start = [sys.executable, "-m", "distributed.cli.dask_worker", cluster.scheduler_address]
+        start += ["--host=127.0.0.1", "--dashboard-address=127.0.0.1:0", "--no-dashboard"]
+        start += ["--no-nanny", "--nthreads=1", f"--local-directory={tmp_path / 'scratch'}"]
+        workers = [subprocess.Popen(start, stderr=subprocess.DEVNULL) for _ in range(2)]
+        try:
+            cluster.wait_for_workers(2, timeout=120)
+            with ThreadPoolExecutor(1) as pool:
+                study = pool.submit(
+                    studies.run, shop, tmp_path, scheduler=cluster.scheduler_address
+                )
+                wait_for_a_run(tmp_path)
+                workers[0].kill()
+                assert not study.done()
+                study.result(timeout=300)
+        finally:
+            for worker in workers:
+                worker.kill()
+                worker.wait()
+    assert_same_study(tmp_path, shop_folder)

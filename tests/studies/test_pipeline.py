@@ -1,0 +1,165 @@
+import errno
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from mtlbook import InputError, datasets, gmtl, studies
+from mtlbook.studies import _worker
+from mtlbook.studies._runs import RunStore
+
+
+@pytest.fixture
+def copied(shop_folder, tmp_path):
+    return shutil.copytree(shop_folder, tmp_path / "copy")
+
+
+def run_files(folder):
+    return {path.name: path.read_bytes() for path in (folder / "runs").iterdir()}
+
+
+def test_results_csv_is_the_authors_estimator_on_the_saved_outputs(shop_folder):
+    study, table = studies.Study(shop_folder), pd.read_csv(shop_folder / "results.csv")
+    assert not table.duplicated(["main", "auxiliary", "method", "alpha", "severity"]).any()
+    assert set(table.method) == {"nps", "stn", "csn", "joint-head"}
+    runs = [study.outputs(None, "csn", "size", seed) for seed in range(2)]
+    labels = np.vstack([run.test.labels for run in runs])
+    predictions = np.vstack([gmtl.predict(run.test.heads.arrays, run.prior, 0.7) for run in runs])
+    prior = np.mean([run.prior for run in runs], axis=0)
+    shifts = gmtl.sample_shifts(prior, 60)
+    mild = shifts[gmtl.weighted_tau(prior, shifts) >= 0.5]
+    found = table.query("main == 'size' and method == 'csn' and alpha == 0.7")
+    accuracy = found.set_index("severity").accuracy
+    assert accuracy["none"] == pytest.approx((predictions == labels)[:, 1].mean(), abs=1e-6)
+    shifted = gmtl.shifted_accuracy(labels, predictions[None], prior, mild, main=1)
+    assert accuracy["mild"] == pytest.approx(shifted.mean(), abs=1e-6)
+    assert accuracy["none"] > 0.7
+
+
+def test_the_prior_comes_from_each_run_s_training_rows(shop, shop_folder):
+    data = datasets.read_labelled(datasets.TableSource(**shop["data"]), ["hat", "size"])
+    training = data.labels[datasets.split_rows(data, 1).train]
+    counts = pd.crosstab(*training.T).to_numpy() + 1
+    run = studies.Study(shop_folder).outputs(None, "stn", "hat", seed=1)
+    np.testing.assert_allclose(run.prior, counts / counts.sum())
+
+
+def test_a_finished_study_trains_nothing_again(shop, copied, monkeypatch):
+    monkeypatch.delattr(_worker, "train")
+    studies.run(shop, copied, jobs=1)
+    studies.run(shop, copied, jobs=1, alphas=[0.25], methods=["csn"], seeds=1)
+    assert set(pd.read_csv(copied / "results.csv").alpha) == {0, 0.25}
+
+
+@pytest.mark.parametrize("change", ["setting", "label", "feature"])
+def test_a_change_neither_reuses_nor_destroys_the_old_runs(shop, copied, tmp_path, change):
+    (old_edition,), old_runs = (copied / "editions").iterdir(), run_files(copied)
+    table, old_results = pd.read_csv(shop["data"]["table"], dtype=str), copied / "results.csv"
+    old_results = old_results.read_bytes()
+    if change == "label":
+        table.loc[0, "hat"] = {"yes": "no", "no": "yes"}[table.hat[0]]
+    if change == "feature":
+        table.loc[0, "a"] = "0.5"
+    table.to_csv(tmp_path / "shop.csv", index=False)
+    changes = {
+        "data": {"table": tmp_path / "shop.csv"},
+        "recipe": {"epochs": 6 - (change == "setting")},
+    }
+    studies.run(shop, copied, jobs=1, methods=["stn"], **changes)
+    assert run_files(copied).items() > old_runs.items()
+    assert len(run_files(copied)) == len(old_runs) + 2
+    assert (old_edition / "results.csv").read_bytes() == old_results
+    assert studies.Study(old_edition).outputs(None, "nps", "hat").test.rows.size == 80
+
+
+def test_one_task_networks_serve_every_pair_and_three_tasks_work(shop, shop_table, tmp_path):
+    table = shop_table(200, seed=1).assign(sign=lambda t: np.where(t.a > t.b, "up", "down"))
+    table.loc[::3, "size"] = None
+    table.to_csv(tmp_path / "three.csv", index=False)
+    pairs = [["hat", "size"], ["sign", "hat"], ["hat", "size", "sign"]]
+    changes = {"data": {"table": tmp_path / "three.csv"}, "pairs": pairs, "seeds": 1}
+    study = studies.run(shop, tmp_path / "out", jobs=1, **changes)
+    assert len(run_files(tmp_path / "out")) == 3 + 3 * 3
+    assert study.outputs(pairs[2], "joint-head", "sign").test.heads.arrays[0].shape == (40, 2, 3, 2)
+    results = pd.read_csv(tmp_path / "out/results.csv").query("severity == 'none'")
+    assert results.groupby(["main", "auxiliary"]).ngroups == 2 + 2 + 3
+    assert results.accuracy.notna().all()
+
+
+def test_a_grid_is_decided_by_validation_loss_for_each_role(shop, tmp_path):
+    def losses(rates):
+        grid = {"learning_rate": rates}
+        study = studies.run(shop, tmp_path, jobs=1, seeds=1, methods=["stn"], grid=grid)
+        held_out = [study.outputs(None, "stn", main).validation for main in ("hat", "size")]
+        return [
+            -out.heads.marginal(t)[np.arange(len(out.rows)), out.labels[:, t]].mean()
+            for t, out in enumerate(held_out)
+        ]
+
+    rates = [1e-5, 0.03, 0.3]
+    np.testing.assert_array_equal(losses(rates), np.min([losses([r]) for r in rates], axis=0))
+
+
+def test_cross_stitch_starts_from_the_one_task_networks(shop, copied):
+    standing = {"csn_learning_rate": 1e-12, "stitch_learning_rate": 1e-12, "stitch_start": 1}
+    study = studies.run(shop, copied, jobs=1, recipe=standing | {"final_learning_rate": 0}, seeds=1)
+    nps, csn = (study.outputs(None, m, "hat").test.heads.arrays for m in ("nps", "csn"))
+    np.testing.assert_allclose(np.hstack(csn), np.hstack(nps), atol=1e-5)
+
+
+def test_new_alphas_are_tallied_from_the_saved_outputs(shop_folder):
+    study = studies.Study(shop_folder)
+    stored = study.results(alphas=[0.3], methods=["csn", "nps"], seeds=[1]).tally
+    counted = study.results(alphas=[0.3, 0.35], methods=["csn", "nps"], seeds=[1]).tally
+    np.testing.assert_array_equal(counted.correct[..., :2, :], stored.correct)
+
+
+@pytest.mark.parametrize("failing", ["*.safetensors", "*tally*", "*results*"])
+def test_a_full_disk_leaves_the_last_study_whole(shop, copied, monkeypatch, failing):
+    before, replace = (copied / "results.csv").read_bytes(), Path.replace
+
+    def full(scratch, target):
+        if target.match(failing):
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return replace(scratch, target)
+
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
+        patch.setattr(Path, "replace", full)
+        studies.run(shop, copied, jobs=1, seeds=3, methods=["stn"])
+    assert (copied / "results.csv").read_bytes() == before
+    assert studies.Study(copied).seeds == 2
+    assert not list(copied.rglob("*partial*"))
+    assert studies.run(shop, copied, jobs=1, seeds=3, methods=["stn"]).seeds == 3
+
+
+def test_a_folder_holds_only_formats_that_run_no_code(shop_folder):
+    for path in filter(Path.is_file, shop_folder.rglob("[!.]*")):
+        assert path.suffix in (".json", ".csv", ".yml", ".npz", ".safetensors")
+        if path.suffix == ".npz":
+            with np.load(path, allow_pickle=False) as arrays:
+                assert all(array.dtype != object for array in arrays.values())
+    with pytest.raises(InputError, match="damaged"):
+        RunStore(shop_folder).path("../elsewhere")
+
+
+def test_folders_that_are_not_ours_to_read_or_write_are_refused(shop, copied, tmp_path):
+    (tmp_path / "results.csv").write_text("mine")
+    with pytest.raises(InputError, match="not a study's folder"):
+        studies.run(shop, tmp_path)
+    with pytest.raises(InputError, match="no finished study"):
+        studies.Study(tmp_path)
+    (copied / "current.json").write_text(json.dumps({"format": 99}))
+    for attempt in (lambda: studies.Study(copied), lambda: studies.run(shop, copied)):
+        with pytest.raises(InputError, match="format 99"):
+            attempt()
+    assert (tmp_path / "results.csv").read_text() == "mine"
+
+
+def test_a_damaged_run_is_named(shop, copied):
+    for path in (copied / "runs").iterdir():
+        path.write_bytes(path.read_bytes()[:100])
+    with pytest.raises(InputError, match=r"runs.*safetensors is absent or damaged"):
+        studies.run(shop, copied)

@@ -1,0 +1,77 @@
+import shutil
+
+import pytest
+
+from mtlbook import InputError, studies
+from mtlbook.studies._pipeline import _describe
+from mtlbook.studies._study_file import bundled_studies
+
+
+@pytest.mark.parametrize("name", bundled_studies())
+def test_the_book_s_study_files_are_valid(name, monkeypatch):
+    monkeypatch.setenv("MTLBOOK_DATA", "somewhere")
+    description = _describe(name, {})
+    assert description.name == name
+    assert description.recipes()
+
+
+def test_the_file_that_a_study_writes_repeats_it(shop_folder, tmp_path):
+    (written,) = shop_folder.glob("editions/*/study.yml")
+    studies.run(written, tmp_path, jobs=1)
+    assert (tmp_path / "results.csv").read_bytes() == (shop_folder / "results.csv").read_bytes()
+
+
+def test_names_stay_as_typed_and_paths_start_at_the_file(shop, tmp_path):
+    shutil.copy(shop["data"]["table"], tmp_path / "t.csv")
+    (tmp_path / "mine.yml").write_text(
+        "data: {table: t.csv, missing: [NA, -1, 007]}\npairs: [[no, 010]]\n"
+        "recipe: {learning_rate: 1e-4, crop: null, flip: false}\nalphas: [1, 0.5]\n"
+    )
+    description = _describe(tmp_path / "mine.yml", {"recipe": {"epochs": 3}})
+    assert (description.pairs, description.alphas) == ([["no", "010"]], [0, 0.5, 1])
+    assert description.data.table == tmp_path / "t.csv"
+    assert description.data.missing == ("NA", "-1", "007")
+    (recipe,) = description.recipes()
+    assert (recipe.learning_rate, recipe.epochs, recipe.flip) == (1e-4, 3, False)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"seed": 1}, "Did you mean 'seeds'"),
+        ({"seeds": 0}, "seeds.*greater than 0"),
+        ({"methods": ["cns"]}, "no method 'cns'"),
+        ({"pairs": [["hat"]]}, "pairs.*at least 2"),
+        ({"pairs": [["hat", "hat"]]}, "twice"),
+        ({"pairs": [["hat", "size"], ["size", "hat"]]}, "both roles"),
+        ({"pairs": [["hta", "size"]]}, "'hat'"),
+        ({"budget": 2}, "budget"),
+        ({"alphas": [-1]}, "alphas"),
+        ({"grid": {"width": [1, 2]}}, "no grid setting 'width'"),
+        ({"recipe": {"epoch": 3}}, "Did you mean 'epochs'"),
+        ({"recipe": {"preset": "frozn"}}, "Did you mean 'frozen'"),
+        ({"recipe": {"preset": "frozen"}}, "cannot read features"),
+        ({"data": "yest"}, "Did you mean 'yeast'"),
+        ({"jobs": 0}, "jobs"),
+    ],
+)
+def test_bad_settings_are_named_before_anything_is_written(shop, tmp_path, change, message):
+    with pytest.raises(InputError, match=message):
+        studies.run(shop, tmp_path / "out", **change)
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("data: [", "cannot be read"),
+        ("- a", "must hold settings"),
+        ("data: {table: $MTLBOOK_DATA/t.csv}", "Set MTLBOOK_DATA"),
+        ("data: {images: x}\npairs: [[a, b]]", "a `table`"),
+    ],
+)
+def test_bad_study_files_are_named(tmp_path, monkeypatch, text, message):
+    monkeypatch.delenv("MTLBOOK_DATA", raising=False)
+    (tmp_path / "bad.yml").write_text(text)
+    with pytest.raises(InputError, match=message):
+        studies.run(tmp_path / "bad.yml", tmp_path / "out")
