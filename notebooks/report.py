@@ -209,6 +209,69 @@ for task in roles:
     )
 
 # %% [markdown]
+# ## Beyond the paper
+#
+# This section is ours, and no part of the appendix. Part III of the book explains it.
+
+# %% tags=["remove-input"]
+task, network = roles[0], advice[roles[0]].method
+extra = {
+    name: opened.table(name, pair, method=network, main=task)
+    for name in ("intervals", "rules", "budget", "adaptation", "reversal")
+}
+say(
+    f"It covers **{escape(task)}** with the recommended method, over all of the study's runs and "
+    "its own grid of $\\alpha$."
+)
+show_table(
+    figures.interval_table(extra["intervals"]),
+    "Test accuracy in per cent, with a 95% interval that counts each test example once.",
+)
+rules = extra["rules"][extra["rules"]["alpha"] == extra["rules"]["alpha"].max()]
+names = {
+    "paper": "GMTL (product of heads)",
+    "summed": "other tasks summed out",
+    "joint_argmax": "joint head",
+    "joint_summed": "joint head, summed",
+    "one_task": "main task alone",
+}
+show_table(
+    (100 * rules.set_index("severity")[list(names)].dropna(axis=1)).round(1).rename(columns=names),
+    f"Test accuracy in per cent under other rules, at $\\alpha = {rules['alpha'].max():g}$. Where "
+    "the last column matches the first, the gain does not need an auxiliary task.",
+)
+
+# %% tags=["remove-input"]
+choices = extra["budget"][np.isclose(extra["budget"]["budget"], results.budget)]
+choices = choices.groupby("search")["alpha"].mean()
+say(
+    f"With no grid, the budget allows $\\alpha = {choices['exact']:.2f}$ on average, against "
+    f"{choices['grid']:.2f} on the grid. If inputs come in batches, $\\alpha$ need not be guessed: "
+    "`mtlbook predict --adapt` estimates the label frequencies from the batch, by EM."
+)
+show(
+    figures.adaptation_by_severity(extra["adaptation"], 500),
+    "Accuracy on unlabelled batches of 500, resampled from test rows. Broken lines are oracles.",
+)
+trial = extra["adaptation"].set_index(["batch_size", "severity"])
+for size in (500, 50):
+    calm, harsh = trial.loc[size].iloc[0], trial.loc[size].iloc[-1]
+    say(
+        f"With batches of {size} at the harshest severity ({harsh.name}), EM scores "
+        f"{harsh['em']:.1%} and the budget heuristic {harsh['budget']:.1%}. Such a batch holds "
+        f"about {harsh['distinct_in_batch']:.0f} distinct examples. With no shift, EM changes "
+        f"the accuracy by {100 * (calm['em'] - calm['alpha_0']):+.1f} points."
+    )
+
+# %% [markdown]
+# The sliders move $\alpha$ and the shift $q \propto p^{1-\beta}$: none at $\beta = 0$, uniform at
+# 1, and reversed at 2. The blue line is the accuracy under that shift, with its 95% interval. The
+# dashed line is the accuracy with no shift.
+
+# %% tags=["remove-input"]
+figures.shift_slider(extra["reversal"])
+
+# %% [markdown]
 # ## How these results were made
 
 # %% tags=["remove-input"]
