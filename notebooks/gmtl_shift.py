@@ -174,6 +174,7 @@ trials = pd.concat({name: compare(name) for name in opened}, names=["study", "sh
 a = (trials["drawn"] * n_drawn + 1) / (n_drawn + 2)  # kept off 0 and 1, where the variance vanishes
 trials["noise"] = np.sqrt(a * (1 - a) * (1 / trials["effective_size"] + 1 / n_drawn))
 trials["error"] = trials["estimated"] - trials["drawn"]
+trials["naive"] = trials["unweighted"] - trials["drawn"]  # the error of ignoring the shift
 
 # %% tags=["hide-input"]
 figure, axes = figures.subplots(1, 2, height=3.6)
@@ -193,8 +194,7 @@ show(
 )
 
 # %%
-errors = trials.assign(naive=trials["unweighted"] - trials["drawn"])[["error", "naive"]]
-errors = 100 * errors.abs().groupby("study", sort=False).mean()
+errors = 100 * trials[["error", "naive"]].abs().groupby("study", sort=False).mean()
 within = trials["error"].abs() <= 2 * trials["noise"]
 for name, (weighted, naive) in errors.iterrows():
     say(
@@ -202,6 +202,16 @@ for name, (weighted, naive) in errors.iterrows():
         f"shift by {naive:.1f}. It is within two standard errors for {within[name].sum()} of "
         f"{len(within[name])} shifts."
     )
+
+# %%
+scaled = trials[["error", "naive"]].div(trials["noise"], axis=0).loc["garments-binary"]
+confirm(
+    "On the small grid, each error is under four standard errors",
+    scaled["error"],
+    0,
+    tolerance=4,
+    wrong=scaled["naive"] if alpha == 0 else None,
+)
 
 # %% [markdown]
 # All the estimates in a panel come from one test set, so their errors are not independent. If that
@@ -227,8 +237,8 @@ say(
 
 # %% [markdown]
 # A test set of a given size gets thinner as the grid grows. The paper's Taskonomy grid has 6,400
-# cells; we do not know the size of its test set. Every table of shifted accuracy in this book comes
-# with the effective size and the covered share.
+# cells; we do not know the size of its test set. Our reports and every `results.csv` give the
+# effective size and the covered share beside the accuracy.
 #
 # **The shift may be of another kind.** If the images themselves change, so that $p(x \mid y, y')$
 # moves, no weights on the labels can show it.

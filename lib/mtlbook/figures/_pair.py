@@ -108,7 +108,7 @@ def oracle_curves(table: "pd.DataFrame", roles: Sequence[str]) -> Figure:
             style = METHOD_STYLES[str(method)]
             _line(left, line["accuracy"], label=method_name(method), **style)
             _line(left, line["accuracy"] - line["gain"], **_BASELINE | {"color": style["color"]})
-            _line(right, line["oracle_alpha"], fillstyle="none", markersize=6, **style)
+            _line(right, line["oracle_alpha"], size=6, fillstyle="none", **style)
         left.set_ylabel(f"accuracy on {short(main, 14)}")
         top = max(1, table["oracle_alpha"].max())
         right.set(ylabel="oracle α", ylim=(-0.06 * top, 1.06 * top))
@@ -140,8 +140,8 @@ def alpha_sweeps(table: "pd.DataFrame", main: str) -> Figure:
     return figure
 
 
-def _line(ax: Axes, values: "pd.Series[float]", **style: Any) -> None:
-    ax.plot(values.to_numpy(), **{"markersize": 4} | style)
+def _line(ax: Axes, values: "pd.Series[float]", size: float = 4, **style: Any) -> None:
+    ax.plot(values.to_numpy(), markersize=size, **style)
 
 
 def _band(ax: Axes, x: Any, line: "pd.DataFrame", color: str) -> None:

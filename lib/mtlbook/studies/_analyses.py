@@ -83,9 +83,9 @@ def diagnose(results: "PairResults", method: str, main: str) -> pd.DataFrame:
     def under(weights: Floats) -> Floats:
         with np.errstate(invalid="ignore"):  # a run may have no fully labelled validation row
             shares = weights / weights.sum(axis=1, keepdims=True)
-        return np.einsum("rc,rac->ra", shares, accuracies).ravel()
+        return np.ravel(accuracies @ shares[:, :, None])
 
-    seen, plain = (examples > 0).astype(float), under(examples)
+    seen, plain = (examples > 0).astype(float), under(examples.astype(float))
     scorer = results.scorer(main)
     tested = scorer.per_run(results.correct(method, main))
     return pd.DataFrame(

@@ -13,7 +13,7 @@ from mtlbook import gmtl
 Floats = NDArray[np.float64]
 
 SEVERITIES = ("none", "mild", "moderate", "strong", "severe")
-SEVERITY = pd.CategoricalDtype(SEVERITIES, ordered=True)
+SEVERITY = pd.CategoricalDtype(list(SEVERITIES), ordered=True)
 TAU_EDGES = (0.5, 0.0, -0.5)  # a τ on an edge belongs to the milder bin
 BLOCK = 50  # shifts at a time, so that a large grid is never copied whole
 
@@ -56,15 +56,17 @@ class Scorer:
     def per_shift(self, correct: ArrayLike) -> Floats:
         """The runs' pooled accuracy under each shift, of shape (S, ...)."""
         weighted = np.inner(self._checked(correct).sum(axis=0), self._shifts.weights)
-        return np.moveaxis(weighted / self._totals, -1, 0).clip(max=1)  # rounding can pass 1
+        return _at_most_one(np.moveaxis(weighted / self._totals, -1, 0))
 
     def pooled(self, correct: ArrayLike) -> Floats:
         """The runs' pooled accuracy at each severity, of shape (5, ...)."""
-        return np.asarray(np.inner(self.weights, self._checked(correct).sum(axis=0)).clip(max=1))
+        return _at_most_one(np.inner(self.weights, self._checked(correct).sum(axis=0)))
 
     def per_run(self, correct: ArrayLike) -> Floats:
         """Each run's accuracy at each severity, on its own examples, of shape (R, 5, ...)."""
-        return np.einsum("rbc,r...c->rb...", self._run_weights, self._checked(correct)).clip(max=1)
+        return _at_most_one(
+            np.einsum("rbc,r...c->rb...", self._run_weights, self._checked(correct))
+        )
 
     def by_severity(self, values: ArrayLike) -> Floats:
         """Average values of shape (S, ...) within the four bins, mild to severe: (4, ...)."""
@@ -93,7 +95,7 @@ class Scorer:
                 "tau": shifts.tau,
                 "total_variation": shifts.distance,
                 "effective_size": self._totals**2 / squares,
-                "covered": np.tensordot(shifts.tables, occupied, occupied.ndim).clip(max=1),
+                "covered": _at_most_one(np.tensordot(shifts.tables, occupied, occupied.ndim)),
             }
         )
 
@@ -145,3 +147,7 @@ class Scorer:
                 f"correct must have shape ({n_runs}, ..., {n_cells}), got {counts.shape}."
             )
         return counts
+
+
+def _at_most_one(shares: Floats) -> Floats:
+    return np.minimum(shares, 1)  # rounding can pass 1
