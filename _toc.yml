@@ -52,6 +52,7 @@ parts:
       - file: book/manual/study-folder
       - file: book/manual/analysis-tables
       - file: book/manual/gmtl
+      - file: book/manual/multitask-models
       - file: book/manual/relate
       - file: book/manual/l2mt-experiments
       - file: book/manual/data-sets

@@ -204,8 +204,8 @@ def outputs(rows):
 
 
 # %% [markdown]
-# An `Adjuster` chooses $\alpha$ within the budget, predicts, and is saved as JSON. You must say what
-# kind of numbers it gets, because probabilities can pass for logits.
+# An `Adjuster` chooses $\alpha$ within the budget, predicts, and is saved as JSON. You must say
+# what kind of numbers it gets, because probabilities can pass for logits.
 
 # %%
 prior = gmtl.joint_prior(yeast.labels[train], yeast.n_classes)
@@ -254,9 +254,9 @@ say(f"> {escape(mine.results().recommend(tasks[0]))}")
 # %% [markdown]
 # ## Put it in the book
 #
-# `mtlbook init mybook` makes an editable copy of this book. One line in its `book/gallery.yml`, such
-# as `- {study: ../genes}`, adds your study as a page at the next `mtlbook build`. The chapters of
-# Parts I and III that have a `study` parameter take your folder too:
+# `mtlbook init mybook` makes an editable copy of this book. One line in its `book/gallery.yml`,
+# such as `- {study: ../genes}`, adds your study as a page at the next `mtlbook build`. The chapters
+# of Parts I and III that have a `study` parameter take your folder too:
 #
 # ```sh
 # mtlbook run gmtl_budget -p study genes -o budget.html

@@ -6,4 +6,4 @@ recipe:
   image_size: [384, 256]  # larger than the photos, since hats and sunglasses are small
   bands: 8
 grid:
-  learning_rate: [1e-4, 3e-4]
+  weight_decay: [1e-4, 0.1]  # 7,680 features overfit 1,342 photos within a few epochs
