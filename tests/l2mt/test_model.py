@@ -24,7 +24,9 @@ def tasks(sizes=(20, 30, 25), d=5, seed=0):
     return features, [(v > np.median(v)).astype(int) for v in values]
 
 
-@pytest.mark.parametrize(("sizes", "d"), [((20, 30), 5), ((6, 9), 40), ((90, 200), 100)])
+@pytest.mark.parametrize(
+    ("sizes", "d"), [((20, 30), 5), ((6, 9), 40), ((90, 200), 100), ([8] * 12, 3)]
+)
 def test_the_default_is_single_task_learning(sizes, d):
     features, targets = tasks(sizes, d)
     logistic = MultitaskModel(lambda1=0.1).fit(features, targets)

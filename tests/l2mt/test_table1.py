@@ -4,6 +4,7 @@ import cvxpy as cp
 import numpy as np
 import pytest
 from scipy.optimize import minimize
+from scipy.special import entr, expit
 
 from mtlbook import l2mt
 
@@ -162,3 +163,13 @@ def test_tasks_of_very_unequal_scale(scale):
     best = minimum(data_term(problem, coef, cp.Variable(M), "squared") + trace_norm)
     model = l2mt.MultitaskModel(l2mt.Schatten(), LAMBDA1, LAMBDA2, loss="squared").fit(problem)
     assert model.objective_[-1] == pytest.approx(best, rel=1e-6)
+
+
+def test_a_wide_trace_norm_fit_is_certified_by_its_dual():
+    """At this size CVXPY is slow, but any feasible dual point bounds the minimum from below."""
+    problem = tasks([20] * 6, 1000, "logistic")
+    model = l2mt.MultitaskModel(l2mt.Schatten(), LAMBDA1, LAMBDA2, tol=1e-14).fit(problem)
+    x, y = np.array(problem.features), np.array(problem.targets)
+    p = expit(-y * model.decision_function(problem))
+    p /= np.linalg.norm(np.einsum("in,ind->id", y * p / 20, x), 2) / np.sqrt(2 * LAMBDA1 * LAMBDA2)
+    assert model.objective_[-1] == pytest.approx(np.sum(entr(p) + entr(1 - p)) / 20, rel=1e-6)

@@ -114,7 +114,8 @@ def read_task_table(
 
     least = np.min([per_task(rows[part.train]) for part in splits], axis=0)
     leave_out(least < FEWEST_TRAINING_ROWS, f"fewer than {FEWEST_TRAINING_ROWS} training rows")
-    leave_out(sum(per_task(rows[part.test]) for part in splits) == 0, "no test rows")
+    tested = np.concatenate([part.test for part in splits])
+    leave_out(per_task(rows[tested]) == 0, "no test rows")
     stays, position = keep[rows], np.cumsum(keep[rows]) - 1
     splits = [Split(*(position[part[stays[part]]] for part in parts)) for parts in splits]
     if not all(len(part.validation) for part in splits):

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mtlbook.l2mt._checks import ROUNDING, Array, compose, positive, spectrum, square, symmetric
-from mtlbook.l2mt._descent import Penalty, Setting
+from mtlbook.l2mt._descent import Fit, Penalty, Setting
 
 
 class Fixed(Penalty):
@@ -12,6 +12,9 @@ class Fixed(Penalty):
 
     def _resume(self, variable: Array, setting: Setting) -> Array:
         return self._start(setting)
+
+    def _gradient(self, variable: Array, fit: Fit, setting: Setting) -> Array:
+        return np.zeros_like(variable)
 
 
 class Given(Fixed):

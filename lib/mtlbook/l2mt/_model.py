@@ -86,6 +86,12 @@ class MultitaskModel(BaseEstimator):  # type: ignore[misc]
            [-1.,  1.]])
     """
 
+    coef_: Array
+    intercept_: Array
+    covariance_: Array
+    classes_: NDArray[Any]
+    _last: tuple[object, Array, Array]  # what a warm start needs
+
     def __init__(
         self,
         penalty: Penalty | None = None,
@@ -172,12 +178,11 @@ class MultitaskModel(BaseEstimator):  # type: ignore[misc]
         if not (converged and fit.converged):
             advice = "raise max_iter, tol or lambda1, or standardise the data"
             warn(f"{penalty!r} did not converge: {advice}.", ConvergenceWarning, stacklevel=3)
-        self.coef_: Array = fit.coef
+        self.coef_ = fit.coef
         self.intercept_, self.covariance_ = fit.point.bias, fit.omega.copy()
         self.objective_, self.n_iter_, self.n_features_in_ = np.array(trace), len(trace), rows.d
         if classes is not None:
-            self.classes_: NDArray[Any] = classes
-        self._last: tuple[object, Array, Array]
+            self.classes_ = classes
         self._last = (type(penalty), self.loss, rows.m), variable, fit.predictions
         return self
 

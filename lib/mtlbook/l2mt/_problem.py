@@ -73,7 +73,7 @@ class Rows:
         if any(sparse.issparse(x) for x in self.features):
             stacked = sparse.vstack([sparse.csr_array(x) for x in self.features], format="csr")
             return dense(stacked @ stacked.T)
-        stacked = np.vstack(self.features)
+        stacked = np.vstack(self.features) if self.m > 1 else self.features[0]
         return np.asarray(stacked @ stacked.T)
 
     @cached_property
@@ -81,12 +81,23 @@ class Rows:
         """Each task on its own."""
         return [Rows([x]) for x in self.features]
 
+    @cached_property
+    def blocks(self) -> Matrix | None:
+        """(n, m d), block diagonal. One product with it beats a loop over many small tasks."""
+        if self.m < 10 or sum(x.size for x in self.features) > 5000 * self.m:
+            return None
+        return sparse.block_diag([sparse.csr_array(x) for x in self.features], format="csr")
+
     def scores(self, coef: Array) -> Array:
         """(n,): each example times its own task's row of `coef`."""
+        if self.blocks is not None:
+            return np.asarray(self.blocks @ coef.ravel())
         return np.concatenate([x @ w for x, w in zip(self.features, coef, strict=True)])
 
     def combine(self, values: Array) -> Array:
         """(m, d): each task's examples, summed with the weights `values`."""
+        if self.blocks is not None:
+            return np.asarray(values @ self.blocks).reshape(self.m, self.d)
         pairs = zip(self.features, self.slices, strict=True)
         return np.array([values[rows] @ x for x, rows in pairs])
 

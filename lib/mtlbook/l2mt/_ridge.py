@@ -43,12 +43,9 @@ def solver(rows: Rows, omega: Array) -> Solver:
     unrelated = np.count_nonzero(omega) == np.count_nonzero(omega.diagonal())
     if unrelated and rows.m > 1 and min(rows.n, rows.m * rows.d) > MIN_APART:
         return Apart(rows, omega)
-    return ByExample(rows, omega) if by_example(rows) else ByFeature(rows, omega)
-
-
-def by_example(rows: Rows) -> bool:
-    """Whether the Gram matrix of the examples is the small side."""
-    return rows.n <= min(rows.m * rows.d, MAX_EXAMPLES)
+    if rows.n <= min(rows.m * rows.d, MAX_EXAMPLES):
+        return ByExample(rows, omega)
+    return ByFeature(rows, omega)
 
 
 class ByExample:
@@ -112,7 +109,8 @@ class ByFeature:
         means = rows.combine(weights) / mass[:, None]
         scatter = np.empty((m, d, d))
         for i, (x, part) in enumerate(zip(rows.features, rows.slices, strict=True)):
-            scaled = (dense(x) - means[i]) * np.sqrt(weights[part, None])
+            scaled = dense(x) - means[i]
+            scaled *= np.sqrt(weights[part, None])
             scatter[i] = scaled.T @ scaled
         blocks = np.tensordot(self.root[:, :, None] * self.root[:, None, :], scatter, (0, 0))
         hessian = blocks.transpose(0, 2, 1, 3).reshape(m * d, m * d)

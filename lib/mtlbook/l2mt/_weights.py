@@ -8,7 +8,7 @@ from scipy.special import expit
 
 from mtlbook.l2mt._checks import Array
 from mtlbook.l2mt._problem import Rows
-from mtlbook.l2mt._ridge import Solution, Solver, by_example, solver
+from mtlbook.l2mt._ridge import ByExample, Solution, Solver, solver
 
 MAX_NEWTON_STEPS = 100
 MIN_CURVATURE = 1e-12  # the logistic loss is flat far from the boundary, and we divide by this
@@ -39,7 +39,7 @@ class Weights:
     @cached_property
     def gradient(self) -> Array:
         """The derivative of `value` by Ω: -(λ1/2) Ω⁻¹ W'W Ω⁻¹, defined even if Ω is singular."""
-        if by_example(self.rows):
+        if isinstance(self.ridge, ByExample):
             spread = self.rows.members * self.point.dual[:, None]
             products = spread.T @ self.rows.gram @ spread
         else:
@@ -50,7 +50,7 @@ class Weights:
     @property
     def scatter(self) -> Array:
         """S = W'W."""
-        if by_example(self.rows):
+        if isinstance(self.ridge, ByExample):
             return -2 / self.lambda1 * self.omega @ self.gradient @ self.omega
         return self.coef @ self.coef.T
 
@@ -91,7 +91,7 @@ class WeightStep:
             curvature = np.maximum(wrong * (1 - wrong), MIN_CURVATURE)
             weights = self.share * curvature
             trial = ridge.solve(weights, f + self.y * wrong / curvature)
-            # The error left after a step is about the square of the gain that it promised.
+            # Newton's error squares, so the excess left is about the step's fourth power.
             if weights @ (trial.scores + trial.bias[task] - f) ** 4 <= self.tol * value:
                 return trial, True
             point = point or Solution(*map(np.zeros_like, trial))
