@@ -38,6 +38,7 @@ check_parameters(globals())
 # %%
 import numpy as np
 import pandas as pd
+from scipy.stats import binom
 
 from mtlbook import figures, gmtl, studies
 from mtlbook.publish import claim, confirm, escape, say, show, show_table
@@ -111,7 +112,7 @@ show(
 # %% [markdown]
 # A *run* is one training of one method. A data set with a test set of its own gets several runs
 # that differ in their seed. A small one without is cut into five folds, and each run tests on
-# another fold. The spread across folds is the larger of the two, because the test examples change
+# another fold. The spread across folds tends to be larger, because the test examples change
 # as well as the network. Our tables always say which they show.
 
 
@@ -287,7 +288,8 @@ claim(
     "gmtl-csn-usually-better",
     studies.verdict([(csn > 0).mean() > 0.5] if len(csn) else []),
     f"CSN is ahead of NPS in {(csn > 0).sum()} of {len(csn)} rows and behind in {(csn < 0).sum()}. "
-    f"It is more than a point ahead in {(csn > 1).sum()}.",
+    f"It is more than a point ahead in {(csn > 1).sum()}. A fair coin would win at least as often "
+    f"with probability {binom.sf((csn > 0).sum() - 1, (csn != 0).sum(), 0.5):.2f}.",
     data,
 )
 claim(

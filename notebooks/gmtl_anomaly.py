@@ -215,6 +215,12 @@ say(
     f"{right['always a fall']}. Their sizes are off by {error['mirror']:.1f} points on average for "
     f"the mirror edge, and by {error['uniform']:.1f} for the uniform one."
 )
+if len(rose := plain[plain["change"] > 0]):
+    say(
+        f"The rises are the hard part. Of those {len(rose)}, the mirror edge foresees "
+        f"{(rose['mirror_edge'] > 0).sum()} and the uniform edge "
+        f"{(rose['uniform_edge'] > 0).sum()}. They occur in {escape(', '.join(rose['study'].unique()))}."
+    )
 wrong = plain[(plain["mirror_edge"] > 0) != (plain["change"] > 0)]
 if len(wrong):
     say(
@@ -232,8 +238,8 @@ if len(wrong):
 #   [never come near one](gmtl_shift.ipynb), so the size of the edge means less than its sign.
 # - **It forecasts an average.** Any single shift can go either way, whatever its $\tau$.
 #
-# We added the mirror edge after seeing the uniform one miss on the yeast pairs. The other studies
-# played no part in that choice.
+# We added the mirror edge after seeing the uniform one miss on the yeast pairs. So yeast is no
+# independent test of it. The other studies played no part in that choice.
 #
 # ## The claims of A.5
 
@@ -251,20 +257,20 @@ claim(
     "gmtl-anomaly-only-one",
     studies.verdict(others < 0),
     f"Accuracy falls under the harshest shifts in {(others < 0).sum()} of {len(others)} rows. "
-    "It rises whenever the rarest cells are easy ones, which is no fault of the simulation.",
+    "It rises when the cells that gain weight are easy, which is no fault of the simulation.",
     data,
 )
 tested = studies.stack(gathered, studies.PairResults.cell_accuracies)
-tested["mirror"] = 1 / tested["share"]
-tested["mirror"] /= tested.groupby(["case", "method"])["mirror"].transform("sum")
-edges = ((tested["mirror"] - tested["share"]) * tested["accuracy"]).groupby(tested["case"]).sum()
-helped = edges[risen.index] > 0
+ranked = tested.sort_values("share", kind="stable").groupby(["case", "method"])["accuracy"]
+# Exchanging two cells' shares helps just when the rarer is the easier.
+helped = (ranked.first() - ranked.last()).groupby("case").mean() > 0
 claim(
     "gmtl-anomaly-cause",
-    studies.verdict(helped),
-    f"Turning the test set's own cell frequencies upside down raises accuracy in {helped.sum()} of "
-    f"the {len(risen)} rows that rise with shift, and in {(edges.drop(risen.index) > 0).sum()} of "
-    f"the {len(edges) - len(risen)} others.",
+    studies.verdict(helped[risen.index]),
+    f"Exchanging the shares of the rarest and the commonest cell raises test accuracy in "
+    f"{helped[risen.index].sum()} of the {len(risen)} rows that rise with shift, and in "
+    f"{helped.drop(risen.index).sum()} of the {len(helped) - len(risen)} others. The exact "
+    "condition involves every cell: those that gain weight must be easier on average.",
     data,
 )
 

@@ -237,10 +237,12 @@ for task in roles:
 data = escape(", ".join(everything["study"].unique()))
 mild = everything.loc[everything["severity"] == "mild", "gain"]
 spent = loss[np.arange(len(loss)), results.alphas.searchsorted(by_hand)]
+kept = studies.verdict(spent <= budget + 1e-9)
 claim(
     "gmtl-budget-kept",
-    studies.verdict(cost <= budget),
-    f"On validation rows the leading pair's runs lose at most {100 * spent.max():.1f} of their "
+    "holds with a correction" if kept == "holds" and (cost > budget).any() else kept,
+    "The limit binds on validation rows only. "
+    f"There the leading pair's runs lose at most {100 * spent.max():.1f} of their "
     f"{100 * budget:g} points. On test rows, {(cost <= budget).sum()} of {len(cost)} cases stay "
     f"within the budget, and the largest cost is {100 * cost.max():.1f} points.",
     data,
