@@ -15,6 +15,7 @@ from mtlbook.gmtl._path import alpha_path
 from mtlbook.gmtl._prior import joint_prior
 from mtlbook.gmtl._rule import predict, predict_joint
 from mtlbook.gmtl._shifts import sample_shifts, shift_path, total_variation
+from mtlbook.gmtl._shrinkage import shrink_prior
 from mtlbook.gmtl._tau import weighted_tau
 from mtlbook.gmtl._weighting import cell_weights, effective_sample_size, shifted_accuracy
 
@@ -39,6 +40,7 @@ __all__ = [
     "select_alpha",
     "shift_path",
     "shifted_accuracy",
+    "shrink_prior",
     "total_variation",
     "weighted_tau",
 ]

@@ -9,6 +9,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from mtlbook import gmtl
+from mtlbook.gmtl._adjuster import MAX_EM_SIZE
+from mtlbook.gmtl._compute import blocks
 from mtlbook.studies._evidence import Evidence, Floats, as_outputs
 from mtlbook.studies._outputs import Heads, RunOutputs
 
@@ -21,7 +23,12 @@ CELL_BUDGET = 15_000  # batches times cells, which keeps a large grid's trial to
 
 def adapt(run: RunOutputs, heads: Heads) -> Integers:
     """The main task's (n,) classes for one unlabelled batch, under its own estimated prior."""
-    return _fitted(run).adapt(as_outputs(heads))[:, run.main]
+    calibration, n_rows = _calibrate(run), len(heads.arrays[0])
+    source = calibration.prior
+    sample = np.random.default_rng(0).permutation(n_rows)[: max(1, MAX_EM_SIZE // source.size)]
+    _, estimate = _estimates(_posterior(calibration, heads, sample), source)
+    posteriors = (_posterior(calibration, heads, rows) for rows in blocks(n_rows, source.size))
+    return np.vstack([gmtl.predict_under(p, source, estimate) for p in posteriors])[:, run.main]
 
 
 def adaptation_table(evidence: Evidence) -> pd.DataFrame:
@@ -49,7 +56,7 @@ class _Trial:
     """One run, ready for batches. All that is fitted comes from its validation rows."""
 
     run: RunOutputs
-    adjuster: gmtl.Adjuster
+    calibration: gmtl.Calibration
     alphas: Floats
     answers: Integers  # (A, n) by the paper's rule
     at_one: Integers
@@ -59,7 +66,7 @@ class _Trial:
     def prepare(cls, evidence: Evidence, run: RunOutputs) -> "_Trial":
         answers = run.test.heads.decide(run.prior, [*evidence.alphas, 1], run.main)
         chosen = evidence.alphas.searchsorted(evidence.budget_alpha(run, evidence.budget))
-        return cls(run, _fitted(run), evidence.alphas, answers[:-1], answers[-1], int(chosen))
+        return cls(run, _calibrate(run), evidence.alphas, answers[:-1], answers[-1], int(chosen))
 
     def batches(
         self, prior: Floats, shift: Floats, rng: np.random.Generator
@@ -69,9 +76,7 @@ class _Trial:
         weights = gmtl.cell_weights(test.labels, prior, shift) * (test.labels[:, main] >= 0)
         drawn = rng.choice(len(weights), max(BATCH_SIZES), p=weights / weights.sum())
         true_prior = _drawn_from(test.labels, weights, shift)
-        calibration = self.adjuster.calibration_
-        heads = Heads(tuple(array[drawn] for array in test.heads.arrays))
-        posterior, source = calibration.apply(as_outputs(heads)), calibration.prior
+        posterior, source = _posterior(self.calibration, test.heads, drawn), self.calibration.prior
 
         def under(q: Floats, size: int | None = None) -> Integers:
             return gmtl.predict_under(posterior[:size], source, q)[:, main]
@@ -88,11 +93,11 @@ class _Trial:
         }
         for size in BATCH_SIZES:
             batch = drawn[:size]
-            estimate = gmtl.estimate_prior(posterior[:size], source, strength=source.size**0.5)
+            unshrunk, estimate = _estimates(posterior[:size], source)
             alpha = gmtl.estimate_alpha(posterior[:size], source, self.alphas)
             answers = {name: answer[:size] for name, answer in fixed.items()}
             answers["batch_alpha"] = self.answers[self.alphas.searchsorted(alpha), batch]
-            answers["em"] = under(estimate, size)
+            answers |= {"em": under(estimate, size), "em_unshrunk": under(unshrunk, size)}
             truth = test.labels[batch, main]
             rows = set(test.rows[batch].tolist())
             numbers = {name: np.mean(answer == truth) for name, answer in answers.items()} | {
@@ -104,9 +109,18 @@ class _Trial:
             yield numbers, (self.answers[:, batch] == truth).mean(axis=1), rows
 
 
-def _fitted(run: RunOutputs) -> gmtl.Adjuster:
-    adjuster, validation = gmtl.Adjuster(main=run.main, kind="logits"), run.validation
-    return adjuster.fit(as_outputs(validation.heads), validation.labels, run.prior)
+def _calibrate(run: RunOutputs) -> gmtl.Calibration:
+    return gmtl.calibrate(as_outputs(run.validation.heads), run.validation.labels, run.prior)
+
+
+def _posterior(calibration: gmtl.Calibration, heads: Heads, rows: Integers | slice) -> Floats:
+    return calibration.apply(as_outputs(Heads(tuple(array[rows] for array in heads.arrays))))
+
+
+def _estimates(posterior: Floats, source: Floats) -> tuple[Floats, Floats]:
+    """EM's estimate, before and after shrinking. Both settings were chosen on the garment pairs."""
+    estimate = gmtl.estimate_prior(posterior, source, strength=source.size**0.5)
+    return estimate, gmtl.shrink_prior(posterior, source, estimate)
 
 
 def _marginal(table: Floats, task: int) -> Floats:
