@@ -219,7 +219,8 @@ if len(rose := plain[plain["change"] > 0]):
     say(
         f"The rises are the hard part. Of those {len(rose)}, the mirror edge foresees "
         f"{(rose['mirror_edge'] > 0).sum()} and the uniform edge "
-        f"{(rose['uniform_edge'] > 0).sum()}. They occur in {escape(', '.join(rose['study'].unique()))}."
+        f"{(rose['uniform_edge'] > 0).sum()}. "
+        f"They occur in {escape(', '.join(rose['study'].unique()))}."
     )
 wrong = plain[(plain["mirror_edge"] > 0) != (plain["change"] > 0)]
 if len(wrong):

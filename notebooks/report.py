@@ -53,6 +53,19 @@ say(
     "averages over simulated shifts, and a particular shift can lose."
 )
 
+# %%
+checked = results.within_budget().dropna(subset="accuracy").groupby(["main", "method"])["gain"]
+checks = [
+    f"- For {escape(task)}, accuracy changes by {100 * checked.first()[task, one.method]:+.1f} "
+    f"points with no shift, and by {100 * checked.last()[task, one.method]:+.1f} under "
+    f"{one.harshest} shift."
+    for task, one in advice.items()
+    if one.helps
+]
+if checks:
+    say("The rows that make a choice tend to flatter it, so here it is **on the test rows**:")
+    say("\n".join(checks))
+
 # %% [markdown]
 # ## The data
 
