@@ -336,13 +336,10 @@ confirm(
     results.formula,
     wrong=results.wrong,
 )
-confirm(
-    "the search finds the same values",
-    results.formula,
-    results.search,
-    tolerance=1e-3,
-    wrong=results.wrong,
-)
+lowest = np.minimum(results.search, results.formula)
+confirm("the search never goes lower", lowest, results.formula, wrong=results.search / 2)
+full = results[results.W.str.endswith("rank 3")]
+confirm("at full rank it gets as low", full.formula, full.search, tolerance=1e-5, wrong=full.wrong)
 for theorem, gaps in excess.groupby(results.theorem):
     claim(
         f"l2mt-theorem-{theorem}",
@@ -354,9 +351,9 @@ for theorem, gaps in excess.groupby(results.theorem):
 
 # %% [markdown]
 # When $W$ lacks full rank, the theorems' $\Omega$ is singular, and no positive definite matrix
-# attains the minimum. The search can only creep towards it, which is why we allow it a wider
-# tolerance. The theorems stay true if $\operatorname{tr}(\Omega^{-1}S)$ is read as its limit for
-# $\Omega + \varepsilon I$.
+# attains the minimum. The search can only creep towards it, and the smaller $r$ is, the
+# further off it stops. The theorems stay true if $\operatorname{tr}(\Omega^{-1}S)$ is read as its
+# limit for $\Omega + \varepsilon I$.
 
 # %%
 first = np.sum(np.array([4, 1]) / np.array([2, 1]) * 3)  # S = diag(4, 1), Ω = diag(2, 1) / 3

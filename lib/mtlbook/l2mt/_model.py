@@ -90,6 +90,7 @@ class MultitaskModel(BaseEstimator):  # type: ignore[misc]
     intercept_: Array
     covariance_: Array
     classes_: NDArray[Any]
+    n_iter_: int
     _last: tuple[object, Array, Array]  # what a warm start needs
 
     def __init__(
