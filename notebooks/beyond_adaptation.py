@@ -81,30 +81,29 @@ confirm("so does `gmtl.estimate_prior`", library[0], 17 / 24, tolerance=1e-6)
 # ## EM believes what it is told
 #
 # EM takes the model's outputs for true probabilities, and they seldom are. To see the damage, we
-# make the Gaussian example's two heads three times too confident, multiply them, and estimate the
-# prior of a batch that has *not* shifted.
+# make the Gaussian example's joint posterior three times too confident, and estimate the prior of a
+# batch that has *not* shifted.
 
 # %%
 model = gmtl.GaussianExample([[0.6, 0.05], [0.1, 0.25]])
 
 
-def heads(x):
-    return [3 * head for head in model.log_probs(x)]
+def scores(x):
+    return 3 * model.log_joint(x)
 
 
 x, labels = model.sample(4000, seed=1)
-first, second = heads(x)
-naive = gmtl.estimate_prior(first[:, :, None] + second[:, None, :], model.prior)
+naive = gmtl.estimate_prior(scores(x), model.prior)
 
 # %% [markdown]
 # The cure is to calibrate on validation data (Alexandari et al., 2020). We fit one temperature, and
-# one bias for each *cell*. The temperature removes the overconfidence. The biases put back the
-# dependence that [a product of heads loses](beyond_rule.ipynb), so separate heads can be used too.
+# one bias for each *cell*. The temperature removes the overconfidence. For separate heads, the
+# biases put back part of the dependence that [their product loses](beyond_rule.ipynb).
 
 # %%
 held_out, held_out_labels = model.sample(2000, seed=0)
-calibration = gmtl.calibrate(heads(held_out), held_out_labels, model.prior)
-careful = gmtl.estimate_prior(calibration.apply(heads(x)), calibration.prior)
+calibration = gmtl.calibrate(scores(held_out), held_out_labels, model.prior)
+careful = gmtl.estimate_prior(calibration.apply(scores(x)), calibration.prior)
 
 # %% tags=["hide-input"]
 estimates = {"the truth": model.prior, "EM alone": naive, "calibration, then EM": careful}
@@ -117,19 +116,44 @@ say(
 )
 
 # %% [markdown]
-# Two steps remain. A small batch should not be trusted too far, so we add imagined examples that
-# are spread as the prior is: as many as the square root of the number of cells. Then we reweight
-# each posterior by $q/p$ and sum out the auxiliary task. `gmtl.Adjuster` does all of it, and
-# `mtlbook predict --adapt` does it for a study of your own.
+# ## EM always finds something
+#
+# Even an unshifted batch differs from the prior by chance, and EM follows it. We hold it back in
+# two ways, both settled on the garment pairs and not on the photos. First, we add imagined examples
+# that are spread as the prior is: as many as the square root of the number of cells.
+#
+# Second, we ask how much better the estimate $\hat q$ explains the batch than $p$ does. Let $G$ be
+# twice the log of that likelihood ratio. By chance alone $G$ is about $d$, the number of cells less
+# one, or the batch's size if that is smaller. So we keep only part of the change, as the
+# James–Stein estimator does:
+#
+# $$
+# q = p + \max\left(0,\; 1 - \frac{d}{G}\right) (\hat q - p) .
+# $$
+#
+# Last, we reweight each posterior by $q/p$ and sum out the auxiliary task. This is the whole
+# method. `gmtl.Adjuster` packs it up, and `mtlbook predict --adapt` applies it to your own study.
+
 
 # %%
-adjuster = gmtl.Adjuster(kind="logits").fit(heads(held_out), held_out_labels, model.prior)
+def adapt(outputs):
+    posteriors, p = calibration.apply(outputs), calibration.prior
+    estimate = gmtl.estimate_prior(posteriors, p, strength=np.sqrt(p.size))
+    return gmtl.predict_under(posteriors, p, gmtl.shrink_prior(posteriors, p, estimate))
+
+
+# %%
 x, labels = model.sample(500, shift=[[0.05, 0.1], [0.7, 0.15]], seed=2)
-guessed, adapted = adjuster.predict(heads(x)), adjuster.adapt(heads(x))  # no labels go in
+plain, adapted = (
+    gmtl.predict_joint(scores(x), model.prior, 0, "marginal"),
+    adapt(scores(x)),
+)  # no labels go in
+adjuster = gmtl.Adjuster(kind="logits").fit(scores(held_out), held_out_labels, model.prior)
+confirm("`Adjuster.adapt` gives the same answers", adjuster.adapt(scores(x)), adapted, wrong=plain)
 
 # %%
 say(
-    f"On this shifted batch the budget heuristic gets {np.mean(guessed[:, 0] == labels[:, 0]):.1%} "
+    f"On this shifted batch, ordinary prediction gets {np.mean(plain[:, 0] == labels[:, 0]):.1%} "
     f"of the main labels right, and adaptation {np.mean(adapted[:, 0] == labels[:, 0]):.1%}."
 )
 
@@ -179,11 +203,12 @@ say(
 )
 
 # %% [markdown]
-# EM can pass the best $\alpha$, because no $\alpha \le 1$ stands for a prior beyond uniform.
+# Both rules that see the batch can pass the best $\alpha$, which is one number for all the shifts
+# of a severity. EM can go further, since no $\alpha \le 1$ stands for a prior beyond uniform.
 #
 # Two things should temper the picture. Shifts drawn by the authors' recipe often put nearly all
 # their weight on one class, and then it is easy to be accurate. And a resampled batch repeats its
-# examples.
+# examples, above all when a run has only one fold to draw from.
 
 # %%
 lead = 100 * (worst["em"] - worst["commonest"])
@@ -237,7 +262,10 @@ def reasons(rows):
     if not found["share"] >= 0.95:
         yield (
             f"EM differs from the oracle only in its prior, and under {last.name} shift its "
-            f"estimate leaves {last['em_distance']:.0%} of the probability in the wrong cells."
+            f"estimate leaves {last['em_distance']:.0%} of the probability in the wrong cells. It "
+            f"has only {last['distinct_in_batch']:.0f} distinct examples to go on, and a "
+            "calibration that saw few examples of the rare cells. The shrinking "
+            f"changes its accuracy by {100 * (last['em'] - last['em_unshrunk']):+.1f} points."
         )
     if found["change"] <= -1:
         yield (
@@ -273,7 +301,10 @@ show(
 tiny = measures(of_size(trial, 10))
 say(
     f"With only 10 inputs, EM has {tiny['share']:.0%} of the oracle's gain under {harshest} shift. "
-    f"With no shift it changes the accuracy by {tiny['change']:+.1f} points."
+    f"With no shift it changes the accuracy by {tiny['change']:+.1f} points. From 50 inputs to "
+    f"500, the share of probability that it misplaces under that shift goes from "
+    f"{small['em_distance'].iloc[-1]:.0%} to {worst['em_distance']:.0%}. If the batch's noise were "
+    "the only error, it would fall to about a third."
 )
 
 # %% [markdown]
@@ -297,9 +328,15 @@ last = rows.iloc[-1]
 say(
     f"Under {last.name} shift, the harshest that the recipe draws here, accuracy goes from "
     f"{last['alpha_0']:.1%} to {last['budget']:.1%} with the heuristic and to {last['em']:.1%} "
-    f"with EM. The oracle has {last['oracle']:.1%}. A batch holds only "
-    f"{last['distinct_in_batch']:.0f} distinct examples, so this says little of how EM would do on "
+    f"with EM. The oracle has {last['oracle']:.1%}. A batch holds "
+    f"{last['distinct_in_batch']:.0f} distinct examples, and EM might do otherwise on "
     f"500 different ones.\n\n{verdict(rows, 500)}"
+)
+calm = 100 * of_size(wide_trial, 500).loc["none"]
+say(
+    f"With no shift, calibration and EM change the accuracy by {calm['em'] - calm['alpha_0']:+.1f} "
+    "points here. Without the shrinking, that would be "
+    f"{calm['em_unshrunk'] - calm['alpha_0']:+.1f}."
 )
 
 # %% [markdown]
@@ -349,8 +386,8 @@ say(
 # cells apart.
 # ```
 #
-# **2.** Run the trial's idea on a batch of *one* input, with the posterior $(0.3, 0.7)$, the prior
-# $(0.2, 0.8)$ and no imagined examples. Which class is predicted?
+# **2.** Run EM on a batch of *one* input, with the posterior $(0.3, 0.7)$, the prior
+# $(0.2, 0.8)$ and nothing to hold EM back. Which class is predicted?
 #
 # ```{admonition} Solution
 # :class: dropdown

@@ -191,21 +191,19 @@ show_table(
     shares.assign(warned=shares["warned"].map({True: "yes", False: "no"})),
     f"How often the 95% interval held the true accuracy, with test sets of {n_test:,} (live).",
 )
-sentences = []
 for warned, rows in coverage.groupby("warned"):
-    share, margin = rows["each example once"].mean(), 2 * np.sqrt(0.95 * 0.05 / n_repeats)
-    standing = "near" if abs(share - 0.95) <= margin else "above" if share > 0.95 else "below"
-    sentences.append(
-        f"With {'a' if warned else 'no'} warning, {share:.1%} of {len(rows)} intervals cover, "
-        f"which is {standing} the promised 95%. Counting each example once per seed makes that "
+    lowest = groups["each example once"].mean().xs(warned).min()
+    say(
+        f"With {'a' if warned else 'no'} warning, {rows['each example once'].mean():.1%} of "
+        f"{len(rows):,} intervals cover, against the promised 95%, and the lowest row has "
+        f"{lowest:.0%}. Counting each example once per seed covers in "
         f"{rows['once per seed'].mean():.1%}."
     )
-say(" ".join(sentences))
 
 # %% [markdown]
 # An interval can err on the safe side. An example on which the seeds disagree varies less than a
-# coin does, and we take no credit for that. It errs on the other side when the cell that matters
-# has no test example, since no interval can allow for what was never seen.
+# coin does, and we take no credit for that. It errs on the other side when the estimate itself is
+# biased: by a cell with no test example, or by a pseudocount that shrinks a rare cell's weight.
 #
 # ## Reaching a reversal on a large grid
 #

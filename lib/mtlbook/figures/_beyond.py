@@ -87,7 +87,7 @@ def reversal(table: "pd.DataFrame") -> Figure:
     if len(collapsed := rows[rows["collapsed"]]):
         for ax, column in ((left, "accuracy"), (right, "effective_size")):
             ax.plot(collapsed["beta"], collapsed[column], "kx", label="too little evidence")
-    left.set(ylabel="main-task accuracy, %")
+    left.set(ylabel="main-task accuracy, %", xticks=[0, 0.5, 1, 1.5, 2])
     left.legend()
     right.set(
         ylabel="effective sample size", yscale="log", ylim=(1, 2 * table["effective_size"].max())

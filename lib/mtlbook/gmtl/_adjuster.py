@@ -1,7 +1,6 @@
 """GMTL for the saved outputs of any model, as one fitted object."""
 
 import json
-import math
 from dataclasses import KW_ONLY, asdict, dataclass
 from os import PathLike
 from pathlib import Path
@@ -32,6 +31,7 @@ from mtlbook.gmtl._compute import blocks
 from mtlbook.gmtl._kinds import KINDS, log_scores
 from mtlbook.gmtl._path import alpha_path, grid_accuracy
 from mtlbook.gmtl._rule import RULES, decide
+from mtlbook.gmtl._shrinkage import default_estimates
 
 FORMAT, VERSION = "mtlbook.gmtl.Adjuster", 1
 MAX_EM_SIZE = 2 * 10**7  # rows times cells; 160 MB
@@ -119,14 +119,16 @@ class Adjuster:
     def estimate_prior(self, outputs: Array, strength: float | None = None) -> Floats:
         """The label distribution of an unlabelled batch, by EM on calibrated outputs.
 
-        `strength` is that of `mtlbook.gmtl.estimate_prior`; by default the square root of the
-        number of cells. Past 20 million rows times cells, a fixed random sample of rows is used.
+        By default EM has as many pseudocounts as the square root of the number of cells, and
+        `shrink_prior` follows. Given a `strength`, it is `mtlbook.gmtl.estimate_prior` alone.
+        Past 20 million rows times cells, a fixed random sample of rows is used.
         """
         heads = self._heads(outputs)
         n_rows, most = len(heads[0]), max(1, MAX_EM_SIZE // self.prior_.size)
         rows = np.random.default_rng(0).permutation(n_rows)[:most] if n_rows > most else slice(None)
-        strength = math.sqrt(self.prior_.size) if strength is None else strength
         posterior = self._posterior(heads, rows)
+        if strength is None:
+            return default_estimates(posterior, self.calibration_.prior)[1]
         return estimate_prior(posterior, self.calibration_.prior, strength=strength)
 
     def adapt(self, outputs: Array, strength: float | None = None) -> Integers:

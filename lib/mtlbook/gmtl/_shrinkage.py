@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mtlbook.gmtl._adaptation import _likelihoods
+from mtlbook.gmtl._adaptation import _likelihoods, estimate_prior
 from mtlbook.gmtl._checks import Array, Floats, check_prior, check_shifts
 
 
@@ -41,3 +41,9 @@ def shrink_prior(log_joint: Array, prior: ArrayLike, estimate: ArrayLike) -> Flo
     by_chance = min(table.size - 1, len(likelihood))
     kept = 1 - by_chance / evidence if evidence > by_chance else 0.0
     return np.asarray(table + kept * (tables[0] - table))
+
+
+def default_estimates(log_joint: Array, prior: Floats) -> tuple[Floats, Floats]:
+    """EM's estimate, before and after shrinking. Both settings were chosen on the garment pairs."""
+    estimate = estimate_prior(log_joint, prior, strength=prior.size**0.5)
+    return estimate, shrink_prior(log_joint, prior, estimate)

@@ -9,8 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from mtlbook import gmtl
-from mtlbook.gmtl._adjuster import MAX_EM_SIZE
-from mtlbook.gmtl._compute import blocks
+from mtlbook.gmtl._shrinkage import default_estimates
 from mtlbook.studies._evidence import Evidence, Floats, as_outputs
 from mtlbook.studies._outputs import Heads, RunOutputs
 
@@ -23,12 +22,7 @@ CELL_BUDGET = 15_000  # batches times cells, which keeps a large grid's trial to
 
 def adapt(run: RunOutputs, heads: Heads) -> Integers:
     """The main task's (n,) classes for one unlabelled batch, under its own estimated prior."""
-    calibration, n_rows = _calibrate(run), len(heads.arrays[0])
-    source = calibration.prior
-    sample = np.random.default_rng(0).permutation(n_rows)[: max(1, MAX_EM_SIZE // source.size)]
-    _, estimate = _estimates(_posterior(calibration, heads, sample), source)
-    posteriors = (_posterior(calibration, heads, rows) for rows in blocks(n_rows, source.size))
-    return np.vstack([gmtl.predict_under(p, source, estimate) for p in posteriors])[:, run.main]
+    return _fitted(run).adapt(as_outputs(heads))[:, run.main]
 
 
 def adaptation_table(evidence: Evidence) -> pd.DataFrame:
@@ -66,7 +60,9 @@ class _Trial:
     def prepare(cls, evidence: Evidence, run: RunOutputs) -> "_Trial":
         answers = run.test.heads.decide(run.prior, [*evidence.alphas, 1], run.main)
         chosen = evidence.alphas.searchsorted(evidence.budget_alpha(run, evidence.budget))
-        return cls(run, _calibrate(run), evidence.alphas, answers[:-1], answers[-1], int(chosen))
+        return cls(
+            run, _fitted(run).calibration_, evidence.alphas, answers[:-1], answers[-1], int(chosen)
+        )
 
     def batches(
         self, prior: Floats, shift: Floats, rng: np.random.Generator
@@ -76,7 +72,8 @@ class _Trial:
         weights = gmtl.cell_weights(test.labels, prior, shift) * (test.labels[:, main] >= 0)
         drawn = rng.choice(len(weights), max(BATCH_SIZES), p=weights / weights.sum())
         true_prior = _drawn_from(test.labels, weights, shift)
-        posterior, source = _posterior(self.calibration, test.heads, drawn), self.calibration.prior
+        heads = Heads(tuple(array[drawn] for array in test.heads.arrays))
+        posterior, source = self.calibration.apply(as_outputs(heads)), self.calibration.prior
 
         def under(q: Floats, size: int | None = None) -> Integers:
             return gmtl.predict_under(posterior[:size], source, q)[:, main]
@@ -93,7 +90,7 @@ class _Trial:
         }
         for size in BATCH_SIZES:
             batch = drawn[:size]
-            unshrunk, estimate = _estimates(posterior[:size], source)
+            unshrunk, estimate = default_estimates(posterior[:size], source)
             alpha = gmtl.estimate_alpha(posterior[:size], source, self.alphas)
             answers = {name: answer[:size] for name, answer in fixed.items()}
             answers["batch_alpha"] = self.answers[self.alphas.searchsorted(alpha), batch]
@@ -109,18 +106,9 @@ class _Trial:
             yield numbers, (self.answers[:, batch] == truth).mean(axis=1), rows
 
 
-def _calibrate(run: RunOutputs) -> gmtl.Calibration:
-    return gmtl.calibrate(as_outputs(run.validation.heads), run.validation.labels, run.prior)
-
-
-def _posterior(calibration: gmtl.Calibration, heads: Heads, rows: Integers | slice) -> Floats:
-    return calibration.apply(as_outputs(Heads(tuple(array[rows] for array in heads.arrays))))
-
-
-def _estimates(posterior: Floats, source: Floats) -> tuple[Floats, Floats]:
-    """EM's estimate, before and after shrinking. Both settings were chosen on the garment pairs."""
-    estimate = gmtl.estimate_prior(posterior, source, strength=source.size**0.5)
-    return estimate, gmtl.shrink_prior(posterior, source, estimate)
+def _fitted(run: RunOutputs) -> gmtl.Adjuster:
+    adjuster, validation = gmtl.Adjuster(main=run.main, kind="logits"), run.validation
+    return adjuster.fit(as_outputs(validation.heads), validation.labels, run.prior)
 
 
 def _marginal(table: Floats, task: int) -> Floats:
