@@ -320,8 +320,9 @@ wide_trial, wide_task = wide.table("adaptation"), wide.pairs[0][0]
 shape = " × ".join(str(len(wide.classes[task])) for task in wide.pairs[0])
 show(
     figures.adaptation_by_severity(wide_trial, 500),
-    f"Batches of 500 on a {shape} grid: {origin(wide, wide.methods[0], wide_task)}. Severities "
-    "that no shift reaches are left out.",
+    f"Batches of 500 on a {shape} grid: {origin(wide, wide.methods[0], wide_task)}. Each point "
+    f"is the mean of {wide_trial['batches'].iloc[0]} batches. Severities that no shift reaches are "
+    "left out.",
 )
 rows = of_size(wide_trial, 500)
 last = rows.iloc[-1]

@@ -270,7 +270,7 @@ say(
 # certain](beyond_uncertainty.ipynb) there too, so small differences in the last figure mean little.
 #
 # The second condition can fail in GMTL's favour. Its double correction pushes answers towards the
-# rare cells, and a shift that goes *past* uniform rewards that.
+# rare cells. That suits a network that underrates them, and also a shift that goes *past* uniform.
 
 # %%
 reversed_prior = gmtl.shift_path(model.prior, 2)

@@ -230,14 +230,15 @@ path = wide.table("reversal")
 # %%
 wide_prior = wide.results().prior
 taus = gmtl.weighted_tau(wide_prior, gmtl.shift_path(wide_prior, [0.5, 1.5, 2]))
-confirm("$\\tau$ is 1 before the uniform prior, and −1 after it", taus, [1, -1, -1])
+# Rounding can make or break a tie between two equally common cells.
+confirm("$\\tau$ is 1 before the uniform prior, and −1 after it", taus, [1, -1, -1], tolerance=0.01)
 
 # %% tags=["hide-input"]
 shape = " × ".join(map(str, wide_prior.shape))
 show(
     figures.reversal(path),
     f"Towards a reversal on a {shape} grid: {origin(wide, wide.methods[0], task)}. Bands are 95% "
-    "intervals.",
+    "intervals. A cross marks a warning, for either of its two reasons.",
 )
 plain = path[path["alpha"] == 0].set_index("beta")
 steps = plain.loc[[0, 0.4, 0.8, 1, 1.4, 2], ["tau", "total_variation", "effective_size", "covered"]]
