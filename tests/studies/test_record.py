@@ -101,7 +101,7 @@ def test_unknown_names_are_refused(study, wrong):
 
 
 def test_the_books_recordings_have_every_table():
-    for manifest in sources_dir().glob("data/recorded/*/study.json"):
+    for manifest in sources_dir().glob("data/recorded/[!.]*/study.json"):
         recorded = studies.Study(manifest.parent)
         for name in _tables.TABLES:
             assert len(recorded.table(name, recorded.pairs[-1], method=recorded.methods[-1]))
