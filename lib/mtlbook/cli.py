@@ -280,6 +280,32 @@ def relate(
     print(f"Wrote {out / 'results.csv'}" + (f" and {out / 'report.html'}" if report else ""))
 
 
+@app.command()
+def l2mt(
+    data: Annotated[
+        str, Argument(help="newsgroups, fashion-mnist, rcv1, or a folder of class folders.")
+    ],
+    out: Annotated[Path, Option(metavar="DIR", help="Where the results go. Reuse it to resume.")],
+    size: Annotated[
+        list[int] | None, Option(help="Training examples a task; 20 by default. Repeatable.")
+    ] = None,
+    unseen_classes: Annotated[
+        bool, Option("--unseen-classes", help="Keep half of the classes for the test.")
+    ] = False,
+    ablate: Annotated[bool, Option("--ablate", help="Leave out each remedy in turn.")] = False,
+    jobs: Annotated[int, Option(help="Processes at once; -1 for one a core.")] = 1,
+) -> None:
+    """Compare L2MT with the fixed multitask models, on pairs of classes."""
+    from mtlbook import studies
+
+    experiment = studies.L2MTExperiment(
+        data=data, sizes=tuple(size or [20]), unseen_classes=unseen_classes, ablate=ablate
+    )
+    table = experiment.run(out, jobs=jobs, progress=sys.stderr.isatty()).table()
+    print(table.loc[:, "size":"high"].to_string(index=False, float_format="{:.3f}".format))
+    print(f"Wrote {out / 'results.csv'}")
+
+
 def _interrupt(*_: object) -> NoReturn:
     """Speak here, since Typer turns a KeyboardInterrupt into a silent exit."""
     print("\nmtlbook: interrupted.", file=sys.stderr)

@@ -70,4 +70,5 @@ def test_class_mean_covariance_with_unequal_classes_and_a_constant_task():
     a, b = (x[i][y[i] == 1].mean(0) - x[i][y[i] == 0].mean(0) for i in range(2))
     cosine = a @ b / np.linalg.norm(a) / np.linalg.norm(b)
     expected = np.array([[1, cosine, 0], [cosine, 1, 0], [0, 0, 1]]) / 3
-    np.testing.assert_allclose(class_mean_covariance(Problem(x, y)), expected)
+    for labels in (y, y == 1, np.where(y, "yes", "no")):
+        np.testing.assert_allclose(class_mean_covariance(Problem(x, labels)), expected)

@@ -1,14 +1,19 @@
+import shlex
 import shutil
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
+from typer.testing import CliRunner
 
 from mtlbook import InputError, datasets
+from mtlbook._files import sources_dir
+from mtlbook.cli import app
 from mtlbook.l2mt import ProblemSampler, table1
 from mtlbook.l2mt._comparison import Comparison
 from mtlbook.studies import L2MTExperiment, L2MTResults
+from mtlbook.studies._l2mt import _command
 
 TINY = L2MTExperiment(
     sizes=(6,), training_problems=2, validation_problems=1, test_problems=2, words=60, epochs=1
@@ -110,3 +115,20 @@ def test_bad_settings_are_named(setting):
 def test_a_misspelt_data_set_is_named():
     with pytest.raises(InputError, match="Did you mean 'newsgroups'"):
         L2MTExperiment(data="newsgroup").run()
+
+
+@pytest.mark.parametrize("name", ["newsgroups", "newsgroups-unseen", "fashion-mnist"])
+def test_a_recorded_command_names_its_settings_and_data(name, tmp_path):
+    """Run on a copy of its own folder, it must find nothing different and nothing left to do."""
+    recorded = sources_dir() / "data" / "recorded" / f"l2mt-{name}"
+    copy = shutil.copytree(
+        recorded, tmp_path / "copy", ignore=shutil.ignore_patterns("results.csv")
+    )
+    record = L2MTResults.load(copy).record
+    assert (
+        _command(record["settings"] | {"sizes": tuple(record["settings"]["sizes"])})
+        == record["command"]
+    )
+    words = [str(copy) if word == "DIR" else word for word in shlex.split(record["command"])]
+    assert CliRunner().invoke(app, words[1:], catch_exceptions=False).exit_code == 0
+    pd.testing.assert_frame_equal(*(pd.read_csv(f / "results.csv") for f in (copy, recorded)))

@@ -1,5 +1,7 @@
 """The simplest estimate of how tasks relate: compare the differences of their class means."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.preprocessing import normalize
@@ -7,11 +9,14 @@ from sklearn.preprocessing import normalize
 from mtlbook.l2mt._problem import Problem
 
 
-def contrast(targets: NDArray[np.float64]) -> NDArray[np.float64]:
+def contrast(targets: NDArray[Any]) -> NDArray[np.float64]:
     """Row weights that give the upper class's mean minus the lower's.
 
     For real targets they give a multiple of the features' covariance with the target.
     """
+    if targets.dtype.kind != "f":
+        named = targets.dtype.kind not in "iu"
+        targets = (np.unique(targets, return_inverse=True)[1] if named else targets).astype(float)
     if np.ptp(targets) == 0:
         return np.zeros(len(targets))
     centred: NDArray[np.float64] = targets - targets.mean()

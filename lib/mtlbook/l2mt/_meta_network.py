@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
+from scipy.linalg import block_diag
 from sklearn.metrics import euclidean_distances
 from torch import Tensor, nn
 
@@ -70,7 +71,7 @@ def encode(problem: Problem, n_neighbours: int, remedies: Collection[str]) -> En
     weights = [
         contrast(y) if "sign" in remedies else np.full(len(y), 1 / len(y)) for y in problem.targets
     ]
-    readout = torch.block_diag(*(torch.tensor(w[None], dtype=torch.float32) for w in weights))
+    readout = torch.tensor(block_diag(*weights), dtype=torch.float32)
     cosines = problem.n_tasks * torch.tensor(class_mean_covariance(problem), dtype=torch.float32)
     return Encoded(_stack(problem.features), graphs, readout, cosines)
 
@@ -97,7 +98,7 @@ class Network(nn.Module):
 
     def embed(self, problem: Encoded) -> Tensor:
         """(m, width): one row a task."""
-        projected = (problem.rows @ self.layers.flatten(1)).unflatten(1, self.biases.shape)
+        projected = (problem.rows @ self.layers.flatten(1)).view(-1, *self.biases.shape)
         first, *others = (projected + self.biases).unbind(1)
         hidden = first.relu()
         for layer in others:

@@ -152,17 +152,10 @@ class L2MTExperiment:
     def _record(self, data: datasets.ClassSet, sampler: "ProblemSampler") -> dict[str, Any]:
         # A path's last part is enough: the digest names the data, and a record may be published.
         settings = asdict(self) | {"data": Path(self.data).name, "weights": Path(self.weights).name}
-        words = ["mtlbook", "l2mt", settings["data"], "--out", "DIR"]
-        for field in fields(self)[1:]:
-            value, flag = settings[field.name], "--" + field.name.replace("_", "-")
-            if field.name == "sizes":
-                words += [word for size in value for word in ("--size", str(size))]
-            elif value != field.default:
-                words += [flag] if value is True else [flag, str(value)]
         return {
             "l2mt_version": stored.VERSION,
             "settings": settings | {"sizes": list(self.sizes)},
-            "command": shlex.join(words),
+            "command": _command(settings),
             "data_digest": data.digest,
             "examples": len(data.labels),
             "features": sampler.features.shape[1],
@@ -170,6 +163,19 @@ class L2MTExperiment:
             "commit": _provenance.commit(),
             "hardware": _provenance.processor(),
         }
+
+
+def _command(settings: dict[str, Any]) -> str:
+    """The shell command that repeats an experiment, or Python if that has no flag for a setting."""
+    changed = {
+        f.name: settings[f.name] for f in fields(L2MTExperiment) if settings[f.name] != f.default
+    }
+    if not set(changed) <= {"data", "sizes", "unseen_classes", "ablate"}:
+        arguments = ", ".join(f"{name}={value!r}" for name, value in changed.items())
+        return f"mtlbook.studies.L2MTExperiment({arguments}).run('DIR')"
+    sizes = [word for size in settings["sizes"] for word in ("--size", str(size))]
+    flags = ["--" + name.replace("_", "-") for name, value in changed.items() if value is True]
+    return shlex.join(["mtlbook", "l2mt", settings["data"], "--out", "DIR", *sizes, *flags])
 
 
 def _begin(folder: Path, record: dict[str, Any]) -> None:
