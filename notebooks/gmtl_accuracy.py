@@ -178,7 +178,15 @@ for method, gaps in differences.items():
 # %% [markdown]
 # ## Every pair
 #
-# One pair can mislead. Here are all of them, each in both roles.
+# One pair can mislead, so each chapter also looks at all of them, in both roles. The book's
+# [data sets](../book/manual/data-sets.md) are these.
+#
+# | Study | What it is |
+# |---|---|
+# | street-photos | What people wear: our nearest match to the paper's attributes. |
+# | fashion-products | Article and colour, a large sparse grid. It is a subset of Kaggle's set. |
+# | garments, garments-binary | Two overlapping garments, whose labels share a hidden cause. |
+# | yeast | Functional classes of genes, from measured features. |
 
 # %%
 everything = studies.stack(gathered, studies.PairResults.in_distribution)
