@@ -50,6 +50,7 @@ parts:
       - file: book/manual/your-files
       - file: book/manual/study-files
       - file: book/manual/study-folder
+      - file: book/manual/results
       - file: book/manual/analysis-tables
       - file: book/manual/gmtl
       - file: book/manual/multitask-models

@@ -18,8 +18,8 @@ from mtlbook.publish._pages import write_page
 from mtlbook.publish._run import execute, workers
 
 # One thread a chapter: chapters share the cores, and sums do not depend on how many there are.
+# A live study still trains on every core, since the other chapters are mostly waiting for it.
 _KERNEL_ENVIRONMENT = {
-    "LOKY_MAX_CPU_COUNT": "1",
     "MKL_NUM_THREADS": "1",
     "NUMBA_NUM_THREADS": "1",
     "OMP_NUM_THREADS": "1",

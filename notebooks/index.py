@@ -1,0 +1,84 @@
+# ---
+# jupyter:
+#   kernelspec: {display_name: Python 3, language: python, name: python3}
+# ---
+
+# %% [markdown]
+# # Multitask learning, executed
+#
+# A companion to the appendices of two papers, with every result computed by a notebook that you
+# can run.
+
+# %% tags=["parameters"]
+study: str = "street-photos"  # the GMTL study on the left; its first pair, method and task
+experiment: str = "l2mt-newsgroups"  # the L2MT experiment on the right; its first size
+recompute: bool = False  # train the GMTL study again, from its data
+
+# %% tags=["remove-input"]
+from mtlbook.publish import check_parameters
+
+check_parameters(globals())
+
+# %% tags=["remove-input"]
+from mtlbook import figures, studies
+from mtlbook.publish import escape, say, show
+
+opened = studies.load(study, recompute=recompute)
+shifted = opened.table("adaptation").query("batch_size == batch_size.max()").set_index("severity")
+mild, harshest = shifted.loc["mild"], shifted.iloc[-1]
+models = studies.L2MTResults.load(experiment).table().query("size == size.iloc[0]")
+size, models = models["size"].iloc[0], models.set_index("model")
+fixed = [name for name in models.index if not name.startswith(("l2mt", "single", "best", "class"))]
+best_fixed, ours = models.loc[fixed, "relative_error"].idxmin(), models.loc["l2mt"]
+
+# %%
+say(
+    "**GMTL** (Makino, Geras and Cho, 2022) claims that subtracting $\\alpha \\log p(y, y')$ from "
+    "a multitask classifier's scores makes it robust to a shift in its labels. For "
+    f"*{escape(opened.pairs[0][0])}* in the {escape(opened.name)} study, its heuristic takes "
+    f"accuracy from {mild['alpha_0']:.0%} to {mild['budget']:.0%} under mild shift, and from "
+    f"{harshest['alpha_0']:.0%} to {harshest['budget']:.0%} under {harshest.name} shift. There, "
+    f"estimating the shift from unlabelled examples gives {harshest['em']:.0%}, and merely knowing "
+    f"the commonest class gives {harshest['commonest']:.0%}."
+)
+say(
+    "**L2MT** (Zhang, Wei and Yang, 2018) claims that experience on earlier problems can choose a "
+    f"better multitask model than any fixed one. With {size} examples a task, our reconstruction, "
+    f"with our own remedies, has {ours['relative_error']:.2f} times the error of learning each "
+    f"task alone, against {models.loc[best_fixed, 'relative_error']:.2f} for the best of the "
+    f"paper's fixed models, and {models.loc['l2mt-plain', 'relative_error']:.2f} without the "
+    "remedies."
+)
+
+# %% tags=["remove-input"]
+figure, (left, right) = figures.subplots(1, 2, height=2.7, width_ratios=[3, 2])
+rules = {"em": "shift estimated", "budget": "GMTL's heuristic", "alpha_0": "no adjustment"}
+for (rule, label), marker in zip(rules.items(), "Dso", strict=True):
+    left.plot(shifted.index.tolist(), 100 * shifted[rule], marker=marker, label=label)
+left.set(title="GMTL", xlabel="severity of the shift", ylabel="accuracy, %")
+left.legend()
+names = {
+    "l2mt": "with remedies",
+    "class-mean": "class means",
+    best_fixed: "best fixed model",
+    "l2mt-plain": "plain L2MT",
+}
+shown = models.loc[list(names)].rename(names)
+margins = shown["high"] - shown["relative_error"]
+right.errorbar(shown["relative_error"], shown.index.tolist(), xerr=margins, fmt="o")
+right.axvline(1, color="black", linestyle="--", linewidth=1)
+right.set(title="L2MT", xlabel="error ÷ single-task error", ylim=(3.5, -0.5))
+show(
+    figure,
+    f"Recorded runs: {escape(opened.name)} on the left, and {escape(experiment)} with 95% "
+    "intervals on the right. We did not run the GMTL paper's own data sets.",
+)
+
+# %% [markdown]
+# - **Read.** Begin with [the problem in a picture](gmtl_problem.ipynb) or with
+#   [L2MT's formulation](l2mt_formulation.ipynb). The [ledger](../book/ledger.md) has a verdict on
+#   every claim.
+# - **Re-execute.** `make book` [builds it all](../book/manual/install.md) on a laptop, and any
+#   chapter [runs again](../book/manual/re-executing.md) with your parameters.
+# - **Adapt.** One command studies [your own task pair](own_pair.ipynb), and another asks
+#   [which of your tasks should learn together](relate_report.ipynb).
