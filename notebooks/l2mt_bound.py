@@ -2,7 +2,7 @@
 # jupyter:
 #   kernelspec: {display_name: Python 3, language: python, name: python3}
 #   mtlbook:
-#     small: {n_samples: 30, experience_sizes: [2, 8], n_repeats: 2, n_fresh: 6}
+#     small: {n_samples: 20, experience_sizes: [2, 6], n_repeats: 1, n_fresh: 4}
 #     seconds: 30
 # ---
 

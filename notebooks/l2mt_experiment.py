@@ -2,7 +2,7 @@
 # jupyter:
 #   kernelspec: {display_name: Python 3, language: python, name: python3}
 #   mtlbook:
-#     small: {training_problems: 4, validation_problems: 1, test_problems: 3, words: 1000}
+#     small: {size: 10, training_problems: 3, validation_problems: 1, test_problems: 2, words: 500}
 #     seconds: 45
 # ---
 
@@ -227,9 +227,9 @@ above = np.triu_indices(m, 1)
 raw, learned, _, true = (np.abs(matrix[above]).mean() for matrix in panels.values())
 say(
     f"The mean size of a relation is {true:.2f} with all the documents, {raw:.2f} from the class "
-    f"means of {size} documents, and {learned:.2f} from the embeddings. A mean of few documents is mostly "
-    "noise, and noise pulls cosines towards zero. The embedding tries to keep only the directions "
-    "in which past classes differed."
+    f"means of {size} documents, and {learned:.2f} from the embeddings. A mean of few documents "
+    "is mostly noise, and noise pulls cosines towards zero. The embedding tries to keep only the "
+    "directions in which past classes differed."
 )
 
 # %% [markdown]

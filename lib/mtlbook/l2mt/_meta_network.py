@@ -102,7 +102,7 @@ class Network(nn.Module):
         first, *others = (projected + self.biases).unbind(1)
         hidden = first.relu()
         for layer in others:
-            tasks = hidden.split([len(graph) for graph in problem.graphs])
+            tasks = torch.split(hidden, [len(graph) for graph in problem.graphs])
             passed = [graph @ task for graph, task in zip(problem.graphs, tasks, strict=True)]
             hidden = (layer + torch.cat(passed)).relu()
         embeddings = problem.readout @ hidden
