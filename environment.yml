@@ -5,7 +5,6 @@ channels:
   - nodefaults
 dependencies:
   - python=3.11
-  - charset-normalizer>=3.3
   - cvxpy>=1.5
   - distributed>=2024.8
   - filelock>=3.15

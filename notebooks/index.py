@@ -11,7 +11,7 @@
 
 # %% tags=["parameters"]
 study: str = "street-photos"  # the GMTL study on the left; its first pair, method and task
-experiment: str = "l2mt-newsgroups"  # the L2MT experiment on the right; its first size
+size: int = 20  # training examples a task in the recorded L2MT experiment: 10, 20, 40 or 60
 recompute: bool = False  # train the GMTL study again, from its data
 
 # %% tags=["remove-input"]
@@ -26,10 +26,12 @@ from mtlbook.publish import escape, say, show
 opened = studies.load(study, recompute=recompute)
 shifted = opened.table("adaptation").query("batch_size == batch_size.max()").set_index("severity")
 mild, harshest = shifted.loc["mild"], shifted.iloc[-1]
-models = studies.L2MTResults.load(experiment).table().query("size == size.iloc[0]")
-size, models = models["size"].iloc[0], models.set_index("model")
+models = studies.L2MTResults.load("l2mt-newsgroups").table().set_index(["size", "model"]).loc[size]
 fixed = [name for name in models.index if not name.startswith(("l2mt", "single", "best", "class"))]
-best_fixed, ours = models.loc[fixed, "relative_error"].idxmin(), models.loc["l2mt"]
+error = models["relative_error"]
+best_fixed = error[fixed].idxmin()
+unseen = studies.L2MTResults.load("l2mt-newsgroups-unseen").table().set_index("model")
+unseen = unseen["relative_error"]
 
 # %%
 say(
@@ -43,11 +45,13 @@ say(
 )
 say(
     "**L2MT** (Zhang, Wei and Yang, 2018) claims that experience on earlier problems can choose a "
-    f"better multitask model than any fixed one. With {size} examples a task, our reconstruction, "
-    f"with our own remedies, has {ours['relative_error']:.2f} times the error of learning each "
-    f"task alone, against {models.loc[best_fixed, 'relative_error']:.2f} for the best of the "
-    f"paper's fixed models, and {models.loc['l2mt-plain', 'relative_error']:.2f} without the "
-    "remedies."
+    f"better multitask model than any fixed one. With {size} examples a task, our plain "
+    f"reconstruction has {error['l2mt-plain']:.2f} times the error of learning each task alone. "
+    f"With our remedies it has {error['l2mt']:.2f}, against {error[best_fixed]:.2f} for the best "
+    "fixed model, "
+    + ("a clear lead" if models.loc[best_fixed, "behind_low"] > 0 else "which is no clear lead")
+    + f". On classes that it has not seen, it has {unseen['l2mt']:.2f} against "
+    f"{unseen[fixed].min():.2f}."
 )
 
 # %% tags=["remove-input"]
@@ -57,20 +61,15 @@ for (rule, label), marker in zip(rules.items(), "Dso", strict=True):
     left.plot(shifted.index.tolist(), 100 * shifted[rule], marker=marker, label=label)
 left.set(title="GMTL", xlabel="severity of the shift", ylabel="accuracy, %")
 left.legend()
-names = {
-    "l2mt": "with remedies",
-    "class-mean": "class means",
-    best_fixed: "best fixed model",
-    "l2mt-plain": "plain L2MT",
-}
+names = {"l2mt": "L2MT, remedied", best_fixed: "best fixed model", "l2mt-plain": "L2MT, plain"}
 shown = models.loc[list(names)].rename(names)
 margins = shown["high"] - shown["relative_error"]
 right.errorbar(shown["relative_error"], shown.index.tolist(), xerr=margins, fmt="o")
 right.axvline(1, color="black", linestyle="--", linewidth=1)
-right.set(title="L2MT", xlabel="error ÷ single-task error", ylim=(3.5, -0.5))
+right.set(title="L2MT", xlabel="error ÷ single-task error", ylim=(2.5, -0.5))
 show(
     figure,
-    f"Recorded runs: {escape(opened.name)} on the left, and {escape(experiment)} with 95% "
+    f"Recorded runs: {escape(opened.name)} on the left, and 20 Newsgroups with 95% "
     "intervals on the right. We did not run the GMTL paper's own data sets.",
 )
 
