@@ -9,6 +9,7 @@ import pytest
 from PIL import Image
 
 from mtlbook import cli, gmtl, studies
+from mtlbook.studies import _record
 from mtlbook.studies._predict import _elect
 
 HOSTILE = ["<script>alert(1)</script>", "$x_$ {{x}}", "=1+1", "../x"]
@@ -121,6 +122,44 @@ def test_saved_outputs_need_no_training_and_agree_with_the_fitted_object(mtlbook
     np.testing.assert_array_equal(run.validation.labels, parts["val"][1])
     assert not mtlbook(f"predict s test.npz --out p.csv --alpha {fitted.alpha_}")[0]
     assert pd.read_csv("p.csv").a.tolist() == fitted.predict(parts["test"][0])[:, 0].tolist()
+
+
+@pytest.fixture
+def saved_study(mtlbook):
+    """The command line of a small study of saved outputs, less its folder."""
+    example = gmtl.GaussianExample([[0.6, 0.05], [0.1, 0.25]])
+    for seed, name in enumerate(("val", "test")):
+        x, labels = example.sample(200, seed=seed)
+        a, b = example.log_probs(x)
+        np.savez(name, a=a, b=b, a_labels=labels[:, 0], b_labels=labels[:, 1])
+    return "study val.npz --tasks a b --test test.npz --kind logits --no-report"
+
+
+def test_a_report_never_stands_beside_another_edition_s_results(mtlbook, saved_study, tmp_path):
+    assert not mtlbook(f"{saved_study} --out s")[0]
+    (edition,) = (tmp_path / "s/editions").iterdir()
+    for path in (edition / "report.html", tmp_path / "s/report.html", tmp_path / "s/report.txt"):
+        path.write_text("first")
+    assert not mtlbook(f"{saved_study} --out s --budget 0.1")[0]
+    assert [path.name for path in tmp_path.glob("s/report*")] == ["report.txt"]
+    assert not mtlbook(f"{saved_study} --out s")[0]
+    assert (tmp_path / "s/report.html").read_text() == "first"
+
+
+def test_a_recording_keeps_the_options_that_made_it(mtlbook, saved_study, tmp_path, monkeypatch):
+    monkeypatch.setattr(_record, "write_tables", lambda *_: None)  # slow, and beside the point
+    line = saved_study.replace("test.npz", str(tmp_path / "test.npz"))
+    assert not mtlbook(f"{line} --out s --budget 0.1 --record mine")[0]
+    assert studies.Study("mine").provenance["command"] == (
+        "mtlbook study val.npz --tasks a b --test test.npz --kind logits --budget 0.1 "
+        "--out DIR --record data/recorded/mine"
+    )
+
+
+def test_a_grid_of_alphas_may_be_an_array(mtlbook, saved_study):
+    assert not mtlbook(f"{saved_study} --out s")[0]
+    results = studies.Study("s").results(alphas=np.array([1, 0.25]))
+    assert results.alphas.tolist() == [0, 0.25, 1]
 
 
 def test_the_commonest_vote_wins_and_the_earliest_run_breaks_ties():

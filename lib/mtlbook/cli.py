@@ -3,8 +3,10 @@
 Each command imports what it needs, so that `--help` answers at once.
 """
 
+import shlex
 import signal
 import sys
+from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Annotated, Any, NoReturn
@@ -85,6 +87,16 @@ def _table_options(arguments: dict[str, Any]) -> dict[str, Any]:
     from mtlbook.datasets import TableSource
 
     return _given(**{name: arguments.get(name) for name in TableSource.model_fields})
+
+
+def _flags(options: dict[str, Any]) -> Iterator[str]:
+    """Options as the words that set them. A path keeps its last part, for it may be published."""
+    for name, value in options.items():
+        yield "--" + name.replace("_", "-")
+        if isinstance(value, list):
+            yield from value
+        elif value is not True:
+            yield Path(value).name if isinstance(value, Path) or name == "weights" else str(value)
 
 
 @app.command()
@@ -209,8 +221,9 @@ def study(
             raise InputError(f"Name the label columns of {source}, as in --tasks hat sunglasses.")
         saved = test or kind or path.suffix == ".npz"
         description = {"name": path.stem, "data": {"validation" if saved else "table": path}}
-    settings = _given(data=data, recipe=recipe, seeds=seeds, methods=methods, budget=budget)
-    settings |= _given(pairs=tasks and [tasks], jobs=jobs, scheduler=scheduler)
+    scope = _given(seeds=seeds, methods=methods, budget=budget)
+    settings = scope | _given(data=data, recipe=recipe, pairs=tasks and [tasks])
+    settings |= _given(jobs=jobs, scheduler=scheduler)
     done = studies.run(description, out, device=device, progress=True, **settings)
     for pair in done.pairs:
         results = done.results(pair)
@@ -218,8 +231,9 @@ def study(
     pages = publish.write_study_reports(out) if report else []
     print("Wrote", ", ".join(map(str, [out.absolute() / "results.csv", *pages])))
     if record:
-        command = f"mtlbook study {path.name} --out DIR --record data/recorded/{record.name}"
-        studies.record(done, record, command)
+        flags = _flags(_given(tasks=tasks) | data | recipe | scope)
+        places = ["--out", "DIR", "--record", f"data/recorded/{record.name}"]
+        studies.record(done, record, shlex.join(["mtlbook", "study", path.name, *flags, *places]))
 
 
 @app.command(cls=_TakesLists)

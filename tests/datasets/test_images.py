@@ -17,10 +17,10 @@ from mtlbook.datasets import (
     _images,
     decode_images,
     describe,
-    read_inputs,
     read_labelled,
     split_rows,
 )
+from mtlbook.datasets._inputs import read_inputs
 
 TASKS = ["hat", "colour"]
 

@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 
 from mtlbook import InputError
-from mtlbook.datasets import TableSource, describe, read_inputs, read_labelled, split_rows
+from mtlbook.datasets import TableSource, describe, read_labelled, split_rows
+from mtlbook.datasets._inputs import read_inputs
 
 TASKS = ["hat", "colour"]
 SPLIT = ["train"] * 30 + ["Val"] * 6 + [" test"] * 6

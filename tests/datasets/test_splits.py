@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from mtlbook import InputError
 from mtlbook._files import digest
-from mtlbook.datasets import LabelledData, is_cross_validated, load, split_rows
+from mtlbook.datasets import LabelledData, load, split_rows
+from mtlbook.datasets._splits import is_cross_validated
 
 
 def make(n, **fields):

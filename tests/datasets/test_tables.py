@@ -10,7 +10,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from mtlbook import InputError
-from mtlbook.datasets import TableSource, _grid, read_labelled, read_table, write_table
+from mtlbook.datasets import TableSource, _grid, read_labelled, write_table
+from mtlbook.datasets._tables import read_table
 
 QUICK = settings(
     max_examples=100,

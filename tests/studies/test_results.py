@@ -9,8 +9,9 @@ from scipy.stats import weightedtau
 
 from mtlbook import gmtl, studies
 from mtlbook.studies._outputs import Heads, Outputs, RunOutputs
-from mtlbook.studies._tally import TEST, VALIDATION, Tally
+from mtlbook.studies._tally import Tally
 
+VALIDATION, TEST = 0, 1  # on a tally's split axis
 ALPHAS = [0.0, 0.25, 0.5, 1.0]
 BINS = {"mild": (0.5, 2), "moderate": (0, 0.5), "strong": (-0.5, 0), "severe": (-2, -0.5)}
 SKILL = {"nps": 1.0, "stn": 1.5}
@@ -186,7 +187,8 @@ def test_the_scorer_takes_any_counts(pair):
     scorer, correct = results.scorer("b"), results.correct("stn", "b")
     each = scorer.per_shift(correct)
     np.testing.assert_allclose(each[:, 2], shifted(results, own(runs, "stn", 1), [0.5] * 3)[1])
-    np.testing.assert_allclose(scorer.by_severity(each), scorer.pooled(correct)[1:])
+    by_severity = [each[scorer.shifts["severity"] == name].mean(axis=0) for name in BINS]
+    np.testing.assert_allclose(by_severity, scorer.pooled(correct)[1:])
     np.testing.assert_allclose(scorer.per_run(scorer.examples), 1)
     with pytest.raises(ValueError, match=r"correct must have shape \(3, ..., 9\), got \(2, 4, 9\)"):
         scorer.pooled(correct[:2])

@@ -6,13 +6,12 @@ from mtlbook.datasets._describe import describe
 from mtlbook.datasets._embedded import fashion_mnist
 from mtlbook.datasets._garments import draw_garments, garment_prior
 from mtlbook.datasets._images import decode_images
-from mtlbook.datasets._inputs import read_inputs
 from mtlbook.datasets._named import load
 from mtlbook.datasets._newsgroups import newsgroups
 from mtlbook.datasets._outputs import read_labels, read_outputs
 from mtlbook.datasets._source import TableSource, read_labelled
-from mtlbook.datasets._splits import is_cross_validated, split_rows
-from mtlbook.datasets._tables import read_table, write_table
+from mtlbook.datasets._splits import split_rows
+from mtlbook.datasets._tables import write_table
 
 __all__ = [
     "ClassSet",
@@ -26,15 +25,12 @@ __all__ = [
     "draw_garments",
     "fashion_mnist",
     "garment_prior",
-    "is_cross_validated",
     "load",
     "newsgroups",
     "rcv1",
-    "read_inputs",
     "read_labelled",
     "read_labels",
     "read_outputs",
-    "read_table",
     "split_rows",
     "write_table",
 ]

@@ -15,7 +15,7 @@ from mtlbook.gmtl._checks import (
     check_joint,
     check_number,
     check_prior,
-    check_shifts,
+    check_shift,
 )
 from mtlbook.gmtl._compute import blocks
 from mtlbook.gmtl._rule import predict_joint
@@ -138,11 +138,8 @@ def reweight(log_joint: Array, prior: ArrayLike, shift: ArrayLike) -> Floats:
     array([[0.3, 0.7]])
     """
     table = check_prior(prior)
-    tables, single = check_shifts("shift", shift, table.shape)
-    if not single:
-        raise ValueError(f"shift must have the prior's shape {table.shape}, got {tables.shape}.")
     with np.errstate(divide="ignore"):
-        log_q = np.log(tables).ravel()
+        log_q = np.log(check_shift("shift", shift, table.shape)).ravel()
     scores = _flat(log_joint, table) + (log_q - np.log(table).ravel())
     scores[np.isinf(scores.max(axis=1))] = log_q
     return log_softmax(scores).reshape(-1, *table.shape)

@@ -112,6 +112,14 @@ def check_shifts(name: str, shifts: ArrayLike, shape: tuple[int, ...]) -> tuple[
     return tables, single
 
 
+def check_shift(name: str, shift: ArrayLike, shape: tuple[int, ...]) -> Floats:
+    """One distribution of this shape."""
+    tables, single = check_shifts(name, shift, shape)
+    if not single:
+        raise ValueError(f"{name} must have the prior's shape {shape}, got {tables.shape}.")
+    return tables.reshape(shape)
+
+
 def check_labels(name: str, labels: ArrayLike, n_classes: Sequence[int]) -> Integers:
     """Class numbers as (n, T), with -1 for a missing one."""
     array = as_numpy(name, labels)

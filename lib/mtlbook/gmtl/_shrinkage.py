@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mtlbook.gmtl._adaptation import _likelihoods, estimate_prior
-from mtlbook.gmtl._checks import Array, Floats, check_prior, check_shifts
+from mtlbook.gmtl._checks import Array, Floats, check_prior, check_shift
 
 
 def shrink_prior(log_joint: Array, prior: ArrayLike, estimate: ArrayLike) -> Floats:
@@ -33,14 +33,12 @@ def shrink_prior(log_joint: Array, prior: ArrayLike, estimate: ArrayLike) -> Flo
     array([0.694, 0.306])
     """
     table = check_prior(prior)
-    tables, single = check_shifts("estimate", estimate, table.shape)
-    if not single:
-        raise ValueError(f"estimate must have the prior's shape {table.shape}, got {tables.shape}.")
+    shift = check_shift("estimate", estimate, table.shape)
     likelihood = _likelihoods(log_joint, table)
-    evidence = 2 * np.log((likelihood @ tables.ravel()) / (likelihood @ table.ravel())).sum()
+    evidence = 2 * np.log((likelihood @ shift.ravel()) / (likelihood @ table.ravel())).sum()
     by_chance = min(table.size - 1, len(likelihood))
     kept = 1 - by_chance / evidence if evidence > by_chance else 0.0
-    return np.asarray(table + kept * (tables[0] - table))
+    return np.asarray(table + kept * (shift - table))
 
 
 def default_estimates(log_joint: Array, prior: Floats) -> tuple[Floats, Floats]:

@@ -11,7 +11,7 @@ def write_study_reports(folder: str | Path) -> list[Path]:
     Each is made once and kept with its edition. The folder gets copies of the current ones.
     """
     from mtlbook.studies import Study  # slow to import, and no chapter's first cell needs it
-    from mtlbook.studies._folder import copy_file, find_edition
+    from mtlbook.studies._folder import copy_reports, find_edition
 
     folder = Path(folder).absolute()
     edition, pages = find_edition(folder), []
@@ -19,10 +19,6 @@ def write_study_reports(folder: str | Path) -> list[Path]:
         page = edition / ("report.html" if number == 1 else f"report-{number}.html")
         if not page.exists():
             write_report("report", {"study": str(edition), "pair": list(pair)}, page)
-        for made in (page, page.with_suffix(".ipynb")):
-            copy_file(made, folder / made.name)
         pages.append(folder / page.name)
-    for older in folder.glob("editions/*/report-*.*"):
-        if not (edition / older.name).exists():  # a pair that the study no longer has
-            (folder / older.name).unlink(missing_ok=True)
+    copy_reports(folder, edition)
     return pages

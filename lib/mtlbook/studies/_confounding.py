@@ -48,6 +48,6 @@ def confounder_sweep(
         parts |= {(strength, m): study.table("rules", method=m) for m in study.methods}
     keys = ["confounding", "method"]
     table = pd.concat(parts, names=keys).reset_index(keys).reset_index(drop=True)
-    provenance = {key: value for key, value in study.provenance.items() if key != "data_digest"}
-    table.attrs = {"seeds": seeds, "n_train": n_train, **provenance}
+    table.attrs = {"seeds": seeds, "n_train": n_train}
+    table.attrs.update((k, v) for k, v in study.provenance.items() if k != "data_digest")
     return table

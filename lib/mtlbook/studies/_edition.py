@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from mtlbook import datasets
-from mtlbook._files import PACKAGE, atomic, digest, digest_files
+from mtlbook._files import atomic, digest
 from mtlbook.datasets import LabelledData, Split
+from mtlbook.datasets._splits import is_cross_validated
 from mtlbook.studies import _provenance
 from mtlbook.studies._description import Description, OutputsSource
 from mtlbook.studies._folder import Manifest, atomic_folder
@@ -40,7 +41,7 @@ def write_edition(
     }
     facts = [] if own_model else [store.facts(key) for key in sorted(keys)]
     settings = description.model_dump(mode="json")
-    code = digest_files(sorted([*PACKAGE.glob("gmtl/*.py"), *PACKAGE.glob("studies/*.py")]))
+    code = _provenance.analysis_code()
     edition = folder / "editions" / digest(settings, data.digest, models, facts, code)
     if edition.exists():
         return edition
@@ -53,7 +54,7 @@ def write_edition(
         classes=dict(zip(data.tasks, data.classes, strict=True)),
         methods=list(models[0]),
         seeds=len(splits),
-        spread="folds" if datasets.is_cross_validated(data) else "seeds",
+        spread="folds" if is_cross_validated(data) else "seeds",
         inputs="outputs" if own_model else kind_of(data.inputs),
         feature_names=data.feature_names,
         rows=len(data),

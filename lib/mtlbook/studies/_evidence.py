@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 
 from mtlbook import gmtl
 from mtlbook.studies._outputs import Heads, Outputs, RunOutputs
-
-Floats = NDArray[np.float64]
+from mtlbook.studies._scorer import Floats
 
 
 def as_outputs(heads: Heads) -> NDArray[np.float32] | list[NDArray[np.float32]]:

@@ -73,7 +73,17 @@ def find_edition(folder: Path) -> Path:
 
 def make_current(folder: Path, edition: Path) -> None:
     copy_file(edition / "results.csv", folder / "results.csv")
+    copy_reports(folder, edition)
     write_json(folder / "current.json", {"format": FORMAT, "edition": edition.name})
+
+
+def copy_reports(folder: Path, edition: Path) -> None:
+    """Give the folder this edition's reports, and remove its copies of any other edition's."""
+    for name in {path.name for path in folder.glob("editions/*/report*.*")}:
+        if (edition / name).exists():
+            copy_file(edition / name, folder / name)
+        else:
+            (folder / name).unlink(missing_ok=True)
 
 
 @contextmanager

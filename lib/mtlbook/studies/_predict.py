@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from mtlbook import datasets
 from mtlbook._errors import InputError
+from mtlbook.datasets._inputs import read_inputs
 from mtlbook.studies import _adaptation
 from mtlbook.studies._outputs import Heads
 from mtlbook.studies._study import Study
@@ -48,7 +49,8 @@ def predict(
     device, weights
         As for `Study.apply`.
     **reading
-        For `mtlbook.datasets.read_inputs`.
+        `images`, `image_column`, `id_column`, `skip_bad_images` and `ragged_rows`, as for
+        `mtlbook.datasets.TableSource`.
 
     Returns
     -------
@@ -101,7 +103,7 @@ def _read(
             f"{study.name} was trained on arrays of pixels, which no file format here holds. "
             "In Python, give such arrays to Study.apply."
         )
-    return datasets.read_inputs(source, feature_names=manifest.feature_names, **reading)
+    return read_inputs(source, feature_names=manifest.feature_names, **reading)
 
 
 def _elect(votes: NDArray[np.int64]) -> NDArray[np.int64]:

@@ -8,7 +8,13 @@ import subprocess
 from functools import cache
 from pathlib import Path
 
-from mtlbook._files import PACKAGE
+from mtlbook._files import PACKAGE, digest_files
+
+
+@cache
+def analysis_code() -> str:
+    """A name for all the code that turns saved outputs into results."""
+    return digest_files(sorted([*PACKAGE.glob("gmtl/*.py"), *PACKAGE.glob("studies/*.py")]))
 
 
 @cache

@@ -16,10 +16,9 @@ from mtlbook.datasets._splits import N_FOLDS
 from mtlbook.studies import _analyses
 from mtlbook.studies._outputs import RULES
 from mtlbook.studies._recommendation import Recommendation, recommend
+from mtlbook.studies._runs import HELD_OUT
 from mtlbook.studies._scorer import Floats, Scorer, Shifts
 from mtlbook.studies._tally import Tally
-
-SPLITS = ("validation", "test")  # in the order of a tally's split axis
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,12 +83,13 @@ class PairResults:
     ) -> NDArray[np.int32]:
         """Correct answers by run, α and cell, on "test" or "validation" rows: (R, A, C)."""
         by_run = self.tally.correct[_position("method", method, self.methods)]
-        task, part = _position("task", main, self.tasks), _position("split", split, SPLITS)
+        task, part = _position("task", main, self.tasks), _position("split", split, HELD_OUT)
         return np.asarray(by_run[:, task, part, _position("rule", rule, RULES)])
 
     def scorer(self, main: str, split: str = "test") -> Scorer:
         """What scores any such counts under this pair's shifts and severities."""
-        return self._scorers[_position("task", main, self.tasks), _position("split", split, SPLITS)]
+        task, part = _position("task", main, self.tasks), _position("split", split, HELD_OUT)
+        return self._scorers[task, part]
 
     def chosen_alphas(
         self, method: str, main: str, budget: float | None = None, rule: str = "joint"
@@ -167,7 +167,7 @@ class PairResults:
         repeats, labelled = np.bincount(folds)[folds], self.tally.cells.T >= 0
         return {
             (task, split): Scorer(self._shifts, self.tally.examples[:, split] * known, repeats)
-            for (task, known), split in product(enumerate(labelled), range(len(SPLITS)))
+            for (task, known), split in product(enumerate(labelled), range(len(HELD_OUT)))
         }
 
     def _stack(self, analysis: Callable[..., pd.DataFrame], *settings: Any) -> pd.DataFrame:

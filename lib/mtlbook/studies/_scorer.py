@@ -68,10 +68,6 @@ class Scorer:
             np.einsum("rbc,r...c->rb...", self._run_weights, self._checked(correct))
         )
 
-    def by_severity(self, values: ArrayLike) -> Floats:
-        """Average values of shape (S, ...) within the four bins, mild to severe: (4, ...)."""
-        return np.tensordot(self._membership, np.asarray(values, float), axes=1)
-
     @cached_property
     def weights(self) -> Floats:
         """What one pooled correct answer in each cell adds at each severity, of shape (5, C)."""

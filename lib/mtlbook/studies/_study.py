@@ -75,7 +75,8 @@ class Study:
         """
         manifest, index = self._manifest, self._pair_index(pair)
         methods, seeds = self._methods(methods), self._seeds(seeds)
-        alphas = sorted({0.0, *(round(alpha, 12) for alpha in alphas or manifest.alphas)})
+        alphas = manifest.alphas if alphas is None or not len(alphas) else alphas
+        alphas = sorted({0.0, *(round(float(alpha), 12) for alpha in alphas)})
         stored = [round(alpha, 12) for alpha in manifest.alphas]
         if set(alphas) <= set(stored):
             tally = Tally.load(self._edition / f"tally-{index}.npz").subset(

@@ -3,7 +3,6 @@
 import contextlib
 import io
 from collections.abc import Callable
-from functools import cache
 from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,8 +10,8 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from mtlbook._errors import InputError, unknown
-from mtlbook._files import PACKAGE, atomic, cache_dir, digest, digest_files
-from mtlbook.studies import _adaptation, _rules, _uncertainty
+from mtlbook._files import atomic, cache_dir, digest
+from mtlbook.studies import _adaptation, _provenance, _rules, _uncertainty
 from mtlbook.studies._evidence import Evidence
 
 if TYPE_CHECKING:
@@ -45,7 +44,8 @@ def get_table(study: "Study", name: str, index: int, method: str, main: int) -> 
         return _text(TABLES[name](_evidence(study, index, method, study.pairs[index][main])))
 
     with contextlib.suppress(OSError):  # with no cache to write to, compute every time
-        key = digest((study._edition / "study.json").read_bytes(), study._edition.name, _code())
+        manifest = (study._edition / "study.json").read_bytes()
+        key = digest(manifest, study._edition.name, _provenance.analysis_code())
         path = cache_dir("tables") / f"{digest(key, name, index, method, main)}.csv"
         if not path.is_file():
             with atomic(path) as scratch:
@@ -86,10 +86,3 @@ def _read(path: Path) -> pd.DataFrame:
         return pd.read_csv(path)
     except ValueError as error:
         raise InputError(f"{path} is damaged ({error}). Delete it, or restore it.") from error
-
-
-@cache
-def _code() -> str:
-    modules = ("adaptation", "evidence", "outputs", "rules", "scorer", "tables", "uncertainty")
-    ours = [PACKAGE / "studies" / f"_{module}.py" for module in modules]
-    return digest_files([*sorted(PACKAGE.glob("gmtl/*.py")), *ours])

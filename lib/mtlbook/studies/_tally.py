@@ -12,8 +12,6 @@ from numpy.typing import NDArray
 from mtlbook._files import atomic
 from mtlbook.studies._outputs import RULES, RunOutputs
 
-VALIDATION, TEST = 0, 1  # positions on a tally's split axis
-
 
 @dataclass(frozen=True, eq=False)
 class Tally:
