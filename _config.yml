@@ -1,6 +1,6 @@
 # Jupyter Book's settings. Build with `mtlbook build`, which executes the notebooks first.
 title: Multitask learning, executed
-author: the mtlbook contributors
+author: the mtlbook developers
 copyright: "2026"
 
 execute:

@@ -9,7 +9,7 @@
 # A companion to the appendices of two papers, with every result computed by a notebook that you
 # can run.
 
-# %% tags=["parameters"]
+# %% tags=["parameters", "remove-cell"]
 study: str = "street-photos"  # the GMTL study on the left; its first pair, method and task
 size: int = 20  # training examples a task in the recorded L2MT experiment: 10, 20, 40 or 60
 recompute: bool = False  # train the GMTL study again, from its data
@@ -31,7 +31,7 @@ fixed = [name for name in models.index if not name.startswith(("l2mt", "single",
 error = models["relative_error"]
 best_fixed = error[fixed].idxmin()
 unseen = studies.L2MTResults.load("l2mt-newsgroups-unseen").table().set_index("model")
-unseen = unseen["relative_error"]
+unseen_error = unseen["relative_error"]
 
 # %%
 say(
@@ -50,8 +50,8 @@ say(
     f"With our remedies it has {error['l2mt']:.2f}, against {error[best_fixed]:.2f} for the best "
     "fixed model, "
     + ("a clear lead" if models.loc[best_fixed, "behind_low"] > 0 else "which is no clear lead")
-    + f". On classes that it has not seen, it has {unseen['l2mt']:.2f} against "
-    f"{unseen[fixed].min():.2f}."
+    + f". On classes that it has not seen, it has {unseen_error['l2mt']:.2f} against "
+    f"{unseen_error[fixed].min():.2f}."
 )
 
 # %% tags=["remove-input"]
@@ -61,12 +61,13 @@ for (rule, label), marker in zip(rules.items(), "Dso", strict=True):
     left.plot(shifted.index.tolist(), 100 * shifted[rule], marker=marker, label=label)
 left.set(title="GMTL", xlabel="severity of the shift", ylabel="accuracy, %")
 left.legend()
-names = {"l2mt": "L2MT, remedied", best_fixed: "best fixed model", "l2mt-plain": "L2MT, plain"}
-shown = models.loc[list(names)].rename(names)
-margins = shown["high"] - shown["relative_error"]
-right.errorbar(shown["relative_error"], shown.index.tolist(), xerr=margins, fmt="o")
+for classes, table in {"seen": models, "unseen": unseen}.items():
+    shown = table.loc[["l2mt", table.loc[fixed, "relative_error"].idxmin()]]
+    names = [f"{name},\n{classes} classes" for name in ("L2MT, remedied", "best fixed model")]
+    margins = shown["high"] - shown["relative_error"]
+    right.errorbar(shown["relative_error"], names, xerr=margins, fmt="o")
 right.axvline(1, color="black", linestyle="--", linewidth=1)
-right.set(title="L2MT", xlabel="error ÷ single-task error", ylim=(2.5, -0.5))
+right.set(title="L2MT", xlabel="error ÷ single-task error", ylim=(3.5, -0.5))
 show(
     figure,
     f"Recorded runs: {escape(opened.name)} on the left, and 20 Newsgroups with 95% "
