@@ -24,6 +24,12 @@ def test_with_certain_labels_the_evidence_is_the_g_statistic():
     assert shrunk[0] == pytest.approx(0.5 + 0.2 * (1 - 1 / g))
 
 
+def test_a_batch_has_no_more_free_parameters_than_rows():
+    posterior, prior = np.log(np.eye(100)[[0, 0, 0]] + 1e-30), np.full(100, 0.01)
+    shrunk = gmtl.shrink_prior(posterior, prior, np.eye(100)[0])
+    assert shrunk[0] == pytest.approx(0.01 + 0.99 * (1 - 3 / (2 * 3 * np.log(100))))
+
+
 def test_it_removes_most_of_the_noise_when_nothing_shifts():
     plain, shrunk = errors(MODEL.prior, 50)
     assert shrunk < plain / 2

@@ -106,6 +106,19 @@ def test_intervals_cover_the_truth_when_classes_matter():
     assert np.mean(covered) >= 0.85 and np.mean(naive) < 0.5
 
 
+def test_the_gap_to_l2mt_is_paired_by_problem():
+    rng = np.random.default_rng(0)
+    tasks = pd.DataFrame(rng.random((60, 6)).argsort()[:, :2], columns=["positive", "negative"])
+    tasks = tasks.assign(size=2, problem=np.arange(60) // 6, examples=10_000)
+    tasks["single-task"], tasks["l2mt"] = 1000, rng.integers(500, 1500, 60)
+    tasks["rival"] = tasks["l2mt"] + 100
+    names = ["single-task", "l2mt", "rival"]
+    models = pd.DataFrame({"size": 2, "model": names, "seconds": 0, "shortlist": ""})
+    rival = L2MTResults({}, tasks, models, None, None).table().iloc[2]
+    assert rival["high"] - rival["low"] > 0.1
+    assert [rival["behind_low"], rival["behind_high"]] == pytest.approx([0.1, 0.1], abs=1e-4)
+
+
 @pytest.mark.parametrize("setting", [{"sizes": (5,)}, {"test_problems": 0}, {"loss": "hinge"}])
 def test_bad_settings_are_named(setting):
     with pytest.raises(InputError, match=next(iter(setting))):

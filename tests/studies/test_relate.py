@@ -7,7 +7,10 @@ from typer.testing import CliRunner
 
 from mtlbook import InputError, studies
 from mtlbook.cli import app
+from mtlbook.datasets import Split
+from mtlbook.datasets._task_table import TaskTable
 from mtlbook.studies import _relate_models
+from mtlbook.studies._relate import summarise
 
 NAMES = ["=1+1", "NA", "a$_b", "<b>", "opposite"]
 
@@ -71,6 +74,22 @@ def test_three_classes_of_which_some_tasks_lack_one(tmp_path):
     tested = frame[(frame.task == "<b>") & (frame.split == "test")]
     np.testing.assert_allclose(errors["<b>"], np.mean(tested.y != 2))
     assert errors["NA"].max() < 0.5
+
+
+def test_the_standard_error_is_the_spread_over_test_sets():
+    rng, task = np.random.default_rng(0), np.repeat([0, 1, 2], [30, 60, 120])
+    split = Split(task[:0], task[:0], np.arange(len(task)))
+    alone, shared = (
+        _relate_models.Outcome(np.full((len(task), 1), guess), np.eye(3), 0, 0)
+        for guess in (0, 0.3)
+    )
+    run = {"single-task": alone, "pooled": shared, "best-on-validation": alone}
+    table = TaskTable(task[:, None], task, rng.normal(0, 2, len(task)), "abc", (), [split], [])
+    found = summarise(table, [run]).results.set_index("model")
+    # A row's loss changes by 0.09 - 0.6 y, and the tasks count equally.
+    spread = 0.6 * 2 * np.sqrt(1 / 30 + 1 / 60 + 1 / 120) / 3
+    expected = spread / found.error["single-task"]
+    assert found.standard_error["pooled"] == pytest.approx(expected, rel=0.2)
 
 
 def test_blanks_take_their_own_task_s_training_mean():

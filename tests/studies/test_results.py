@@ -255,6 +255,19 @@ def test_one_lucky_answer_is_no_reason_to_adjust(pair):
     assert "no adjustment helps here" in str(advice)
 
 
+@pytest.mark.parametrize(("lost", "helps"), [(0, True), (0.5, False)])
+def test_an_adjustment_must_gain_more_than_it_costs(lost, helps):
+    results, _ = simulate([[0.8, 0.1], [0.05, 0.05]], n=5000, missing=0)
+    examples = results.tally.examples[:, None, :, None, None] * 1000  # leaves no room for luck
+    correct = np.broadcast_to(0.6 * examples, results.tally.correct.shape).copy()
+    correct[..., 1:, 0] *= 1 - lost  # in the commonest cell, which a harsh shift hardly weighs
+    correct[..., 1:, 1:] *= 1.2
+    tally = replace(results.tally, examples=results.tally.examples * 1000, correct=correct)
+    advice = replace(results, tally=tally).recommend("a", budget=1)
+    assert advice.harshest_gain > 0.05
+    assert advice.helps == helps
+
+
 def test_names_are_checked(pair):
     results = pair[0]
     assert results.roles("b") == ["b", "a"]
