@@ -54,7 +54,7 @@ if folder:
 else:
     with tempfile.TemporaryDirectory() as scratch:
         datasets.write_table(example_table(), table := Path(scratch, "clothes.csv"))
-        found = studies.relate(table, "task", "label", scratch, report=False)
+        found = studies.relate(table, "task", "label", scratch)
     say(
         "**This copy shows an example.** Each task tells two kinds of Fashion-MNIST clothing "
         "apart, from the mean brightness of 49 patches. No image serves two tasks. "

@@ -284,13 +284,15 @@ def relate(
 ) -> None:
     """Find out whether a table's small tasks gain from being learned together."""
     options = _table_options(locals()) | _given(kind=kind)
-    from mtlbook import studies
+    from mtlbook import publish, studies
 
-    found = studies.relate(task=task, label=label, out=out, seed=seed, report=report, **options)
+    found = studies.relate(task=task, label=label, out=out, seed=seed, **options)
     print(*found.notes, sep="\n")
     print(found.results.to_string(index=False, float_format="{:.4g}".format))
     for model in ("l2mt", "best-on-validation"):
         print(f"Worse under {model} than alone: {str(found.hurt(model))[1:-1] or 'no task'}.")
+    if report:
+        publish.write_report("relate_report", {"folder": str(out.absolute())}, out / "report.html")
     print(f"Wrote {out / 'results.csv'}" + (f" and {out / 'report.html'}" if report else ""))
 
 

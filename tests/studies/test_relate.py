@@ -31,10 +31,10 @@ def planted(n_test=100, d=8):
     return pd.DataFrame(x).add_prefix("x").assign(task=task, y=y, split=parts)
 
 
-def relate(frame, folder, **options):
+def relate(frame, folder):
     folder.mkdir(exist_ok=True)
     frame.to_csv(folder / "table.csv", index=False)
-    return studies.relate(folder / "table.csv", "task", "y", folder, **{"report": False} | options)
+    return studies.relate(folder / "table.csv", "task", "y", folder)
 
 
 def test_the_command_finds_planted_relations_and_writes_a_report(tmp_path):

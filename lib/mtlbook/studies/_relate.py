@@ -34,7 +34,6 @@ def relate(
     split_column: str | None = None,
     group_column: str | None = None,
     seed: int = 0,
-    report: bool = True,
 ) -> Relations:
     """Compare multitask models with single-task and pooled learning on held-out rows.
 
@@ -45,15 +44,13 @@ def relate(
     task, label : str
         The columns that hold each row's task and its label.
     out : path
-        The folder for ``results.csv``, the other tables and ``report.html``.
+        The folder for ``results.csv`` and the other tables.
     kind : {"classification", "regression"}, optional
         By default text, two values, or up to ten whole numbers are classes.
     features, exclude, missing, split_column, group_column : optional
         As for `mtlbook.datasets.TableSource`. Without a split, there are five folds.
     seed : int
         For L2MT's sub-problems and training. The folds are fixed.
-    report : bool
-        Whether to write the report.
 
     Returns
     -------
@@ -75,10 +72,6 @@ def relate(
     bar = tqdm(runs, "Folds", len(tasks.splits), leave=False, disable=None)
     found = summarise(tasks, list(bar))
     save(found, folder)
-    if report:
-        from mtlbook import publish
-
-        publish.write_report("relate_report", {"folder": str(folder)}, folder / "report.html")
     return found
 
 
