@@ -119,8 +119,11 @@ say(
 # ## EM always finds something
 #
 # Even an unshifted batch differs from the prior by chance, and EM follows it. We hold it back in
-# two ways, both settled on the garment pairs and not on the photos. First, we add imagined examples
-# that are spread as the prior is: as many as the square root of the number of cells.
+# two ways. We chose both by trying them on the garment pairs, so the results on those pairs are not
+# an independent test. The photos played no part in the choice.
+#
+# First, we add imagined examples that are spread as the prior is: as many as the square root of the
+# number of cells.
 #
 # Second, we ask how much better the estimate $\hat q$ explains the batch than $p$ does. Let $G$ be
 # twice the log of that likelihood ratio. By chance alone $G$ is about $d$, the number of cells less
@@ -144,10 +147,8 @@ def adapt(outputs):
 
 # %%
 x, labels = model.sample(500, shift=[[0.05, 0.1], [0.7, 0.15]], seed=2)
-plain, adapted = (
-    gmtl.predict_joint(scores(x), model.prior, 0, "marginal"),
-    adapt(scores(x)),
-)  # no labels go in
+plain = gmtl.predict_joint(scores(x), model.prior, 0, "marginal")
+adapted = adapt(scores(x))  # no labels go in
 adjuster = gmtl.Adjuster(kind="logits").fit(scores(held_out), held_out_labels, model.prior)
 confirm("`Adjuster.adapt` gives the same answers", adjuster.adapt(scores(x)), adapted, wrong=plain)
 
@@ -193,7 +194,7 @@ big, small = of_size(trial, 500), of_size(trial, 50)
 harshest, worst = big.index[-1], big.iloc[-1]
 show(
     figures.adaptation_by_severity(trial, 500),
-    f"Batches of 500: {origin(opened, method, main)}. Broken lines cannot be had in use.",
+    f"Batches of 500: {origin(opened, method, main)}. Only the solid lines need no oracle.",
 )
 say(
     f"At the harshest severity ({harshest}), $\\alpha = 0$ scores {worst['alpha_0']:.1%}, the "
@@ -227,6 +228,10 @@ say(
 # We set three aims for the street photos, with NPS and batches of 500. EM should match the
 # heuristic at every severity, get 95% of the known prior's gain at the harshest, and lose less than
 # one point when nothing has shifted. Here they are for the pair on show, at both 500 and 50.
+#
+# EM and the known-prior oracle use the same posteriors, so any gap between them is the error of the
+# estimated prior. Two things feed that error: a batch has few distinct examples, and the
+# calibration saw few examples of the rare cells.
 
 
 # %% tags=["hide-input"]
@@ -245,7 +250,7 @@ def aims(rows):
     judged = {
         "least lead over the heuristic": (f"{found['edge']:+.1f}", found["edge"] >= 0),
         "share of the oracle's gain": (f"{found['share']:.1%}", found["share"] >= 0.95),
-        "change with no shift": (f"{found['change']:+.1f}", found["change"] > -1),
+        "change with no shift": (f"{found['change']:+z.1f}", found["change"] > -1),
     }
     return {aim: f"{text}, {'met' if met else 'missed'}" for aim, (text, met) in judged.items()}
 
@@ -255,17 +260,17 @@ def reasons(rows):
     if found["edge"] < 0:
         row = rows.loc[(rows["em"] - rows["budget"]).iloc[1:].idxmin()]
         yield (
-            f"Under {row.name} shift EM scores {row['em']:.1%} and the heuristic "
-            f"{row['budget']:.1%}; the same posteriors with the true prior score "
+            f"Under {row.name} shift EM scores {row['em']:.1%}, the heuristic {row['budget']:.1%} "
+            f"and $\\alpha = 0$ {row['alpha_0']:.1%}. Its estimate misplaces "
+            f"{row['em_distance']:.0%} of the probability; the true prior gives "
             f"{row['oracle']:.1%}."
         )
     if not found["share"] >= 0.95:
         yield (
-            f"EM differs from the oracle only in its prior, and under {last.name} shift its "
-            f"estimate leaves {last['em_distance']:.0%} of the probability in the wrong cells. It "
-            f"has only {last['distinct_in_batch']:.0f} distinct examples to go on, and a "
-            "calibration that saw few examples of the rare cells. The shrinking "
-            f"changes its accuracy by {100 * (last['em'] - last['em_unshrunk']):+.1f} points."
+            f"Under {last.name} shift EM gets {found['share']:.0%} of the oracle's gain. Its "
+            f"estimate, from {last['distinct_in_batch']:.0f} distinct examples, leaves "
+            f"{last['em_distance']:.0%} of the probability in the wrong cells. It scores "
+            f"{last['em']:.1%} with the shrinking and {last['em_unshrunk']:.1%} without."
         )
     if found["change"] <= -1:
         yield (
@@ -278,33 +283,35 @@ def reasons(rows):
 
 def verdict(rows, size):
     missed = list(reasons(rows))
-    summary = f"{len(missed)} of the three aims {'is' if len(missed) == 1 else 'are'} missed"
-    return " ".join([f"With batches of {size}, {summary if missed else 'all are met'}.", *missed])
+    count = ["no aim is", "one aim is", "two aims are", "all three aims are"][len(missed)]
+    return " ".join([f"**With batches of {size}, {count} missed.**", *missed])
 
 
 judged = pd.DataFrame({"batches of 500": aims(big), "batches of 50": aims(small)})
-show_table(judged.rename_axis("aim"), "The aims. Leads and changes are in points of accuracy.")
+show_table(judged.reset_index(names="aim"), "The aims. Leads and changes are in points.")
 say(f"{verdict(big, 500)}\n\n{verdict(small, 50)}")
 
 # %% [markdown]
 # ## How small a batch will do?
 #
 # A smaller batch gives a noisier estimate. When the shift is large, even a rough estimate is better
-# than none. When there is no shift, noise is all that EM adds.
+# than none. When there is no shift, EM has nothing to find. Small batches also mean few scored
+# examples, so the left end of each panel is the least certain.
 
 # %% tags=["hide-input"]
 show(
     figures.adaptation_by_batch_size(trial),
     "Gain over $\\alpha = 0$ on the same batches. The panels have different scales. The rules that "
-    "ignore the batch vary only because fewer examples are scored.",
+    "ignore the batch vary only by chance.",
 )
-tiny = measures(of_size(trial, 10))
+tiny, fewer = measures(of_size(trial, 10)), small.iloc[-1]
+by_noise = fewer["em_distance"] * np.sqrt(fewer["distinct_in_batch"] / worst["distinct_in_batch"])
 say(
     f"With only 10 inputs, EM has {tiny['share']:.0%} of the oracle's gain under {harshest} shift. "
     f"With no shift it changes the accuracy by {tiny['change']:+.1f} points. From 50 inputs to "
     f"500, the share of probability that it misplaces under that shift goes from "
-    f"{small['em_distance'].iloc[-1]:.0%} to {worst['em_distance']:.0%}. If the batch's noise were "
-    "the only error, it would fall to about a third."
+    f"{fewer['em_distance']:.0%} to {worst['em_distance']:.0%}. An error that fell with the square "
+    f"root of the number of distinct examples would have reached {by_noise:.0%}."
 )
 
 # %% [markdown]
@@ -329,11 +336,9 @@ last = rows.iloc[-1]
 say(
     f"Under {last.name} shift, the harshest that the recipe draws here, accuracy goes from "
     f"{last['alpha_0']:.1%} to {last['budget']:.1%} with the heuristic and to {last['em']:.1%} "
-    f"with EM. The oracle has {last['oracle']:.1%}. A batch holds "
-    f"{last['distinct_in_batch']:.0f} distinct examples, and EM might do otherwise on "
-    f"500 different ones.\n\n{verdict(rows, 500)}"
+    f"with EM. The oracle has {last['oracle']:.1%}.\n\n{verdict(rows, 500)}"
 )
-calm = 100 * of_size(wide_trial, 500).loc["none"]
+calm = 100 * rows.loc["none"]
 say(
     f"With no shift, calibration and EM change the accuracy by {calm['em'] - calm['alpha_0']:+.1f} "
     "points here. Without the shrinking, that would be "

@@ -20,7 +20,7 @@ study: str = "street-photos"  # a study's name, file or folder
 pair: list[str] = []  # by default, the study's first
 main: str = ""  # by default, the pair's first task
 methods: list[str] = ["nps"]  # the first is used
-seeds: int = 5  # runs of a live study; a recorded one has those that it has
+seeds: int = 5  # runs of each study, at most
 others: list[str] = ["garments-binary", "garments", "yeast", "fashion-products"]
 strengths: list[float] = [0.0, 0.9]  # of the confounder, in the live sweep
 n_train: int = 2000  # training images in the live sweep
@@ -83,10 +83,10 @@ def dependence(prior):
 confirm("$V$ is the correlation", dependence(dependent), (0.08 - 0.1 * 0.2) / (0.3 * 0.4))
 
 # %% [markdown]
-# The question matters for the paper's own data. In the training labels of Attributes of People,
-# which are not part of this build, wearing a hat has $\varphi$ of 0.006 with long hair, 0.166 with
-# glasses and 0.063 with long sleeves. Those are the paper's three pairs, and none is strongly
-# dependent.
+# The question matters for the paper's own data. We counted its three pairs in the training labels
+# of Attributes of People. The book does not hold those labels, so the build cannot repeat the
+# count. Wearing a hat has $V$ of 0.006 with long hair, 0.166 with glasses and 0.063 with long
+# sleeves. None of the pairs is strongly dependent.
 #
 # ## One pair
 
@@ -127,17 +127,19 @@ say(
 # %%
 opened = studies.load(study, seeds=seeds, recompute=recompute)
 harsh = opened.table("adaptation", pair, method=method, main=main).iloc[-1]
+worth = 100 * (harsh["oracle"] - harsh["one_task_oracle"])
 say(
-    f"Under {harsh['severity']} shift, $\\alpha = 0$ scores {harsh['alpha_0']:.1%}. Knowing the "
-    f"main task's margin gives {harsh['one_task_oracle']:.1%}, and knowing the whole prior "
-    f"{harsh['oracle']:.1%}."
+    f"On the batches of {harsh['severity']} shift, $\\alpha = 0$ scores {harsh['alpha_0']:.1%}. "
+    f"Knowing the main task's margin gives {harsh['one_task_oracle']:.1%}, and knowing the whole "
+    f"prior {harsh['oracle']:.1%}. To an oracle, then, the second task is worth "
+    + ("less than a point here." if worth < 1 else f"{worth:.1f} points here.")
 )
 
 # %% [markdown]
 # ## Every pair
 #
 # One $\alpha$ need not mean the same thing to both rules. A fairer test gives each the same budget
-# of validation accuracy, and lets it choose its own $\alpha$ by [the heuristic](beyond_path.ipynb).
+# of validation accuracy, and lets it choose its own $\alpha$ by [the heuristic](gmtl_budget.ipynb).
 
 # %% tags=["hide-input"]
 rows = []
@@ -174,13 +176,16 @@ show(
 )
 
 # %%
-best = gains.loc[gains["extra"].idxmax()]
+best, own = gains.loc[gains["extra"].idxmax()], gains[gains["study"] == gains["study"].iloc[0]]
 say(
     f"Over {len(gains)} cases, GMTL gains {gains['GMTL'].mean():.1f} points on average, and logit "
     f"adjustment {gains['logit adjustment'].mean():.1f}. The second task adds more than a point in "
     f"{(gains['extra'] > 1).sum()} of them, and takes away more than a point in "
-    f"{(gains['extra'] < -1).sum()}. It does best on {escape(best['case'])}, with "
-    f"{best['extra']:+.1f} points at $V = {best['V']:.2f}$."
+    f"{(gains['extra'] < -1).sum()}. It does best on {escape(best['case'])} of "
+    f"{escape(best['study'])}, with {best['extra']:+.1f} points at $V = {best['V']:.2f}$.\n\n"
+    f"On {escape(own['study'].iloc[0])}, where $V$ is at most {own['V'].max():.2f}, GMTL gains "
+    f"{own['GMTL'].mean():.1f} points on average and logit adjustment alone "
+    f"{own['logit adjustment'].mean():.1f}."
 )
 
 # %% [markdown]

@@ -8,9 +8,10 @@
 # %% [markdown]
 # # Every α at once
 #
-# The budget heuristic of A.6 takes the largest $\alpha$ whose validation accuracy is within a
-# budget of the accuracy at $\alpha = 0$. The authors try eleven values, from 0 to 1. No grid is
-# needed: accuracy is a step function of $\alpha$, and its steps can be found exactly.
+# In the [budget heuristic](gmtl_budget.ipynb) of A.6, you decide how much validation accuracy you
+# can spare, and take the largest $\alpha$ that costs no more. The authors try eleven values, from 0
+# to 1. No grid is needed: accuracy is a step function of $\alpha$, and its steps can be found
+# exactly.
 #
 # We find them, ask whether they are worth having, and end with two sliders that sum up the method.
 
@@ -143,7 +144,7 @@ say(
 # %% [markdown]
 # ## Is it worth having?
 #
-# The path includes the grid's points, so it can only choose a larger $\alpha$. That buys a little
+# The path includes the grid's points, so it never chooses a smaller $\alpha$. A larger one buys
 # more protection, and spends more of the budget. The test set says what each is worth.
 
 # %% tags=["hide-input"]
@@ -209,9 +210,9 @@ figures.shift_slider(shifted)
 # %%
 best = shifted.loc[shifted.groupby("beta")["accuracy"].idxmax()].set_index("beta")["alpha"]
 say(
-    f"The sliders show {origin}. Move $\\beta$ and watch the peak: the best $\\alpha$ is "
-    f"{best[0]:g} with no shift, {best[1]:g} under the uniform prior, and {best[2]:g} under the "
-    f"reversed one, on a grid that ends at {results.alphas[-1]:g}. "
+    f"The sliders show {origin}. Move $\\beta$ and watch the peak. On the test data, the best "
+    f"$\\alpha$ is {best[0]:g} with no shift, {best[1]:g} under the uniform prior, and "
+    f"{best[2]:g} under the reversed one, on a grid that ends at {results.alphas[-1]:g}. "
     "With true joint posteriors and [the summed rule](beyond_rule.ipynb), it would "
     "equal $\\beta$."
 )

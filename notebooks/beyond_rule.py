@@ -76,7 +76,7 @@ confirm("the last column", (product / prior).ravel().round(2), [0.99, 1.86, 2.86
 # \hat y = \operatorname*{argmax}_{y} \sum_{y'} \frac{p(y, y' \mid x)}{p(y, y')^{\alpha}} .
 # $$
 #
-# The sum costs nothing: pass `rule="marginal"`. The joint posterior needs a network with one
+# The sum needs no training: pass `rule="marginal"`. The joint posterior needs a network with one
 # softmax over all pairs of labels, which we call the *joint head*. Making neither repair, either or
 # both gives four rules.
 
@@ -120,7 +120,7 @@ confirm(
 plain = four_rules(model, uniform, alpha=0)["paper"]
 listed = pd.Series({"α = 0": plain, **exact.rename(RULES), "Bayes rate": norm.cdf(0.7)})
 show_table(
-    listed.map("{:.1%}".format).rename_axis("rule").reset_index(name="accuracy"),
+    listed.map("{:.2%}".format).rename_axis("rule").reset_index(name="accuracy"),
     "The Gaussian example under a uniform prior, by quadrature. The four rules use $\\alpha = 1$.",
 )
 cost = 100 * (exact["joint_summed"] - exact)
@@ -133,8 +133,9 @@ say(
 )
 
 # %% [markdown]
-# Both short cuts are harmless when the labels are independent. To see the harm grow, we keep this
-# prior's margins, and vary the weight on its diagonal. The labels' correlation is $\varphi$.
+# In this model, both short cuts are harmless when the labels are independent. To see the harm grow,
+# we keep the prior's margins and vary the weight on its diagonal. The labels' correlation is
+# $\varphi$.
 
 # %%
 phis, independent = np.linspace(0, 0.8, 9), np.outer(model.prior.sum(1), model.prior.sum(0))
@@ -158,8 +159,8 @@ show(
 last = 100 * (by_phi["joint_summed"] - by_phi["paper"])
 say(
     f"GMTL's shortfall is {last.iloc[len(phis) // 2]:.1f} points at $\\varphi = "
-    f"{phis[len(phis) // 2]:.2f}$ and {last.iloc[-1]:.1f} at $\\varphi = {phis[-1]:.2f}$. It is "
-    "weakest where the labels are most confounded, which is the case that it was made for."
+    f"{phis[len(phis) // 2]:.2f}$ and {last.iloc[-1]:.1f} at $\\varphi = {phis[-1]:.2f}$. In this "
+    "example it is weakest where the labels are most confounded, the case that it was made for."
 )
 
 # %% [markdown]
@@ -220,8 +221,8 @@ networks = pd.DataFrame(rows).T.rename_axis("network")
 show_table(networks.map("{:.1%}".format), f"Test accuracy on {origin}, over {opened.seeds} runs.")
 plain, repaired = networks.iloc[:, 0], networks.iloc[:, -1]
 say(
-    f"With no shift the networks lie within {100 * np.ptp(plain):.1f} points of each other. Under "
-    f"the uniform prior, with the sum, {repaired.idxmax()} leads at {repaired.max():.1%}."
+    f"With no shift the networks score from {plain.min():.1%} to {plain.max():.1%}. Under the "
+    f"uniform prior, with the sum, they score from {repaired.min():.1%} to {repaired.max():.1%}."
 )
 
 # %% [markdown]
@@ -250,15 +251,25 @@ for rule, label in CUTS.items():
 ax.axvline(0, color="black", linewidth=0.8)
 ax.set(xlabel="points of accuracy lost", ylim=(len(costs) - 0.5, -0.5))
 figure.legend(loc="outside upper right", ncols=3)
-show(figure, "What each short cut costs. The auxiliary task is in brackets.")
+show(
+    figure,
+    "What each short cut costs; left of zero, it helps. The auxiliary task is in brackets. Studies "
+    "not marked as recorded are live.",
+)
 
 # %%
 say(
-    f"Over these {len(costs)} cases, the product costs {costs['summed'].mean():.1f} points on "
+    f"Over these {len(costs)} cases, the product costs {costs['summed'].mean():z.1f} points on "
     f"average, the best cell {costs['joint_argmax'].mean():.1f}, and both together "
     f"{costs['paper'].mean():.1f}. The largest loss is {costs['paper'].max():.1f} points, on "
     f"{escape(costs['paper'].idxmax())}. In {(costs['paper'] < 0).sum()} of the cases GMTL as "
     f"printed is ahead of the repaired rule, by at most {max(0, -costs['paper'].min()):.1f} points."
+    + (
+        " Under this prior the repairs cannot lose with exact posteriors, but with learned ones "
+        "they can."
+        if (costs["paper"] < 0).any()
+        else ""
+    )
 )
 
 # %% [markdown]

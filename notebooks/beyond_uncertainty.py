@@ -8,9 +8,9 @@
 # %% [markdown]
 # # Honest uncertainty
 #
-# No shifted test set exists, in the paper or in this book. Each accuracy under shift is estimated
-# from the one unshifted test set, by giving each example the weight $q/p$ of its cell. When a shift
-# favours a rare cell, a handful of examples carry the whole estimate.
+# Neither the paper nor our studies collect a test set for each shift. An accuracy under shift is
+# estimated from the one unshifted test set, by giving each example the weight $q/p$ of its cell.
+# When a shift favours a rare cell, a handful of examples carry the whole estimate.
 #
 # The spread across seeds does not show this, because every seed is scored on the same handful. This
 # chapter puts an interval on each shifted accuracy, and then checks the interval.
@@ -146,8 +146,8 @@ def population(trained):
 
 # %% [markdown]
 # For one test set and some shifts, we ask whether the interval holds the truth, and whether a
-# warning would be given. For comparison, we ask the same of the interval that takes each seed's
-# answers for new examples.
+# warning would be given. For comparison, we ask the same of the interval that counts each seed's
+# answers as new examples.
 
 
 # %%
@@ -260,7 +260,7 @@ say(
 # ## What the intervals leave out
 #
 # They answer one question: how would the estimate vary with another test set? They do not cover
-# another training set, which the spread across folds hints at. They take examples for independent,
+# another training set, which the spread across folds hints at. They treat examples as independent,
 # so several photos of one person count as several. And two overlapping intervals do not show that
 # two rules tie, since both are scored on the same examples and tend to err together.
 #
