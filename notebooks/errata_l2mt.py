@@ -7,8 +7,8 @@
 # # Errata for the L2MT supplement
 #
 # These are the places where we could not make the supplement of *Learning to Multitask* (Zhang, Wei
-# and Yang, 2018) work as written, with the most consequential first. Each has the smallest example
-# that we know, executed as this page was built.
+# and Yang, 2018) work as written, with the most consequential first. Each numbered entry has the
+# smallest example that we know, executed as this page was built.
 #
 # We offer them with respect, and with two cautions. We worked from machine-extracted text, and the
 # extraction may have caused some of them. And we did not have the main paper, which may state
@@ -69,8 +69,8 @@ as_printed
 # With $g(\Omega) = \lVert\Omega\rVert_1$, summed over all entries as the supplement defines it, the
 # optimal $\Omega$ is diagonal for every $W$. Problem (1) then splits into separate tasks. Below,
 # two tasks' weights have cosine 0.9, and CVXPY returns the identity. Charging less for the entries
-# off the diagonal [repairs it](l2mt_formulation.ipynb). This concerns the formula as printed here;
-# we have not read the work that it cites.
+# off the diagonal [repairs it](l2mt_formulation.ipynb), and gives the matrix shown. The cited
+# work, which we have not read, may define the model differently.
 
 # %%
 coef = np.linalg.cholesky([[1, 0.9], [0.9, 1]])
@@ -81,7 +81,7 @@ confirm("the optimal $\\Omega$ is $I$", omega.value, np.eye(2), tolerance=1e-3, 
 repaired.round(3)
 
 # %% [markdown]
-# ### 3. The l1 penalty does not keep A away from I
+# ### 3. Equation (9) still allows the trivial solution
 #
 # After Equation (9), the $\ell_1$ penalty is said to avoid the trivial solution $A = I$. That
 # solution costs only $\lambda_2 m$, however large $W$ is, so the best $A$ approaches it as $W$
@@ -101,16 +101,32 @@ confirm("the best $A$ is $0.975 I$", A, 0.975 * np.eye(2), wrong=np.zeros((2, 2)
 #
 # The first row of Table 1 sets $\Omega = L^{-1}$, but $L\mathbf{1} = 0$ for every graph. Use
 # $\Omega^{-1} = L + \varepsilon I$. The pairwise penalty is also *twice* $\operatorname{tr}(W L
-# W^\top)$, so it equals the second term of (1) only for $\lambda_1 = 4$. Similarities that are not
-# symmetric must be symmetrised first, and negative ones can make $L$ indefinite. See [the
+# W^\top)$, where (1) has $\lambda_1 / 2$ times that trace. See [the
 # chapter](l2mt_formulation.ipynb).
 
+
 # %%
+def laplacian(s):
+    return np.diag(s.sum(axis=1)) - s
+
+
 s, w = np.array([[0, 1], [1, 0]]), np.array([1, 0])
-L = np.diag(s.sum(axis=1)) - s
-pairs = np.sum(s * np.subtract.outer(w, w) ** 2)
+L, gaps = laplacian(s), np.subtract.outer(w, w) ** 2
+pairs = np.sum(s * gaps)
 confirm("$L$ is singular", np.linalg.det(L), 0, wrong=np.linalg.det(L + np.eye(2)))
 confirm("the pairwise sum is twice the trace", 2 * w @ L @ w, pairs, wrong=w @ L @ w)
+
+# %% [markdown]
+# The similarities must also be symmetric and non-negative. With $s_{12} = 1$ and $s_{21} = 0$, even
+# twice the trace is wrong until we average $s$ with its transpose. With $s_{12} = s_{21} = -1$, $L$
+# has a negative eigenvalue, so the penalty rewards weights that move apart without limit.
+
+# %%
+one_way = np.array([[0, 1], [0, 0]])
+raw, averaged = (2 * w @ laplacian(each) @ w for each in (one_way, (one_way + one_way.T) / 2))
+confirm("averaging restores the pairwise sum", averaged, np.sum(one_way * gaps), wrong=raw)
+negative, positive = (np.linalg.eigvalsh(laplacian(each))[0] for each in (-s, s))
+confirm("a similarity of −1 gives the eigenvalue −2", negative, -2, wrong=positive)
 
 # %% [markdown]
 # ### 5. Theorem 3 lists too few solutions when ρ = 0
@@ -250,9 +266,17 @@ confirm(
 )
 
 # %% [markdown]
-# Two more points are matters of reading, with nothing to execute. The supremum does not range over
-# the link $v$, so a learned link is not covered. And $\lVert E \rVert_F$ must mean all $q$
-# embeddings stacked, so it grows like $\sqrt q$ and its term falls like $1/\sqrt q$, not $1/q$.
+# **The term $\lVert E \rVert_F / q$ falls more slowly than it seems to.** The diameter step works
+# only if $E$ holds the embeddings of every past problem. Give each problem one embedding of
+# length 1. Then four times as many problems halve the term, where $1/q$ suggests a quarter.
+
+# %%
+few, many = (np.linalg.norm(np.tile([0.6, 0.8], (q, 1))) / q for q in (100, 400))
+confirm("from $q = 100$ to 400 the term halves", many / few, 1 / 2, wrong=1 / 4)
+
+# %% [markdown]
+# One more point is a matter of reading, with nothing to execute. The proof holds the link $v$
+# fixed, so it says nothing of a link that is learned.
 
 # %%
 informative = next(q for q in range(1, 10**6) if confidence(q) < 1)
@@ -268,7 +292,8 @@ say(
 # It needs $\kappa$ in descending order, which is the reverse of what `numpy.linalg.eigh` returns.
 # Its $O(m)$ cost leaves out that sort and the eigendecomposition. And it compares differences of
 # terms of size $\kappa^2$, so a constant added to $\kappa$, which should change nothing, can ruin
-# it. Subtract the least entry first, as [the library does](l2mt_algorithm.ipynb).
+# it. Subtract the least entry first, as [the library does](l2mt_algorithm.ipynb). Last, (13) is a
+# minimum only if $\rho > 0$. The output shows the bare scan's three wrong answers.
 
 # %%
 ascending, shifted = np.array([0.0, 3]), np.array([3.0, 1, 0]) + 1e9
@@ -276,7 +301,9 @@ confirm("any order is handled", l2mt.dual_scan(ascending, 1), [1, 0], wrong=scan
 confirm(
     "any offset is handled", l2mt.dual_scan(shifted, 1), [0, 0.25, 0.75], wrong=scan(shifted, 1)
 )
-scan(ascending, 1), scan(shifted, 1)
+concave = l2mt.optimal_covariance(np.diag(kappa), -1).diagonal()
+confirm("for $\\rho = -1$ the solution is (0, 1)", concave, [0, 1], wrong=scan(kappa, -1))
+scan(ascending, 1), scan(shifted, 1), scan(kappa, -1)
 
 # %% [markdown]
 # ### 11. Theorem 2's equality needs the eigenvectors too
@@ -316,7 +343,7 @@ confirm("it is not convex for $r = 1/2$", above_chord(1 / 2), True, wrong=above_
 # - In the proof of Theorem 2, our text has $\operatorname{tr}(\Omega^T)$ for
 #   $\operatorname{tr}(\Omega^r)$, and a garbled formula for the eigenvalues. Both look like damage
 #   from the extraction.
-# - In the proof of Theorem 3 for $\rho = 0$, the inner problem is linear in $\Omega$, not in
-#   $\Phi$. The symbols $m$ and $\tilde m$ are mixed. Its multiplier $\phi$ is the $-\tau$ of
-#   Algorithm 1.
+# - In the proof of Theorem 3 for $\rho = 0$, "linear in terms of $\Phi$" should name $\Omega$. That
+#   proof writes both $m$ and $\tilde m$ for the number of tasks, and its multiplier $\phi$ is the
+#   $-\tau$ of Algorithm 1.
 # - Above Table 1, $q(\cdot)$ should be $g(\cdot)$.

@@ -267,7 +267,7 @@ claim(
 #
 # Even the corrected scan has three ways to go wrong in practice.
 #
-# **Order.** It needs $\kappa$ in descending order, and `numpy.linalg.eigh` returns ascending order.
+# **Order.** The largest $\kappa_i$ must come first, but `numpy.linalg.eigh` puts it last.
 #
 # **Line 17.** The pseudocode adds 1 to $i$ inside a `for` loop. Copied literally into C, that skips
 # every other piece.
@@ -396,6 +396,14 @@ claim(
     f"The loop ran {len(visited)} times for 1,000 entries, with constant work each time. That "
     "assumes sorted input, and leaves out the $O(m^3)$ eigendecomposition that produces it.",
     "a count of steps; the chapter also draws timings",
+)
+faster = (times["dual_scan"] / times["CVXPY"]).max() < 1
+claim(
+    "l2mt-algorithm-1-speed",
+    "holds" if faster else "does not hold here",
+    f"The corrected scan {'beat' if faster else 'did not beat'} CVXPY at every size up to "
+    f"{common:,} entries, sorting included.",
+    "random problems, timed in this build",
 )
 
 # %% [markdown]

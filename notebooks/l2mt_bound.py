@@ -237,7 +237,16 @@ claim(
 # This is the step that we cannot run, since $c_1'$ and $c_2'$ are unknown. Nor can we compute $G$
 # for a neural network. Gradient ascent finds some member that lines up with the noise, but not
 # the best one, so it gives a lower estimate where an upper one is needed.
-#
+
+# %%
+claim(
+    "l2mt-theorem-4-chain-rule",
+    "not testable here",
+    "Its two constants have no stated value, and a network's Gaussian average cannot be computed.",
+    "none",
+)
+
+# %% [markdown]
 # The proof then assumes that the last term is zero. We can test that on the estimation function as
 # we reconstruct it, which has a term $\alpha_4 \operatorname{tr}\Omega^2$. That term ignores $E$.
 # So whatever $E$ is, the class holds the two functions $\pm\operatorname{tr}\Omega^2$, and $G$ is

@@ -27,12 +27,7 @@
 
 # %% tags=["parameters"]
 eigenvalues: list[float] = [2.0, 1.0, 0.3, -0.5, -0.5]  # of Φ; the least one is repeated
-rhos: list[float] = [
-    0.05,
-    0.5,
-    2.0,
-    20.0,
-]  # positive values to test; their negatives are tested too
+rhos: list[float] = [0.05, 0.5, 2.0, 20.0]  # positive; their negatives are tested too
 n_draws: int = 20000  # random feasible matrices tried against the theorem
 seed: int = 0
 
@@ -89,7 +84,7 @@ confirm(
 # %% tags=["hide-input"]
 radius, angle = np.meshgrid(np.linspace(0, 1, 40), np.linspace(0, 2 * np.pi, 120))
 x, y = radius * np.cos(angle), radius * np.sin(angle)
-figure, axes = figures.subplots(1, 3, height=2.7, sharey=True)
+figure, axes = figures.subplots(1, 3, height=3, sharey=True)
 for axis, rho in zip(axes, (2, 0, -2), strict=True):
     axis.contourf(x, y, rho / 2 * (1 + radius**2) - y, levels=12, cmap="Blues_r")
     axis.plot(x[:, -1], y[:, -1], color="0.4", linewidth=0.8)

@@ -19,8 +19,8 @@
 # the supplement's symbols and problem (7). So a failure here is a failure of our version, and every
 # number is ours.
 #
-# We first build a small learner live. Then we turn to a recorded run of the same code, which is
-# large enough to rank the models.
+# We first build a small learner live. Then we turn to a much larger, recorded run of the same
+# code.
 
 # %% tags=["parameters"]
 data: str = "newsgroups"  # for the live comparison; or "fashion-mnist", "rcv1" or an image folder
@@ -174,8 +174,10 @@ confirm(
 # | `sign` | Label swaps are invisible | Pool as one class's mean minus the other's |
 # | `size` | Embeddings grow with $n$ | Use $G/n$, and embeddings of length 1 |
 # | `trace` | Past $\Omega$ have any trace; the search has trace 1 | Rescale them |
-# | `rank` | $\rho \le 0$ puts all tasks on one direction | Use $I/m$ then; weigh $\rho$ by $m$ |
+# | `rank` | $\rho \le 0$ gives $\Omega$ rank 1 | Fall back on $I/m$; scale $\rho$ by $m$ |
 # | `start` | Few outcomes, many weights | Start from past differences of class means |
+#
+# We call the last one the *informed start*.
 #
 # ## From embeddings to a covariance
 #
@@ -238,8 +240,12 @@ say(
 # Every model is tuned in the same two steps. On the validation problems it tries six values of
 # $\lambda_1$, times four of its second setting if it has one, and keeps its best three. On a new
 # problem, 40 validation examples a task choose among those three. We use the squared loss, which is
-# quick, and 5,000 words, which gave single-task learning a lower validation error than 1,000. The
-# paper, we believe, uses cross-entropy and 1,000.
+# quick, and 5,000 words. The paper, we believe, uses cross-entropy and 1,000.
+#
+# **One limit on that fairness.** We chose the vocabulary's size and the informed start in a pilot
+# whose documents overlap the test pool. Every other choice was made on validation problems. The
+# vocabulary is shared by all the models, but the start serves L2MT alone, so its results on the
+# newsgroups may be optimistic.
 #
 # L2MT's second setting is a gain that shrinks its $\Omega$ towards the diagonal, because a
 # quadratic $f$ misses how fast errors rise as $\Omega$ loses rank. `class-mean-amplified` gives the
@@ -289,7 +295,8 @@ show(
 # %% [markdown]
 # ## The recorded run
 #
-# So few problems cannot separate close rivals. The full run uses the same code.
+# So few problems cannot separate close rivals. The full run uses the same code. Our aim for it was
+# a relative error of at most 0.90 with 20 documents a task, and a lead over every fixed model.
 
 
 # %%
@@ -317,7 +324,8 @@ show(draw_ranking(lead), f"{label} {lead_size} training documents a task, with 9
 # %% [markdown]
 # Much of these intervals' width is shared, since some classes help every model. To
 # compare two models, take their difference on the same problems. The table does that, and counts
-# what each model costs. A W-step is one solve for the weights, given $\Omega$.
+# what each model costs. Its relative error is a mean of the problems' ratios, so it need not follow
+# the mean error. A W-step is one solve for the weights, given $\Omega$.
 
 
 # %% tags=["hide-input"]
@@ -414,7 +422,8 @@ show_table(
 harm = ablation["relative_error"] - ablation.loc["l2mt", "relative_error"]
 harm = harm.drop(["l2mt", "l2mt-plain", "without any remedy"])
 say(
-    f"The worst row is `{harm.idxmax()}`, up by {harm.max():.3f}. With no Adam steps at all, so "
+    f"Of the single omissions, `{harm.idxmax()}` costs most: {harm.max():.3f}. Leaving out the "
+    f"informed start changes the error by {harm['without start']:+.3f}. With no Adam steps, so "
     "that the network stays at its informed start and $f$ is fitted by least squares, the relative "
     f"error moves by {harm['without Adam']:+.3f}."
     + (
@@ -428,8 +437,11 @@ say(
 # ## Where it fades
 #
 # Sharing helps most when a task has little data of its own. Experience helps most when new problems
-# resemble old ones. We test both: other training sizes, a learner whose test problems come from ten
-# groups that it never saw, and pictures of clothes in place of text.
+# resemble old ones. So we try other training sizes, and a learner whose test problems come from ten
+# groups that it never saw. We also try pictures of clothes in place of text.
+#
+# Sharing is not always safe. The trace norm, `schatten-1`, favours a low rank at every strength,
+# and with more words than documents it never turns into single-task learning. So it can exceed 1.
 
 # %% tags=["hide-input"]
 figure, axes = figures.subplots()

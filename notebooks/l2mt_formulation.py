@@ -92,17 +92,17 @@ show_table(weights, "The two weights as the covariance $c$ of the tasks varies."
 # prevents that, and each choice of $g$ is a model. A constraint is a $g$ that is zero where the
 # constraint holds and infinite elsewhere.
 #
-# | Row of Table 1 | $g(\Omega)$ | In `mtlbook.l2mt` | Is (1) convex? |
-# |---|---|---|---|
-# | Graph | $\Omega^{-1} = L$, a Laplacian | `Graph` | yes |
-# | Clustered | $\operatorname{tr}\Omega = a,\; bI \preceq \Omega \preceq cI$ | `Clustered` | yes |
-# | Graphical lasso | $\frac{\lambda_1 d}{2\lambda_2} \ln\det\Omega + \lVert\Omega^{-1}\rVert_1$ |
-# `GraphicalLasso` | no |
-# | Sparse | $\lVert\Omega\rVert_1$ | `SparseCovariance` | yes |
-# | Schatten | $\operatorname{tr}\Omega^r$ | `Schatten` | if $r \ge 1$ |
-# | Squared Schatten | $\operatorname{tr}\Omega^r \le 1$ | `SquaredSchatten` | if $r \ge 1$ |
-# | Sparse combination | $\lVert A\rVert_1,\; \Omega^{-1} = (I - A)(I - A)^\top$ |
-# `SparseCombination` | no |
+# Here are the seven rows of Table 1, under their names in `mtlbook.l2mt`.
+#
+# | Row | $g(\Omega)$ | Is (1) convex? |
+# |---|---|---|
+# | `Graph` | $\Omega^{-1} = L$, a Laplacian | yes |
+# | `Clustered` | $\operatorname{tr}\Omega = a,\; bI \preceq \Omega \preceq cI$ | yes |
+# | `GraphicalLasso` | $\frac{d\lambda_1}{2\lambda_2}\ln\det\Omega+\Vert\Omega^{-1}\Vert_1$ | no |
+# | `SparseCovariance` | $\lVert\Omega\rVert_1$ | yes |
+# | `Schatten` | $\operatorname{tr}\Omega^r$ | if $r \ge 1$ |
+# | `SquaredSchatten` | $\operatorname{tr}\Omega^r \le 1$ | if $r \ge 1$ |
+# | `SparseCombination` | $\lVert A\rVert_1,\; \Omega^{-1} = (I - A)(I - A)^\top$ | no |
 #
 # To understand a row, freeze $W$ and ask which $\Omega$ it picks. That is the *Ω-step*, and every
 # row has it as the method `step`. Like scikit-learn, the library keeps one task in each row, so it
@@ -221,8 +221,8 @@ confirm(
 
 # %% [markdown]
 # So this step is the graphical lasso of statistics, and scikit-learn can check it. There is one
-# trap: scikit-learn does not penalise the diagonal, and Table 1 does. Adding the penalty to the
-# diagonal of the sample covariance makes up for that.
+# trap: Table 1's norm includes the diagonal, which scikit-learn's leaves out. Adding the penalty to
+# the diagonal of the sample covariance makes up for that.
 
 # %%
 alpha, tight = 2 * lambda2 / d, {"tol": 1e-8, "enet_tol": 1e-12, "max_iter": 1000}
@@ -280,7 +280,7 @@ claim(
 )
 
 # %% [markdown]
-# This concerns the formula as the supplement prints it; we have not read the paper that it cites.
+# The cited paper, which we have not read, may define the model differently from the supplement.
 # The argument also suggests a repair, which is ours: charge only $\theta < 1$ for the entries off
 # the diagonal. Tasks then start to share once a cosine passes $\theta$.
 
@@ -367,9 +367,12 @@ def draw_tasks():
 # %% [markdown]
 # Each model gets the same number of tries, and the validation examples choose among them. Where
 # $\lambda_2$ is only a second way to set the strength, we keep it equal to $\lambda_1$. In the two
-# non-convex rows the ratio sets the sparsity, and we fix it lower, to suit weights of length about
-# 1. For reference we add single-task learning, $\Omega = I$, and an oracle that is handed the
-# planted $\Omega$.
+# non-convex rows the ratio sets the sparsity, and we fix it lower, to suit weights of about unit
+# length.
+#
+# The seven rows make ten models: each Schatten row runs with $r = 1$ and $r = 2$, and the sparse
+# row both as printed and repaired. For reference we add single-task learning, $\Omega = I$, and an
+# oracle that is handed the planted $\Omega$.
 
 # %%
 penalties = {"planted": l2mt.Given(planted), "single-task": l2mt.Given(), **l2mt.table1()}

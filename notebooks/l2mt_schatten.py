@@ -69,7 +69,7 @@ for r in powers:
     right.plot(sigma, np.abs(sigma) ** (2 * r / (r + 1)), label=f"r = {r:g}")
 right.set(xlabel="σ", title="The envelope's shape for each r")
 right.legend(loc="upper center")
-show(figure, "Learning $\\omega$ turns a ridge penalty into $\\lvert\\sigma\\rvert^{2r/(r+1)}$.")
+show(figure, "Learning $\\omega$ turns a ridge penalty into $|\\sigma|^{2r/(r+1)}$.")
 
 # %% [markdown]
 # A corner at zero is what makes the lasso set coefficients to exactly zero. Here it will set
@@ -139,7 +139,7 @@ confirm(
 # It is the scalar result, once for each singular value. The proof has three steps, which we check
 # on a random $W$ for every $r$.
 #
-# **Step 1: the derivative vanishes.** By $\Omega$ it is $-\frac{\lambda_1}{2}\Omega^{-1} S
+# **Step 1: the derivative vanishes.** It is $-\frac{\lambda_1}{2}\Omega^{-1} S
 # \Omega^{-1} + \lambda_2 r\, \Omega^{r-1}$.
 
 # %%
@@ -327,7 +327,10 @@ results = pd.DataFrame(rows, columns=["theorem", "W", "r", "formula", "library",
 excess = results.search / results.formula - 1
 compared = results.pivot_table(["formula", "search"], ["W", "r"], "theorem", sort=False)
 compared.columns = [f"Theorem {theorem}: {source}" for source, theorem in compared.columns]
-show_table(compared.sort_index(axis=1), "The closed forms, and the least values found by search.")
+show_table(
+    compared.sort_index(axis=1),
+    "The closed forms, and the least values found by search. Each row has a new random $W$.",
+)
 
 # %%
 confirm(

@@ -1,5 +1,6 @@
 - {id: l2mt-theorem-4-first-step, paper: L2MT, where: "Proof of Theorem 4", says: "The risk exceeds the empirical risk by at most a Gaussian average plus a confidence term."}
 - {id: l2mt-theorem-4-contraction, paper: L2MT, where: "Proof of Theorem 4", says: "A Lipschitz loss does not raise the Gaussian average."}
+- {id: l2mt-theorem-4-chain-rule, paper: L2MT, where: "Proof of Theorem 4", says: "A chain rule splits the Gaussian average between the embeddings and the estimation function."}
 - {id: l2mt-theorem-4-diameter, paper: L2MT, where: "Proof of Theorem 4", says: "The diameter of the embeddings is at most twice their largest norm."}
 - {id: l2mt-theorem-4-assumption, paper: L2MT, where: "Proof of Theorem 4", says: "At some embedding, the estimation functions have Gaussian average zero."}
 - {id: l2mt-theorem-4, paper: L2MT, where: "Theorem 4", says: "The meta-learner's generalisation gap is bounded, with two universal constants."}

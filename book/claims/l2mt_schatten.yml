@@ -1,4 +1,4 @@
 - {id: l2mt-theorem-1, paper: L2MT, where: "Theorem 1", says: "Penalising the trace of the r-th power of Ω is Schatten-norm regularisation of W, with exponent 2r/(r+1)."}
 - {id: l2mt-theorem-1-proof, paper: L2MT, where: "Proof of Theorem 1", says: "Setting the derivative to zero gives the optimal Ω."}
-- {id: l2mt-theorem-2, paper: L2MT, where: "Theorem 2", says: "Bounding that trace by 1 gives the squared Schatten norm."}
+- {id: l2mt-theorem-2, paper: L2MT, where: "Theorem 2", says: "Bounding the trace of the r-th power of Ω by 1 gives the squared Schatten norm."}
 - {id: l2mt-theorem-2-proof, paper: L2MT, where: "Proof of Theorem 2", says: "A trace inequality bounds the penalty below, and the right eigenvalues of Ω give equality."}
