@@ -107,8 +107,8 @@ confirm(
 )
 
 # %% [markdown]
-# **Repair:** sum over the auxiliary label before the argmax. That is optimal when the scores are
-# the true test posterior. See [The rule in a few lines](gmtl_rule.ipynb).
+# **Repair:** sum over the auxiliary label before the argmax. With a correct posterior, no other
+# rule does better on the main task. See [The rule in a few lines](gmtl_rule.ipynb).
 #
 # ## 4. The printed τ is not the one computed (A.1)
 #
@@ -166,7 +166,7 @@ confirm(
 #
 # ## 6. The values of α within a budget can have gaps (A.6)
 #
-# *An incomplete rule.* "The largest $\alpha$ within the budget" is well defined on a grid, but
+# *An incomplete rule.* On a grid there is always a largest $\alpha$ that meets the budget, but
 # accuracy can fall and then recover. A search that stops at the first failure, or bisects, can give
 # another answer. Two validation examples and one task are enough.
 

@@ -10,13 +10,14 @@
 #
 # Before asking how a model behaves under shift, ask whether it has learnt anything, and whether
 # training two tasks together beats training them apart. Appendix A.4 of the GMTL paper (Makino et
-# al., 2022) answers with four small tables. This chapter makes the same tables, and then asks how
-# much such a table can tell us.
+# al., 2022) answers with four small tables. This chapter makes tables of the same kind, and then
+# asks how much they can tell us.
 #
 # ```{important}
 # The book's studies are **not on the paper's data sets**. The paper uses Attributes of People and
 # Taskonomy, and we have not run either. A *live* study is trained when the book is built. A
-# *recorded* one takes too long for that, so it was trained once and its counts were kept.
+# *recorded* one needs photos that the book cannot ship, so it was trained once and its counts of
+# right answers were kept.
 # ```
 
 # %% tags=["parameters"]
@@ -52,9 +53,12 @@ from mtlbook.publish import claim, confirm, escape, say, show, show_table
 # | STN, shared trunk network | Everything but the last layer. The two losses are added. |
 # | CSN, cross-stitch network | Two NPS networks go on training, and learn how far to mix. |
 #
-# Each gives two sets of probabilities, $p(y \mid x)$ and $p(y' \mid x)$. One task is the *main*
-# task: its validation loss decides when training stops, and only its accuracy is reported. The
-# other is *auxiliary*. Exchanging the two gives a second row of results from the same pair.
+# NPS and CSN follow the authors' code. The appendix names STN without describing it, so ours is a
+# reconstruction.
+#
+# Each method gives two sets of probabilities, $p(y \mid x)$ and $p(y' \mid x)$. One task is the
+# *main* task: its validation loss decides when training stops, and only its accuracy is reported.
+# The other is *auxiliary*. Exchanging these *roles* gives a second row of results from one pair.
 #
 # With no shift expected, A.4 sets $\alpha = 0$. The prior then drops out of the score, and the
 # maximum of a sum of two separate terms is found term by term:
@@ -106,7 +110,7 @@ say(f"The leading pair is **{escape(results)}**. Here is how often its labels oc
 # %% tags=["hide-input"]
 show(
     figures.joint_table(results.prior, results.tasks, results.classes),
-    f"The training prior $p(y, y')$ of {escape(results)}.",
+    f"The training prior $p(y, y')$ of {escape(results)}, after smoothing.",
 )
 
 # %% [markdown]
@@ -116,11 +120,12 @@ show(
 # as well as the network. Our tables always say which they show.
 
 
-# %%
+# %% tags=["hide-input"]
 def as_in_the_paper(table, spread, index):
     """One row for each main task, one column for each method, and mean ± spread in the cells."""
     signs = table[spread].map(lambda value: "" if np.isnan(value) else f" ± {value:.3f}")
     cells = table.assign(text=table["accuracy"].map("{:.3f}".format) + signs)
+    cells["text"] = cells["text"].str.replace(" ", "\N{NO-BREAK SPACE}")
     wide = cells.pivot_table("text", index, "method", aggfunc="first", sort=False)
     return wide.rename(columns=str.upper).rename_axis(columns=None).reset_index()
 
@@ -154,15 +159,13 @@ scorer = results.scorer(roles[0])
 by_run = pd.DataFrame(
     {m: scorer.per_run(results.correct(m, roles[0]))[:, 0, 0] for m in results.methods},
     index=pd.Index(results.seeds, name="run"),
-)
+).rename(columns=str.upper)
 differences = 100 * by_run.sub(by_run.iloc[:, 0], axis=0).iloc[:, 1:]
 
-# %%
-baseline = results.methods[0].upper()
+# %% tags=["hide-input"]
+baseline = by_run.columns[0]
 show_table(
-    by_run.join(differences.round(2).add_suffix(f" − {baseline}, points")).rename(
-        columns=lambda name: name.replace(name.split()[0], name.split()[0].upper())
-    ),
+    by_run.round(3).join(differences.round(2).add_suffix(f" − {baseline}, points")),
     f"Each run's accuracy on {escape(roles[0])}.",
 )
 
@@ -170,8 +173,8 @@ show_table(
 for method, gaps in differences.items():
     steady = len(gaps) > 1 and ((gaps > 0).all() or (gaps < 0).all())
     say(
-        f"{method.upper()} differs from {baseline} by {gaps.mean():+.2f} points on average, and is "
-        f"ahead in {(gaps > 0).sum()} of {len(gaps)} runs. "
+        f"{method} differs from {baseline} by {gaps.mean():+z.2f} points on average. It is ahead "
+        f"in {(gaps > 0).sum()} of {len(gaps)} runs, and behind in {(gaps < 0).sum()}. "
         + ("Every run agrees on the sign." if steady else "That does not settle which is better.")
     )
 
@@ -181,12 +184,18 @@ for method, gaps in differences.items():
 # One pair can mislead, so each chapter also looks at all of them, in both roles. The book's
 # [data sets](../book/manual/data-sets.md) are these.
 #
-# | Study | What it is |
-# |---|---|
-# | street-photos | What people wear: our nearest match to the paper's attributes. |
-# | fashion-products | Article and colour, a large sparse grid. It is a subset of Kaggle's set. |
-# | garments, garments-binary | Two overlapping garments, whose labels share a hidden cause. |
-# | yeast | Functional classes of genes, from measured features. |
+# | Study | Kind | Data | Network |
+# |---|---|---|---|
+# | street-photos | recorded | What people wear, like the paper's attributes | Frozen ResNet-18 |
+# | street-photos-fine-tuned | recorded | The same photos, on one fold | Fine-tuned ResNet-18 |
+# | fashion-products | recorded | Article and colour, in part of Kaggle's set | Frozen ResNet-18 |
+# | garments, garments-binary | live | Two garments that share a hidden cause | Small ConvNet |
+# | yeast | live | Functional classes of genes, from measured features | Small MLP |
+#
+# On a frozen ResNet, the three methods are small networks on top of its features, so they have
+# less to share than the paper's do. The fine-tuned study is a demonstration of training end to end,
+# as the paper does. It is too small to join the summaries, and its report is in the
+# [gallery](../book/gallery.md).
 
 # %%
 everything = studies.stack(gathered, studies.PairResults.in_distribution)
@@ -239,11 +248,11 @@ printed = paper.pivot(index=["table", "main"], columns="method")
 margin = printed["accuracy", "csn"] - printed["accuracy", "nps"]
 clear = margin > printed["spread", "csn"] + printed["spread", "nps"] + 1e-9
 say(
-    f"In the paper, CSN is ahead of NPS in {(margin > 0).sum()} of {len(margin)} rows, by "
-    f"{100 * margin.mean():.1f} points on average. The ± ranges are apart in {clear.sum()} of them."
+    f"In the paper, CSN is ahead of NPS in {(margin > 0).sum()} of {len(margin)} rows. The ± "
+    f"ranges are apart in {clear.sum()}. The mean difference is {100 * margin.mean():+.1f} points."
     + (
-        f" Here it is ahead in {(csn > 0).sum()} of {len(csn)}, and the mean difference is "
-        f"{csn.mean():+.1f} points."
+        f" In our studies it is ahead in {(csn > 0).sum()} of {len(csn)}, and the mean "
+        f"difference is {csn.mean():+z.1f} points."
         if len(csn)
         else ""
     )
@@ -304,7 +313,8 @@ claim(
     "gmtl-stn-mixed",
     studies.verdict([stn.min() < 0 < stn.max()] if len(stn) else []),
     f"STN is ahead of NPS in {(stn > 0).sum()} of {len(stn)} rows and behind in {(stn < 0).sum()}. "
-    f"It is more than a point behind in {(stn < -1).sum()}.",
+    f"The gap is more than a point in {(stn.abs() > 1).sum()}, and its median size is "
+    f"{stn.abs().median():.1f}.",
     data,
 )
 

@@ -13,9 +13,9 @@
 # authors call this an anomaly, and note that exchanging the rarest and the commonest classes
 # happens to help that task.
 #
-# This chapter shows that nothing has gone wrong when that happens, and builds a diagnostic that
-# foresees it from validation data. The book's studies are **not on the paper's data sets**, which
-# we have not run; [the last chapter](gmtl_accuracy.ipynb) introduces ours, live and recorded.
+# This chapter shows that nothing has gone wrong when that happens, and tests how well it can be
+# foreseen from validation data. The book's studies are **not on the paper's data sets**, which we
+# have not run; [the previous chapter](gmtl_accuracy.ipynb) introduces ours, live and recorded.
 
 # %% tags=["parameters"]
 study: str = "street-photos"  # one of the book's studies, a study file, or a study's folder
@@ -45,7 +45,7 @@ from mtlbook.publish import claim, confirm, escape, say, show, show_table
 #
 # A *cell* is one combination of labels, $c = (y, y')$. Take four cells, and two models that are
 # equally accurate on the training distribution $p$. The shift $q$ reverses the order of the cells,
-# so $\tau = -1$: it is as severe as a shift can be.
+# so $\tau = -1$, the highest severity.
 
 # %%
 p = np.array([0.4, 0.3, 0.2, 0.1])
@@ -102,8 +102,8 @@ per_cell = results.cell_accuracies().query("method == @method")
 show(
     figures.cell_accuracies(per_cell, roles),
     f"Accuracy in each cell of {escape(results)}, for {method.upper()} at $\\alpha = 0$. A cell is "
-    f"named by its {escape(', '.join(results.tasks))} labels. A disc's area is the weight that the "
-    "harshest shifts give it, so the solid line is the discs' centre of mass.",
+    f"named by its labels for ({escape(', '.join(results.tasks))}). A disc's area is the weight "
+    "that the harshest shifts give it, so the solid line is the discs' centre of mass.",
 )
 
 # %%
@@ -148,10 +148,10 @@ final = 100 * harshest.groupby("case", sort=False)["change"].mean()
 risen = final[final > 0]
 
 # %%
-listed = "; ".join(f"{escape(case)}, by {rise:.1f}" for case, rise in risen.items())
+listed = "\n".join(f"- {escape(case)}, by {rise:.1f} points" for case, rise in risen.items())
 say(
     f"Averaged over methods, accuracy under the harshest shifts is higher than with no shift in "
-    f"{len(risen)} of {len(final)} rows" + (f": {listed} points." if len(risen) else ".")
+    f"{len(risen)} of {len(final)} rows" + (f":\n\n{listed}" if len(risen) else ".")
 )
 recovers = changes.groupby(["case", "severity"])["change"].mean().groupby("case").diff() > 0.01
 say(
@@ -167,8 +167,8 @@ say(
 #
 # The obvious stand-in is the uniform distribution, which gives the *balanced accuracy* over cells.
 # But a severe shift does not level the cells. It turns their order upside down, and most of its
-# weight lands on the rarest. So a second stand-in is the mirror image of the prior, $q_c \propto
-# 1/p_c$:
+# weight lands on the rarest. So a second stand-in is the mirror image of the prior,
+# $q_c \propto 1/p_c$. With $K$ cells, each gives an *edge* over the ordinary accuracy:
 #
 # $$
 # \text{uniform edge} = \frac1K \sum_c a_c - \text{accuracy}, \qquad
@@ -178,7 +178,7 @@ say(
 # A positive edge forecasts a rise. Each run makes its forecast from its own validation rows, and is
 # judged on its own test rows, so the two never share an example.
 
-# %%
+# %% tags=["hide-input"]
 diagnosis = studies.stack(gathered, studies.PairResults.diagnose).dropna()
 plain = diagnosis.query("alpha == 0")
 show(
@@ -202,7 +202,7 @@ def scores(runs):
 
 largest = diagnosis[diagnosis["alpha"] == diagnosis.groupby("case")["alpha"].transform("max")]
 score = pd.DataFrame({"α = 0": scores(plain), "largest α": scores(largest)}).T
-show_table(score, "How many runs saw a rise, and how many signs each forecast got right.")
+show_table(score, "The runs, those that saw a rise, and the signs that each forecast got right.")
 
 # %%
 error = {
@@ -220,7 +220,7 @@ if len(rose := plain[plain["change"] > 0]):
         f"The rises are the hard part. Of those {len(rose)}, the mirror edge foresees "
         f"{(rose['mirror_edge'] > 0).sum()} and the uniform edge "
         f"{(rose['uniform_edge'] > 0).sum()}. "
-        f"They occur in {escape(', '.join(rose['study'].unique()))}."
+        f"The rises occur in {escape(', '.join(rose['study'].unique()))}."
     )
 wrong = plain[(plain["mirror_edge"] > 0) != (plain["change"] > 0)]
 if len(wrong):
@@ -239,8 +239,9 @@ if len(wrong):
 #   [never come near one](gmtl_shift.ipynb), so the size of the edge means less than its sign.
 # - **It forecasts an average.** Any single shift can go either way, whatever its $\tau$.
 #
-# We added the mirror edge after seeing the uniform one miss on the yeast pairs. So yeast is no
-# independent test of it. The other studies played no part in that choice.
+# We added the mirror edge after seeing the uniform one miss on the **test rows** of the yeast
+# pairs. So its record on yeast, and on any rise found there, is no independent test of it. The
+# other studies played no part in that choice.
 #
 # ## The claims of A.5
 
@@ -268,6 +269,7 @@ helped = (ranked.first() - ranked.last()).groupby("case").mean() > 0
 claim(
     "gmtl-anomaly-cause",
     studies.verdict(helped[risen.index]),
+    "The paper says this of its one task, and we try it on ours. "
     f"Exchanging the shares of the rarest and the commonest cell raises test accuracy in "
     f"{helped[risen.index].sum()} of the {len(risen)} rows that rise with shift, and in "
     f"{helped.drop(risen.index).sum()} of the {len(helped) - len(risen)} others. The exact "

@@ -10,8 +10,8 @@
 #
 # A larger $\alpha$ buys robustness to shift, and pays with accuracy when there is none. Nobody
 # knows the coming shift, so how should $\alpha$ be chosen? Appendix A.6 of the GMTL paper (Makino
-# et al., 2022) treats it as insurance: decide what you can afford to lose, and buy as much cover as
-# that pays for.
+# et al., 2022) has a rule that works like insurance: decide what you can afford to lose, and buy as
+# much cover as that pays for.
 #
 # This chapter makes the counterparts of the paper's Figures 1 to 4. The book's studies are **not on
 # the paper's data sets**, which we have not run; [an earlier chapter](gmtl_accuracy.ipynb)
@@ -109,7 +109,8 @@ show(
 say(
     f"With a budget of {100 * budget:g} points, the choices are $\\alpha$ = "
     f"{', '.join(f'{alpha:g}' for alpha in by_hand)}. A run has about {examples.mean():,.0f} "
-    f"validation examples, so the whole budget is {budget * examples.mean():.0f} wrong answers."
+    f"validation examples, so the budget allows {int(budget * examples.mean() + 1e-9)} more "
+    "wrong answers."
 )
 
 # %% [markdown]
@@ -147,11 +148,9 @@ for task in roles:
 # number of unweighted test examples that would give an estimate as precise.
 
 # %%
-show_table(
-    results.scorer(roles[0]).severities.round(2).round({"effective_size": 0}),
-    "The number of shifts in each bin, and their medians. The last column is the share of $q$ on "
-    "cells that have a test example.",
-)
+sizes = results.scorer(roles[0]).severities.set_index("severity")["effective_size"].dropna()
+listed = ", ".join(f"{size:,.0f} ({severity})" for severity, size in sizes.items())
+say(f"Its median in each bin is {listed}.")
 
 # %% [markdown]
 # ## Every pair
@@ -179,7 +178,7 @@ rises = harshest["accuracy"] - harshest["gain"] > none["accuracy"] - none["gain"
 cost, gain = -none["gain"], harshest["gain"]
 pays = (cost <= 2 * budget) & (gain > np.maximum(cost, harshest["gain_sd"].fillna(0)))
 
-# %%
+# %% tags=["hide-input"]
 kinds = pd.DataFrame({"cost": 100 * cost, "gain": 100 * gain, "pays": pays})
 kinds = kinds.groupby(rises.map({False: "falls", True: "rises"}).rename("under shift, accuracy"))
 show_table(
@@ -220,7 +219,8 @@ say(
 # **It spends the budget whether or not there is anything to buy.** The rule looks at the price and
 # never at the benefit. Yet the benefit can be estimated as well, by weighting the validation rows
 # with the same shifts. The book's reports do that, and advise $\alpha = 0$ unless the gain
-# under the harshest shifts is larger than both its cost and its noise.
+# under the harshest shifts is larger than both its cost and its noise. The figures in their advice
+# are **estimates from validation rows**, so they tend to be kinder than the test results above.
 
 # %%
 for task in roles:
@@ -229,7 +229,7 @@ for task in roles:
 # %% [markdown]
 # **It insures against one kind of shift.** Any $\alpha > 0$ bets that rare cells will become
 # commoner. With unlabelled examples from the new distribution, one can estimate the shift and stop
-# betting. Part III does so.
+# betting. [Part III](beyond_adaptation.ipynb) does so.
 #
 # ## The claims of A.6
 
@@ -253,14 +253,16 @@ claim(
     f"A {100 * budget:g}-point budget pays under the harshest shifts in {pays[~rises].sum()} of "
     f"the {(~rises).sum()} cases whose accuracy falls with shift, and in {pays[rises].sum()} of "
     f"the {rises.sum()} others. Under mild shift it loses in "
-    f"{(mild < 0).sum()} of all {len(pays)} cases.",
+    f"{(mild < 0).sum()} of the {len(pays)} cases.",
     data,
 )
 claim(
     "gmtl-budget-twenty-points",
     studies.verdict([gain.max() >= 0.18]),
-    f"With a {100 * budget:g}-point budget the largest gain is {100 * gain.max():.1f} points, for "
-    f"{best_method.upper()} on {escape(best_case)}. The median is {100 * gain.median():.1f}.",
+    f"We read that as points, and accept 18. With a {100 * budget:g}-point budget the best of our "
+    f"{len(gain)} cases, picked on test rows, gains {100 * gain.max():.1f}: {best_method.upper()} "
+    f"on {escape(best_case)}. The median is {100 * gain.median():.1f}. The paper's figure is for "
+    "long hair, on Attributes of People.",
     data,
 )
 

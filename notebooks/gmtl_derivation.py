@@ -61,9 +61,9 @@ confirm("the library agrees with the sum by hand", moved[0], [3 / 11, 8 / 11])
 # \log q(x, y, y') = \log p(y, y' \mid x) - \log p(y, y') + \log q(y, y') + \log p(x) .
 # $$
 #
-# **Step 2: the assumption.** A network with one head for each task gives $p(y \mid x)$ and
-# $p(y' \mid x)$, not their joint. So assume that $p(y, y' \mid x) = p(y \mid x)\, p(y' \mid x)$.
-# This gives the appendix's Eq. (1).
+# **Step 2: the assumption.** A network with one output layer, or *head*, for each task gives
+# $p(y \mid x)$ and $p(y' \mid x)$, not their joint. So assume that
+# $p(y, y' \mid x) = p(y \mid x)\, p(y' \mid x)$. This gives the appendix's Eq. (1).
 #
 # **Step 3: a guess at $q$.** Take $q = p^{1 - \alpha} / Z$, where $Z$ makes it sum to one. Then
 #
@@ -251,8 +251,9 @@ ordinary, printed, summed, exact = scores
 show_table(scores.round(3).to_frame("accuracy"), "Accuracy on the main task under a uniform $q$.")
 
 # %% [markdown]
-# The best possible rule answers by the sign of $x_1$, and is right with probability $\Phi(s)$. That
-# gives an independent check of both the rule and the integration.
+# The best possible rule answers by the sign of $x_1$, and is right with probability $\Phi(s)$,
+# where $\Phi$ is the normal distribution function. That gives an independent check of both the rule
+# and the integration.
 
 # %%
 bayes_rate = float((1 + sympy.erf(separation / sympy.sqrt(2))) / 2)
@@ -275,9 +276,8 @@ say(
 def dependence_left(model):
     x, labels = model.sample(20_000, seed=seed)
     (main, aux), rows, (y, y_aux) = model.log_probs(x), np.arange(len(x)), labels.T
-    return np.mean(model.log_joint(x)[rows, y, y_aux] - main[rows, y] - aux[rows, y_aux]) / np.log(
-        2
-    )
+    nats = model.log_joint(x)[rows, y, y_aux] - main[rows, y] - aux[rows, y_aux]
+    return nats.mean() / np.log(2)
 
 
 separations = np.linspace(0.1, 2.5, 9)
@@ -298,9 +298,10 @@ show(figure, "How far the assumption is from true (left), and what each rule los
 # %%
 worse = shortfall.iloc[:, 1] > shortfall.iloc[:, 0] + 0.1
 say(
-    f"The printed rule loses most at $s = {shortfall.iloc[:, 1].idxmax():.1f}$, and "
-    f"{abs(shortfall.iloc[-1, 1]):.1f} points at $s = {separations[-1]}$. It is worse than no "
-    f"adjustment at {worse.sum()} of the {len(worse)} separations."
+    f"The printed rule's largest loss is {shortfall.iloc[:, 1].max():.1f} points, at "
+    f"$s = {shortfall.iloc[:, 1].idxmax():.1f}$. At $s = {separations[-1]}$ it loses "
+    f"{abs(shortfall.iloc[-1, 1]):.1f}. It is over a tenth of a point worse than no adjustment at "
+    f"{worse.sum()} of the {len(worse)} separations."
 )
 bits = dependence_left(example)
 claim(
@@ -309,13 +310,14 @@ claim(
     f"A.2 states this as an assumption. Under the paper's own graph the labels share {bits:.2f} "
     f"bits given $x$, and with perfect heads the rule scores {printed:.3f} where {exact:.3f} is "
     "possible.",
-    "the Gaussian example, by quadrature",
+    "the Gaussian example",
 )
 
 # %% [markdown]
 # The assumption becomes harmless as the input settles the labels. It is most harmful when the
-# input is weak. The remedy is to model $p(y, y' \mid x)$ itself, with one softmax over the cells.
-# Part III tries such a joint head on real data.
+# input is weak, but not so weak that every rule must guess. The remedy is to model
+# $p(y, y' \mid x)$ itself, with one softmax over the cells. [Part III](beyond_rule.ipynb) tries
+# such a *joint head* on real data.
 #
 # ## Exercises
 #

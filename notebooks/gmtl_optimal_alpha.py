@@ -155,8 +155,8 @@ say(
 )
 
 # %% [markdown]
-# The third column can even pass the oracle, since each run has its own $\alpha$ there, while the
-# oracle picks one for all runs.
+# The oracle is no strict ceiling for the other columns: it picks one $\alpha$ for all runs, while
+# there each run has its own.
 #
 # ## Every pair
 
@@ -199,7 +199,7 @@ show_table(by_study.agg(**columns).round(1), "The oracle's gain in the harshest 
 ceiling = harshest["oracle_alpha"] == results.alphas[-1]
 say(
     f"The oracle's $\\alpha$ ends higher than it began in {ends_higher.sum()} of {len(grows)} "
-    f"cases, and grows at every step or stays level in {grows.sum()}. In {ceiling.sum()} cases it "
+    f"cases, and also never falls on the way in {grows.sum()}. In {ceiling.sum()} cases it "
     f"ends at {results.alphas[-1]:g}, the edge of the grid, where a wider grid might do better."
 )
 
@@ -251,7 +251,7 @@ claim(
     studies.verdict(grows[~rises]),
     f"It grows in {grows[~rises].sum()} of the {(~rises).sum()} cases whose accuracy falls with "
     f"shift, and in {grows[rises].sum()} of the {rises.sum()} others. It ends higher than it began "
-    f"in {ends_higher.sum()} of all {len(grows)}.",
+    f"in {ends_higher.sum()} of the {len(grows)}. Like the paper's, it is chosen on test rows.",
     data,
 )
 large = harshest["gain"] >= 0.02
@@ -260,7 +260,8 @@ claim(
     studies.verdict(large[~rises]),
     f"Under the harshest shifts it gains at least two points in {large[~rises].sum()} of the "
     f"{(~rises).sum()} cases whose accuracy falls with shift, and in {large[rises].sum()} of the "
-    f"{rises.sum()} others. The median gain over all is {100 * harshest['gain'].median():.1f}.",
+    f"{rises.sum()} others. The median gain over all is {100 * harshest['gain'].median():.1f}. "
+    "These are an oracle's gains, with α chosen on test rows.",
     data,
 )
 

@@ -44,6 +44,8 @@ from mtlbook.publish import claim, confirm, say, show, show_table
 #
 # The labels cause the image, since the garments are there before the photo is taken. The labels in
 # turn share a cause $u$ that nobody recorded, such as the weather. It is called a **confounder**.
+# The appendix takes this graph for granted; we know it from the caption of the main text's
+# Figure 1.
 
 # %% tags=["hide-input"]
 nodes = {"$u$": (0, 0), "$y$": (2, 0.7), "$y'$": (2, -0.7), "$x$": (4, 0)}
@@ -81,7 +83,8 @@ show(
 # ## A case to do by hand
 #
 # On warm days, one person in ten wears a shirt and one in ten a coat. On cold days, seven in ten
-# wear a shirt and nine in ten a coat. Given the weather, the two choices are independent.
+# wear a shirt and nine in ten a coat. Given the weather, the two choices are independent. Half
+# the days are cold in the north, and one in twenty in the south. Here is the north's prior.
 
 # %%
 warm = np.outer([0.9, 0.1], [0.9, 0.1])  # rows: t-shirt, shirt; columns: pullover, coat
@@ -90,8 +93,7 @@ north, south = 0.5 * warm + 0.5 * cold, 0.95 * warm + 0.05 * cold
 north
 
 # %% [markdown]
-# In the north half the days are cold, and the table leans on its diagonal: the labels are
-# dependent, although neither causes the other.
+# The table leans on its diagonal: the labels are dependent, although neither causes the other.
 #
 # Now take a photo so blurred that it shows a coat and nothing else. The best guess about the top
 # comes from the coat's column of the table.
@@ -222,8 +224,9 @@ ax.invert_xaxis()
 ax.legend()
 show(
     figure,
-    "Accuracy on fresh test sets as the dependence between the labels turns round. The test sets "
-    "share their random numbers, so each line's sampling error is much the same along its length.",
+    "Accuracy on fresh test sets as the dependence between the labels turns round. The dotted line "
+    "is the weighted sum above. The test sets share their random numbers, so sampling error moves "
+    "a whole line up or down.",
 )
 
 # %%
@@ -248,7 +251,7 @@ broken = models[0].score(pixels(upside_down.inputs), upside_down.labels[:, 0])
 # %%
 say(
     f"With each cell's share in inverse proportion to the prior, accuracy is {broken:.1%}. "
-    f"Always answering with the commoner top would score {mirrored.sum(axis=1).max():.1%}."
+    f"Always naming the top that is now commoner would score {mirrored.sum(axis=1).max():.1%}."
 )
 
 # %% [markdown]
@@ -294,14 +297,15 @@ by_cell.index = [f"{top} and {outer}" for top in data.classes[0] for outer in da
 show_table(by_cell.round(3), "Accuracy on the main task in each cell, as $\\alpha$ grows.")
 trained_on = true_prior.ravel() @ by_cell.to_numpy()
 say(
-    f"From $\\alpha = 0$ to $\\alpha = 1$, accuracy in the worst cell goes from "
+    f"From $\\alpha = 0$ to $\\alpha = 1$, the lowest accuracy of any cell goes from "
     f"{by_cell.iloc[:, 0].min():.0%} to {by_cell.iloc[:, -1].min():.0%}. Accuracy under the "
     f"training distribution goes from {trained_on[0]:.1%} to {trained_on[-1]:.1%}."
 )
 
 # %% [markdown]
-# So $\alpha$ moves accuracy from common cells to rare ones. Whether that is a good trade depends on
-# the $q$ that turns up, and the rest of Part I measures it. The next chapters ask
+# So $\alpha$ takes accuracy from the commonest cell and gives it to the rarest, while the cells in
+# between can go either way. Whether that is a good trade depends on the $q$ that turns up, and the
+# rest of Part I measures it. The next chapters ask
 # [how to measure a shift](gmtl_tau.ipynb), [where the rule comes from](gmtl_derivation.ipynb) and
 # [how to compute it](gmtl_rule.ipynb).
 #

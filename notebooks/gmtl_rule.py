@@ -10,7 +10,7 @@
 #
 # Appendix A.3 prints the whole of GMTL as three short functions: add the heads, subtract the prior,
 # take the best cell. We write our own version, check it against the library, and then give it the
-# two inputs that it handles badly: a pair of labels that was never seen, and a user who cares about
+# two cases that it handles badly: a pair of labels that was never seen, and a user who cares about
 # one task only.
 
 # %% tags=["parameters"]
@@ -25,6 +25,7 @@ check_parameters(globals())
 
 # %%
 from itertools import product
+from textwrap import fill
 
 import numpy as np
 import pandas as pd
@@ -54,8 +55,8 @@ from mtlbook.publish import claim, confirm, say, show, show_table
 # | (1, 1) | 0.04 | 0.25 | 0.16 |
 #
 # At $\alpha = 0$ the first cell wins, and at $\alpha = 1$ the third. Read it this way: $y' = 0$ is
-# nearly certain, and in training that almost always meant $y = 0$. A main head that still gives
-# $y = 1$ as much as 0.4 must have seen good evidence for it.
+# nearly certain, and in training that meant $y = 0$ six times in seven. A main head that still
+# gives $y = 1$ as much as 0.4 must have seen good evidence for it.
 #
 # ## The code
 
@@ -170,7 +171,7 @@ trapped
 try:
     gmtl.predict(sure, holed, alpha=0)
 except ValueError as error:
-    print(error)
+    print(fill(str(error), 90))
 
 # %% [markdown]
 # The cure is to add a **pseudocount** to every cell before normalising, as `gmtl.joint_prior` does.
@@ -264,15 +265,16 @@ confirm("summing out picks the likelier class", by_total, total.argmax(), wrong=
 claim(
     "gmtl-joint-argmax",
     "holds with a correction" if total.iloc[by_cell] < total.max() else "holds",
-    f"It is optimal for getting both labels right. For the main task it can pick a class of "
+    f"That is so when both labels are scored. For the main task it can pick a class of "
     f"probability {total.iloc[by_cell]:.3f} over one of {total.max():.3f}.",
     "four cells, by hand",
 )
 
 # %% [markdown]
-# Summing out is sure to be better only if the scores are the true test posterior, and
-# [the last chapter](gmtl_derivation.ipynb) showed that they need not be. Part I keeps the paper's
-# rule, so that its results can be compared with the paper's. Part III compares the two.
+# This argument treats the normalised scores as real probabilities under $q$, and
+# [the previous chapter](gmtl_derivation.ipynb) showed that they need not be. So summing out can
+# also lose. Part I keeps the paper's rule, so that its results can be set beside the paper's.
+# [Part III](beyond_rule.ipynb) compares the two.
 #
 # ## Exercises
 #

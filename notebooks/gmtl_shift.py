@@ -8,7 +8,7 @@
 # %% [markdown]
 # # Simulating a shift
 #
-# Every figure in Appendices A.5 to A.8 of the GMTL paper (Makino et al., 2022) shows accuracy under
+# Every figure in Appendices A.6 to A.8 of the GMTL paper (Makino et al., 2022) shows accuracy under
 # target shift, yet the authors had only ordinary test sets. They *simulate* shifts: draw a new
 # distribution $q(y, y')$, and weight the test examples as if they had come from it.
 #
@@ -80,7 +80,7 @@ confirm(
 # The appendix does not give the recipe, so we follow the authors' published code. Start from the
 # table $\log p$, with its $K$ cells.
 #
-# 1. Draw $u$ uniformly from $(0, \frac12)$, and swap $\lfloor uK \rfloor$ disjoint pairs of cells.
+# 1. Draw $f$ uniformly from $(0, \frac12)$, and swap $\lfloor fK \rfloor$ disjoint pairs of cells.
 # 2. Draw $\sigma$ uniformly from $(0, 5)$, and add normal noise of that size to every cell.
 # 3. Take the softmax. That is $q$, and its severity is the [weighted τ](gmtl_tau.ipynb) between $p$
 #    and $q$.
@@ -224,7 +224,7 @@ confirm(
 # cells. On a large grid those are usually rare ones, with a handful of test examples each.
 #
 # **Some of $q$ is never seen.** A cell with no test example gets no say at all. The estimate
-# quietly becomes one of the accuracy on the *covered* cells.
+# then describes only the *covered* cells, and gives no sign of it.
 
 # %%
 thin, worst = large["effective_size"] < 30, trials.loc[trials["error"].abs().idxmax()]
@@ -244,6 +244,9 @@ say(
 # moves, no weights on the labels can show it.
 #
 # ## The claims behind A.5 to A.8
+#
+# The appendix relies on the first of these without stating it. Where a claim is about many cases,
+# it *holds* if it is true in all, and *holds with a correction* if in at least three quarters.
 
 # %%
 data = "garments-binary and garments (live)"

@@ -96,8 +96,8 @@ figure.legend(loc="outside right center", title="cell (share)")
 show(
     figure,
     f"The accuracy of {method.upper()} on {escape(task)} in single cells, from the commonest to "
-    f"the rarest, for {escape(results)}. A cell is named by its "
-    f"{escape(', '.join(results.tasks))} labels.",
+    f"the rarest, for {escape(results)}. A cell is named by its labels for "
+    f"({escape(', '.join(results.tasks))}).",
 )
 
 # %%
@@ -171,8 +171,8 @@ say(
 # %% [markdown]
 # ## Every pair
 #
-# Each row below is a sweep seen from above, with colour for height. A trade-off shows as red on the
-# left and blue on the right, at the same $\alpha$.
+# Each row below is a sweep seen from above, with colour for height. A trade-off shows as red in the
+# left panel and blue in the right one, at the same $\alpha$.
 
 # %%
 everything = studies.stack(gathered, studies.PairResults.sweep).dropna(subset="accuracy")
@@ -189,7 +189,8 @@ show(
 # %% [markdown]
 # A *case* is one pair, role and method. To test the paper's reading we must give its words numbers:
 # we call $\alpha$ small below $\frac13$ and large above $\frac23$. As in the paper, cases whose
-# accuracy [rises with shift](gmtl_anomaly.ipynb) are set aside.
+# accuracy [rises with shift](gmtl_anomaly.ipynb) are set aside. The *best* $\alpha$ of a bin is the
+# oracle's, chosen on test rows.
 
 # %%
 case = ["case", "method"]
@@ -208,12 +209,6 @@ tests = {
     "middle": (full["mild"] < between) & (between < full["severe"]),
     "severe": best["severe"].dropna() > 2 / 3,
 }
-wording = {
-    "trade-off": "The largest α loses with no shift and gains under the harshest",
-    "mild": "Under mild shift the best α is small",
-    "middle": "The mean best α of the two middle bins lies strictly between those of the outer two",
-    "severe": "Under severe shift the best α is large",
-}
 
 # %%
 say(
@@ -230,12 +225,18 @@ say(
 #   whole severe panel.
 # - **A trade-off does not prove a confounder.** The paper explains it by the removal of a spurious
 #   dependence between the tasks. But the table at the top of this page has one task and the same
-#   three shapes. Part III measures how much of the gain needs the second task at all.
+#   three shapes. [Part III](beyond_gain.ipynb) measures how much of the gain needs the second task.
 #
 # ## The claims of A.8
 
 # %%
 data = escape(", ".join(everything["study"].unique()))
+wording = {
+    "trade-off": "The largest α loses with no shift and gains under the harshest",
+    "mild": "Under mild shift the oracle's α is small",
+    "middle": "The oracle's mean α in the two middle bins is strictly between those of the others",
+    "severe": "Under severe shift the oracle's α is large",
+}
 for name, passed in tests.items():
     claim(
         f"gmtl-sweep-{name}",
@@ -243,6 +244,13 @@ for name, passed in tests.items():
         f"{wording[name]} in {passed.sum()} of the {len(passed)} cases that can be tested.",
         data,
     )
+claim(
+    "gmtl-sweep-cause",
+    "not testable here",
+    "A sweep cannot show it, since correcting one task's class imbalance gives the same shapes. "
+    "The chapter *Where the gain comes from* separates the two effects on our data.",
+    "none",
+)
 
 # %% [markdown]
 # ## Exercises
@@ -265,12 +273,12 @@ for name, passed in tests.items():
 # also empty: a uniform prior has no order, so no shift has a $\tau$.
 # ```
 #
-# **3.** The tasks are independent in training, so that $p(y, y') = p(y)\,p(y')$. Does $\alpha$
-# still change the main task's answers? Does the auxiliary head?
+# **3.** In the table at the top, any of the three mixtures may turn up. Which $\alpha$ has the
+# smallest largest regret?
 #
 # ```{admonition} Solution
 # :class: dropdown
-# The score splits into $\log p(y \mid x) - \alpha \log p(y)$ and a like term in $y'$. So $\alpha$
-# still favours the main task's rare classes, and the panels can look just as they do here. The
-# auxiliary head has no effect at all. This is logit adjustment (Menon et al., 2021).
+# The columns' tops are 0.895, 0.775 and 0.825. In points, the regrets are $(0, 10, 37)$ at
+# $\alpha = 0$, $(6, 0, 11)$ at 0.5, and $(27, 5, 0)$ at 1. So the middle value is the cautious one,
+# although it is best in only one mixture.
 # ```

@@ -10,7 +10,7 @@
 #
 # To plot accuracy against the severity of a shift, we need one number for how far the test
 # distribution $q$ is from the training distribution $p$. The GMTL paper asks how far the *order* of
-# the cells has changed. If the commonest pairs of labels are still the commonest, $\tau = 1$. If
+# the cells has changed. If every cell keeps its place from commonest to rarest, $\tau = 1$. If
 # the order is reversed, $\tau = -1$.
 #
 # Appendix A.1 defines this number. Here we compute it by hand, find the choices that make the
@@ -39,6 +39,8 @@ from mtlbook.publish import claim, confirm, say, show, show_table
 # %% [markdown]
 # ## Counting pairs
 #
+# As in A.1, $x$ and $y$ in this chapter are any two lists of scores, and not an input and a label.
+#
 # Take three items, scored $x = (3, 2, 1)$ by one judge and $y = (2, 1, 3)$ by another. Number the
 # items by their rank in $x$, with rank 1 for the largest. For each pair, ask whether the judges put
 # it in the same order.
@@ -55,7 +57,8 @@ from mtlbook.publish import claim, confirm, say, show, show_table
 #
 # ## The formula of A.1
 #
-# Let $R_i$ be the rank in $y$ of the item whose rank in $x$ is $i$. For symmetric weights $w_{ij}$,
+# Keep that numbering, and let $R_i$ be the rank that $y$ gives item $i$. For symmetric weights
+# $w_{ij}$,
 #
 # $$
 # T(x, y) = \frac{\sum_{i \ne j} w_{ij} \operatorname{sgn}(i - j) \operatorname{sgn}(R_i - R_j)}
@@ -91,7 +94,7 @@ confirm("the formula gives the $-2/11$ found by hand", formula(x, y), -2 / 11, w
 # answers differ.
 
 # %%
-formula(x, y).item(), formula(y, x).item(), weightedtau(x, y).statistic.item()
+np.round([formula(x, y), formula(y, x), weightedtau(x, y).statistic], 3)
 
 # %% [markdown]
 # $T$ is not symmetric, because the weights come from the ranks of its first argument. SciPy lets
@@ -134,7 +137,7 @@ confirm(
 # %%
 tied, falling = np.array([2, 1, 1]), np.array([3, 2, 1])
 nudge = np.array([0, 1e-9, 0])
-formula(tied + nudge, falling).item(), formula(tied - nudge, falling).item()
+np.round([formula(tied + nudge, falling), formula(tied - nudge, falling)], 3)
 
 # %% [markdown]
 # SciPy takes the signs from the values instead, so a tied pair counts as zero. With

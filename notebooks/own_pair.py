@@ -95,7 +95,7 @@ source = datasets.TableSource(table="genes.csv")
 try:
     datasets.describe(source, [tasks[0], "clas" + tasks[1].removeprefix("class")])
 except InputError as error:
-    print(str(error)[:150], "…")
+    print(str(error)[:88], "…")
 
 # %% [markdown]
 # With the names right, it shows what it found.
@@ -139,12 +139,15 @@ for task in tasks:
     say(f"> {escape(results.recommend(task))}")
 
 # %% [markdown]
-# That advice comes from validation rows alone, so the test rows can judge it.
+# Every figure in that advice comes from validation rows, so the test rows can judge it. (The
+# method is picked on all folds' validation rows, which are other folds' test rows, so its lead over
+# the other method may be a little flattered.)
 
 # %%
 show(
     figures.budget_curves(results.within_budget([0, budget]), tasks),
-    "Test accuracy against the severity of the shift, for a live run on the table above.",
+    "Test accuracy against the severity of the shift, for a live run on the table above. "
+    "The band, for the larger budget, is one standard deviation across folds.",
 )
 
 # %%
@@ -184,8 +187,8 @@ answers = {way: studies.predict(study, "new.csv", **options) for way, options in
 scores = {way: (a.set_index("id") == new[tasks]).mean() for way, a in answers.items()}
 show_table(
     pd.DataFrame(scores).rename_axis("task").round(3),
-    f"Accuracy on the {len(new)} new genes. They were not shifted, so this shows the price of each "
-    f"way, to within a standard error of at most {0.5 / len(new) ** 0.5:.3f}.",
+    f"Accuracy on the {len(new)} new genes. We did not shift them, so this shows each "
+    f"way's price, to within a standard error of at most {0.5 / len(new) ** 0.5:.3f}.",
 )
 
 # %% [markdown]
@@ -217,8 +220,8 @@ decided = gmtl.Adjuster.load("adjuster.json").predict(outputs(test))
 # %%
 plain = outputs(test)[0].argmax(axis=1)
 say(
-    f"It chose $\\alpha$ = {adjuster.alpha_:g}, which changes the answer for {escape(tasks[0])} on "
-    f"{(decided[:, 0] != plain).sum()} of {len(test)} test genes."
+    f"It chose $\\alpha$ = {adjuster.alpha_:.2f}, which changes the answer for {escape(tasks[0])} "
+    f"on {(decided[:, 0] != plain).sum()} of {len(test)} test genes."
 )
 
 # %% [markdown]

@@ -10,7 +10,8 @@
 #
 # Generative multitask learning (GMTL; Makino et al., 2022) subtracts $\alpha \log p(y, y')$ from a
 # model's scores. A larger $\alpha$ protects against a change in how often the labels occur
-# together, and costs some accuracy if there is no change.
+# together, and costs some accuracy if there is no change. A.4 to A.8 in the headings are the
+# sections of that paper's appendix which make the same analyses, on its own data.
 
 # %% tags=["parameters"]
 study: str = "yeast"  # one of the book's studies, a study file, or a study's folder
@@ -45,7 +46,7 @@ if len(results.seeds) == 1:
 # %% [markdown]
 # ## Recommendation
 
-# %%
+# %% tags=["remove-input"]
 say("\n".join(f"- {escape(advice[task])}" for task in roles))
 say(
     f"This is for {escape(results)}. It comes from validation rows alone, and each run chooses its "
@@ -53,7 +54,7 @@ say(
     "averages over simulated shifts, and a particular shift can lose."
 )
 
-# %%
+# %% tags=["remove-input"]
 checked = results.within_budget().dropna(subset="accuracy").groupby(["main", "method"])["gain"]
 checks = [
     f"- For {escape(task)}, accuracy changes by {100 * checked.first()[task, one.method]:+.1f} "
@@ -69,7 +70,7 @@ if checks:
 # %% [markdown]
 # ## The data
 
-# %%
+# %% tags=["remove-input"]
 say("\n\n".join([escape(opened.about), *(f"- {escape(note)}" for note in opened.notes)]))
 if results.recorded:
     say(
@@ -101,7 +102,7 @@ show_table(
     "counted once. The last column is the share of $q$ on cells that have a test example.",
 )
 
-# %%
+# %% tags=["remove-input"]
 if results.scorer(roles[0]).harshest == "none":
     say("**Every bin is empty.** All cells are equally common, so no shift has a $\\tau$.")
 if len(thin := bins[bins["effective_size"] < 30]):
@@ -118,6 +119,10 @@ if bins["covered"].min() < 0.9:
 
 # %% [markdown]
 # ## Accuracy with no shift (A.4)
+#
+# NPS trains a network for each task, STN shares one between the tasks, and CSN lets separate
+# networks mix. The *joint head*, which is not in the appendix, has one softmax over all the labels'
+# combinations.
 
 # %% tags=["remove-input"]
 accuracy = results.in_distribution()
@@ -127,7 +132,7 @@ show_table(
     "of always answering the commonest training class.",
 )
 
-# %%
+# %% tags=["remove-input"]
 for task, own in accuracy.groupby("main", sort=False):
     if own["accuracy"].max() <= own["majority"].max():
         say(f"**No method beats the commonest class on {escape(task)}.**")
@@ -156,11 +161,11 @@ recommended = pd.DataFrame(
 show(
     figures.cell_accuracies(results.cell_accuracies().merge(recommended), roles),
     "Test accuracy in each cell at $\\alpha = 0$, for the recommended method. A cell is named by "
-    f"its {escape(', '.join(results.tasks))} labels. A disc's area is its weight under the "
+    f"its labels for ({escape(', '.join(results.tasks))}). A disc's area is its weight under the "
     "harshest shifts.",
 )
 
-# %%
+# %% tags=["remove-input"]
 diagnosis = recommended.merge(results.diagnose()).query("alpha == 0")
 outcomes = 100 * diagnosis.groupby("main", sort=False)[["mirror_edge", "change"]].mean().dropna()
 for task, (forecast, change) in outcomes.iterrows():
@@ -168,7 +173,7 @@ for task, (forecast, change) in outcomes.iterrows():
         f"For **{escape(task)}**, turning the label frequencies upside down changes validation "
         f"accuracy by {forecast:+.1f} points. On test rows, the harshest simulated shifts change "
         f"it by {change:+.1f}."
-        + (" Accuracy rises with shift, as in the paper's anomalous task." if change > 0 else "")
+        + (" That is a rise, as in the paper's anomalous task." if change > 0 else "")
     )
 
 # %% [markdown]
@@ -183,12 +188,12 @@ show(
     f"Test accuracy against severity. The band, for the largest budget, is {spread}.",
 )
 
-# %%
+# %% tags=["remove-input"]
 tested = recommended.merge(budgeted[budgeted["budget"] == results.budget].dropna(subset="accuracy"))
 for task, own in tested.groupby("main", sort=False):
     changes = ", ".join(f"{100 * row.gain:+.1f} ({row.severity})" for row in own.itertuples())
     say(
-        f"For **{escape(task)}** with {advice[task].method.upper()}, the "
+        f"For **{escape(task)}** with the recommended method, the "
         f"{100 * results.budget:g}-point budget changes test accuracy by these points: {changes}."
     )
 if results.spread == "folds" and len(results.methods) > 1 and len(results.seeds) > 1:
@@ -238,7 +243,8 @@ say(
 )
 show_table(
     figures.interval_table(extra["intervals"]),
-    "Test accuracy in per cent, with a 95% interval that counts each test example once.",
+    "Test accuracy in per cent, with a 95% interval that counts each test example once. Here "
+    "$\\tau$ and total variation are the bin's means.",
 )
 rules = extra["rules"][extra["rules"]["alpha"] == extra["rules"]["alpha"].max()]
 names = {
@@ -251,7 +257,8 @@ names = {
 show_table(
     (100 * rules.set_index("severity")[list(names)].dropna(axis=1)).round(1).rename(columns=names),
     f"Test accuracy in per cent under other rules, at $\\alpha = {rules['alpha'].max():g}$. Where "
-    "the last column matches the first, the gain does not need an auxiliary task.",
+    "the last column is as high as the first, the gain does not need an auxiliary task. The last "
+    "row makes all cells equally common.",
 )
 
 # %% tags=["remove-input"]
@@ -292,5 +299,6 @@ facts = pd.json_normalize(opened.provenance, sep=": ").iloc[0].dropna()
 values = [", ".join(map(str, np.atleast_1d(value))) for value in facts]
 show_table(
     pd.DataFrame({"what": facts.index, "value": values}),
-    "The data's digest, the code, the settings and the hardware.",
+    "The data's digest, the code, the settings and the hardware. The recipe is listed whole, with "
+    "any settings that this kind of network does not use.",
 )

@@ -1,3 +1,3 @@
-- {id: gmtl-anomaly-long-sleeves, paper: GMTL, where: "A.5", says: "With long sleeves as the main task and hat as the auxiliary, accuracy rises with severity."}
-- {id: gmtl-anomaly-only-one, paper: GMTL, where: "A.5", says: "On every other task, shift lowers accuracy."}
-- {id: gmtl-anomaly-cause, paper: GMTL, where: "A.5", says: "Accuracy rises when exchanging the rarest and the commonest classes helps the model."}
+- {id: gmtl-anomaly-long-sleeves, paper: GMTL, where: "A.5", says: "On Attributes of People, harsher shifts raise the accuracy on long sleeves when it is paired with hat."}
+- {id: gmtl-anomaly-only-one, paper: GMTL, where: "A.5", says: "On every task but long sleeves, shift lowers accuracy."}
+- {id: gmtl-anomaly-cause, paper: GMTL, where: "A.5", says: "The cause of the rise is that the model does better once the rarest and the commonest classes change places."}

@@ -1,2 +1,2 @@
 - {id: gmtl-oracle-grows, paper: GMTL, where: "A.7, Figures 5 to 10", says: "On every task but the anomalous one, the optimal α grows with the severity of the shift."}
-- {id: gmtl-oracle-gains, paper: GMTL, where: "A.7, Figures 5 to 10", says: "On those tasks, the optimal α brings a clear gain in accuracy."}
+- {id: gmtl-oracle-gains, paper: GMTL, where: "A.7, Figures 5 to 10", says: "On every task but the anomalous one, the optimal α brings a clear gain in accuracy."}

@@ -1,2 +1,2 @@
-- {id: gmtl-posterior-moves, paper: GMTL, where: "Figure 1 of the main text", says: "A classifier of one label is not stable when the distribution of a hidden cause of both labels changes."}
-- {id: gmtl-likelihood-stays, paper: GMTL, where: "Figure 1 of the main text", says: "Given both labels, the distribution of the input does not depend on the hidden cause."}
+- {id: gmtl-posterior-moves, paper: GMTL, where: "Main text, caption of Figure 1", says: "A classifier of one label is not stable when the distribution of a hidden cause of both labels changes."}
+- {id: gmtl-likelihood-stays, paper: GMTL, where: "Main text, caption of Figure 1", says: "Given both labels, the distribution of the input does not depend on the hidden cause."}

@@ -2,3 +2,4 @@
 - {id: gmtl-sweep-mild, paper: GMTL, where: "A.8, Figures 11 to 18", says: "Mild shift calls for a small α."}
 - {id: gmtl-sweep-middle, paper: GMTL, where: "A.8, Figures 11 to 18", says: "Shift between mild and severe calls for an α in between."}
 - {id: gmtl-sweep-severe, paper: GMTL, where: "A.8, Figures 11 to 18", says: "Severe shift calls for a large α."}
+- {id: gmtl-sweep-cause, paper: GMTL, where: "A.8", says: "The trade-off arises because α takes away spurious dependence, which helps only while there is no shift."}

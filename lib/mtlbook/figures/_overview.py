@@ -83,7 +83,7 @@ def heat_overview(
 def forecast_overview(table: "pd.DataFrame") -> Figure:
     """Both validation forecasts against the change on test data, from `PairResults.diagnose`."""
     figure, axes = subplots(1, 2, height=4, sharex=True, sharey=True)
-    titles = {"uniform_edge": "Cells weighted equally", "mirror_edge": "Cells weighted by 1/p"}
+    titles = {"uniform_edge": "Uniform edge", "mirror_edge": "Mirror edge"}
     for ax, (forecast, title) in zip(axes, titles.items(), strict=True):
         for (study, own), color, marker in zip(
             table.groupby("study", sort=False), cycle(COLORS), cycle("os^Dv"), strict=False
