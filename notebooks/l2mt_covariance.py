@@ -132,9 +132,10 @@ def objective(omega, rho):
 
 
 def by_cvxpy(rho):
-    omega = cp.Variable((m, m), PSD=True)
+    omega = cp.Variable((m, m))  # CVXPY 1.9.2 mishandles the squares of a PSD=True variable
     cost = rho * cp.sum_squares(omega) + cp.trace(phi @ omega)
-    return cp.Problem(cp.Minimize(cost), [cp.trace(omega) == 1]).solve("CLARABEL")
+    feasible = [omega == omega.T, omega >> 0, cp.trace(omega) == 1]
+    return cp.Problem(cp.Minimize(cost), feasible).solve("CLARABEL")
 
 
 # %% [markdown]
