@@ -56,9 +56,10 @@ def test_without_curvature_the_least_entries_take_everything():
 def test_the_covariance_matches_cvxpy(rho):
     phi = np.random.default_rng(0).normal(size=(5, 5))
     phi += phi.T
-    free = cp.Variable((5, 5), PSD=True)
+    free = cp.Variable((5, 5))  # CVXPY 1.9.2 mishandles the squares of a PSD=True variable
     cost = rho * cp.sum_squares(free) + cp.trace(phi @ free)
-    best = cp.Problem(cp.Minimize(cost), [cp.trace(free) == 1]).solve("CLARABEL")
+    feasible = [free == free.T, free >> 0, cp.trace(free) == 1]
+    best = cp.Problem(cp.Minimize(cost), feasible).solve("CLARABEL")
     omega = optimal_covariance(phi, rho)
     assert rho * np.sum(omega**2) + np.sum(phi * omega) == pytest.approx(best, abs=1e-6)
     assert np.trace(omega) == pytest.approx(1) and np.linalg.eigvalsh(omega)[0] > -1e-14
