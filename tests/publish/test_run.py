@@ -111,3 +111,12 @@ def test_a_report_is_one_file_with_no_code(write, tmp_path):
     beside = nbformat.read(out.with_suffix(".ipynb"), as_version=4)
     assert beside.cells[1].source.startswith("n: int = 4  # how many")
     assert "study: str = '<b>é</b>'\npair" in beside.cells[1].source
+
+
+def test_a_report_does_not_replace_its_own_notebook(tmp_path):
+    path = tmp_path / "mine.ipynb"
+    nbformat.write(nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell("1")]), path)
+    before = path.read_bytes()
+    with pytest.raises(InputError, match="is the notebook itself"):
+        publish.write_report(path, None, tmp_path / "mine.html")
+    assert path.read_bytes() == before

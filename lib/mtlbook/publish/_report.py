@@ -56,12 +56,13 @@ def write_report(
     pathlib.Path
         Where the page is.
     """
-    path, out = _sources.find_notebook(notebook), _run.output_file(out_html, ".html")
+    path = _sources.find_notebook(notebook)
+    out = _run.output_file(out_html, ".html", path)
+    beside = _run.output_file(out.with_suffix(".ipynb"), ".ipynb", path)
     with atomic(out) as scratch:
         scratch.touch()  # a folder that cannot be written fails now, not after the run
         executed = _run.execute_file(path, parameters or {})
         executed = _sources.with_defaults(executed, executed.metadata.papermill.parameters)
-        beside = out.with_suffix(".ipynb")
         scratch.write_text(render(executed, beside.name), encoding="utf-8")
         _sources.write_notebook(executed, beside)
     return out

@@ -54,19 +54,19 @@ def run_notebook(
         Where the executed notebook is.
     """
     path = _sources.find_notebook(notebook)
-    out = output_file(out or f"{path.stem}.out.ipynb", ".ipynb")
-    if out.resolve() == path:
-        raise InputError(f"{out} is the notebook itself. Name another file for the output.")
+    out = output_file(out or f"{path.stem}.out.ipynb", ".ipynb", path)
     with atomic(out) as scratch:
         scratch.touch()  # a folder that cannot be written fails now, not after the run
         nbformat.write(execute_file(path, parameters or {}), scratch)
     return out
 
 
-def output_file(name: str | Path, suffix: str) -> Path:
+def output_file(name: str | Path, suffix: str, notebook: Path) -> Path:
     path = Path(name).expanduser()
     if path.suffix != suffix or path.is_dir():
         raise InputError(f"The output must be a file whose name ends in {suffix}, got {path}.")
+    if path.exists() and path.samefile(notebook):
+        raise InputError(f"{path} is the notebook itself. Name another file for the output.")
     return path
 
 
