@@ -111,7 +111,9 @@ def test_rebuilding(root, write):
     assert (root / "_build/html/notebooks/tiny.ipynb").read_text() == good
 
 
-def test_the_key_changes_with_all_that_a_chapter_reads(root, write, library, tmp_path):
+def test_the_key_changes_with_all_that_a_chapter_reads(root, write, library, tmp_path, monkeypatch):
+    monkeypatch.setenv("MTLBOOK_DATA", str(tmp_path))
+
     def key(**options):
         return _cache.Cache(root).key(chapters(root, **options)[0])
 
@@ -130,6 +132,8 @@ def test_the_key_changes_with_all_that_a_chapter_reads(root, write, library, tmp
         (tmp_path / "mine/study.yml", "data: {table: tags.csv}"),
         (tmp_path / "mine/tags.csv", "1"),
         (tmp_path / "mine/tags.csv", "22"),
+        (tmp_path / "mine/study.yml", "data: {table: $MTLBOOK_DATA/far.csv}"),
+        (tmp_path / "far.csv", "1"),
     ]:
         file.write_text(text)
         keys.append(key())
@@ -168,16 +172,32 @@ def test_listed_and_made_claims_must_match(root, made, message):
         ("book/claims/tiny.yml", "- {id: one}", "needs just"),
         ("book/gallery.yml", "- photos", "must look like"),
         ("book/gallery.yml", "- {study: a, pairs: [b, c]}", "Entry 1.*Did you mean 'pair'"),
+        ("_config.yml", "title: [", "not valid YAML"),
+        ("_config.yml", "sphinx: [config]", "sphinx must hold"),
         ("_toc.yml", "root: [", "not valid YAML"),
         ("_toc.yml", "root: notebooks/tinny", "Did you mean 'tiny'"),
     ],
 )
 def test_a_fault_in_the_sources_is_named_at_once(root, write, file, text, message):
-    write()
+    write("1 / 0")
     write(name="report")
     (root / file).write_text(text)
     with pytest.raises(InputError, match=message):
         publish.build(root)
+
+
+@pytest.mark.parametrize("text", ["", "sphinx:\nhtml:\n"])
+def test_settings_may_be_empty(root, text):
+    (root / "_config.yml").write_text(text)
+    config = _build._configure(root, {"root": "book/index"}, small=True)
+    assert config["sphinx"] == {"config": {"include_patterns": ["book/index.*"]}}
+
+
+def test_a_chapter_saved_on_windows_is_the_same_chapter(root, write):
+    path = write("1")
+    clean = chapters(root, small=True)
+    path.write_text(path.read_text(), encoding="utf-8-sig", newline="\r\n")
+    assert chapters(root, small=True) == clean
 
 
 def test_a_build_replaces_no_folder_that_it_did_not_write(root, write):

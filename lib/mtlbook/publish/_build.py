@@ -64,11 +64,12 @@ def build(
         raise InputError(f"{root} lacks {', '.join(missing)}. `mtlbook init DIR` makes a book.")
     toc, chapters = _contents.read_contents(root, small=small, recompute=recompute, only=only)
     _check_claim_files(root, chapters, whole=not only)
+    config = _configure(root, toc, small)
     with _take(out, root):
         work = out / ".work"
         shutil.rmtree(work, ignore_errors=True)
         try:
-            _stage(root, work / "source", toc, chapters, jobs or cpu_count(), small)
+            _stage(root, work / "source", toc, config, chapters, jobs or cpu_count())
             html = _render(work / "source")
             for chapter in chapters:
                 for folder in (work / "notebooks", html / "_sources" / "notebooks"):
@@ -110,8 +111,34 @@ def _take(out: Path, root: Path) -> FileLock:
     return lock
 
 
+def _configure(root: Path, toc: dict[str, Any], small: bool) -> dict[str, Any]:
+    """The book's settings, with those that this build adds."""
+    path = root / "_config.yml"
+
+    def section(parent: dict[str, Any], name: str) -> dict[str, Any]:
+        found = parent[name] = parent.get(name) or {}
+        if not isinstance(found, dict):
+            raise InputError(f"{path}: {name} must hold `name: value` lines, got {found!r}.")
+        return found
+
+    config = section({"the file": _sources.read_yaml(path)}, "the file")
+    settings = section(section(config, "sphinx"), "config")
+    settings["include_patterns"] = [f"{page}.*" for page in _contents.pages(toc)]
+    if small:
+        notice = "A quick build with small parameters: its numbers are not the book's."
+        section(config, "html")["announcement"] = notice
+    if toc["root"] == _contents.PREVIEW_ROOT:
+        settings["suppress_warnings"] = ["myst.xref_missing", "ref", "etoc"]
+    return config
+
+
 def _stage(
-    root: Path, source: Path, toc: dict[str, Any], chapters: list[Chapter], jobs: int, small: bool
+    root: Path,
+    source: Path,
+    toc: dict[str, Any],
+    config: dict[str, Any],
+    chapters: list[Chapter],
+    jobs: int,
 ) -> None:
     """Lay out what Sphinx reads: the prose, the executed chapters and the generated pages."""
     shutil.copytree(root / "book", source / "book", ignore=_sources.LITTER)
@@ -122,15 +149,8 @@ def _stage(
     for page in generated.keys() & set(_contents.pages(toc)):
         with (source / f"{page}.md").open("a", encoding="utf-8") as file:
             file.write(f"\n{generated[page]()}\n")
-    config = _sources.read_yaml(root / "_config.yml")
-    settings = config.setdefault("sphinx", {}).setdefault("config", {})
-    settings["include_patterns"] = [f"{page}.*" for page in _contents.pages(toc)]
-    if small:
-        notice = "A quick build with small parameters: its numbers are not the book's."
-        config.setdefault("html", {})["announcement"] = notice
     if toc["root"] == _contents.PREVIEW_ROOT:
         (source / f"{toc['root']}.md").write_text("# Preview\n\n```{tableofcontents}\n```\n")
-        settings["suppress_warnings"] = ["myst.xref_missing", "ref", "etoc"]
     (source / "_config.yml").write_text(yaml.safe_dump(config), encoding="utf-8")
 
 

@@ -80,7 +80,7 @@ class Cache:
         elif isinstance(value, str):
             base = study_file.parent if study_file else self.root
             with suppress(OSError, InputError, RuntimeError):  # most text is no path at all
-                path = (base / Path(value).expanduser()).resolve()
+                path = (base / Path(os.path.expandvars(value)).expanduser()).resolve()
                 if not self.root.is_relative_to(path):
                     yield from _files(path)
                 if path.suffix in (".yml", ".yaml") and not study_file:

@@ -82,7 +82,8 @@ def find_chapter(name: str, root: Path) -> Path:
 def read_notebook(path: Path) -> NotebookNode:
     """Read a notebook with no outputs, such that the same source gives the same bytes."""
     try:
-        notebook: NotebookNode = jupytext.read(path)
+        with path.open(encoding="utf-8-sig") as file:  # a BOM would hide the header
+            notebook: NotebookNode = jupytext.read(file, fmt={"extension": path.suffix})
         cells = notebook.cells
     except (ValueError, AttributeError, yaml.YAMLError, nbformat.ValidationError) as error:
         raise InputError(f"{path} is not a notebook: {error}") from None
