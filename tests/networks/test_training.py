@@ -159,3 +159,28 @@ def test_a_checkpoint_moves_between_devices(pictures, first, second, tmp_path, m
     best = fit(pictures, device=second, **options)[0]
     assert np.isfinite(best.loss)
     assert {weight.device.type for weight in best.weights.values()} == {"cpu"}
+
+
+def test_other_number_types_train_alike(toy):
+    expected = fit(toy)[0]
+    toy.inputs, toy.labels = toy.inputs.astype(np.float64), toy.labels.astype(np.int32)
+    assert_same(fit(toy)[0], expected)
+
+
+def test_what_cannot_be_trained_is_named(toy, pictures):
+    with pytest.raises(ValueError, match=r"\(n, features\).*\(200, 3, 12, 12\)"):
+        fit(pictures)
+    with pytest.raises(ValueError, match=r"height, width\).*\(200, 6\)"):
+        fit(toy, recipe=CONVNET)
+    with pytest.raises(ValueError, match="two or more tasks"):
+        make_network("csn", [2], toy.inputs, MLP)
+    with pytest.raises(ValueError, match="no preset"):
+        Recipe(preset=["mlp"])
+    with pytest.raises(ValueError, match="roles must be from 0 to 1"):
+        fit(toy, roles=[2])
+    toy.labels[toy.split.validation, 1] = -1
+    with pytest.raises(ValueError, match="no validation label for task 1"):
+        fit(toy)
+    toy.labels = toy.labels[:-1]
+    with pytest.raises(ValueError, match=r"labels must have shape \(200, tasks\)"):
+        fit(toy)

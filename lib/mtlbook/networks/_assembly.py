@@ -31,6 +31,11 @@ def make_network(
     """
     if architecture not in _ARCHITECTURES:
         raise unknown("architecture", architecture, _ARCHITECTURES)
+    if architecture == "csn" and len(n_classes) < 2:
+        raise ValueError(f"n_classes must have two or more tasks for a csn, got {n_classes}")
+    if len(inputs.shape) != (4 if recipe.trains_on_pixels else 2):
+        shape = "(n, channels, height, width)" if recipe.trains_on_pixels else "(n, features)"
+        raise ValueError(f"inputs must have shape {shape} for this recipe, got {inputs.shape}")
 
     def backbone() -> Backbone:
         made = make_backbone(recipe, inputs.shape[1:], pretrained=train_rows is not None)

@@ -33,6 +33,7 @@ def batches(inputs: Inputs, groups: list[Rows], device: torch.device) -> Iterato
 
     def read(rows: Rows) -> Tensor:
         batch = torch.from_numpy(np.require(inputs[rows], requirements=["C", "W"]))
+        batch = batch.float() if batch.dtype == torch.float64 else batch
         return batch.pin_memory() if device.type == "cuda" else batch
 
     if device.type == "cpu":

@@ -108,7 +108,7 @@ class Recipe(BaseModel):
             return settings
         overrides = dict(settings)
         preset = overrides.pop("preset")
-        if preset not in PRESETS:
+        if not isinstance(preset, str) or preset not in PRESETS:
             raise unknown("preset", preset, PRESETS)
         return PRESETS[preset] | overrides
 

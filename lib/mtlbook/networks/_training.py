@@ -58,11 +58,13 @@ def train(
     dict
         For each role, its best `weights`, their validation `loss`, and their `epoch`.
     """
+    labels = np.asarray(labels).astype(np.int64, casting="same_kind", copy=False)
+    roles = _checked_roles(roles, inputs, labels, split)
     device = torch.device(device)
     place(network, device)
     adam = make_optimiser(network, recipe)
     peak_rates = [group["lr"] for group in adam.param_groups]
-    epoch, best = 0, {role: Best() for role in roles or range(labels.shape[1])}
+    epoch, best = 0, {role: Best() for role in roles}
     if checkpoint and checkpoint.exists():
         epoch, best = _checkpoint.restore(checkpoint, network, adam)
     labelled = split.train[(labels[split.train] >= 0).any(axis=1)]
@@ -156,6 +158,21 @@ def make_optimiser(network: Network, recipe: Recipe) -> torch.optim.Adam:
         groups = [{"params": network.parameters(), "lr": recipe.learning_rate}]
     fused = next(network.parameters()).device.type in ("cpu", "cuda")
     return torch.optim.Adam(groups, weight_decay=recipe.weight_decay, fused=fused)
+
+
+def _checked_roles(
+    roles: Sequence[int] | None, inputs: Inputs, labels: NDArray[np.int64], split: Split
+) -> Sequence[int]:
+    if labels.ndim != 2 or len(labels) != inputs.shape[0]:
+        raise ValueError(f"labels must have shape ({inputs.shape[0]}, tasks), got {labels.shape}")
+    tasks = range(labels.shape[1])
+    for role in roles or tasks:
+        if role not in tasks:
+            raise ValueError(f"roles must be from 0 to {tasks[-1]}, got {roles}")
+        # Its loss would be 0 throughout, and the first epoch would pass for the best.
+        if (labels[split.validation, role] < 0).all():
+            raise ValueError(f"labels has no validation label for task {role} to stop on")
+    return roles or tasks
 
 
 def _waiting(best: dict[int, Best], epoch: int, patience: int) -> list[int]:
