@@ -14,13 +14,13 @@ def test_newsgroups():
 
 
 def test_class_folders_pass_over_what_is_not_an_image(tmp_path):
-    names = ["b/2.JPG", "b/1.png", "b/._1.png", "b/notes.txt", "a/1.jpg", ".x/1.jpg", "c/d.txt"]
+    names = ["b/2.JPG", "b/1.png", "b/._1.png", "b/notes.txt", "a/1.ppm", ".x/1.jpg", "c/d.txt"]
     for name in names:
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_bytes(b"")
     data = datasets.class_folders(tmp_path)
     assert data.classes == ("a", "b") and data.labels.tolist() == [0, 1, 1]
-    assert [path.name for path in data.inputs.paths] == ["1.jpg", "1.png", "2.JPG"]
+    assert [path.name for path in data.inputs.paths] == ["1.ppm", "1.png", "2.JPG"]
     with pytest.raises(InputError, match="two or more classes"):
         datasets.class_folders(tmp_path / "a")
     with pytest.raises(InputError, match="no folder"):

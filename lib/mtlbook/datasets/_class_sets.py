@@ -12,8 +12,7 @@ from scipy import sparse
 from mtlbook._errors import InputError
 from mtlbook._files import cache_dir, digest
 from mtlbook.datasets._data import ImageFiles
-
-IMAGE_SUFFIXES = {".bmp", ".gif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"}
+from mtlbook.datasets._image_folder import has_image_suffix
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +89,7 @@ def _images_in(folder: Path) -> list[Path]:
     return sorted(
         path
         for path in folder.iterdir()
-        if path.is_file() and path.suffix.lower() in IMAGE_SUFFIXES and path.name[0] != "."
+        if path.is_file() and has_image_suffix(path.name) and path.name[0] != "."
     )
 
 
