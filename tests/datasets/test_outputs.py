@@ -55,6 +55,14 @@ def test_numbered_classes_are_names_not_positions(save):
     assert read_outputs(path, ["c"], "logits").labels[:, 0].tolist() == [0, 1, 2, 2]
 
 
+@pytest.mark.parametrize(("no", "yes"), [("No", "Yes"), ("false", "true"), ("0", "1")])
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_true_label_means_yes_in_either_order(no, yes, step, save):
+    path = save(c=np.eye(2), c_labels=[False, True], c_classes=[no, yes][::step])
+    outputs = read_outputs(path, ["c"], "logits", [[no, yes]])
+    assert outputs.labels[:, 0].tolist() == [0, 1]
+
+
 def test_outputs_alone(save):
     outputs = read_outputs(save(a=LOGITS, b=LOGITS[:, :2]), ["b", "a"], "logits")
     assert outputs.classes == (("0", "1"), ("0", "1", "2"))

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from mtlbook._errors import InputError, unknown
 from mtlbook.datasets._grid import MAX_BYTES
 from mtlbook.datasets._labels import class_key, class_name, find_classes
-from mtlbook.datasets._words import quote, some
+from mtlbook.datasets._words import YES, quote, some
 
 
 def is_npz(path: Path) -> bool:
@@ -59,14 +59,13 @@ def array_labels(where: str, labels: NDArray[Any], classes: Sequence[str]) -> ND
     if labels.ndim == 0 or labels.size != len(labels):
         raise InputError(f"{where}: the labels must have shape (examples,), got {labels.shape}.")
     named_by_numbers = all(class_key(name).removeprefix("-").isdecimal() for name in classes)
-    if labels.dtype.kind == "b" and sorted(map(class_key, classes)) != ["false", "true"]:
-        labels = labels.astype(np.int64)
+    if labels.dtype.kind == "b":
+        true_is_first = not named_by_numbers and class_key(classes[0]) in YES
+        labels = (labels ^ true_is_first).astype(np.int64)
     if labels.dtype.kind in "fiu" and not named_by_numbers:
         classes = [str(k) for k in range(len(classes))]
     values, codes = np.unique(labels.ravel(), return_inverse=True)
-    texts = [
-        "" if value != value else as_text(value) for value in values.tolist()
-    ]  # NaN is missing
+    texts = ["" if v != v else as_text(v) for v in values.tolist()]  # NaN is missing
     positions = find_classes(texts, classes)
     if strange := [text for text, k in zip(texts, positions, strict=True) if k == len(classes)]:
         raise InputError(

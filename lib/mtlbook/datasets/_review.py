@@ -6,11 +6,10 @@ from numpy.typing import NDArray
 from mtlbook._errors import InputError
 from mtlbook.datasets._data import MISSING, LabelledData
 from mtlbook.datasets._splits import N_FOLDS, is_cross_validated, split_rows
-from mtlbook.datasets._words import MISSING_WORDS, fold, quote, some
+from mtlbook.datasets._words import MISSING_WORDS, NO, YES, fold, quote, some
 
 MANY_CLASSES = 20
 SUSPECTS = MISSING_WORDS | {"-1", "-99", "-999", "unknown", "missing"}
-SYNONYMS = ({"yes", "y", "true", "1"}, {"no", "n", "false", "0"})
 
 
 def joint_counts(data: LabelledData) -> NDArray[np.int64]:
@@ -61,7 +60,7 @@ def review(data: LabelledData, will_train: bool) -> tuple[list[str], list[str]]:
 def _doubtful_names(task: str, classes: tuple[str, ...]) -> list[str]:
     notes = [
         f"{some(alike)} are separate classes. If they mean the same, spell them alike."
-        for words in SYNONYMS
+        for words in (YES, NO)
         if len(alike := [name for name in classes if fold(name) in words]) > 1
     ]
     if suspects := [name for name in classes if fold(name) in SUSPECTS]:

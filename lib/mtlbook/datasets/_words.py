@@ -9,6 +9,7 @@ MISSING_WORDS = frozenset(
     {"na", "n/a", "n.a.", "<na>", "#n/a", "nan", "none", "null", "\\n"}
     | {"?", ".", "-", "--", "–", "—"}
 )
+YES, NO = frozenset({"yes", "y", "true", "1"}), frozenset({"no", "n", "false", "0"})
 _INVISIBLE = re.compile("[\u00ad\u200b\u200e\u200f\u2060\ufeff]")
 
 
