@@ -95,3 +95,8 @@ def test_a_group_stays_on_one_side_across_tasks(frame, read):
 def test_faults_are_explained(frame, read, change, options, message):
     with pytest.raises(InputError, match=message):
         read(frame.assign(**change), **options)
+
+
+def test_declared_classes_may_mix_numbers_and_text(frame, read):
+    table = read(frame.assign(y=["1", "2", "3+"] * 20), "classification")
+    assert table.classes == ("1", "2", "3+")

@@ -136,16 +136,16 @@ def _read_targets(
         raise unknown("kind", kind, ["classification", "regression"])
     labels = read_classes(table, label, missing)
     known = labels.codes != MISSING
-    if kind == "regression" or (known.any() and table.take(known).is_numeric(label)):
+    if kind == "regression" or (not kind and known.any() and table.take(known).is_numeric(label)):
         values = np.full(len(table), np.nan)
         values[known] = table.take(known).numbers(label)
         known = ~np.isnan(values)
         levels = np.unique(values[known])
         few_whole = len(levels) <= MOST_CLASSES and (levels == levels.round()).all()
-        if kind == "regression" or not (kind or few_whole or len(levels) <= 2):
+        if kind == "regression" or not (few_whole or len(levels) <= 2):
             notes.append(f"Regression of {quote(label)}, judged by mean squared error.")
             return values, ()
-        if not kind and len(levels) > 2:
+        if len(levels) > 2:
             notes.append(f"If {quote(label)} is an amount or a rating, use --kind regression.")
     labels = labels.take(known)
     if len(labels.classes) > MOST_CLASSES:
