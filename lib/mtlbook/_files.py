@@ -10,6 +10,8 @@ from pathlib import Path
 
 import platformdirs
 
+from mtlbook._errors import InputError
+
 PACKAGE = Path(__file__).resolve().parent
 
 
@@ -54,6 +56,8 @@ def digest_files(paths: Iterable[Path]) -> str:
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Give a scratch file that replaces `path` only if the block ends cleanly."""
+    if path.exists() and not path.is_file():  # a rename would destroy a pipe or a device
+        raise InputError(f"{path} is a folder, a pipe or a device. Name a file to write.")
     path.parent.mkdir(parents=True, exist_ok=True)
     # The suffix stays last because NumPy and pandas choose a format by it.
     scratch = path.with_name(f".{path.stem}.{uuid.uuid4().hex[:8]}.partial{path.suffix}")

@@ -71,6 +71,11 @@ def test_codes_that_differ_stay_apart(frame, read):
     assert noted(data, "'y', 'yes' are separate")
 
 
+def test_thousands_in_a_class_are_no_decimals(frame, read):
+    data = read(frame.assign(hat=["1", "1,00", "1,000", "20,000", "0,000", "0"] * 7))
+    assert data.classes[0] == ("0", "1", "1,000", "20,000")
+
+
 def test_a_blank_label_is_missing_for_its_task_only(frame, read):
     frame.loc[1, "hat"] = " "
     assert read(frame).labels[:3].tolist() == [[0, 0], [-1, 1], [0, 2]]
@@ -128,6 +133,7 @@ def test_what_stops_a_study_is_listed_and_refused(columns, settings, message, fr
     [
         ({"tasks": ["hat", "HAT"]}, "'hat' is given twice"),
         ({"features": ["hat", "price"]}, "'hat' is given twice"),
+        ({"features": ["price"], "exclude": ["Price"]}, "'price' is under both"),
         ({"exclude": ["prize"]}, "Did you mean 'price'"),
         ({"min_class_count": 50}, "leaves no row"),
         ({"split_column": "id"}, "row 2, column 'id'"),
@@ -210,6 +216,26 @@ def test_new_features_are_read_by_name(write):
 def test_ids_fall_back_on_a_name_and_then_on_the_order(write):
     assert read_inputs(write("gene,x\na,1\nb,2\n"), feature_names=["x"])[0] == ["a", "b"]
     assert read_inputs(write("y,x\n0.5,1\n0.7,2\n"), feature_names=["x"])[0] == ["1", "2"]
+
+
+def test_a_blank_column_gives_no_ids(write):
+    assert read_inputs(write("x,id\n1.5,\n2.5,\n"), feature_names=["x"])[0] == ["1", "2"]
+
+
+def test_ids_by_order_say_when_rows_were_passed_over(write):
+    ids, _, notes = read_inputs(write("x,y\n1,2\n,\n3,4\n"), feature_names=["x", "y"])
+    assert ids == ["1", "2"]
+    assert "number 2 is row 4" in notes[-1]
+    notes = read_inputs(write("x,y\n1,2\n3,4\n"), feature_names=["x", "y"])[2]
+    assert notes == ("The ids are the rows' order, from 1.",)
+
+
+def test_new_rows_with_no_feature_are_named(write):
+    ids, _, notes = read_inputs(write("id,x,y\n,-,-\na,1,\nb,,\n"), feature_names=["x", "y"])
+    assert ids == ["", "a", "b"]
+    assert "No feature has a value in row 2, 4" in notes[1]
+    with pytest.raises(InputError, match="no value in 'x', 'y'"):
+        read_inputs(write("id,x,y\na,,\nb,NA,\n"), feature_names=["x", "y"])
 
 
 def test_fashion_products(real_data):

@@ -1,6 +1,7 @@
 import csv
 import gzip
 import io
+import os
 
 import numpy as np
 import openpyxl
@@ -145,6 +146,7 @@ def test_finding_columns(write):
         (["1.5", "1.234", "1,234", "1,23,456.5"], [1.5, 1.234, 1234, 123456.5]),
         (["−2", "(3.5)", "$4", "50%", "1\u00a0000", "1'000"], [-2, -3.5, 4, 0.5, 1000, 1000]),
         (["True", "FALSE"], [1, 0]),
+        (['="50%"', "25%\u200e"], [0.5, 0.25]),
         (["1.234", "2.500"], [1.234, 2.5]),
     ],
 )
@@ -263,3 +265,19 @@ def test_a_failed_write_keeps_the_old_file(write, monkeypatch):
     with pytest.raises(OSError, match="No space"):
         write_table(pd.DataFrame({"a": [1]}), path)
     assert [file.read_text() for file in path.parent.iterdir()] == ["old"]
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+def test_only_a_file_is_replaced(frame, tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    (tmp_path / "folder").mkdir()
+    for name in ("pipe", "folder"):
+        with pytest.raises(InputError, match=f"{name} is a folder, a pipe"):
+            write_table(frame, tmp_path / name)
+    assert (tmp_path / "pipe").is_fifo()
+
+
+def test_csv_is_not_written_under_the_name_of_another_format(frame, tmp_path):
+    with pytest.raises(InputError, match=r"End it in \.csv"):
+        write_table(frame, tmp_path / "labels.xlsx")
+    assert not list(tmp_path.iterdir())

@@ -29,7 +29,7 @@ def is_index(column: str) -> bool:
 
 def find_ids(table: Table, taken: Collection[str]) -> str | None:
     """The column that names the rows, if there is one."""
-    free = [column for column in table.columns if column not in taken]
+    free = [c for c in table.columns if c not in taken and not table.is_blank(c)]
     named = sorted(filter(is_id, free), key=lambda column: fold_name(column) != "id")
     first = [column for column in free[:2] if not is_index(column)][:1]
     for column in [*named, *first, *filter(is_index, free)]:

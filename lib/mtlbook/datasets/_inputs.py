@@ -17,7 +17,7 @@ from mtlbook.datasets._image_folder import (
     has_image_suffix,
     report_bad,
 )
-from mtlbook.datasets._tables import read_table
+from mtlbook.datasets._tables import Table, read_table
 from mtlbook.datasets._words import quote, some
 
 Inputs = tuple[list[str], NDArray[np.float32] | ImageFiles, tuple[str, ...]]
@@ -69,12 +69,7 @@ def read_inputs(
     table = read_table(path, expect=expect, ragged_rows=ragged_rows)
     id_column = id_column and table.find(id_column)
     if feature_names:
-        columns = list(map(table.find, feature_names))
-        features, notes = read_features(table, columns)
-        id_column = id_column or find_ids(table, set(columns))
-        ids = table.text(id_column) if id_column else [str(i + 1) for i in range(len(table))]
-        origin = f"the column {quote(id_column)}" if id_column else "the rows' order, from 1"
-        return ids, features, (*table.notes, *notes, f"The ids are {origin}.")
+        return _from_features(table, list(map(table.find, feature_names)), id_column)
 
     folder = ImageFolder(path.parent if images is None else Path(images))
     column = table.find(image_column) if image_column else folder.find_column(table, ())
@@ -83,6 +78,30 @@ def read_inputs(
     id_column = id_column or find_ids(table, [c for c in table.columns if not is_id(c)]) or column
     ids, names = table.text(id_column), table.text(column)
     return _usable(folder, ids, names, table.rows.tolist(), skip_bad_images, table.notes)
+
+
+def _from_features(table: Table, columns: list[str], id_column: str | None) -> Inputs:
+    features, notes = read_features(table, columns)
+    empty = np.isnan(features).all(axis=1)
+    if empty.all():
+        raise InputError(f"{table.path} has no value in {some(columns)}. Fill in the features.")
+    if empty.any():
+        notes.append(
+            f"No feature has a value in row {some(table.rows[empty])}, so the labels there are "
+            "guesses. Delete any row that is no example, such as one of units."
+        )
+    if id_column := id_column or find_ids(table, set(columns)):
+        ids = table.text(id_column)
+        notes.append(f"The ids are the column {quote(id_column)}.")
+    else:
+        ids = [str(i + 1) for i in range(len(table))]
+        notes.append("The ids are the rows' order, from 1.")
+        if after_gap := (1 + np.flatnonzero(np.diff(table.rows) > 1)).tolist():
+            notes.append(
+                f"Empty and skipped rows get no number, so number {ids[after_gap[0]]} is row "
+                f"{table.rows[after_gap[0]]} of the file. An id column keeps the two aligned."
+            )
+    return ids, features, (*table.notes, *notes)
 
 
 def _usable(

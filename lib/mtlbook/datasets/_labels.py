@@ -35,6 +35,8 @@ class Labels(NamedTuple):
 def class_name(text: str) -> str:
     """A label without stray spaces, and a whole number without its .0 or its plus sign."""
     text = tidy(text)
+    if re.fullmatch(r"[-+−]?[1-9][0-9]{0,2},000", text):  # may be thousands
+        return text
     if whole := re.fullmatch(r"(?:\+|([-−]))?(0|[1-9][0-9]*)(?:[.,]0+)?", text):
         return f"-{whole[2]}" if whole[1] and whole[2] != "0" else whole[2]
     return text

@@ -62,7 +62,7 @@ def parse_numbers(cells: Any, habit: Habit) -> Parsed:
             return Parsed(_cast(cells, np.asarray(pc.not_equal(cells, ""))), nowhere, nowhere)
     cells = pc.utf8_lower(cells)
     blank = np.asarray(pc.is_in(cells, pa.array(["", *MISSING_WORDS])))
-    percent = np.asarray(pc.ends_with(cells, "%"))
+    percent = np.asarray(pc.match_substring(cells, "%"))
     point, comma = _fits(cells, POINT_STYLE), _fits(cells, COMMA_STYLE)
     if not (blank | point | comma).all():
         for pattern, replacement in SPELLINGS:

@@ -203,6 +203,9 @@ def examine(source: TableSource, tasks: Sequence[str]) -> tuple[LabelledData, li
     roles = Counter([*tasks, *filter(None, [id_column, split_column]), *(listed or [])])
     if twice := [column for column, n in roles.items() if n > 1]:
         raise InputError(f"{table.path}: the column {some(twice)} is given twice. Use it once.")
+    excluded = set(map(table.find, source.exclude))
+    if both := sorted(excluded.intersection(listed or [])):
+        raise InputError(f"{table.path}: {some(both)} is under both features and exclude. Choose.")
     if source.images is None and image_column:
         raise InputError("image_column is set but images is not. Give the folder of the images.")
     if source.images is not None and listed:
@@ -213,7 +216,7 @@ def examine(source: TableSource, tasks: Sequence[str]) -> tuple[LabelledData, li
     reading = _Reading(source, table, labels, notes)
     reading.drop_rare_classes()
     reading.check_grid()
-    taken = {*roles, *map(table.find, source.exclude), *filter(None, [group_column])}
+    taken = {*roles, *excluded, *filter(None, [group_column])}
     split_column = split_column or _partition.find_split(table, taken)
     group_column = group_column or _partition.find_groups(table, taken)
     taken.update(filter(None, [split_column]))

@@ -93,6 +93,10 @@ class Table:
             self.refuse(np.isinf(values), column, "is not finite. Correct it, or leave it blank")
         return values
 
+    def is_blank(self, column: str) -> bool:
+        """Whether a column has nothing under its heading."""
+        return bool(pc.all(pc.equal(pc.utf8_trim_whitespace(self._cells[column]), "")).as_py())
+
     def is_numeric(self, column: str) -> bool:
         """Whether numbers are at least half of a column's filled cells, judged on a sample."""
         cells = self._cells[column]
@@ -228,11 +232,14 @@ def write_table(frame: "pd.DataFrame", path: Path | str) -> None:
 
     Text that a spreadsheet would run as a formula gets an apostrophe in front.
     """
+    path = Path(path)
+    if path.suffix.lower() in (".xls", ".xlsx", ".parquet"):
+        raise InputError(f"{path} would hold CSV text, which its name denies. End it in .csv.")
     safe = frame.rename(columns=_inert)
     for j, dtype in enumerate(frame.dtypes):
         if dtype.kind not in "biuf":
             safe.isetitem(j, frame.iloc[:, j].astype(object).map(_inert).to_numpy())
-    with atomic(Path(path)) as scratch:
+    with atomic(path) as scratch:
         safe.to_csv(scratch, index=False, lineterminator="\n", errors="backslashreplace")
 
 
