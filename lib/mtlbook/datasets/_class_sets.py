@@ -26,6 +26,13 @@ class ClassSet:
     labels : ndarray of shape (n,)
         Positions in `classes`.
     classes : tuple of str
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> animals = ClassSet(np.eye(3), labels=np.array([0, 1, 1]), classes=("cat", "dog"))
+    >>> [animals.classes[k] for k in animals.labels]
+    ['cat', 'dog', 'dog']
     """
 
     inputs: Any

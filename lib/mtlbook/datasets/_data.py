@@ -61,6 +61,20 @@ class LabelledData:
     feature_names : tuple of str
     notes : tuple of str
         What was merged, dropped or assumed while reading.
+
+    Examples
+    --------
+    Three examples, of which the last has no colour.
+
+    >>> import numpy as np
+    >>> data = LabelledData(
+    ...     inputs=np.zeros((3, 4), np.float32),
+    ...     labels=np.array([[0, 2], [1, 0], [1, -1]]),
+    ...     tasks=("hat", "colour"),
+    ...     classes=(("no", "yes"), ("blue", "green", "red")),
+    ... )
+    >>> len(data), data.n_classes
+    (3, (2, 3))
     """
 
     inputs: NDArray[Any] | ImageFiles

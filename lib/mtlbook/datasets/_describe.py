@@ -108,6 +108,16 @@ def describe(source: TableSource, tasks: Sequence[str]) -> Description:
         `to_text()` and `to_json()` give the classes, the missing labels, the joint table, its
         empty cells, the features, the bad files and the notes. `problems` lists what would stop
         a study. A table that cannot be read at all raises `InputError`.
+
+    Examples
+    --------
+    >>> import json, pathlib, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     table = pathlib.Path(folder, "labels.csv")
+    ...     _ = table.write_text("hat,coat\\nno,no\\nno,no\\nyes,no\\nyes,yes\\n,yes\\n")
+    ...     found = json.loads(describe(TableSource(table=table), ["hat", "coat"]).to_json())
+    >>> found["joint"], found["missing"], found["empty_cells"]
+    ([[2, 0], [1, 1]], {'hat': 1, 'coat': 0}, [['no', 'yes']])
     """
     data, problems, bad_files = examine(source, tasks)
     return Description(data, tuple(problems), tuple(bad_files))

@@ -125,6 +125,14 @@ def draw_garments(
     -------
     LabelledData
         With inputs of shape (n, 1, 36, 36), all in the test split.
+
+    Examples
+    --------
+    A shift under which the two labels always differ.
+
+    >>> data = draw_garments("garments-binary", [[0, 0.5], [0.5, 0]], n=100)
+    >>> data.inputs.shape, sorted(set(map(tuple, data.labels.tolist())))
+    ((100, 1, 36, 36), [(0, 1), (1, 0)])
     """
     pair = _pair(name)
     _check_counts(1, n=n)

@@ -72,6 +72,19 @@ def read_outputs(
     outputs
         `log_probs` has T finite, normalised arrays of shape (n, K_t). `labels` has shape (n, T),
         with -1 wherever the file has none. `classes` and `ids` are text.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> import numpy as np
+    >>> hat = {"hat": [[0, 0], [0, np.log(3)]], "hat_labels": [1, -1], "hat_classes": ["no", "yes"]}
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     np.savez(f"{folder}/test.npz", **hat)
+    ...     outputs = read_outputs(f"{folder}/test.npz", ["hat"], "logits")
+    >>> np.exp(outputs.log_probs[0]).round(2).tolist()
+    [[0.5, 0.5], [0.25, 0.75]]
+    >>> outputs.classes, outputs.labels.tolist()
+    ((('no', 'yes'),), [[1], [-1]])
     """
     path = Path(path)
     if kind not in KINDS:
@@ -123,6 +136,15 @@ def read_labels(
     -------
     ndarray of shape (n, T)
         Positions in `classes`, and -1 where a label is missing.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> import numpy as np
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     np.savez(f"{folder}/train.npz", hat_labels=["yes", "", "No"])
+    ...     read_labels(f"{folder}/train.npz", ["hat"], [["no", "yes"]]).tolist()
+    [[1], [-1], [0]]
     """
     path = Path(path)
     pairs = list(zip(tasks, _per_task(tasks, classes), strict=True))

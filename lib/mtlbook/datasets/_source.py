@@ -54,6 +54,13 @@ class TableSource(BaseModel):
         Drop the rows whose image cannot be used, where the default is an error.
     ragged_rows : bool
         Join a row's surplus cells to its last column, where the default is an error.
+
+    Examples
+    --------
+    Nothing is read until `read_labelled` or `describe` is called.
+
+    >>> TableSource(table="labels.csv", images="photos", missing=["NA", -1]).missing
+    ('NA', '-1')
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
@@ -80,6 +87,20 @@ def read_labelled(source: TableSource, tasks: Sequence[str]) -> LabelledData:
     source : TableSource
     tasks : sequence of str
         The label columns. The result's `tasks` has them as the table spells them.
+
+    Examples
+    --------
+    The two spellings of "yes" are one class, and the id is no feature.
+
+    >>> import pathlib, tempfile
+    >>> rows = ["yes,red", "no,blue", "Yes,blue", "no,red"] * 5
+    >>> lines = ["id,size,Hat,colour", *(f"{i},{i / 8},{row}" for i, row in enumerate(rows))]
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     table = pathlib.Path(folder, "people.csv")
+    ...     _ = table.write_text("\\n".join(lines))
+    ...     data = read_labelled(TableSource(table=table), ["hat", "colour"])
+    >>> data.tasks, data.classes, data.feature_names
+    (('Hat', 'colour'), (('no', 'yes'), ('blue', 'red')), ('size',))
     """
     data, problems, _ = examine(source, tasks)
     if not has_inputs(data) and not problems:

@@ -35,6 +35,18 @@ def split_rows(data: LabelledData, seed: int) -> Split:
     -------
     Split
         Three sorted arrays of row numbers.
+
+    Examples
+    --------
+    >>> from mtlbook.datasets import load
+    >>> data = load("yeast", ["class1", "class2"])
+    >>> [len(rows) for rows in split_rows(data, seed=0)]
+    [1546, 387, 484]
+
+    Five runs test each row once.
+
+    >>> sorted(row for seed in range(5) for row in split_rows(data, seed).test) == list(range(2417))
+    True
     """
     fold = seed % N_FOLDS if is_cross_validated(data) else 0
     rows = np.arange(len(data), dtype=np.int64)

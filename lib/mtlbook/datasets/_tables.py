@@ -231,6 +231,16 @@ def write_table(frame: "pd.DataFrame", path: Path | str) -> None:
     """Write a frame as UTF-8 CSV without its index, whole or not at all.
 
     Text that a spreadsheet would run as a formula gets an apostrophe in front.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> import pandas as pd
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "labels.csv")
+    ...     write_table(pd.DataFrame({"id": ["007", "8"], "size": ["=1+1", "-1"]}), path)
+    ...     path.read_text().splitlines()
+    ['id,size', "007,'=1+1", '8,-1']
     """
     path = Path(path)
     if path.suffix.lower() in (".xls", ".xlsx", ".parquet"):

@@ -21,6 +21,12 @@ def covariances(omegas: Mapping[str, ArrayLike], names: Sequence[str], columns: 
         The tasks.
     columns : int
         Panels in a row.
+
+    Examples
+    --------
+    >>> figure = covariances({"apart": [[1, 0], [0, 1]], "alike": [[2, 1], [1, 2]]}, ["a", "b"])
+    >>> figure.axes[1].images[0].get_array().tolist()
+    [[1.0, 0.5], [0.5, 1.0]]
     """
     columns = min(columns, len(omegas))
     rows, side = -(-len(omegas) // columns), min(5.8 / columns, 2 + len(names) / 4)

@@ -29,7 +29,14 @@ _BASELINE: dict[str, Any] = {"color": "black", "linestyle": "--", "linewidth": 1
 
 
 def joint_table(prior: Any, tasks: Sequence[str], classes: Sequence[Sequence[str]]) -> Figure:
-    """The training prior of the first two tasks, with any further task summed out."""
+    """The training prior of the first two tasks, with any further task summed out.
+
+    Examples
+    --------
+    >>> figure = joint_table([[0.6, 0.1], [0.05, 0.25]], ["hat", "coat"], [["no", "yes"]] * 2)
+    >>> [cell.get_text() for cell in figure.axes[0].texts]
+    ['60.0%', '10.0%', '5.0%', '25.0%']
+    """
     table = np.reshape(prior, (*np.shape(prior)[:2], -1)).sum(axis=2)
     figure, ax = subplots(height=float(np.clip(1.6 + 0.14 * len(table), 2.2, 6)))
     few = max(table.shape) <= MAX_WRITTEN_CLASSES

@@ -47,6 +47,12 @@ def subplots(
     figure : matplotlib.figure.Figure
         Unknown to pyplot, so it appears only where `mtlbook.publish.show` is called.
     axes : matplotlib.axes.Axes, or an array of them
+
+    Examples
+    --------
+    >>> figure, (left, right) = subplots(1, 2, height=3, sharey=True)
+    >>> figure.get_size_inches().tolist()
+    [7.2, 3.0]
     """
     import seaborn  # slow to import, and not every user of this package draws
 

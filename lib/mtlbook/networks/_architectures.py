@@ -71,6 +71,18 @@ class CrossStitch(Network):
     """CSN: one-task networks whose channels are mixed after every stage.
 
     Each network starts by keeping the share `start` of its own activation.
+
+    Examples
+    --------
+    At first, each channel takes a tenth of its value from the other network.
+
+    >>> import numpy as np
+    >>> from mtlbook.networks import Recipe, make_network
+    >>> singles = [make_network("stn", [k], np.zeros((1, 4)), Recipe(width=8)) for k in (2, 3)]
+    >>> network = CrossStitch(singles, start=0.9)
+    >>> print(network.stitches[0][:, :, 0].detach())
+    tensor([[0.9000, 0.1000],
+            [0.1000, 0.9000]])
     """
 
     def __init__(self, networks: Sequence[SharedTrunk], start: float) -> None:

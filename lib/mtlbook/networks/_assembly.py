@@ -28,6 +28,19 @@ def make_network(
 
     With `train_rows`, the network is ready to train: a ResNet has its ImageNet weights, and an
     MLP standardises features by those rows. Without, it waits for `load_state_dict`.
+
+    Examples
+    --------
+    A joint head gives one table of log probabilities for each row.
+
+    >>> import numpy as np
+    >>> import torch
+    >>> inputs = np.zeros((5, 4), np.float32)
+    >>> for architecture in ("stn", "joint-head"):
+    ...     network = make_network(architecture, [2, 3], inputs, Recipe(width=8))
+    ...     print([tuple(head.shape) for head in network(torch.from_numpy(inputs))])
+    [(5, 2), (5, 3)]
+    [(5, 2, 3)]
     """
     if architecture not in _ARCHITECTURES:
         raise unknown("architecture", architecture, _ARCHITECTURES)

@@ -57,6 +57,24 @@ def train(
     -------
     dict
         For each role, its best `weights`, their validation `loss`, and their `epoch`.
+
+    Examples
+    --------
+    Each task is the sign of one feature.
+
+    >>> import numpy as np
+    >>> from mtlbook.datasets import Split
+    >>> from mtlbook.networks import Recipe, make_network
+    >>> inputs = np.random.default_rng(0).normal(size=(300, 2))
+    >>> labels = (inputs > 0).astype(int)
+    >>> split = Split(*np.split(np.arange(300), [200, 250]))
+    >>> recipe = Recipe(width=16, learning_rate=0.05, epochs=5)
+    >>> network = make_network("stn", [2, 2], inputs, recipe, train_rows=split.train)
+    >>> best = train(network, inputs, labels, split, recipe)
+    >>> [best[role].loss < 0.3 for role in (0, 1)]
+    [True, True]
+    >>> network.load_state_dict(best[0].weights)  # the first task as the main one
+    <All keys matched successfully>
     """
     labels = np.asarray(labels).astype(np.int64, casting="same_kind", copy=False)
     roles = _checked_roles(roles, inputs, labels, split)

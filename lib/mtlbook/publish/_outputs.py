@@ -26,6 +26,11 @@ def say(markdown: str) -> None:
     ----------
     markdown : str
         Markdown, with maths between dollar signs. Pass a user's names through `escape`.
+
+    Examples
+    --------
+    >>> say(f"Accuracy was {0.914:.0%}, over $n = {500}$ examples.")
+    Accuracy was 91%, over $n = 500$ examples.
     """
     _emit({"text/markdown": inspect.cleandoc(markdown)}, kind="prose")
 
@@ -73,6 +78,15 @@ def show_table(frame: "pd.DataFrame", caption: str) -> None:
         Floats get at most four decimals. An index that only numbers the rows is left out.
     caption : str
         Markdown, with maths between dollar signs.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> show_table(pd.DataFrame({"method": ["nps", "stn"], "accuracy": [2 / 3, 0.7]}), "At α = 0.")
+    At α = 0.
+    method  accuracy
+       nps    0.6667
+       stn    0.7000
     """
     import pandas as pd
 
@@ -105,6 +119,14 @@ def confirm(
     ------
     AssertionError
         If `actual` differs from `expected`, or `wrong` does not.
+
+    Examples
+    --------
+    >>> confirm("The sum of 1 to 4", sum(range(1, 5)), 4 * 5 / 2, wrong=sum(range(4)))
+    **Checked:** The sum of 1 to 4 (exact). A deliberately wrong version fails this check.
+    >>> confirm("A third", 0.33, 1 / 3, tolerance=1e-3)
+    Traceback (most recent call last):
+    AssertionError: A third: got 0.33, expected 0.3333333333333333 (off by 0.00333, allowed 0.001)
     """
     gap = _gap(actual, expected)
     if not gap <= tolerance:
@@ -132,6 +154,11 @@ def claim(id: str, verdict: str, measured: str, data: str) -> None:
         What was found, in Markdown.
     data : str
         What it was found on, in Markdown.
+
+    Examples
+    --------
+    >>> claim("shift", "holds", "The best α rises with severity.", "garments")
+    **The claim `shift`: holds.** The best α rises with severity. (Data: garments)
     """
     if verdict not in VERDICTS:
         raise unknown("verdict", verdict, VERDICTS)

@@ -34,6 +34,13 @@ def check_parameters(namespace: dict[str, Any]) -> None:
     ------
     InputError
         If a name was not declared, or a value does not fit its annotation.
+
+    Examples
+    --------
+    >>> namespace = {"__annotations__": {"alphas": list[float]}, "alphas": "[0,0.5]"}
+    >>> check_parameters(namespace)
+    >>> namespace["alphas"]
+    [0.0, 0.5]
     """
     kinds: dict[str, Any] = namespace.get("__annotations__", {})
     injected: list[str] = []
