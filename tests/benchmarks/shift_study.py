@@ -3,7 +3,8 @@
     python tests/benchmarks/shift_study.py [--cpu]
 
 The baseline runs on a few shifts, and on 100 x 64 a share of the rows, and is scaled up. Its
-answers are checked against the library's. `--cpu` counts processor time, for a busy machine.
+answers are checked against the library's. Both sides get the best of five runs. `--cpu` counts
+processor time, for a busy machine.
 """
 
 import sys
@@ -39,13 +40,13 @@ def problem(shape):
     return log_probs, labels, prior
 
 
-def timed(function, *arguments, repeats=1):
+def timed(function, *arguments, repeats=5):
     times = []
     for _ in range(repeats):
         start = clock()
         result = function(*arguments)
         times.append(clock() - start)
-    return result, np.median(times)
+    return result, min(times)
 
 
 def plain_predictions(log_probs, prior):
@@ -83,10 +84,10 @@ def plain_accuracies(labels, predictions, prior, shifts):
 
 def compare(shape):
     log_probs, labels, prior = problem(shape)
-    predictions, predicting = timed(gmtl.predict, log_probs, prior, ALPHAS, repeats=5)
-    shifts, drawing = timed(gmtl.sample_shifts, prior, N_SHIFTS, repeats=5)
-    taus, ranking = timed(gmtl.weighted_tau, prior, shifts, repeats=5)
-    table, scoring = timed(gmtl.shifted_accuracy, labels, predictions, prior, shifts, repeats=5)
+    predictions, predicting = timed(gmtl.predict, log_probs, prior, ALPHAS)
+    shifts, drawing = timed(gmtl.sample_shifts, prior, N_SHIFTS)
+    taus, ranking = timed(gmtl.weighted_tau, prior, shifts)
+    table, scoring = timed(gmtl.shifted_accuracy, labels, predictions, prior, shifts)
 
     rows, few = min(N_ROWS, BASELINE_SCORES // prior.size), shifts[:BASELINE_SHIFTS]
     plain = [
@@ -116,7 +117,7 @@ def scale(shape):
     for times in (1, 10, 100):
         heads = [np.tile(head, (times, 1)) for head in log_probs]
         tracemalloc.start()
-        predictions, seconds = timed(gmtl.predict, heads, prior, ALPHAS)
+        predictions, seconds = timed(gmtl.predict, heads, prior, ALPHAS, repeats=1)
         extra = tracemalloc.get_traced_memory()[1] - predictions.nbytes
         tracemalloc.stop()
         held = predictions.nbytes + sum(head.nbytes for head in heads)

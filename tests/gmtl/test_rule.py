@@ -167,11 +167,11 @@ def test_processes_share_one_cold_cache(tmp_path):
     code = "from mtlbook import gmtl; assert gmtl.weighted_tau([1, 2, 3], [3, 2, 1]) == -1"
     processes = [run(code, MTLBOOK_CACHE=str(tmp_path)) for _ in range(2)]
     assert [process.wait() for process in processes] == [0, 0]
-    assert len(list(tmp_path.rglob("*.nbc"))) == 1
+    assert len(list(tmp_path.rglob("*_taus*.nbc"))) == 1
 
 
 def test_an_unusable_cache_still_gives_a_kernel(tmp_path, monkeypatch):
-    from mtlbook.gmtl._compute import compiled
+    from mtlbook._compute import compiled
 
     (tmp_path / "file").touch()
     monkeypatch.setenv("MTLBOOK_CACHE", str(tmp_path / "file"))

@@ -45,6 +45,19 @@ def test_tau_tells_neighbouring_floats_apart():
     np.testing.assert_allclose(gmtl.weighted_tau(x, rows), expected, atol=1e-12)
 
 
+@pytest.mark.parametrize("outliers", [(0, 2), (-np.inf, 1e308), (-1e300, 5e-324)])
+@pytest.mark.parametrize("spread", [1e-15, 1e-5, 1e-3])
+def test_tau_orders_a_tight_cluster_between_outliers(outliers, spread):
+    rng = np.random.default_rng(0)
+    x, y = rng.integers(9, size=300), np.append(outliers, 1 + spread * rng.normal(size=298))
+    assert gmtl.weighted_tau(x, y) == pytest.approx(stats.weightedtau(x, y).statistic, abs=1e-12)
+
+
+def test_the_seeded_shifts_behind_the_recorded_results_do_not_change():
+    last = gmtl.sample_shifts(PRIOR, 1000)[-1].ravel()
+    np.testing.assert_allclose(last, [0.81712353, 0.01866400, 0.10081746, 0.06339501], atol=1e-8)
+
+
 @pytest.mark.parametrize("size", [4, 7])
 def test_shifts_follow_the_recipe(size):
     rng, prior = np.random.default_rng(1), stats.geom.pmf(np.arange(1, size + 1), 0.95)

@@ -5,6 +5,7 @@ import warnings
 import numpy as np
 from numpy.typing import ArrayLike
 
+from mtlbook._compute import blocks
 from mtlbook.gmtl._checks import (
     Array,
     Floats,
@@ -17,7 +18,6 @@ from mtlbook.gmtl._checks import (
     check_prior,
     check_shift,
 )
-from mtlbook.gmtl._compute import blocks
 from mtlbook.gmtl._rule import predict_joint
 from mtlbook.gmtl._scores import log_softmax, softmax_rows
 

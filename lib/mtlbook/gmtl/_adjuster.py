@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from mtlbook._compute import blocks
 from mtlbook._errors import InputError
 from mtlbook._files import atomic
 from mtlbook.gmtl._adaptation import estimate_prior, predict_under
@@ -27,7 +28,6 @@ from mtlbook.gmtl._checks import (
     check_outputs,
     check_prior,
 )
-from mtlbook.gmtl._compute import blocks
 from mtlbook.gmtl._kinds import KINDS, log_scores
 from mtlbook.gmtl._path import alpha_path, grid_accuracy
 from mtlbook.gmtl._rule import RULES, decide

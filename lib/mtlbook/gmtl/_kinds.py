@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from mtlbook._compute import blocks
 from mtlbook.gmtl._checks import Array, check_outputs
-from mtlbook.gmtl._compute import blocks
 
 KINDS = ("logits", "log-probabilities", "probabilities")
 SUM_TOLERANCE = 0.1  # a table rounded to two decimals passes; another kind of output does not

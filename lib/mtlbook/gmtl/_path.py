@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import ArrayLike
 
+from mtlbook._compute import blocks
 from mtlbook.gmtl._checks import (
     Array,
     Floats,
@@ -15,7 +16,6 @@ from mtlbook.gmtl._checks import (
     check_outputs,
     check_prior,
 )
-from mtlbook.gmtl._compute import blocks
 from mtlbook.gmtl._rule import decide
 from mtlbook.gmtl._scores import outer_sum
 

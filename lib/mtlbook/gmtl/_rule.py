@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from mtlbook._compute import BLOCK, blocks, in_threads
 from mtlbook.gmtl._checks import (
     Array,
     Floats,
@@ -19,7 +20,6 @@ from mtlbook.gmtl._checks import (
     check_prior,
     is_tensor,
 )
-from mtlbook.gmtl._compute import BLOCK, blocks, in_threads
 from mtlbook.gmtl._pruning import pruned_winners
 from mtlbook.gmtl._scores import first_best, outer_sum, two_factors
 

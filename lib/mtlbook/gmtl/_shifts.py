@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from mtlbook._compute import blocks, compiled, in_threads
 from mtlbook.gmtl._checks import (
     Floats,
     Integers,
@@ -14,7 +15,6 @@ from mtlbook.gmtl._checks import (
     check_prior,
     check_shifts,
 )
-from mtlbook.gmtl._compute import blocks, compiled, in_threads
 from mtlbook.gmtl._scores import softmax_rows
 
 STREAM_BLOCK = 2**17  # numbers drawn from one seed; changing it changes every seeded result
@@ -47,31 +47,30 @@ def sample_shifts(prior: ArrayLike, n: int, seed: int = 0) -> Floats:
         block = noises.standard_normal(out=shifts[rows])
         n_swaps = (shares.uniform(0, 0.5, len(block)) * table.size).astype(np.int64)
         sigmas = scales.uniform(1e-12, 5, len(block))
-        _perturb(log_prior, n_swaps, picks.random((n_swaps.sum(), 2)), sigmas, block)
+        _perturb(log_prior, n_swaps, picks.random(2 * n_swaps.sum()), sigmas, block)
         softmax_rows(block)
 
     in_threads(draw, blocks(n, table.size, STREAM_BLOCK))
     return shifts.reshape(n, *table.shape)
 
 
-@compiled("void(f8[::1], i8[::1], f8[:, ::1], f8[::1], f8[:, ::1])")
+@compiled("void(f8[::1], i8[::1], f8[::1], f8[::1], f8[:, ::1])")
 def _perturb(
     log_prior: Floats, n_swaps: Integers, picks: Floats, sigmas: Floats, noise: Floats
 ) -> None:
     """Turn each row of standard noise into log q. Pairs come from a partial shuffle."""
     n_cells, used = len(log_prior), 0
-    for row in range(len(noise)):
-        cells, source = np.arange(n_cells), np.arange(n_cells)
+    for row, log_q in enumerate(noise):
+        cells, swapped = np.arange(n_cells).astype(np.uint32), log_prior.copy()
+        for here in range(2 * n_swaps[row]):
+            there = np.uint32(here + int(picks[used + here] * (n_cells - here)))
+            cells[here], cells[there] = cells[there], cells[here]
+        used += 2 * n_swaps[row]
         for pair in range(n_swaps[row]):
-            for side in range(2):
-                here = 2 * pair + side
-                there = here + int(picks[used, side] * (n_cells - here))
-                cells[here], cells[there] = cells[there], cells[here]
             left, right = cells[2 * pair], cells[2 * pair + 1]
-            source[left], source[right] = right, left
-            used += 1
+            swapped[left], swapped[right] = log_prior[right], log_prior[left]
         for cell in range(n_cells):
-            noise[row, cell] = log_prior[source[cell]] + sigmas[row] * noise[row, cell]
+            log_q[cell] = swapped[cell] + sigmas[row] * log_q[cell]
 
 
 def shift_path(prior: ArrayLike, beta: ArrayLike) -> Floats:

@@ -2,18 +2,20 @@
 
 With additive weights, the sum over pairs of (w_i + w_j) a_ij b_ij is the sum over items of w_i c_i,
 where c_i counts the items that agree with i in order, less those that disagree. One pass with a
-Fenwick tree finds every c_i, and serves both of the rankings that SciPy averages.
+tree of counts finds every c_i, and serves both of the rankings that SciPy averages.
 """
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
+from mtlbook._compute import BLOCK, blocks, compiled, in_threads
 from mtlbook.gmtl._checks import Floats, Integers, as_floats
-from mtlbook.gmtl._compute import BLOCK, blocks, compiled, in_threads
 
-UNSORTED = 2.0  # no tau; the kernel's answer for a row whose order is wrong
+Order: TypeAlias = NDArray[np.uint32]
+
+UNSORTED = 2.0  # no tau; the kernel's answer for a row whose order is too wrong to mend
 
 
 def weighted_tau(x: ArrayLike, y: ArrayLike) -> Any:
@@ -53,98 +55,112 @@ def weighted_tau(x: ArrayLike, y: ArrayLike) -> Any:
         _taus(level, size, y, _nearly_descending(y), taus[part])
         for row in np.flatnonzero(taus[part] == UNSORTED):
             one = slice(row, row + 1)
-            _taus(level, size, y[one], np.argsort(-y[one]), taus[part][one])
+            _taus(level, size, y[one], np.argsort(-y[one]).astype(np.uint32), taus[part][one])
 
     in_threads(work, blocks(len(rows), first.size, BLOCK // 4))
     return float(taus[0]) if single else taus
 
 
-def _nearly_descending(y: Floats) -> Integers:
-    """Each row's order, but for values that differ only in their last few bits.
+def _nearly_descending(y: Floats) -> Order:
+    """Each row's order, but for values that nearly agree.
 
-    Those bits carry the position instead, because sorting is several times faster than argsort.
+    It sorts 32-bit keys whose last bits are the position, which is far faster than argsort.
     """
-    position = (1 << y.shape[1].bit_length()) - 1
-    bits = y.view(np.int64)
-    keys: Integers = ~bits ^ ((bits >> 63) & (2**63 - 1))  # integers that fall as the floats rise
-    keys &= ~position
-    keys |= np.arange(y.shape[1])
+    keys, position_bits = np.empty(y.shape, np.uint32), y.shape[1].bit_length()
+    _sort_keys(y.view(np.int64), position_bits, keys)
     keys.sort(axis=1)
-    keys &= position
+    keys &= (1 << position_bits) - 1
     return keys
 
 
-@compiled("void(i8[::1], i8[::1], f8[:, ::1], i8[:, ::1], f8[::1])")
-def _taus(level: Integers, size: Integers, y: Floats, order: Integers, taus: Floats) -> None:
+@compiled("void(i8[:, ::1], i8, u4[:, ::1])")
+def _sort_keys(bits: Integers, position_bits: int, keys: Order) -> None:
+    for row in range(len(bits)):
+        # Integers that rise with the floats, quartered so that their range cannot overflow.
+        rising = (bits[row] ^ ((bits[row] >> 63) & (2**63 - 1))) >> 2
+        top, dropped = rising.max(), 0
+        span = top - rising.min()
+        while span >> dropped >> (32 - position_bits):
+            dropped += 1
+        for k in range(len(rising)):
+            keys[row, k] = (top - rising[k]) >> dropped << position_bits | k
+
+
+@compiled("void(i8[::1], i8[::1], f8[:, ::1], u4[:, ::1], f8[::1])")
+def _taus(level: Integers, size: Integers, y: Floats, order: Order, taus: Floats) -> None:
     """Item i is in the `level[i]`-th largest tie group of x, which has `size[level[i]]` items."""
     n, ahead = len(level), np.cumsum(size) - size
-    weight = 1 / np.arange(1, n + 1)
-    # The tree counts visited items by level. Walks through it have a fixed length, which is faster
-    # than a loop whose end is mispredicted; they idle in node 0, or in the spare last node.
-    depth, spare = int(np.log2(len(size))) + 1, len(size) + 1
-    tree, seen = np.empty(spare + 1, np.int64), np.empty(len(size), np.int64)
+    weight, depth = 1 / np.arange(1, n + 1), int(np.ceil(np.log2(len(size))))
+    # A binary tree over the levels. Each node counts the visited items under its left child.
+    left, seen = np.empty(1 << depth, np.int64), np.empty(len(size), np.int64)
     larger, equal, turn = np.empty(n, np.int64), np.empty(n, np.int64), np.empty(n, np.int64)
-    values, groups, sums = np.empty(n), np.empty(n, np.uint64), np.empty((2, 3))
+    values, groups = np.empty(n), np.empty(n, np.uint64)  # unsigned indices need no sign check
+    # A balance is a number of items with a larger x, less the number with a smaller.
+    overall = 2 * ahead + size - n
+    # The weight of the pairs that differ in x when x ranks them, and in y if y has no ties.
+    x_by_x, untied = np.sum(weight * (n - np.repeat(size, size))), weight.sum() * (n - 1)
 
-    def visited_above(group: int) -> int:
-        count, node = 0, np.int64(group)
-        for _ in range(depth):
-            count += tree[np.uint64(node)]
-            node &= node - 1
+    def arrange(row: int) -> bool:
+        """Fill `values` and `groups` by insertion sort, unless that takes long."""
+        moves = 0
+        for k in range(n):
+            value, group = y[row, order[row, k]], level[order[row, k]]
+            while k and value > values[np.uint64(k - 1)]:
+                values[k], groups[k] = values[k - 1], groups[k - 1]
+                k, moves = k - 1, moves + 1
+            values[np.uint64(k)], groups[np.uint64(k)] = value, group
+            if moves > 8 * n:
+                return False
+        return True
+
+    def visited_above(group: int, visits: int) -> int:
+        """Count the visited items with a larger x, and add `visits` to this group."""
+        count, node = 0, np.int64(group) + len(left)
+        for _ in range(depth):  # with no branch, which would be mispredicted half of the time
+            on_right = -(node & 1)
+            node >>= 1
+            count += left[np.uint64(node)] & on_right
+            left[np.uint64(node)] += visits & ~on_right
+        seen[group] += visits
         return count
 
-    def visit(group: int) -> None:
-        seen[group] += 1
-        node = np.int64(group) + 1
-        for _ in range(depth):
-            tree[np.uint64(node if node < spare else spare)] += 1
-            node += node & -node
-
-    def add(group: int, balance: int, ties: int, rank_by_x: int, rank_by_y: int) -> None:
-        # A balance is a number of items with a larger x, less the number with a smaller.
-        agreement = balance - (2 * ahead[group] + size[group] - n)
-        for ranking, rank in enumerate((rank_by_x, rank_by_y)):
-            w = weight[np.uint64(rank)]
-            sums[ranking, 0] += w * agreement
-            sums[ranking, 1] += w * (n - size[group])
-            sums[ranking, 2] += w * (n - ties)
-
     for row in range(len(y)):
-        rises = False
-        for k in range(n):
-            item = np.uint64(order[row, k])
-            values[k], groups[k] = y[row, item], level[item]
-            rises |= k > 0 and values[k] > values[k - 1]
-        if rises:
+        if not arrange(row):
             taus[row] = UNSORTED
             continue
-        tree[:], seen[:], sums[:] = 0, 0, 0
+        if not depth or values[0] == values[-1]:
+            taus[row] = np.nan
+            continue
+        left[:], seen[:] = 0, 0
+        agree_by_x, agree_by_y, x_by_y, y_by_x, y_by_y = 0.0, 0.0, 0.0, untied, untied
         start = 0
         while start < n:  # visit the tie groups of y, largest first
             end = start + 1
-            while end < n and values[end] == values[start]:
+            while end < n and values[np.uint64(end)] == values[np.uint64(start)]:
                 end += 1
             if end == start + 1:  # the usual case; the general one below would do, more slowly
-                group = groups[start]
-                balance = 2 * visited_above(group) + seen[group] - start
-                add(group, 2 * balance, 1, ahead[group] + seen[group], start)
-                visit(group)
+                group, w = groups[np.uint64(start)], weight[np.uint64(start)]
+                before = seen[group]
+                agreement = 2 * (2 * visited_above(group, 1) + before - start) - overall[group]
+                agree_by_x += weight[np.uint64(ahead[group] + before)] * agreement
+                agree_by_y += w * agreement
+                x_by_y += w * (n - size[group])
             else:
                 for k in range(start, end):
-                    larger[k], equal[k] = visited_above(groups[k]), seen[groups[k]]
+                    larger[k], equal[k] = visited_above(groups[k], 0), seen[groups[k]]
                 for k in range(start, end):
                     turn[k] = seen[groups[k]]
-                    visit(groups[k])
+                    visited_above(groups[k], 1)
                 for k in range(start, end):
-                    group = groups[k]
-                    larger_now = visited_above(group)
-                    before = 2 * larger[k] + equal[k] - start
-                    after = 2 * larger_now + seen[group] - end
-                    rank_by_y = start + larger_now - larger[k] + turn[k] - equal[k]
-                    add(group, before + after, end - start, ahead[group] + turn[k], rank_by_y)
+                    group, now = groups[k], visited_above(groups[k], 0)
+                    balances = 2 * (larger[k] + now) + equal[k] + seen[group] - start - end
+                    w_by_x = weight[ahead[group] + turn[k]]
+                    w = weight[start + now - larger[k] + turn[k] - equal[k]]
+                    agree_by_x += w_by_x * (balances - overall[group])
+                    agree_by_y += w * (balances - overall[group])
+                    x_by_y += w * (n - size[group])
+                    y_by_x -= w_by_x * (end - start - 1)
+                    y_by_y -= w * (end - start - 1)
             start = end
-        tau = 0.0
-        for ranking in range(2):
-            scale = np.sqrt(sums[ranking, 1] * sums[ranking, 2])
-            tau += sums[ranking, 0] / scale / 2 if scale else np.nan
-        taus[row] = np.minimum(np.maximum(tau, -1.0), 1.0)
+        tau = (agree_by_x / np.sqrt(x_by_x * y_by_x) + agree_by_y / np.sqrt(x_by_y * y_by_y)) / 2
+        taus[row] = min(max(tau, -1.0), 1.0)

@@ -1,10 +1,12 @@
 """Accuracy under a shift, estimated by weighting an unshifted test set."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from mtlbook._compute import blocks
 from mtlbook.gmtl._checks import (
     Floats,
     Integers,
@@ -14,7 +16,6 @@ from mtlbook.gmtl._checks import (
     check_prior,
     check_shifts,
 )
-from mtlbook.gmtl._compute import blocks
 
 
 def cell_weights(cells: ArrayLike, prior: ArrayLike, shifts: ArrayLike) -> Floats:
@@ -81,10 +82,7 @@ def shifted_accuracy(
     for answers in predicted.reshape(-1, *rows.shape):
         correct = check_labels("predictions", answers, table.shape)[:, main] == rows[:, main]
         tally.append(np.bincount(cell_of_row, correct, len(cells) + 1)[:-1])
-    counts = np.transpose(tally)
-    sums = np.empty((len(tables), len(tally)))
-    for part in blocks(len(tables), table.size):
-        sums[part] = _weights(cells, table, tables[part]) @ counts
+    sums = tables.reshape(-1, table.size) @ _per_unit_of_q(cells, table, np.transpose(tally))
     with np.errstate(invalid="ignore"):
         accuracy = np.minimum(sums[:, 1:] / sums[:, :1], 1)  # rounding can pass 1
     return accuracy[0 if single else slice(None), 0 if predicted.ndim == 2 else slice(None)]
@@ -138,14 +136,30 @@ def _occupied(rows: Integers, shape: tuple[int, ...], main: int) -> tuple[Intege
     return np.transpose(np.unravel_index(occupied, padded)) - 1, number[codes], counts[occupied]
 
 
-def _weights(cells: Integers, prior: Floats, shifts: Floats) -> Floats:
-    weights = np.empty((len(cells), len(shifts)))
+def _by_missing(cells: Integers, prior: Floats) -> Iterator[tuple[Integers, Integers, Floats, Any]]:
+    """The cells that lack the same tasks: which, those tasks, p without them, and places in p."""
     patterns = (cells < 0) @ (1 << np.arange(prior.ndim))
     for pattern in np.unique(patterns):
         members = np.flatnonzero(patterns == pattern)
         missing = np.flatnonzero(cells[members[0]] < 0)
         p = prior.sum(axis=tuple(missing), keepdims=True)
-        q = shifts.sum(axis=tuple(missing + 1), keepdims=True) if pattern else shifts
-        flat = np.ravel_multi_index(tuple(cells[members].T), p.shape, mode="clip")
-        weights[members] = (q.reshape(-1, p.size)[:, flat] / p.ravel()[flat]).T
+        places = np.ravel_multi_index(tuple(cells[members].T), p.shape, mode="clip")
+        yield members, missing, p, places
+
+
+def _weights(cells: Integers, prior: Floats, shifts: Floats) -> Floats:
+    weights = np.empty((len(cells), len(shifts)))
+    for members, missing, p, places in _by_missing(cells, prior):
+        q = shifts.sum(axis=tuple(missing + 1), keepdims=True) if missing.size else shifts
+        weights[members] = (q.reshape(-1, p.size)[:, places] / p.ravel()[places]).T
     return weights.T
+
+
+def _per_unit_of_q(cells: Integers, prior: Floats, counts: Floats) -> Floats:
+    """The matrix that takes a flattened q to ``weights @ counts``, for distinct cells."""
+    total = np.zeros((*prior.shape, counts.shape[1]))
+    for members, _, p, places in _by_missing(cells, prior):
+        spread = np.zeros((p.size, counts.shape[1]))
+        spread[places] = counts[members]
+        total += spread.reshape(*p.shape, -1) / p[..., None]
+    return total.reshape(prior.size, -1)

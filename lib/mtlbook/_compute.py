@@ -5,11 +5,12 @@ import os
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeAlias
+from typing import Any, ParamSpec, TypeVar
 
 from mtlbook._files import cache_dir
 
-Kernel: TypeAlias = Callable[..., None]
+P = ParamSpec("P")
+R = TypeVar("R")
 
 BLOCK = 2**18  # numbers in one temporary array: 2 MB, which stays in the processor's cache
 MAX_THREADS = 8  # more gain little, and each holds its own temporaries
@@ -38,15 +39,19 @@ def in_threads(work: Callable[[slice], None], parts: list[slice]) -> None:
             list(pool.map(work, parts))
 
 
-def compiled(signature: str) -> Callable[[Kernel], Kernel]:
-    """Compile a function with Numba when it is first called, so that importing stays cheap."""
+def compiled(signature: str, *helpers: Any) -> Callable[[Callable[P, R]], Callable[P, R]]:
+    """Compile a function with Numba when it is first called, so that importing stays cheap.
 
-    def decorate(function: Kernel) -> Kernel:
+    `helpers` are the plain functions that it calls; their sums may be reordered, for speed. Keep
+    them in its file, since Numba's cache watches no other.
+    """
+
+    def decorate(function: Callable[P, R]) -> Callable[P, R]:
         @functools.wraps(function)
-        def call(*arguments: Any) -> None:
+        def call(*arguments: P.args, **keywords: P.kwargs) -> R:
             with _compiling:
-                kernel = _compile(function, signature)
-            kernel(*arguments)
+                kernel: Callable[P, R] = _compile(function, signature, helpers)
+            return kernel(*arguments, **keywords)
 
         return call
 
@@ -54,10 +59,12 @@ def compiled(signature: str) -> Callable[[Kernel], Kernel]:
 
 
 @functools.cache
-def _compile(function: Kernel, signature: str) -> Any:
+def _compile(function: Callable[..., Any], signature: str, helpers: tuple[Any, ...]) -> Any:
     import numba
     from filelock import FileLock
 
+    for helper in helpers:
+        numba.extending.register_jitable(fastmath={"reassoc", "contract"})(helper)
     before = numba.config.CACHE_DIR
     try:
         folder = cache_dir("numba")
