@@ -265,7 +265,7 @@ live = studies.L2MTExperiment(
     test_problems=test_problems,
     words=words,
     seed=seed,
-).run()
+).run(jobs=1)
 
 
 # %% tags=["hide-input"]
@@ -303,7 +303,7 @@ show(
 def recorded(name):
     results = studies.L2MTResults.load(f"l2mt-{name}")
     return (
-        studies.L2MTExperiment(**results.record["settings"]).run(jobs=-1) if recompute else results
+        studies.L2MTExperiment(**results.record["settings"]).run() if recompute else results
     )
 
 

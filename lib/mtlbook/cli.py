@@ -309,7 +309,7 @@ def l2mt(
         bool, Option("--unseen-classes", help="Keep half of the classes for the test.")
     ] = False,
     ablate: Annotated[bool, Option("--ablate", help="Leave out each remedy in turn.")] = False,
-    jobs: Annotated[int, Option(help="Processes at once; -1 for one a core.")] = 1,
+    jobs: Annotated[int | None, Option(help="Processes at once. By default one a core.")] = None,
 ) -> None:
     """Compare L2MT with the fixed multitask models, on pairs of classes."""
     from mtlbook import studies

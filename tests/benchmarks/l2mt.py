@@ -24,9 +24,9 @@ rng = np.random.default_rng(0)
 
 
 def timed(work):
-    """The result, and the best time of as many runs as fit in a third of a second."""
+    """The result, and the best time of two runs, or of as many as fit in a third of a second."""
     times = []
-    while sum(times) < 1 / 3:
+    while len(times) < 2 or sum(times) < 1 / 3:
         start = time.process_time()
         result = work()
         times.append(time.process_time() - start)

@@ -13,7 +13,7 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.linear_model import LogisticRegression, Ridge
 
 from mtlbook import l2mt
-from mtlbook.l2mt import MultitaskModel, Problem, _ridge
+from mtlbook.l2mt import MultitaskModel, Problem, _conjugate, _ridge
 
 
 def tasks(sizes=(20, 30, 25), d=5, seed=0):
@@ -73,6 +73,36 @@ def test_the_order_of_the_tasks_does_not_matter(name, sizes, d, lambda1, seed):
     )
     assert forward.objective_[-1] == pytest.approx(backward.objective_[-1], rel=1e-6, abs=1e-12)
     assert np.linalg.eigvalsh(forward.covariance_)[0] > -1e-12
+
+
+@settings(derandomize=True, deadline=None, max_examples=40)
+@given(
+    st.sampled_from(["graph", "clustered", "sparse-repaired", "schatten-1", "squared-schatten-2"]),
+    st.sampled_from([3, 0.1, 1e-4]),
+    st.sampled_from([0, 2]),
+    st.integers(0, 99),
+)
+def test_conjugate_gradients_agree_with_newton_on_any_scale(name, lambda1, decades, seed):
+    features, targets = tasks((9, 30, 14), 8, seed)
+    features = [(x + 3) * np.logspace(0, decades, 8) for x in features]
+    model = MultitaskModel(l2mt.table1()[name], lambda1)
+    newton = clone(model).fit([sparse.csr_array(x) for x in features], targets)
+    assert model.fit(features, targets).objective_[-1] == pytest.approx(newton.objective_[-1], 1e-7)
+    for ours, theirs in zip(*(m.predict_proba(features) for m in (model, newton)), strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-3)
+
+
+def test_conjugate_gradients_finish_an_easy_problem_and_give_up_a_hard_one():
+    features, targets = tasks((90, 90), 40)
+    y, hard = 2.0 * np.concatenate(targets) - 1, [x * np.logspace(0, 4, 40) for x in features]
+
+    def solve(features):
+        return _conjugate.iterate(Problem(features, targets)._rows, y, np.eye(2), 0.01, 1e-10, None)
+
+    assert solve(hard) is None
+    for x, labels, coef in zip(features, targets, solve(features).coef, strict=True):
+        judge = LogisticRegression(C=100 / 90, solver="newton-cholesky", tol=1e-10).fit(x, labels)
+        np.testing.assert_allclose(coef, judge.coef_[0], atol=1e-4)
 
 
 def test_a_singular_covariance_confines_the_weights():

@@ -23,7 +23,7 @@ TINY = L2MTExperiment(
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     out = tmp_path_factory.mktemp("l2mt")
-    TINY.run(out)
+    TINY.run(out, jobs=1)
     return out
 
 
@@ -44,11 +44,11 @@ def test_a_rerun_computes_only_what_is_missing(folder, tmp_path, monkeypatch):
         return {name: table.assign(size=size) for name, table in done.items()}
 
     monkeypatch.setattr(L2MTExperiment, "_compare", compare)
-    assert set(replace(TINY, sizes=(6, 8)).run(out).table()["size"]) == {6, 8}
+    assert set(replace(TINY, sizes=(6, 8)).run(out, jobs=1).table()["size"]) == {6, 8}
     (out / "size-8" / "models.csv").unlink()
     with pytest.raises(InputError, match="unfinished"):
         L2MTResults.load(out)
-    replace(TINY, sizes=(6, 8)).run(out)
+    replace(TINY, sizes=(6, 8)).run(out, jobs=1)
     assert asked == [8, 8]
 
 
@@ -81,7 +81,7 @@ def test_image_folders_go_through_the_backbone(tmp_path, monkeypatch):
         (tmp_path / "abc"[index % 3] / f"{index}.jpg").write_bytes(b"")
     features = np.random.default_rng(0).normal(size=(90, 5)).astype(np.float32)
     monkeypatch.setattr("mtlbook.networks.embed", lambda files, *_, **__: features[: len(files)])
-    record = replace(TINY, data=str(tmp_path), loss="logistic", test_problems=1).run().record
+    record = replace(TINY, data=str(tmp_path), loss="logistic", test_problems=1).run(jobs=1).record
     assert (record["classes"], record["features"]) == (["a", "b", "c"], 5)
     assert str(tmp_path) not in str(record)
 

@@ -145,8 +145,12 @@ def descend(
     *,
     tol: float,
     max_iter: int,
+    noise: float = 0.0,
 ) -> Descent[F]:
-    """Lower `refit(Ω).value` + λ2 g until a few steps gain less than `tol` of the first term."""
+    """Lower `refit(Ω).value` + λ2 g until a few steps gain less than `tol` of the first term.
+
+    `noise` is the relative error of that term, if it is more than rounding.
+    """
     omega = penalty._covariance(variable)
     assert omega is not None
     fit = refit(omega)
@@ -176,8 +180,9 @@ def descend(
         ) is not None:
             move = trial - origin
             squared = float(np.vdot(move, move))
-            if squared <= 1e-15 * length * fit.value or squared <= 1e-30 * np.vdot(origin, origin):
-                break  # it promises less than rounding can show
+            invisible = max(noise, 1e-15) * length * fit.value
+            if squared <= invisible or squared <= 1e-30 * np.vdot(origin, origin):
+                break  # it promises less than the values can show
             if accept(trial):
                 turn = penalty._gradient(variable, fit, setting) - slope
                 length = barzilai_borwein(move, turn) or 4 * length

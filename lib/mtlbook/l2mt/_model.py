@@ -173,14 +173,15 @@ class MultitaskModel(BaseEstimator):  # type: ignore[misc]
                 variable = penalty._resume(last, setting)
                 start = predictions if len(predictions) == rows.n else None
         refit = WeightStep(rows, y, self.loss == "logistic", lambda1, tol / 10, start)
+        noise = tol / 100 if refit.iterative else 0.0  # Newton's last step leaves far less
         variable, fit, trace, converged = descend(
-            penalty, refit, variable, setting, tol=tol, max_iter=self.max_iter
+            penalty, refit, variable, setting, tol=tol, max_iter=self.max_iter, noise=noise
         )
         if not (converged and fit.converged):
             advice = "raise max_iter, tol or lambda1, or standardise the data"
             warn(f"{penalty!r} did not converge: {advice}.", ConvergenceWarning, stacklevel=3)
         self.coef_ = fit.coef
-        self.intercept_, self.covariance_ = fit.point.bias, fit.omega.copy()
+        self.intercept_, self.covariance_ = fit.bias, fit.omega.copy()
         self.objective_, self.n_iter_, self.n_features_in_ = np.array(trace), len(trace), rows.d
         if classes is not None:
             self.classes_ = classes

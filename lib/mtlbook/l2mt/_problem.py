@@ -54,13 +54,13 @@ class Rows:
     """The tasks' examples one under another, and the linear maps that the solvers apply."""
 
     def __init__(self, features: list[Matrix]) -> None:
-        self.features = features
+        self.features, self.sparse = features, any(map(sparse.issparse, features))
         self.sizes = np.array([x.shape[0] for x in features])
-        edges = np.append(0, np.cumsum(self.sizes))
-        self.starts = edges[:-1]
-        self.slices = [slice(*pair) for pair in pairwise(edges)]
+        edges = [0, *np.cumsum(self.sizes).tolist()]
+        self.starts, self.slices = np.array(edges[:-1]), [slice(*pair) for pair in pairwise(edges)]
         self.task = np.repeat(np.arange(len(features)), self.sizes)
-        self.n, self.m, self.d = int(edges[-1]), len(features), int(features[0].shape[1])
+        self.share = 1 / self.sizes[self.task]  # each example's weight in (1)
+        self.n, self.m, self.d = len(self.task), len(features), int(features[0].shape[1])
 
     @cached_property
     def members(self) -> Array:
@@ -70,11 +70,21 @@ class Rows:
     @cached_property
     def gram(self) -> Array:
         """(n, n): the inner product of every two examples."""
-        if any(sparse.issparse(x) for x in self.features):
+        if self.sparse:
             stacked = sparse.vstack([sparse.csr_array(x) for x in self.features], format="csr")
             return dense(stacked @ stacked.T)
         stacked = np.vstack(self.features) if self.m > 1 else self.features[0]
         return np.asarray(stacked @ stacked.T)
+
+    @cached_property
+    def centred(self) -> tuple[Array, Array]:
+        """(n, d + 1): dense examples less their task's mean, then a 1; and the (m, d) means."""
+        centred = np.empty((self.n, self.d + 1))
+        means = np.array([np.ones(len(x)) @ x / len(x) for x in self.features])
+        for x, mean, rows in zip(self.features, means, self.slices, strict=True):
+            np.subtract(x, mean, out=centred[rows, :-1])
+        centred[:, -1] = 1
+        return centred, means
 
     @cached_property
     def apart(self) -> list["Rows"]:

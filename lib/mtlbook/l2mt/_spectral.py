@@ -3,6 +3,7 @@
 from abc import abstractmethod
 
 import numpy as np
+from scipy.linalg import lapack
 from scipy.optimize import brentq
 
 from mtlbook.l2mt._checks import Array, compose, positive, spectrum
@@ -26,7 +27,7 @@ class Spectral(Penalty):
         return compose(self._best(np.sqrt(squares), setting), vectors)
 
     def _prox(self, point: Array, length: float, origin: Array, setting: Setting) -> Array | None:
-        values, vectors = np.linalg.eigh(point)
+        values, vectors, _ = lapack.dsyevd(point, lower=True)
         nearest = self._nearest(values, length * setting.lambda2)
         return None if nearest is None else compose(nearest, vectors)
 
@@ -58,7 +59,11 @@ class Schatten(Spectral):
         return np.diag(self._best(np.ones(setting.m), setting))
 
     def _value(self, variable: Array, setting: Setting) -> float:
-        return setting.lambda2 * float(np.sum(spectrum(variable)[0] ** self.r))
+        if self.r in (1, 2):  # no eigenvalues needed
+            powers = variable.trace() if self.r == 1 else np.vdot(variable, variable)
+        else:
+            powers = np.sum(spectrum(variable)[0] ** self.r)
+        return setting.lambda2 * float(powers)
 
     def _best(self, sigma: Array, setting: Setting) -> Array:
         ratio = setting.lambda1 / (2 * setting.lambda2 * self.r)
@@ -143,8 +148,8 @@ class Clustered(Spectral):
 
     def _nearest(self, values: Array, strength: float) -> Array:
         a, b, c = self._bounds(len(values))
-        knots = np.sort(np.append(b - values, c - values))
-        return with_sum(np.clip(knots[:, None] + values, b, c), a)
+        knots = np.sort(np.subtract.outer((b, c), values), axis=None)
+        return with_sum((knots[:, None] + values).clip(b, c), a)
 
 
 def with_sum(corners: Array, total: float) -> Array:
@@ -152,7 +157,7 @@ def with_sum(corners: Array, total: float) -> Array:
     if len(corners) == 0:
         return np.full(corners.shape[1], total / corners.shape[1])
     sums = corners.sum(axis=1)
-    after = min(max(int(np.searchsorted(sums, total)), 1), len(sums) - 1)
+    after = min(max(int(sums.searchsorted(total)), 1), len(sums) - 1)
     share = (total - sums[after - 1]) / (sums[after] - sums[after - 1] or 1)
     return np.asarray(corners[after - 1] + share * (corners[after] - corners[after - 1]))
 

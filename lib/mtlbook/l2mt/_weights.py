@@ -1,4 +1,4 @@
-"""The W-step: problem (1) for a fixed Ω, solved by Newton's method."""
+"""The W-step: problem (1) for a fixed Ω, by conjugate gradients or Newton's method."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import expit
 
 from mtlbook.l2mt._checks import Array
+from mtlbook.l2mt._conjugate import Iterate, iterate
 from mtlbook.l2mt._problem import Rows
 from mtlbook.l2mt._ridge import ByExample, Solution, Solver, solver
 
@@ -25,6 +26,10 @@ class Weights:
     point: Solution
     value: float  # the first two terms of (1)
     converged: bool
+
+    @property
+    def bias(self) -> Array:
+        return self.point.bias
 
     @property
     def predictions(self) -> Array:
@@ -62,15 +67,23 @@ class WeightStep:
         self, rows: Rows, y: Array, logistic: bool, lambda1: float, tol: float, start: Array | None
     ) -> None:
         self.rows, self.y, self.logistic, self.lambda1, self.tol = rows, y, logistic, lambda1, tol
-        self.share = 1 / rows.sizes[rows.task]
         self.start = start
+        # With more features than examples, factorising on the examples' side is cheaper.
+        self.iterative = logistic and not rows.sparse and rows.d <= rows.n
+        self.last: Iterate | None = None
 
-    def __call__(self, omega: Array) -> Weights:
+    def __call__(self, omega: Array) -> Weights | Iterate:
+        if self.iterative:
+            self.last = iterate(self.rows, self.y, omega, self.lambda1, self.tol, self.last)
+            if self.last is not None:
+                self.start = self.last.predictions
+                return self.last
+            self.iterative = False
         ridge, converged = solver(self.rows, omega / self.lambda1), True
         if self.logistic:
             point, converged = self.newton(ridge)
         else:
-            point = ridge.solve(self.share, self.y)
+            point = ridge.solve(self.rows.share, self.y)
         fit = Weights(self.rows, omega, self.lambda1, ridge, point, self.value(point), converged)
         self.start = fit.predictions
         return fit
@@ -79,7 +92,7 @@ class WeightStep:
         """The loss plus the quadratic penalty."""
         f = point.scores + point.bias[self.rows.task]
         losses = np.logaddexp(0, -self.y * f) if self.logistic else (f - self.y) ** 2 / 2
-        return float(self.share @ losses + point.dual @ point.scores / 2)
+        return float(self.rows.share @ losses + point.dual @ point.scores / 2)
 
     def newton(self, ridge: Solver) -> tuple[Solution, bool]:
         """Iteratively reweighted least squares, halving any step that does not help."""
@@ -89,7 +102,7 @@ class WeightStep:
         for _ in range(MAX_NEWTON_STEPS):
             wrong = expit(-self.y * f)
             curvature = np.maximum(wrong * (1 - wrong), MIN_CURVATURE)
-            weights = self.share * curvature
+            weights = self.rows.share * curvature
             trial = ridge.solve(weights, f + self.y * wrong / curvature)
             # Newton's error squares, so the excess left is about the step's fourth power.
             if weights @ (trial.scores + trial.bias[task] - f) ** 4 <= self.tol * value:

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+import joblib
 import numpy as np
 import pandas as pd
 from filelock import FileLock
@@ -74,7 +75,7 @@ class L2MTExperiment:
             raise unknown("loss", self.loss, ("squared", "logistic"))
 
     def run(
-        self, out: str | Path | None = None, *, jobs: int = 1, progress: bool = False
+        self, out: str | Path | None = None, *, jobs: int | None = None, progress: bool = False
     ) -> L2MTResults:
         """Run the experiment.
 
@@ -82,14 +83,15 @@ class L2MTExperiment:
         ----------
         out : path, optional
             A folder for the results. Sizes that it already holds are not computed again.
-        jobs : int
-            Processes that fit models at once; -1 for one a core. The results do not depend on it.
+        jobs : int, optional
+            Processes that fit models at once, by default one a core. The results do not change.
         progress : bool
         """
         from mtlbook.l2mt import ProblemSampler
 
-        if jobs < 1 and jobs != -1:
-            raise InputError(f"jobs must be positive, or -1 for every core, got {jobs}.")
+        if jobs is not None and jobs < 1:
+            raise InputError(f"jobs must be at least 1, got {jobs}.")
+        jobs = jobs or joblib.cpu_count()
         data = self._load(progress)
         sampler = ProblemSampler.from_classes(
             data.inputs,
