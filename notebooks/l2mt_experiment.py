@@ -302,9 +302,7 @@ show(
 # %%
 def recorded(name):
     results = studies.L2MTResults.load(f"l2mt-{name}")
-    return (
-        studies.L2MTExperiment(**results.record["settings"]).run() if recompute else results
-    )
+    return studies.L2MTExperiment(**results.record["settings"]).run() if recompute else results
 
 
 full, unseen, fashion = map(recorded, ["newsgroups", "newsgroups-unseen", "fashion-mnist"])

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from mtlbook import figures, studies
-from mtlbook.studies._tally import Tally
+from mtlbook.studies._analysis._tally import Tally
 
 TASKS = ("$\\bad{$", "_hidden", "long " * 50)
 

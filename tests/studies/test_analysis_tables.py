@@ -7,12 +7,12 @@ import pandas as pd
 import pytest
 
 from mtlbook import gmtl
-from mtlbook.studies import _adaptation
-from mtlbook.studies._adaptation import adapt, adaptation_table
-from mtlbook.studies._evidence import Evidence
-from mtlbook.studies._outputs import Heads, Outputs, RunOutputs
-from mtlbook.studies._rules import budget_table, rules_table
-from mtlbook.studies._uncertainty import intervals_table, reversal_table
+from mtlbook.studies._analysis import _adaptation
+from mtlbook.studies._analysis._adaptation import adapt, adaptation_table
+from mtlbook.studies._analysis._evidence import Evidence
+from mtlbook.studies._analysis._outputs import Heads, Outputs, RunOutputs
+from mtlbook.studies._analysis._rules import budget_table, rules_table
+from mtlbook.studies._analysis._uncertainty import intervals_table, reversal_table
 
 MODEL = gmtl.GaussianExample([[0.6, 0.05], [0.1, 0.25]])
 SHIFT = np.array([[0.05, 0.25], [0.6, 0.1]])

@@ -13,7 +13,7 @@ from mtlbook.cli import app
 from mtlbook.l2mt import ProblemSampler, table1
 from mtlbook.l2mt._comparison import Comparison
 from mtlbook.studies import L2MTExperiment, L2MTResults
-from mtlbook.studies._l2mt import _command
+from mtlbook.studies._l2mt._experiment import _command
 
 TINY = L2MTExperiment(
     sizes=(6,), training_problems=2, validation_problems=1, test_problems=2, words=60, epochs=1

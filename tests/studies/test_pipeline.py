@@ -1,6 +1,7 @@
 import errno
 import json
 import shutil
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,7 @@ import pandas as pd
 import pytest
 
 from mtlbook import InputError, datasets, gmtl, studies
-from mtlbook.studies import _worker
+from mtlbook.studies import _catalogue, _confounding, _worker
 from mtlbook.studies._runs import RunStore
 
 
@@ -73,6 +74,41 @@ def test_a_change_neither_reuses_nor_destroys_the_old_runs(shop, copied, tmp_pat
     assert len(run_files(copied)) == len(old_runs) + 2
     assert (old_edition / "results.csv").read_bytes() == old_results
     assert studies.Study(old_edition).outputs(None, "nps", "hat").test.rows.size == 80
+
+
+def test_new_column_names_reach_predict_without_training_again(shop, tmp_path):
+    table = pd.read_csv(shop["data"]["table"], dtype=str)
+    settings = {"jobs": 1, "seeds": 1, "methods": ["stn"], "data": {"table": tmp_path / "t.csv"}}
+    found = []
+    for names in ({}, {"a": "b", "b": "a"}):
+        table.rename(columns=names).to_csv(tmp_path / "t.csv", index=False)
+        study = studies.run(shop, tmp_path / "out", **settings)
+        found.append(studies.predict(study, tmp_path / "t.csv"))
+    assert found[0].equals(found[1]) and len(run_files(tmp_path / "out")) == 1
+
+
+def test_provenance_names_weights_only_where_some_are_used(shop_folder):
+    assert "weights" not in studies.Study(shop_folder).provenance["recipe"]
+    assert "weights" in studies.load("street-photos").provenance["recipe"]
+
+
+@pytest.mark.parametrize(
+    "train", [partial(studies.load, "yeast"), partial(studies.confounder_sweep, [0.5])]
+)
+def test_cached_studies_start_anew_when_the_training_code_changes(train, monkeypatch):
+    folders = set()
+
+    def stop(study, folder, **settings):
+        folders.add(folder)
+        raise InterruptedError
+
+    for module in (_catalogue, _confounding):
+        monkeypatch.setattr(module, "run", stop)
+    for code in ("old", "old", "new"):
+        monkeypatch.setattr(_catalogue, "digest_files", lambda paths, code=code: code)
+        with pytest.raises(InterruptedError):
+            train()
+    assert len(folders) == 2
 
 
 def test_one_task_networks_serve_every_pair_and_three_tasks_work(shop, shop_table, tmp_path):

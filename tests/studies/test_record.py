@@ -6,7 +6,8 @@ import pytest
 
 from mtlbook import InputError, studies
 from mtlbook._files import sources_dir
-from mtlbook.studies import _adaptation, _record, _tables
+from mtlbook.studies import _record, _tables
+from mtlbook.studies._analysis import _adaptation
 
 
 @pytest.fixture(scope="module", autouse=True)

@@ -8,8 +8,8 @@ import pytest
 from scipy.stats import weightedtau
 
 from mtlbook import gmtl, studies
-from mtlbook.studies._outputs import Heads, Outputs, RunOutputs
-from mtlbook.studies._tally import Tally
+from mtlbook.studies._analysis._outputs import Heads, Outputs, RunOutputs
+from mtlbook.studies._analysis._tally import Tally
 
 VALIDATION, TEST = 0, 1  # on a tally's split axis
 ALPHAS = [0.0, 0.25, 0.5, 1.0]

@@ -108,6 +108,13 @@ def estimate_alpha(log_joint: Array, prior: ArrayLike, alphas: ArrayLike | None 
         As in `estimate_prior`.
     alphas : array of shape (A,), optional
         The candidates; by default 0, 0.01, ..., 1. The smallest wins a tie.
+
+    Examples
+    --------
+    A batch with as many clear examples of the rare class as of the common one:
+
+    >>> estimate_alpha(np.log([[0.999, 0.001], [0.001, 0.999]]), [0.8, 0.2])
+    1.0
     """
     table = check_prior(prior)
     grid = np.linspace(0, 1, 101) if alphas is None else np.unique(check_alphas("alphas", alphas))
@@ -158,6 +165,11 @@ def predict_under(log_joint: Array, prior: ArrayLike, shift: ArrayLike) -> Integ
     Returns
     -------
     ndarray of shape (n, T)
+
+    Examples
+    --------
+    >>> predict_under(np.log([[0.7, 0.3]]), prior=[0.9, 0.1], shift=[0.5, 0.5])
+    array([[1]])
     """
     table = check_prior(prior)
     flat = _flat(log_joint, table)

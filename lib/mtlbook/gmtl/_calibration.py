@@ -76,6 +76,15 @@ def calibrate(
     Returns
     -------
     Calibration
+
+    Examples
+    --------
+    A model that claims 99% and is right 3 times in 4:
+
+    >>> outputs = np.log([[0.99, 0.01]] * 400 + [[0.01, 0.99]] * 400)
+    >>> labels = [0, 0, 0, 1] * 100 + [1, 1, 1, 0] * 100
+    >>> np.exp(calibrate(outputs, labels, [0.5, 0.5]).apply(outputs[:1])).round(2)
+    array([[0.75, 0.25]])
     """
     from scipy.optimize import minimize
 

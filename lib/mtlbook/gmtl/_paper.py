@@ -16,6 +16,11 @@ def paper_tables() -> "pd.DataFrame":
     pandas.DataFrame
         Columns table, data, main, auxiliary, method, accuracy and spread. The spread is the
         number after the ± sign, which the appendix does not define.
+
+    Examples
+    --------
+    >>> sorted(set(paper_tables().method))
+    ['csn', 'nps', 'stn']
     """
     import pandas as pd
 

@@ -77,6 +77,12 @@ def predict_joint(
     Returns
     -------
     integers of shape (n, T), or (A, n, T) for A alphas
+
+    Examples
+    --------
+    >>> posterior = np.log([[[0.5, 0.2], [0.1, 0.2]]])
+    >>> predict_joint(posterior, [[0.7, 0.05], [0.1, 0.15]], alpha=[0, 1])[:, 0].tolist()
+    [[0, 0], [0, 1]]
     """
     table = check_prior(prior)
     return decide([check_joint("log_joint", log_joint, table.shape)], table, alpha, rule)

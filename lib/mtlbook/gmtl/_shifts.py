@@ -36,6 +36,12 @@ def sample_shifts(prior: ArrayLike, n: int, seed: int = 0) -> Floats:
     Returns
     -------
     ndarray of shape (n, K_1, ..., K_T)
+
+    Examples
+    --------
+    >>> shifts = sample_shifts([[0.6, 0.05], [0.1, 0.25]], 3)
+    >>> shifts.shape, shifts.sum(axis=(1, 2))
+    ((3, 2, 2), array([1., 1., 1.]))
     """
     table = check_prior(prior)
     n, seed = check_count("n", n), check_count("seed", seed)

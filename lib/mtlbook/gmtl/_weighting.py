@@ -67,6 +67,14 @@ def shifted_accuracy(
     -------
     ndarray of shape (S, A)
         Less the axes that the arguments lack. NaN where a shift gives no example any weight.
+
+    Examples
+    --------
+    Always answering the common class, before and after the classes trade places:
+
+    >>> labels, predictions = [[0], [0], [0], [1]], [[0], [0], [0], [0]]
+    >>> shifted_accuracy(labels, predictions, [0.75, 0.25], [[0.75, 0.25], [0.25, 0.75]])
+    array([0.75, 0.25])
     """
     table = check_prior(prior)
     tables, single = check_shifts("shifts", shifts, table.shape)

@@ -25,6 +25,14 @@ class Given(Fixed):
     omega : array-like of shape (m, m), optional
         Positive semidefinite. If it is singular, every row of W is confined to its range. The
         default, I, is single-task learning; all ones gives every task the same weights.
+
+    Examples
+    --------
+    >>> from mtlbook.l2mt import MultitaskModel
+    >>> pooled = MultitaskModel(Given(np.ones((2, 2))), 1e-6, loss="squared")
+    >>> pooled.fit([[[0.0], [1.0]]] * 2, [[0.0, 1.0], [0.0, 3.0]]).coef_.round(3)
+    array([[2.],
+           [2.]])
     """
 
     def __init__(self, omega: ArrayLike | None = None) -> None:
@@ -52,6 +60,12 @@ class Graph(Fixed):
         covariances of features with target in the training data, or zero if that is negative.
     ridge : float
         A Laplacian has no inverse. This is the penalty on what all tasks have in common.
+
+    Examples
+    --------
+    >>> Graph([[0, 1], [1, 0]], ridge=2).step([[1.0], [1.0]]).covariance.round(9)
+    array([[0.375, 0.125],
+           [0.125, 0.375]])
     """
 
     def __init__(self, similarity: ArrayLike | None = None, ridge: float = 0.1) -> None:

@@ -61,6 +61,18 @@ class MetaLearner(BaseEstimator):  # type: ignore[misc]
     n_features_in_ : int
     validation_curve_ : list of float
         The loss on the validation experience, before training and after each epoch.
+
+    Examples
+    --------
+    >>> from mtlbook import datasets, l2mt
+    >>> news = datasets.newsgroups()
+    >>> sampler = l2mt.ProblemSampler.from_classes(news.inputs, news.labels, n_words=200)
+    >>> past = [sampler.draw("training", index, 20) for index in range(3)]
+    >>> experience = [l2mt.gather_experience(p.train, p.test, n_probes=5) for p in past]
+    >>> new = sampler.draw("test", 0, 20).train
+    >>> omega = MetaLearner(epochs=1).fit(experience).covariance(new)
+    >>> omega.shape == (new.n_tasks, new.n_tasks), round(float(omega.trace()), 9)
+    (True, 1.0)
     """
 
     def __init__(

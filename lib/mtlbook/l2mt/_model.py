@@ -25,7 +25,13 @@ Targets = Sequence[ArrayLike] | None
 
 
 def table1() -> dict[str, Penalty]:
-    """The rows of Table 1 by name, with r = 1 and 2, and the sparse row also as repaired."""
+    """The rows of Table 1 by name, with r = 1 and 2, and the sparse row also as repaired.
+
+    Examples
+    --------
+    >>> table1()["schatten-2"]
+    Schatten(r=2.0)
+    """
     return {
         "graph": Graph(),
         "clustered": Clustered(),

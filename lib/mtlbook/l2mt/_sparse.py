@@ -18,6 +18,12 @@ class SparseCovariance(Penalty):
         1 is the row as printed, g = |Ω|₁. Its best Ω is always diagonal, so it relates no tasks.
         A value below 1 is our repair: the Ω-step then relates tasks if the cosine of some pair's
         weights exceeds `theta` in size.
+
+    Examples
+    --------
+    >>> coef = [[1.0, 0.2], [1.0, -0.2]]
+    >>> [bool(SparseCovariance(theta).step(coef).covariance[0, 1] > 0) for theta in (1, 0.5)]
+    [False, True]
     """
 
     def __init__(self, theta: float = 1.0) -> None:
@@ -81,6 +87,14 @@ class GraphicalLasso(Penalty):
 
     The Ω-step is convex in Ω⁻¹. The whole problem is not convex, so a fit is a local minimum.
     It converges slowly when W grows large, as under the logistic loss with a small λ1.
+
+    Examples
+    --------
+    Only the first two tasks are alike:
+
+    >>> omega = GraphicalLasso().step([[3.0, 0.0], [3.0, 0.0], [0.0, 3.0]]).covariance
+    >>> (abs(omega[0]) > 1e-9).tolist()
+    [True, True, False]
     """
 
     def _start(self, setting: Setting) -> Array:
@@ -116,6 +130,12 @@ class SparseCombination(Penalty):
     ----------
     ridge : float
         Keeps Ω finite where I - A is singular.
+
+    Examples
+    --------
+    >>> omega = SparseCombination().step([[3.0, 0.0], [-3.0, 0.0], [0.0, 3.0]]).covariance
+    >>> np.sign(omega[0].round(9)).astype(int).tolist()
+    [1, -1, 0]
     """
 
     def __init__(self, ridge: float = 0.1) -> None:

@@ -81,6 +81,12 @@ class SquaredSchatten(Spectral):
     r : float
         1 gives the squared trace norm. Below 1 the problem is not convex, and a fit is a local
         minimum.
+
+    Examples
+    --------
+    >>> SquaredSchatten(r=1).step([[3.0, 0.0], [0.0, 1.0]]).covariance.round(9)
+    array([[0.75, 0.  ],
+           [0.  , 0.25]])
     """
 
     def __init__(self, r: float = 1.0) -> None:
@@ -122,6 +128,12 @@ class Clustered(Spectral):
         The variance of tasks within a cluster.
     c : float, optional
         The variance between clusters. By default two eigenvalues can reach it (one, if m ≤ 2).
+
+    Examples
+    --------
+    >>> Clustered(a=2, b=0.5, c=1.5).step([[1.0], [1.0]]).covariance.round(9)
+    array([[1. , 0.5],
+           [0.5, 1. ]])
     """
 
     def __init__(self, a: float | None = None, b: float = 0.1, c: float | None = None) -> None:

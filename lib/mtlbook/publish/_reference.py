@@ -21,7 +21,7 @@ def reference() -> str:
         module = ast.parse(init.read_bytes())
         package = ".".join(init.parent.relative_to(PACKAGE.parent).parts)
         parts += [f"## `{package}`", _docstring(module)]
-        sources = [init, *sorted(init.parent.glob("_*.py")), *sorted(PACKAGE.glob("*/_*.py"))]
+        sources = [init, *sorted(init.parent.rglob("_*.py")), *sorted(PACKAGE.glob("*/_*.py"))]
         definitions: dict[str, Any] = {}
         for source in dict.fromkeys(sources):
             definitions = dict(_definitions(source)) | definitions

@@ -22,6 +22,12 @@ def load(
         has the runs that it has.
     recompute : bool
         Train a recorded study again, in the cache. Its data must be at hand.
+
+    Examples
+    --------
+    >>> study = load("street-photos")
+    >>> study.recorded, study.pairs[0]
+    (True, ('hat', 'sunglasses'))
     """
     path, name = Path(study), str(study)
     recorded = sources_dir() / "data" / "recorded" / path.name
@@ -30,7 +36,11 @@ def load(
     is_ours = name == path.name and (sources_dir() / "data/studies" / f"{name}.yml").exists()
     if path.is_dir() and not is_ours:
         return Study(path)
-    # The cache is ours to discard, so here any edit to the training code starts afresh.
-    code = digest_files([*sorted(PACKAGE.glob("networks/*.py")), PACKAGE / "studies/_worker.py"])
-    folder = cache_dir("studies", code) / path.stem
+    folder = live_folder(path.stem)
     return run(study, folder) if seeds is None else run(study, folder, seeds=seeds)
+
+
+def live_folder(name: str) -> Path:
+    """A study's place in the cache, which is ours to discard when the training code changes."""
+    code = digest_files([*sorted(PACKAGE.glob("networks/*.py")), PACKAGE / "studies/_worker.py"])
+    return cache_dir("studies", code) / name

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from mtlbook._files import cache_dir, digest, sources_dir
+from mtlbook._files import digest, sources_dir
+from mtlbook.studies._catalogue import live_folder
 from mtlbook.studies._pipeline import run
 
 RECORDED = "data/recorded/confounder-sweep"
@@ -43,7 +44,7 @@ def confounder_sweep(
     for strength in map(float, strengths):
         source = {"name": "garments-binary", "confounding": strength, "n_train": n_train}
         settings = {"data": source, "pairs": [["top", "outerwear"]], "methods": list(methods)}
-        folder = cache_dir("studies", "confounder-sweep") / digest(source)
+        folder = live_folder("confounder-sweep") / digest(source)
         study = run(settings, folder, jobs=1, seeds=seeds, recipe={"preset": "convnet"})
         parts |= {(strength, m): study.table("rules", method=m) for m in study.methods}
     keys = ["confounding", "method"]

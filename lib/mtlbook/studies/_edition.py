@@ -42,7 +42,9 @@ def write_edition(
     facts = [] if own_model else [store.facts(key) for key in sorted(keys)]
     settings = description.model_dump(mode="json")
     code = _provenance.analysis_code()
-    edition = folder / "editions" / digest(settings, data.digest, models, facts, code)
+    # Runs depend on the data's values alone, but an edition also keeps these words.
+    words = data.feature_names, data.notes
+    edition = folder / "editions" / digest(settings, data.digest, words, models, facts, code)
     if edition.exists():
         return edition
 
@@ -84,8 +86,10 @@ def write_edition(
 
 
 def _training_provenance(description: Description, facts: list[dict[str, Any]]) -> dict[str, Any]:
+    recipe = description.recipes()[0]
+    unused = set() if recipe.pretrained else {"weights"}
     return {
-        "recipe": description.recipes()[0].model_dump(mode="json", exclude=set(description.grid)),
+        "recipe": recipe.model_dump(mode="json", exclude={*description.grid, *unused}),
         "grid": description.grid,
         "training": {
             name: sorted({run[name] for run in facts}) for name in ("commit", "torch", "hardware")

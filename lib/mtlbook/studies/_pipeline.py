@@ -58,6 +58,14 @@ def run(
         Show the notes on the data, and progress bars, on standard error.
     **settings
         Replace the study's own, such as `seeds=2`. `data` and `recipe` are laid over theirs.
+
+    Examples
+    --------
+    >>> from tempfile import TemporaryDirectory
+    >>> with TemporaryDirectory() as folder:
+    ...     study = run("yeast", folder, jobs=1, seeds=1, methods=["stn"], recipe={"epochs": 1})
+    >>> study.methods, len(study.pairs)
+    (['stn'], 3)
     """
     if jobs is not None and (jobs < 1 or scheduler):
         raise InputError(f"jobs must be at least 1, and cannot go with a scheduler; got {jobs}.")

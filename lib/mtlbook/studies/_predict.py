@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from mtlbook import datasets
 from mtlbook._errors import InputError
 from mtlbook.datasets._inputs import read_inputs
-from mtlbook.studies import _adaptation
-from mtlbook.studies._outputs import Heads
+from mtlbook.studies._analysis import _adaptation
+from mtlbook.studies._analysis._outputs import Heads
 from mtlbook.studies._study import Study
 
 

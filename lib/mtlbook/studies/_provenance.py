@@ -14,7 +14,8 @@ from mtlbook._files import PACKAGE, digest_files
 @cache
 def analysis_code() -> str:
     """A name for all the code that turns saved outputs into results."""
-    return digest_files(sorted([*PACKAGE.glob("gmtl/*.py"), *PACKAGE.glob("studies/*.py")]))
+    folders = ("gmtl", "studies", "studies/_analysis")
+    return digest_files(sorted(path for name in folders for path in PACKAGE.glob(f"{name}/*.py")))
 
 
 @cache

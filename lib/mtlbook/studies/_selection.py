@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable, Sequence
 
 import pandas as pd
 
+from mtlbook.studies._analysis._results import PairResults
 from mtlbook.studies._catalogue import load
-from mtlbook.studies._results import PairResults
 from mtlbook.studies._study import Study
 
 PAPER_METHODS = ("nps", "stn", "csn")
@@ -71,6 +71,12 @@ def stack(
 
     It gains the columns `study`, which says "recorded" or "live", and `case`, which names a study,
     a main task and, in brackets, its auxiliary task.
+
+    Examples
+    --------
+    >>> table = stack(gather("street-photos", methods=["nps"]), PairResults.in_distribution)
+    >>> table.case[0]
+    'street-photos (recorded): hat (sunglasses)'
     """
     table = pd.concat(
         analysis(each).assign(study=f"{each.study} ({'recorded' if each.recorded else 'live'})")

@@ -13,12 +13,12 @@ from numpy.typing import NDArray
 from mtlbook import gmtl
 from mtlbook._errors import InputError, unknown
 from mtlbook.datasets import ImageFiles
+from mtlbook.studies._analysis._outputs import Heads, Outputs, RunOutputs
+from mtlbook.studies._analysis._results import PairResults
+from mtlbook.studies._analysis._tally import Tally
 from mtlbook.studies._folder import find_edition, read_manifest
-from mtlbook.studies._outputs import Heads, Outputs, RunOutputs
-from mtlbook.studies._results import PairResults
 from mtlbook.studies._runs import HELD_OUT, RunStore
 from mtlbook.studies._tables import get_table
-from mtlbook.studies._tally import Tally
 
 
 class Study:

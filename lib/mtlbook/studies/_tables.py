@@ -11,8 +11,9 @@ import pandas as pd
 
 from mtlbook._errors import InputError, unknown
 from mtlbook._files import atomic, cache_dir, digest
-from mtlbook.studies import _adaptation, _provenance, _rules, _uncertainty
-from mtlbook.studies._evidence import Evidence
+from mtlbook.studies import _provenance
+from mtlbook.studies._analysis import _adaptation, _rules, _uncertainty
+from mtlbook.studies._analysis._evidence import Evidence
 
 if TYPE_CHECKING:
     from mtlbook.studies._study import Study

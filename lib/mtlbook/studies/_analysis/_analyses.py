@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from mtlbook.studies._scorer import SEVERITIES, SEVERITY, Floats
+from mtlbook.studies._analysis._scorer import SEVERITIES, SEVERITY, Floats
 
 if TYPE_CHECKING:
-    from mtlbook.studies._results import PairResults
+    from mtlbook.studies._analysis._results import PairResults
 
 
 def sweep(results: "PairResults", method: str, main: str, rule: str) -> pd.DataFrame:

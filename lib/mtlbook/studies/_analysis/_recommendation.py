@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mtlbook.studies._scorer import SEVERITIES
+from mtlbook.studies._analysis._scorer import SEVERITIES
 
 if TYPE_CHECKING:
-    from mtlbook.studies._results import PairResults
+    from mtlbook.studies._analysis._results import PairResults
 
 SMALLEST_GAIN = 0.005  # below half a point, an adjustment is not worth explaining to anyone
 

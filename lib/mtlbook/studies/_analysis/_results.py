@@ -13,12 +13,12 @@ from numpy.typing import NDArray
 from mtlbook import gmtl
 from mtlbook._errors import unknown
 from mtlbook.datasets._splits import N_FOLDS
-from mtlbook.studies import _analyses
-from mtlbook.studies._outputs import RULES
-from mtlbook.studies._recommendation import Recommendation, recommend
+from mtlbook.studies._analysis import _analyses
+from mtlbook.studies._analysis._outputs import RULES
+from mtlbook.studies._analysis._recommendation import Recommendation, recommend
+from mtlbook.studies._analysis._scorer import Floats, Scorer, Shifts
+from mtlbook.studies._analysis._tally import Tally
 from mtlbook.studies._runs import HELD_OUT
-from mtlbook.studies._scorer import Floats, Scorer, Shifts
-from mtlbook.studies._tally import Tally
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +40,14 @@ class PairResults:
     recorded : bool
     budget : float
         The study's budget of validation accuracy.
+
+    Examples
+    --------
+    >>> from mtlbook import studies
+    >>> results = studies.load("street-photos").results(["hat", "sunglasses"], methods=["nps"])
+    >>> table = results.within_budget([0.02]).query("main == 'hat'")
+    >>> list(table.severity)
+    ['none', 'mild', 'moderate', 'strong', 'severe']
     """
 
     tally: Tally

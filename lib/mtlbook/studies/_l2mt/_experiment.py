@@ -15,9 +15,9 @@ from threadpoolctl import threadpool_limits
 from mtlbook import datasets
 from mtlbook._errors import InputError, unknown
 from mtlbook._files import atomic, cache_dir, digest
-from mtlbook.studies import _l2mt_results as stored
 from mtlbook.studies import _provenance
-from mtlbook.studies._l2mt_results import L2MTResults
+from mtlbook.studies._l2mt import _results as stored
+from mtlbook.studies._l2mt._results import L2MTResults
 
 if TYPE_CHECKING:
     from mtlbook.l2mt import ProblemSampler
@@ -103,7 +103,7 @@ class L2MTExperiment:
         record = self._record(data, sampler)
         if out is None:
             parts = [self._compare(sampler, size, jobs, progress) for size in self.sizes]
-            return L2MTResults.join(record, parts)
+            return stored.join(record, parts)
         folder = Path(out)
         with FileLock(cache_dir("locks") / f"{digest(str(folder.resolve()))}.lock"):
             _begin(folder, record)

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from mtlbook import gmtl
 from mtlbook.gmtl._shrinkage import default_estimates
-from mtlbook.studies._evidence import Evidence, as_outputs
-from mtlbook.studies._outputs import Heads, RunOutputs
-from mtlbook.studies._scorer import Floats
+from mtlbook.studies._analysis._evidence import Evidence, as_outputs
+from mtlbook.studies._analysis._outputs import Heads, RunOutputs
+from mtlbook.studies._analysis._scorer import Floats
 
 Integers = NDArray[np.int64]
 

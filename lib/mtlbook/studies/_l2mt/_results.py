@@ -14,7 +14,7 @@ from scipy import stats
 from mtlbook._errors import InputError
 from mtlbook._files import sources_dir
 
-VERSION = 1  # of the folder's format, and of whatever changes the results in it
+VERSION = 1  # of the folder's format
 TABLES = ("tasks", "models", "learners", "estimates")
 
 
@@ -34,6 +34,12 @@ class L2MTResults:
         How each meta-learner did on the validation problems.
     estimates : DataFrame
         One row a test problem and covariance: its relative error, and each meta-learner's score.
+
+    Examples
+    --------
+    >>> table = L2MTResults.load("l2mt-newsgroups").table().set_index(["size", "model"])
+    >>> float(table.relative_error[20, "single-task"])
+    1.0
     """
 
     record: dict[str, Any]
@@ -55,16 +61,7 @@ class L2MTResults:
                 f"The experiment in {str(source)!r} is unfinished or damaged ({error}). "
                 "Run its command again to finish it."
             ) from error
-        return cls.join(record, parts)
-
-    @classmethod
-    def join(
-        cls, record: dict[str, Any], parts: Sequence[dict[str, pd.DataFrame]]
-    ) -> "L2MTResults":
-        """Put together the tables of several training sizes."""
-        return cls(
-            record, *(pd.concat([p[name] for p in parts], ignore_index=True) for name in TABLES)
-        )
+        return join(record, parts)
 
     def table(self) -> pd.DataFrame:
         """One row a size and model.
@@ -97,6 +94,12 @@ class L2MTResults:
             )
             rows.append(summary.merge(models))
         return pd.concat(rows, ignore_index=True)
+
+
+def join(record: dict[str, Any], parts: Sequence[dict[str, pd.DataFrame]]) -> L2MTResults:
+    """Put together the tables of several training sizes."""
+    tables = (pd.concat([part[name] for part in parts], ignore_index=True) for name in TABLES)
+    return L2MTResults(record, *tables)
 
 
 def _errors(tasks: pd.DataFrame, names: list[str]) -> pd.DataFrame:

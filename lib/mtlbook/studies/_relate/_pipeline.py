@@ -15,10 +15,10 @@ from mtlbook.datasets._data import Split
 from mtlbook.datasets._source import TableSource
 from mtlbook.datasets._task_table import TaskTable, read_task_table
 from mtlbook.datasets._words import count
-from mtlbook.studies._relate_results import Relations, check_folder, save
+from mtlbook.studies._relate._results import Relations, check_folder, save
 
 if TYPE_CHECKING:
-    from mtlbook.studies._relate_models import Outcome
+    from mtlbook.studies._relate._models import Outcome
 
 
 def relate(
@@ -76,7 +76,7 @@ def relate(
 
 
 def _compare(table: TaskTable, split: Split, seed: int) -> "dict[str, Outcome]":
-    from mtlbook.studies._relate_models import compare  # loads scikit-learn
+    from mtlbook.studies._relate._models import compare  # loads scikit-learn
 
     with threadpool_limits(1):  # threads only slow matrices this small
         return compare(table, split, seed)

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mtlbook import gmtl
-from mtlbook.studies._outputs import Heads, Outputs, RunOutputs
-from mtlbook.studies._scorer import Floats
+from mtlbook.studies._analysis._outputs import Heads, Outputs, RunOutputs
+from mtlbook.studies._analysis._scorer import Floats
 
 
 def as_outputs(heads: Heads) -> NDArray[np.float32] | list[NDArray[np.float32]]:

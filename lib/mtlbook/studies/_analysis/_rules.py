@@ -7,9 +7,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from mtlbook import gmtl
-from mtlbook.studies._evidence import Evidence, as_outputs
-from mtlbook.studies._outputs import Heads, RunOutputs
-from mtlbook.studies._scorer import Floats
+from mtlbook.studies._analysis._evidence import Evidence, as_outputs
+from mtlbook.studies._analysis._outputs import Heads, RunOutputs
+from mtlbook.studies._analysis._scorer import Floats
 
 BUDGETS = (0.0, 0.01, 0.02, 0.05)
 # Each column's rule, and whether it sees only each task's own probabilities.

@@ -1,0 +1,1 @@
+"""From a model's saved outputs to accuracies under shift. Nothing here trains or knows a folder."""

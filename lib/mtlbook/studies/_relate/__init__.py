@@ -1,0 +1,1 @@
+"""The comparison of multitask models on a reader's long table."""
