@@ -25,6 +25,8 @@ from mtlbook.publish import check_parameters
 check_parameters(globals())
 
 # %%
+from timeit import repeat
+
 import cvxpy as cp
 import numpy as np
 from scipy.stats import binom
@@ -87,14 +89,19 @@ repaired.round(3)
 # solution costs only $\lambda_2 m$, however large $W$ is, so the best $A$ approaches it as $W$
 # grows. Take $W = 2I$, $\lambda_1 = 1$ and $\lambda_2 = 0.1$. The cure is to [hold the diagonal at
 # zero](l2mt_formulation.ipynb).
-#
-# Also, $\Omega$ does not determine $A$: with one task, $A = 0$ and $A = 2$ both give $\Omega = 1$.
-# So $g$ has to be the least norm among them.
 
 # %%
 W = 2 * np.eye(2)
 A = Lasso(0.1 / len(W), fit_intercept=False).fit(W, W).coef_
 confirm("the best $A$ is $0.975 I$", A, 0.975 * np.eye(2), wrong=np.zeros((2, 2)))
+
+# %% [markdown]
+# Also, $\Omega$ does not determine $A$, so $g$ has to be the least norm among those that fit. With
+# one task, $\Omega^{-1} = (1 - A)^2$.
+
+# %%
+at_0, at_2, at_3 = 1 / (1 - np.array([0, 2, 3])) ** 2
+confirm("$A = 0$ and $A = 2$ give the same $\\Omega$", at_0, at_2, wrong=at_3)
 
 # %% [markdown]
 # ### 4. A Laplacian has no inverse
@@ -275,8 +282,17 @@ few, many = (np.linalg.norm(np.tile([0.6, 0.8], (q, 1))) / q for q in (100, 400)
 confirm("from $q = 100$ to 400 the term halves", many / few, 1 / 2, wrong=1 / 4)
 
 # %% [markdown]
-# One more point is a matter of reading, with nothing to execute. The proof holds the link $v$
-# fixed, so it says nothing of a link that is learned.
+# **The link must be fixed beforehand.** The supremum does not range over the link $v$, which maps
+# an observed error to the value that is estimated. Let the only hypothesis answer 0, and let $v$ be
+# 0 at the errors seen so far and 1 elsewhere. A link with a parameter or two can do far less harm,
+# but the proof does not cover it either.
+
+# %%
+seen, fresh = np.random.default_rng(0).random((2, 1000))
+learned, fixed = (lambda o: ~np.isin(o, seen)), (lambda o: o > 1 / 2)
+gap, fixed_gap = (v(fresh).mean() - v(seen).mean() for v in (learned, fixed))
+confirm("with that link the risk exceeds the empirical risk by 1", gap, 1, wrong=fixed_gap)
+say(f"The bound allows {confidence(len(seen)):.2f} for these {len(seen):,} problems.")
 
 # %%
 informative = next(q for q in range(1, 10**6) if confidence(q) < 1)
@@ -290,10 +306,10 @@ say(
 # ### 10. Algorithm 1 needs sorted input, a positive ρ and a small offset
 #
 # It needs $\kappa$ in descending order, which is the reverse of what `numpy.linalg.eigh` returns.
-# Its $O(m)$ cost leaves out that sort and the eigendecomposition. And it compares differences of
-# terms of size $\kappa^2$, so a constant added to $\kappa$, which should change nothing, can ruin
-# it. Subtract the least entry first, as [the library does](l2mt_algorithm.ipynb). Last, (13) is a
-# minimum only if $\rho > 0$. The output shows the bare scan's three wrong answers.
+# It compares differences of terms of size $\kappa^2$, so a constant added to $\kappa$, which should
+# change nothing, can ruin it. Subtract the least entry first, as [the library
+# does](l2mt_algorithm.ipynb). Last, (13) is a minimum only if $\rho > 0$. The output shows the bare
+# scan's three wrong answers.
 
 # %%
 ascending, shifted = np.array([0.0, 3]), np.array([3.0, 1, 0]) + 1e9
@@ -304,6 +320,16 @@ confirm(
 concave = l2mt.optimal_covariance(np.diag(kappa), -1).diagonal()
 confirm("for $\\rho = -1$ the solution is (0, 1)", concave, [0, 1], wrong=scan(kappa, -1))
 scan(ascending, 1), scan(shifted, 1), scan(kappa, -1)
+
+# %% [markdown]
+# Its $O(m)$ cost is for the scan alone. Finding $\kappa$ takes an eigendecomposition, which is
+# $O(m^3)$.
+
+# %%
+phi = np.cov(np.random.default_rng(0).normal(size=(400, 400)))
+decomposing = min(repeat(lambda: np.linalg.eigh(phi), number=1, repeat=3))
+scanning = min(repeat(lambda: l2mt.dual_scan(phi[0], 1), number=1, repeat=3))
+say(f"For {len(phi)} tasks, that took {decomposing / scanning:,.0f} times as long as the scan.")
 
 # %% [markdown]
 # ### 11. Theorem 2's equality needs the eigenvectors too
@@ -335,15 +361,56 @@ def above_chord(r):
 confirm("it is not convex for $r = 1/2$", above_chord(1 / 2), True, wrong=above_chord(1))
 
 # %% [markdown]
+# If $W^\top W$ is singular, the derivative need not vanish anywhere. For $r = 1$ a singular value
+# $\sigma$ contributes $\sigma^2/\omega + \omega$, whose slope at $\sigma = 0$ is always 1.
+
+# %%
+omegas = np.linspace(0.5, 2, 1501)
+least, usual = (np.abs(np.gradient(s**2 / omegas + omegas, omegas)).min() for s in (0, 1))
+confirm("with $\\sigma = 0$ the slope never falls below 1", least, 1, wrong=usual)
+
+# %% [markdown]
 # ## Small points
 #
-# - The clustered row is feasible only if $mb \le a \le mc$.
-# - In the proof of Theorem 1, $\lambda_r$ is not defined; [we derive it](l2mt_schatten.ipynb). The
-#   product $V^\top\Sigma^2 V$ should be $V\Sigma^2 V^\top$, and $U_W$ has $d$ rows, not $\hat d$.
+# The clustered row is feasible only if $mb \le a \le mc$. Two tasks with eigenvalues from 1 to 2
+# cannot have a trace of 1.
+
+
+# %%
+def feasible(a):
+    omega = cp.Variable((2, 2), symmetric=True)
+    limits = [cp.trace(omega) == a, omega >> np.eye(2), omega << 2 * np.eye(2)]
+    return cp.Problem(cp.Minimize(0), limits).solve("CLARABEL") < np.inf
+
+
+confirm("no $\\Omega$ has $a = 1$, $b = 1$ and $c = 2$", feasible(1), False, wrong=feasible(3))
+
+# %% [markdown]
+# In the proof of Theorem 1, $V^\top\Sigma^2 V$ should be $V\Sigma^2 V^\top$. The first is another
+# matrix, and cannot even be formed if $W$ has rank below $m$.
+
+# %%
+V, sigma = np.array([[0.6, -0.8], [0.8, 0.6]]), np.diag([2, 1])
+W = sigma @ V.T
+confirm("$W^\\top W = V\\Sigma^2 V^\\top$", V @ sigma**2 @ V.T, W.T @ W, wrong=V.T @ sigma**2 @ V)
+
+# %% [markdown]
+# The multiplier $\phi$ in the proof of Theorem 3 is the $-\tau$ of Algorithm 1. The proof has
+# $\mu = \max(0, (\phi - \kappa) / 2\rho)$, and we found $\tau$ for $\kappa = (1, 0)$ in entry 7.
+
+# %%
+tau = taus[dual.argmin()]
+negated, unchanged = (np.maximum(0, (multiplier - kappa) / 2) for multiplier in (-tau, tau))
+confirm("$\\phi = -\\tau$ solves (8)", negated, l2mt.simplex_qp(kappa, 1), wrong=unchanged)
+
+# %% [markdown]
+# The rest are slips of notation, with nothing to execute.
+#
+# - In the proof of Theorem 1, $\lambda_r$ is not defined; [we derive it](l2mt_schatten.ipynb). And
+#   $U_W$ has $d$ rows, not $\hat d$.
 # - In the proof of Theorem 2, our text has $\operatorname{tr}(\Omega^T)$ for
 #   $\operatorname{tr}(\Omega^r)$, and a garbled formula for the eigenvalues. Both look like damage
 #   from the extraction.
 # - In the proof of Theorem 3 for $\rho = 0$, "linear in terms of $\Phi$" should name $\Omega$. That
-#   proof writes both $m$ and $\tilde m$ for the number of tasks, and its multiplier $\phi$ is the
-#   $-\tau$ of Algorithm 1.
+#   proof also writes both $m$ and $\tilde m$ for the number of tasks.
 # - Above Table 1, $q(\cdot)$ should be $g(\cdot)$.

@@ -1,13 +1,16 @@
 """What a release stored must open in every later one. Never regenerate these files."""
 
+import json
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
-from mtlbook import studies
+from mtlbook import gmtl, l2mt, studies
 
 FORMAT_1 = Path(__file__).with_name("format-1")
+ANSWERS = json.loads((FORMAT_1 / "answers.json").read_bytes())
 
 
 def test_a_format_1_folder_opens_whole():
@@ -25,3 +28,24 @@ def test_a_format_1_folder_opens_whole():
 def test_format_1_study_files_still_run(tmp_path):
     for file in (FORMAT_1 / "study.yml", *FORMAT_1.glob("folder/editions/*/study.yml")):
         assert studies.run(file, tmp_path, jobs=1).pairs == [("hat", "coat")]
+
+
+def test_a_format_1_adjuster_gives_the_answers_that_it_gave():
+    adjuster, outputs = gmtl.Adjuster.load(FORMAT_1 / "adjuster.json"), ANSWERS["outputs"]
+    assert adjuster.predict(outputs).tolist() == ANSWERS["predicted"]
+    np.testing.assert_allclose(adjuster.estimate_prior(outputs), ANSWERS["estimated_prior"], 1e-4)
+
+
+def test_a_format_1_meta_learner_gives_the_covariance_that_it_gave():
+    learner = l2mt.MetaLearner.load(FORMAT_1 / "meta-learner.safetensors")
+    omega = learner.covariance(l2mt.Problem(ANSWERS["features"], ANSWERS["targets"]))
+    np.testing.assert_allclose(omega, ANSWERS["covariance"], atol=1e-5)
+
+
+def test_format_1_results_of_relate_and_of_an_l2mt_experiment_open():
+    relations = studies.Relations.load(FORMAT_1 / "relate")
+    assert relations.tasks == ["p", "q"] and relations.covariances["l2mt"].shape == (2, 2)
+    experiment = studies.L2MTResults.load(FORMAT_1 / "l2mt")
+    for name, table in {"relate": relations.results, "l2mt": experiment.table()}.items():
+        stored = pd.read_csv(FORMAT_1 / name / "results.csv")
+        pd.testing.assert_frame_equal(table[stored.columns], stored, check_dtype=False, atol=1e-5)
