@@ -437,9 +437,6 @@ say(
 # Sharing helps most when a task has little data of its own. Experience helps most when new problems
 # resemble old ones. So we try other training sizes, and a learner whose test problems come from ten
 # groups that it never saw. We also try pictures of clothes in place of text.
-#
-# Sharing is not always safe. The trace norm, `schatten-1`, favours a low rank at every strength,
-# and with more words than documents it never turns into single-task learning. So it can exceed 1.
 
 # %% tags=["hide-input"]
 figure, axes = figures.subplots()
@@ -499,6 +496,45 @@ claim(
     "not testable here",
     "They cannot be embedded in the book, and we did not run them. `mtlbook l2mt` reads all three.",
     "none",
+)
+
+# %% [markdown]
+# ## When solving exactly hurts
+#
+# Why does the trace norm, `schatten-1`, do so badly? With far more words than documents, the tasks'
+# weights are nearly orthogonal. Adding all $m$ of them into one shared vector then fits the
+# training documents about as well, and has about the same trace norm. So slight correlations tip
+# the optimum towards a low rank, and each task inherits the others' noise.
+#
+# A solver that stops early does not get that far. The contest stops every model at the same
+# tolerance, $10^{-3}$, and does not tune it. Here we vary it, on validation problems.
+
+
+# %% tags=["hide-input"]
+def outcome(penalty, tol, split):
+    model = l2mt.MultitaskModel(penalty, 0.03, loss="squared", tol=tol).fit(split.train)
+    scores = zip(model.predict(split.test), split.test.targets, strict=True)
+    mistakes = sum(np.sum(score * y <= 0) for score, y in scores)
+    return 1 + mistakes, np.linalg.matrix_rank(model.covariance_, 1e-6)
+
+
+splits = [sampler.draw("validation", index, size) for index in range(training_problems)]
+alone = np.array([outcome(l2mt.Given(), 0.1, split)[0] for split in splits])
+stopping = {}
+for name, penalty in {"schatten-1": l2mt.Schatten(), "clustered": l2mt.Clustered(b=0.8)}.items():
+    for tol in (1e-1, 1e-3, 1e-6):
+        mistakes, ranks = np.transpose([outcome(penalty, tol, split) for split in splits])
+        stopping[name, f"{tol:g}"] = (mistakes / alone).mean().round(3), ranks.mean().round(1)
+stopping = pd.DataFrame(stopping, ["relative error", "mean rank of Ω"]).T
+show_table(
+    stopping.rename_axis(["model", "tolerance"]),
+    f"**Live:** {len(splits)} validation problems, at $\\lambda_1 = 0.03$.",
+)
+spread = stopping["relative error"].groupby(level=0).agg(np.ptp)
+say(
+    f"The tolerance alone moves the trace norm's relative error by {spread['schatten-1']:.2f}, and "
+    f"that of `clustered`, whose $\\Omega$ cannot lose rank, by {spread['clustered']:.2f}. A "
+    "ranking of models that can lose rank is therefore partly one of stopping rules."
 )
 
 # %% [markdown]

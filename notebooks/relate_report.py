@@ -58,8 +58,8 @@ else:
     say(
         "**This copy shows an example.** Each task tells two kinds of Fashion-MNIST clothing "
         "apart, from the mean brightness of 49 patches. No image serves two tasks. "
-        f"A task trains on {example_rows // 2 * 2} images. We shaped this example, and its split, "
-        "to show the report, so it is no benchmark of the models."
+        f"A task trains on {example_rows // 2 * 2} images. We changed that split once after "
+        "seeing results, so this is an illustration and no benchmark."
     )
 
 # %% [markdown]
