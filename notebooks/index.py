@@ -70,8 +70,8 @@ right.axvline(1, color="black", linestyle="--", linewidth=1)
 right.set(title="L2MT", xlabel="error ÷ single-task error", ylim=(3.5, -0.5))
 show(
     figure,
-    f"Recorded runs: {escape(opened.name)} on the left, and 20 Newsgroups with 95% "
-    "intervals on the right. We did not run the GMTL paper's own data sets.",
+    f"Recorded runs on {escape(opened.name)}, and on 20 Newsgroups with 95% intervals. "
+    "We did not run GMTL's own data sets.",
 )
 
 # %% [markdown]

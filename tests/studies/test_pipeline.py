@@ -87,6 +87,16 @@ def test_new_column_names_reach_predict_without_training_again(shop, tmp_path):
     assert found[0].equals(found[1]) and len(run_files(tmp_path / "out")) == 1
 
 
+def test_a_row_skipped_in_saved_outputs_is_reported(tmp_path):
+    rows = [f"r{k},{k % 2},{k // 2 % 2},0,{k % 2},0,{k % 3}" for k in range(40)]
+    header, file = "id,a,b,a:0,a:1,b:0,b:1", tmp_path / "outputs.csv"
+    file.write_text("\n".join([header, *rows[:20], header, *rows[20:]]))
+    data = {"validation": file, "test": file, "kind": "logits"}
+    study = studies.run({"data": data, "pairs": [["a", "b"]]}, tmp_path / "out")
+    assert "Test outputs: Skipped the header repeated in row 22." in study.notes
+    assert "Skipped the header repeated in row 22." in studies.predict(study, file).attrs["notes"]
+
+
 def test_provenance_names_weights_only_where_some_are_used(shop_folder):
     assert "weights" not in studies.Study(shop_folder).provenance["recipe"]
     assert "weights" in studies.load("street-photos").provenance["recipe"]

@@ -36,6 +36,7 @@ class SavedOutputs:
     log_probs: tuple[NDArray[np.float64], ...]
     classes: tuple[tuple[str, ...], ...]
     ids: list[str]
+    notes: tuple[str, ...]
 
 
 class _Task(NamedTuple):
@@ -71,7 +72,8 @@ def read_outputs(
     -------
     outputs
         `log_probs` has T finite, normalised arrays of shape (n, K_t). `labels` has shape (n, T),
-        with -1 wherever the file has none. `classes` and `ids` are text.
+        with -1 wherever the file has none. `classes` and `ids` are text, and `notes` says what
+        was passed over.
 
     Examples
     --------
@@ -94,13 +96,14 @@ def read_outputs(
         arrays = load_arrays(path)
         found = [_from_arrays(path, arrays, *pair) for pair in zip(tasks, wanted, strict=True)]
         ids = [as_text(id_) for id_ in arrays["ids"].ravel().tolist()] if "ids" in arrays else None
-        rows = None
+        rows, notes = None, tuple[str, ...]()
     else:
         table = read_table(path, expect=tasks)
         found = [_from_table(table, task) for task in tasks]
         names = set(map(fold_name, tasks))
         column = find_ids(table, [c for c in table.columns if ":" in c or fold_name(c) in names])
         ids, rows = table.text(column) if column else None, table.rows
+        notes = table.notes
     lengths = {task: len(own.scores) for task, own in zip(tasks, found, strict=True)}
     for task, own in zip(tasks, found, strict=True):
         if own.labels is not None:
@@ -116,7 +119,7 @@ def read_outputs(
         renumber = np.append(np.argsort(order), MISSING)
         labels.append(np.full(n, MISSING) if own.labels is None else renumber[own.labels])
     ids = ids or [str(i + 1) for i in range(n)]
-    return SavedOutputs(np.stack(labels, axis=1), tuple(log_probs), tuple(vocabulary), ids)
+    return SavedOutputs(np.stack(labels, axis=1), tuple(log_probs), tuple(vocabulary), ids, notes)
 
 
 def read_labels(

@@ -11,13 +11,16 @@ from mtlbook._files import PACKAGE
 from mtlbook.publish._ledger import fenced
 from mtlbook.publish._outputs import escape
 
+_FIRST = ("gmtl", "l2mt")  # what most readers come for
 _LISTS = ("Parameters", "Returns", "Yields", "Raises", "Warns", "Attributes")
 
 
 def reference() -> str:
     """Every name in each subpackage's `__all__`, with its signature and docstring, as MyST."""
     parts = []
-    for init in [PACKAGE / "__init__.py", *sorted(PACKAGE.glob("[!_]*/__init__.py"))]:
+    inits = sorted(PACKAGE.glob("[!_]*/__init__.py"))
+    inits.sort(key=lambda init: init.parent.name not in _FIRST)
+    for init in [*inits, PACKAGE / "__init__.py"]:
         module = ast.parse(init.read_bytes())
         package = ".".join(init.parent.relative_to(PACKAGE.parent).parts)
         parts += [f"## `{package}`", _docstring(module)]

@@ -97,7 +97,7 @@ def _read(
     if manifest.inputs == "outputs":
         kind, classes = manifest.description["data"]["kind"], list(study.classes.values())
         saved = datasets.read_outputs(source, list(study.classes), kind, classes)
-        return saved.ids, dict(zip(study.classes, saved.log_probs, strict=True)), ()
+        return saved.ids, dict(zip(study.classes, saved.log_probs, strict=True)), saved.notes
     if manifest.inputs == "pixels":
         raise InputError(
             f"{study.name} was trained on arrays of pixels, which no file format here holds. "

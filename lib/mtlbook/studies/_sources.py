@@ -98,12 +98,13 @@ def _read_outputs(source: OutputsSource, tasks: list[str]) -> LabelledData:
     """Saved outputs as one data set, whose features are the heads' log probabilities."""
     validation = datasets.read_outputs(source.validation, tasks, source.kind)
     test = datasets.read_outputs(source.test, tasks, source.kind, validation.classes)
-    notes: tuple[str, ...] = ()
+    parts = {"Validation": validation, "Test": test}
+    notes = tuple(f"{name} outputs: {note}" for name, part in parts.items() for note in part.notes)
     if source.train_labels:
         training = datasets.read_labels(source.train_labels, tasks, validation.classes)
     else:
         training = validation.labels
-        notes = ("No training labels were given, so the prior comes from the validation labels.",)
+        notes += ("No training labels were given, so the prior comes from the validation labels.",)
     held_out = np.vstack([np.hstack(part.log_probs) for part in (validation, test)])
     inputs = np.pad(held_out, ((len(training), 0), (0, 0)))
     labels = (training, validation.labels, test.labels)
