@@ -166,9 +166,10 @@ confirm(
 #
 # ## 6. The values of α within a budget can have gaps (A.6)
 #
-# *An incomplete rule.* On a grid there is always a largest $\alpha$ that meets the budget, but
-# accuracy can fall and then recover. A search that stops at the first failure, or bisects, can give
-# another answer. Two validation examples and one task are enough.
+# *A trap, and a missing unit.* The appendix takes the largest $\alpha$ of a grid that meets the
+# budget, which is well defined. But accuracy can fall and then recover, so a search that stops at
+# the first failure, or bisects, can give another answer. Two validation examples and one task are
+# enough.
 
 # %%
 alphas, head = np.arange(11) / 10, np.log([[0.55, 0.45], [0.7, 0.3]])
@@ -186,8 +187,9 @@ answers = gmtl.predict(heads, [[0.15, 0.05], [0.1, 0.7]], [0, 0.7, 1])[:, 0, 0]
 confirm("the main label is 0, 1 and 0 at $\\alpha$ = 0, 0.7 and 1", answers, [0, 1, 0])
 
 # %% [markdown]
-# The appendix also leaves open whether the budget is in points or is a fraction of the accuracy.
-# **Repair:** scan every $\alpha$; we count in points. See [the budget rule](gmtl_budget.ipynb).
+# The appendix leaves open whether the budget is in points or is a fraction of the accuracy.
+# **Repair:** state the unit (ours is points), and scan every $\alpha$, as the appendix does. See
+# [the budget rule](gmtl_budget.ipynb).
 #
 # ## 7. A constant is added, not multiplied (A.2)
 #
@@ -218,7 +220,7 @@ tables = gmtl.paper_tables().pivot(index=["main", "auxiliary"], columns="method"
 lead = (tables["accuracy", "csn"] - tables["accuracy", "nps"]).round(3)
 spreads = (tables["spread", "csn"] + tables["spread", "nps"]).round(3)
 found = [(lead > 0).sum(), (lead == 0).sum(), (lead > spreads).sum()]
-confirm("CSN leads in six columns, ties in two, and is clear of NPS in one", found, [6, 2, 1])
+confirm("CSN leads in six rows, ties in two, and is clear of NPS in one", found, [6, 2, 1])
 
 # %% tags=["hide-input"]
 show_table(

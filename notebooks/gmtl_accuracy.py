@@ -92,8 +92,8 @@ confirm(r"At $\alpha = 0$ the auxiliary head changes no answer", at_zero, alone,
 # $$
 #
 # That is why our tables have a column that the paper's lack: the accuracy of always answering the
-# commonest training class. It is also the seed of the chapters to come, since a shift changes the
-# weights in this sum.
+# commonest training class. The sum returns in the chapters to come, since a shift changes its
+# weights.
 #
 # ## One pair in full
 
@@ -151,7 +151,7 @@ for task in roles:
 # ## Is a difference real?
 #
 # It is tempting to see whether two ± ranges overlap. That wastes information. Every method faces
-# the same folds, so a hard fold lowers them all, and the *difference* within a run varies less than
+# the same folds, so a hard fold lowers them all, and the *difference* on one fold varies less than
 # either accuracy does. Subtract first, and take the spread afterwards.
 
 # %%
@@ -172,9 +172,10 @@ show_table(
 # %%
 for method, gaps in differences.items():
     steady = len(gaps) > 1 and ((gaps > 0).all() or (gaps < 0).all())
+    spread = f", with a standard deviation of {gaps.std():.2f}" if len(gaps) > 1 else ""
     say(
-        f"{method} differs from {baseline} by {gaps.mean():+z.2f} points on average. It is ahead "
-        f"in {(gaps > 0).sum()} of {len(gaps)} runs, and behind in {(gaps < 0).sum()}. "
+        f"{method} differs from {baseline} by {gaps.mean():+z.2f} points on average{spread}. It is "
+        f"ahead in {(gaps > 0).sum()} of {len(gaps)} runs, and behind in {(gaps < 0).sum()}. "
         + ("Every run agrees on the sign." if steady else "That does not settle which is better.")
     )
 
@@ -207,12 +208,11 @@ show(
 
 # %% tags=["hide-input"]
 spreads = studies.stack(gathered, lambda each: each.in_distribution().assign(across=each.spread))
-show_table(
-    as_in_the_paper(
-        spreads.round({"majority": 3}), "sd", ["study", "across", "main", "auxiliary", "majority"]
-    ),
-    "The same in numbers: mean ± standard deviation across seeds or folds.",
-)
+for (name, across), rows in spreads.groupby(["study", "across"], sort=False):
+    show_table(
+        as_in_the_paper(rows.round({"majority": 3}), "sd", ["main", "auxiliary", "majority"]),
+        f"{escape(name)}: mean ± standard deviation across {across}.",
+    )
 
 # %%
 points = 100 * everything.pivot(index="case", columns="method", values="accuracy")
@@ -239,8 +239,9 @@ say(
 # %%
 paper = gmtl.paper_tables()
 show_table(
-    as_in_the_paper(paper, "spread", ["table", "data", "main", "auxiliary"]),
-    "Tables 1 to 4 of Makino et al. (2022), not computed here. The appendix does not define its ±.",
+    as_in_the_paper(paper, "spread", ["table", "main", "auxiliary"]),
+    "From Makino et al. (2022), not computed here. Tables 1 to 3 are on Attributes of People, and "
+    "Table 4 on Taskonomy. The appendix does not define its ±.",
 )
 
 # %%
@@ -251,7 +252,7 @@ say(
     f"In the paper, CSN is ahead of NPS in {(margin > 0).sum()} of {len(margin)} rows. The ± "
     f"ranges are apart in {clear.sum()}. The mean difference is {100 * margin.mean():+.1f} points."
     + (
-        f" In our studies it is ahead in {(csn > 0).sum()} of {len(csn)}, and the mean "
+        f" In our studies CSN is ahead in {(csn > 0).sum()} of {len(csn)}, and the mean "
         f"difference is {csn.mean():+z.1f} points."
         if len(csn)
         else ""
@@ -259,7 +260,7 @@ say(
 )
 
 # %% [markdown]
-# ## Where this table fails
+# ## Where such a table fails
 #
 # - **It describes one distribution.** The test set has the training set's label frequencies. Two
 #   models with equal accuracy here can be far apart once rare labels become common.
@@ -331,7 +332,7 @@ claim(
 # ```
 #
 # **2.** A test set has 4,000 examples, and a model's accuracy is 0.9. Five seeds give a standard
-# deviation of 0.002. How far might the accuracy on a fresh test set of that size be?
+# deviation of 0.002. How far might that 0.9 be from the model's true accuracy?
 #
 # ```{admonition} Solution
 # :class: dropdown

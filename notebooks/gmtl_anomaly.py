@@ -10,8 +10,8 @@
 #
 # A harsher shift should hurt more. Appendix A.5 of the GMTL paper (Makino et al., 2022) reports one
 # task, long sleeves with hat as its auxiliary, where accuracy *rises* with severity instead. The
-# authors call this an anomaly, and note that exchanging the rarest and the commonest classes
-# happens to help that task.
+# authors call this an anomaly, and conclude that their simulated shifts do not work for that task:
+# exchanging its rarest and commonest classes happens to help.
 #
 # This chapter shows that nothing has gone wrong when that happens, and tests how well it can be
 # foreseen from validation data. The book's studies are **not on the paper's data sets**, which we
@@ -101,9 +101,9 @@ per_cell = results.cell_accuracies().query("method == @method")
 # %% tags=["hide-input"]
 show(
     figures.cell_accuracies(per_cell, roles),
-    f"Accuracy in each cell of {escape(results)}, for {method.upper()} at $\\alpha = 0$. A cell is "
-    f"named by its labels for ({escape(', '.join(results.tasks))}). A disc's area is the weight "
-    "that the harshest shifts give it, so the solid line is the discs' centre of mass.",
+    f"Accuracy in each cell of {escape(results)}, for {method.upper()} at $\\alpha = 0$. Each disc "
+    f"is one combination of ({escape(', '.join(results.tasks))}). Its area is the weight that the "
+    "harshest shifts give it, so the solid line is the discs' centre of mass.",
 )
 
 # %%
@@ -171,8 +171,10 @@ say(
 # $q_c \propto 1/p_c$. With $K$ cells, each gives an *edge* over the ordinary accuracy:
 #
 # $$
-# \text{uniform edge} = \frac1K \sum_c a_c - \text{accuracy}, \qquad
-# \text{mirror edge} = \frac{\sum_c a_c / p_c}{\sum_c 1 / p_c} - \text{accuracy}.
+# \begin{aligned}
+# \text{uniform edge} &= \frac1K \sum_c a_c - \text{accuracy}, \\
+# \text{mirror edge} &= \frac{\sum_c a_c / p_c}{\sum_c 1 / p_c} - \text{accuracy}.
+# \end{aligned}
 # $$
 #
 # A positive edge forecasts a rise. Each run makes its forecast from its own validation rows, and is
@@ -189,7 +191,8 @@ show(
 
 # %% [markdown]
 # A forecast must beat a guess. The guess here is the intuition that shift always hurts. We also
-# score the largest $\alpha$, which favours rare cells on purpose and so makes rises common.
+# score the largest $\alpha$, which favours rare cells on purpose and so makes rises common. There a
+# forecast must also beat the opposite guess, whose score is the number of rises.
 
 
 # %%
@@ -212,8 +215,8 @@ right = score.loc["α = 0"]
 say(
     f"At $\\alpha = 0$ the mirror edge has the right sign in {right['mirror edge']} of "
     f"{right['runs']} runs, the uniform edge in {right['uniform edge']}, and the guess in "
-    f"{right['always a fall']}. Their sizes are off by {error['mirror']:.1f} points on average for "
-    f"the mirror edge, and by {error['uniform']:.1f} for the uniform one."
+    f"{right['always a fall']}. The mirror edge misses the true change by {error['mirror']:.1f} "
+    f"points on average, and the uniform edge by {error['uniform']:.1f}."
 )
 if len(rose := plain[plain["change"] > 0]):
     say(

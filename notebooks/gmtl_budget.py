@@ -68,7 +68,8 @@ confirm("The library agrees with the answer by hand", chosen, 0.75, wrong=0.25)
 #
 # Why should a small budget buy much? At $\alpha = 0$ a good model sits at the top of its accuracy
 # curve, where the slope is zero, so the first steps cost only in proportion to $\alpha^2$. Under a
-# shift, $\alpha = 0$ is on a slope, and the same steps gain in proportion to $\alpha$.
+# shift towards rare cells, $\alpha = 0$ is on a slope, and the same steps gain in proportion to
+# $\alpha$.
 #
 # ## The rule on a real pair
 #
@@ -242,9 +243,10 @@ claim(
     "gmtl-budget-kept",
     "holds with a correction" if kept == "holds" and (cost > budget).any() else kept,
     "The limit binds on validation rows only. "
-    f"There the leading pair's runs lose at most {100 * spent.max():.1f} of their "
-    f"{100 * budget:g} points. On test rows, {(cost <= budget).sum()} of {len(cost)} cases stay "
-    f"within the budget, and the largest cost is {100 * cost.max():.1f} points.",
+    f"There the runs of {method.upper()} on {escape(roles[0])} lose at most "
+    f"{100 * spent.max():.1f} of their {100 * budget:g} points. On test rows, "
+    f"{(cost <= budget).sum()} of {len(cost)} cases stay within the budget, and the largest cost "
+    f"is {100 * cost.max():.1f} points.",
     data,
 )
 claim(
@@ -259,7 +261,8 @@ claim(
 claim(
     "gmtl-budget-twenty-points",
     studies.verdict([gain.max() >= 0.18]),
-    f"We read that as points, and accept 18. With a {100 * budget:g}-point budget the best of our "
+    "We read that as points, and count 18 or more as a match. "
+    f"With a {100 * budget:g}-point budget the best of our "
     f"{len(gain)} cases, picked on test rows, gains {100 * gain.max():.1f}: {best_method.upper()} "
     f"on {escape(best_case)}. The median is {100 * gain.median():.1f}. The paper's figure is for "
     "long hair, on Attributes of People.",

@@ -192,7 +192,7 @@ np.exp(gmtl.reweight(np.log([linked, product]), linked, shift=np.full((2, 2), 0.
 # the product of heads never held, and so it invents the opposite one.
 #
 # How much does this cost when the input is informative? Take two binary labels, and let each move
-# one coordinate of a Gaussian input:
+# one coordinate of a Gaussian input by $\pm s$, the `separation`:
 #
 # $$
 # x \sim \mathcal N\bigl(s\,(2y - 1,\ 2y' - 1),\ I\bigr) .

@@ -58,8 +58,8 @@ from mtlbook.publish import claim, confirm, escape, say, show, show_table
 # $$
 #
 # Let the training odds be 1 to 4. Test odds of 1 to 2 call for $\alpha = \frac12$, even odds for
-# $\alpha = 1$, and the reversal, 4 to 1, for $\alpha = 2$. The further the shift, the larger the
-# $\alpha$. Notice that a reversal asks for more than the paper's grid, which ends at 1.
+# $\alpha = 1$, and the reversal, 4 to 1, for $\alpha = 2$. The more the rare class gains, the
+# larger the $\alpha$. Notice that a reversal asks for more than the paper's grid, which ends at 1.
 #
 # We can check the formula by brute force. Let $x$ be normal with mean $-1$ or $+1$ according to the
 # class, so that the model's log odds are exactly $2x + \log(p_1/p_0)$.
@@ -171,8 +171,8 @@ show(
 
 # %% [markdown]
 # A *case* is one pair, role and method. We say that its $\alpha$ *grows* if it never falls from
-# mild shift onwards, and ends higher than it began. As in the paper, cases whose accuracy
-# [rises with shift](gmtl_anomaly.ipynb) are counted apart.
+# mild shift onwards, and ends higher than it began. Like the paper, our verdicts set aside cases
+# whose accuracy [rises with shift](gmtl_anomaly.ipynb).
 
 # %%
 reached = everything.dropna(subset="accuracy")
@@ -251,7 +251,8 @@ claim(
     studies.verdict(grows[~rises]),
     f"It grows in {grows[~rises].sum()} of the {(~rises).sum()} cases whose accuracy falls with "
     f"shift, and in {grows[rises].sum()} of the {rises.sum()} others. It ends higher than it began "
-    f"in {ends_higher.sum()} of the {len(grows)}. Like the paper's, it is chosen on test rows.",
+    f"in {ends_higher.sum()} of the {len(grows)}. It is chosen on test rows, which is how we read "
+    "the paper's word *optimal*.",
     data,
 )
 large = harshest["gain"] >= 0.02

@@ -44,7 +44,7 @@ from mtlbook.publish import claim, confirm, say, show, show_table
 #
 # The labels cause the image, since the garments are there before the photo is taken. The labels in
 # turn share a cause $u$ that nobody recorded, such as the weather. It is called a **confounder**.
-# The appendix takes this graph for granted; we know it from the caption of the main text's
+# The paper's appendix takes this graph for granted; we know it from the caption of the main text's
 # Figure 1.
 
 # %% tags=["hide-input"]
@@ -330,7 +330,7 @@ say(
 # ```
 #
 # **2.** A colleague watches for shift by plotting the weekly share of shirts, and that of coats,
-# from true labels. Would either plot reveal the shift of this chapter? What would?
+# from true labels. Would either plot reveal the gentle shift of this chapter? What would?
 #
 # ```{admonition} Solution
 # :class: dropdown

@@ -70,9 +70,7 @@ confirm("The library agrees", estimate, 0.6875, wrong=(labels == answers).mean()
 # $$
 
 # %%
-confirm(
-    "So does its effective size", gmtl.effective_sample_size(labels, [0.8, 0.2], [0.5, 0.5]), 6.4
-)
+confirm("The library agrees", gmtl.effective_sample_size(labels, [0.8, 0.2], [0.5, 0.5]), 6.4)
 
 # %% [markdown]
 # ## Where the shifts come from
@@ -115,10 +113,11 @@ show(
     "line is the size of the test set.",
 )
 
-# %%
+# %% tags=["hide-input"]
 bins = pd.concat({name: s.severities.set_index("severity") for name, s in scorers.items()})
+bins["effective_size"] = bins["effective_size"].map("{:,.0f}".format, na_action="ignore")
 show_table(
-    bins.round(2).round({"effective_size": 0}),
+    bins.round(2).rename(columns=lambda name: name.replace("_", " ").replace("tau", "τ")),
     "The number of shifts in each bin, and their medians. The last column is the share of $q$ on "
     "cells that have a test example.",
 )
@@ -126,9 +125,8 @@ show_table(
 # %%
 small, large = (scorer.shifts for scorer in scorers.values())
 say(
-    f"With four cells, $\\tau$ takes only {small['tau'].nunique()} values, and goes down to "
-    f"{small['tau'].min():.2f}. With a hundred it never goes below {large['tau'].min():.2f}, since "
-    "random swaps scramble an order and almost never reverse it. The median shift is worth "
+    f"With four cells, $\\tau$ goes down to {small['tau'].min():.2f}. With a hundred it never goes "
+    f"below {large['tau'].min():.2f}. The median shift is worth "
     f"{small['effective_size'].median():,.0f} test examples on the small grid, and "
     f"{large['effective_size'].median():,.0f} on the large one."
 )
@@ -136,9 +134,10 @@ say(
 # %% [markdown]
 # ## The estimate against the truth
 #
-# Take the first few shifts of each bin. For each, we compute two numbers with one trained network:
-# the estimate from the ordinary test set, and its plain accuracy on a new test set drawn under that
-# shift. No image in either was used in training.
+# Take the first few shifts of each bin. For each, we compute two numbers with one trained network
+# (the [next chapter](gmtl_accuracy.ipynb) describes the kinds): the estimate from the ordinary test
+# set, and its plain accuracy on a new test set drawn under that shift. No image in either was used
+# in training.
 
 
 # %%
@@ -198,9 +197,9 @@ errors = 100 * trials[["error", "naive"]].abs().groupby("study", sort=False).mea
 within = trials["error"].abs() <= 2 * trials["noise"]
 for name, (weighted, naive) in errors.iterrows():
     say(
-        f"On {name}, the estimate is off by {weighted:.1f} points on average, and ignoring the "
-        f"shift by {naive:.1f}. It is within two standard errors for {within[name].sum()} of "
-        f"{len(within[name])} shifts."
+        f"On {name}, the estimate is off by {weighted:.1f} points on average, and is within two "
+        f"standard errors for {within[name].sum()} of {len(within[name])} shifts. With no weights "
+        f"it would be off by {naive:.1f}."
     )
 
 # %%

@@ -140,8 +140,12 @@ for role in roles:
     )
 
 # %% tags=["hide-input"]
+bins = scorer.severities.round(2)
+bins["effective_size"] = scorer.severities["effective_size"].map(
+    "{:,.0f}".format, na_action="ignore"
+)
 show_table(
-    scorer.severities.round(2).round({"effective_size": 0}),
+    bins.rename(columns=lambda name: name.replace("_", " ").replace("tau", "τ")),
     "The number of shifts behind each panel, and their medians. The effective size counts each "
     "test example once. The last column is the share of $q$ on cells that have a test example.",
 )
@@ -241,7 +245,8 @@ for name, passed in tests.items():
     claim(
         f"gmtl-sweep-{name}",
         studies.verdict(passed),
-        f"{wording[name]} in {passed.sum()} of the {len(passed)} cases that can be tested.",
+        f"{wording[name]} in {passed.sum()} of the {len(passed)} cases tested. "
+        f"The {(~falls).sum()} whose accuracy rises with shift are set aside.",
         data,
     )
 claim(

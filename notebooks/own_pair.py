@@ -95,13 +95,13 @@ source = datasets.TableSource(table="genes.csv")
 try:
     datasets.describe(source, [tasks[0], "clas" + tasks[1].removeprefix("class")])
 except InputError as error:
-    print(str(error)[:88], "…")
+    print(str(error).partition(" Its columns")[0], "…")
 
 # %% [markdown]
 # With the names right, it shows what it found.
 
 # %%
-print(*(line[:100] for line in datasets.describe(source, tasks).to_text().splitlines()), sep="\n")
+print(*(line[:69] for line in datasets.describe(source, tasks).to_text().splitlines()), sep="\n")
 
 # %% [markdown]
 # Read three things here.
@@ -139,9 +139,9 @@ for task in tasks:
     say(f"> {escape(results.recommend(task))}")
 
 # %% [markdown]
-# Every figure in that advice comes from validation rows, so the test rows can judge it. (The
-# method is picked on all folds' validation rows, which are other folds' test rows, so its lead over
-# the other method may be a little flattered.)
+# Every number in that advice comes from validation rows, so the test rows can judge it. (The method
+# is picked on all folds' validation rows, which are other folds' test rows, so its lead over the
+# other method may be a little flattered.)
 
 # %%
 show(
@@ -156,15 +156,15 @@ for task in tasks:
     tested = results.within_budget().query("main == @task and method == @advice.method")
     gains = 100 * tested.dropna(subset="gain").set_index("severity")["gain"]
     say(
-        f"For **{escape(task)}**, spending the budget changes test accuracy by "
-        f"{gains.iloc[0]:+.1f} points with no shift, and by {gains.iloc[-1]:+.1f} under "
-        f"{gains.index[-1]} shift."
+        f"For **{escape(task)}** with the recommended method, spending the budget changes test "
+        f"accuracy by {gains.iloc[0]:+.1f} points with no shift, and by {gains.iloc[-1]:+.1f} "
+        f"under {gains.index[-1]} shift."
     )
 
 # %% [markdown]
-# Every number behind such figures is in `genes/results.csv`. If the command is stopped, repeating
-# it resumes. If you change a setting, the [folder](../book/manual/study-folder.md) keeps the old
-# results too.
+# The test accuracy at every $\alpha$ and severity is in `genes/results.csv`. If the command is
+# stopped, repeating it resumes. If you change a setting, the
+# [folder](../book/manual/study-folder.md) keeps the old results too.
 #
 # ## Label new data
 #
@@ -188,7 +188,7 @@ scores = {way: (a.set_index("id") == new[tasks]).mean() for way, a in answers.it
 show_table(
     pd.DataFrame(scores).rename_axis("task").round(3),
     f"Accuracy on the {len(new)} new genes. We did not shift them, so this shows each "
-    f"way's price, to within a standard error of at most {0.5 / len(new) ** 0.5:.3f}.",
+    f"way's price. Each accuracy has a standard error of up to {0.5 / len(new) ** 0.5:.3f}.",
 )
 
 # %% [markdown]

@@ -50,8 +50,9 @@ if len(results.seeds) == 1:
 say("\n".join(f"- {escape(advice[task])}" for task in roles))
 say(
     f"This is for {escape(results)}. It comes from validation rows alone, and each run chooses its "
-    "$\\alpha$ on its own rows. A point is one percentage point of accuracy. The gains are "
-    "averages over simulated shifts, and a particular shift can lose."
+    "$\\alpha$ on its own rows. The budget is the accuracy that may be lost with no shift, and a "
+    "point is one percentage point. The gains are averages over simulated shifts, and a particular "
+    "shift can lose."
 )
 
 # %% tags=["remove-input"]
@@ -95,8 +96,10 @@ bins = pd.concat({task: results.scorer(task).severities for task in roles}, name
 bins = bins.reset_index("main").reset_index(drop=True)
 shared = len(bins.drop(columns="main").drop_duplicates()) == bins["severity"].nunique()
 shown = bins[bins["main"] == roles[0]].drop(columns="main") if shared else bins
+sizes = shown["effective_size"].map("{:,.0f}".format, na_action="ignore")
+shown = shown.round(2).assign(effective_size=sizes)
 show_table(
-    shown.round(2).round({"effective_size": 0}),
+    shown.rename(columns=lambda name: name.replace("_", " ").replace("tau", "τ")),
     "The number of shifts in each bin, and their medians. Total variation is the share of "
     "probability moved. The effective size is how many test examples an estimate is worth, each "
     "counted once. The last column is the share of $q$ on cells that have a test example.",
@@ -160,8 +163,8 @@ recommended = pd.DataFrame(
 )
 show(
     figures.cell_accuracies(results.cell_accuracies().merge(recommended), roles),
-    "Test accuracy in each cell at $\\alpha = 0$, for the recommended method. A cell is named by "
-    f"its labels for ({escape(', '.join(results.tasks))}). A disc's area is its weight under the "
+    "Test accuracy in each cell at $\\alpha = 0$, for the recommended method. Each disc is one "
+    f"combination of ({escape(', '.join(results.tasks))}), and its area is its weight under the "
     "harshest shifts.",
 )
 
@@ -171,8 +174,8 @@ outcomes = 100 * diagnosis.groupby("main", sort=False)[["mirror_edge", "change"]
 for task, (forecast, change) in outcomes.iterrows():
     say(
         f"For **{escape(task)}**, turning the label frequencies upside down changes validation "
-        f"accuracy by {forecast:+.1f} points. On test rows, the harshest simulated shifts change "
-        f"it by {change:+.1f}."
+        f"accuracy by {forecast:+.1f} points. The harshest simulated shifts change test "
+        f"accuracy by {change:+.1f}, as a mean over runs."
         + (" That is a rise, as in the paper's anomalous task." if change > 0 else "")
     )
 
@@ -243,8 +246,9 @@ say(
 )
 show_table(
     figures.interval_table(extra["intervals"]),
-    "Test accuracy in per cent, with a 95% interval that counts each test example once. Here "
-    "$\\tau$ and total variation are the bin's means.",
+    "Test accuracy in per cent, with a 95% interval that counts each test example once. Accuracy, "
+    "$\\tau$ and total variation are the bin's means, but the effective size is that of one "
+    "typical shift. A warning means that it is below 30, or that over a tenth of $q$ is untested.",
 )
 rules = extra["rules"][extra["rules"]["alpha"] == extra["rules"]["alpha"].max()]
 names = {
@@ -267,11 +271,13 @@ choices = choices.groupby("search")["alpha"].mean()
 say(
     f"With no grid, the budget allows $\\alpha = {choices['exact']:.2f}$ on average, against "
     f"{choices['grid']:.2f} on the grid. If inputs come in batches, $\\alpha$ need not be guessed: "
-    "`mtlbook predict --adapt` estimates the label frequencies from the batch, by EM."
+    "`mtlbook predict --adapt` estimates the label frequencies from the batch, by "
+    "expectation maximisation (EM)."
 )
 show(
     figures.adaptation_by_severity(extra["adaptation"], 500),
-    "Accuracy on unlabelled batches of 500, resampled from test rows. Broken lines are oracles.",
+    "Accuracy on unlabelled batches of 500, resampled from test rows. Broken lines are oracles. "
+    "Each severity has few batches, so its level is noisier than in the tables above.",
 )
 trial = extra["adaptation"].set_index(["batch_size", "severity"])
 for size in (500, 50):
