@@ -309,7 +309,7 @@ by_noise = fewer["em_distance"] * np.sqrt(fewer["distinct_in_batch"] / worst["di
 say(
     f"With only 10 inputs, EM has {tiny['share']:.0%} of the oracle's gain under {harshest} shift. "
     f"With no shift it changes the accuracy by {tiny['change']:+.1f} points. From 50 inputs to "
-    f"500, the share of probability that it misplaces under that shift goes from "
+    f"500, the share of probability that it misplaces under {harshest} shift goes from "
     f"{fewer['em_distance']:.0%} to {worst['em_distance']:.0%}. An error that fell with the square "
     f"root of the number of distinct examples would have reached {by_noise:.0%}."
 )
@@ -317,9 +317,9 @@ say(
 # %% [markdown]
 # ## A large grid
 #
-# With many classes there are more cells than inputs in a batch, and most cells have no validation
-# example to calibrate on. We never need each cell's probability, though. We need only enough of $q$
-# to choose the main label.
+# With many classes there can be more cells than inputs in a batch, and many cells have no
+# validation example to calibrate on. We never need each cell's probability, though. We need only
+# enough of $q$ to choose the main label.
 
 # %% tags=["hide-input"]
 wide = studies.load(large, seeds=seeds, recompute=recompute)

@@ -83,10 +83,10 @@ def dependence(prior):
 confirm("$V$ is the correlation", dependence(dependent), (0.08 - 0.1 * 0.2) / (0.3 * 0.4))
 
 # %% [markdown]
-# The question matters for the paper's own data. We counted its three pairs in the training labels
-# of Attributes of People. The book does not hold those labels, so the build cannot repeat the
-# count. Wearing a hat has $V$ of 0.006 with long hair, 0.166 with glasses and 0.063 with long
-# sleeves. None of the pairs is strongly dependent.
+# How dependent are the paper's own labels? We counted its three pairs in the training labels of
+# Attributes of People. The book does not hold those labels, so the build cannot repeat the count.
+# Wearing a hat has $V$ of 0.006 with long hair, 0.166 with glasses and 0.063 with long sleeves.
+# None of the pairs is strongly dependent.
 #
 # ## One pair
 
@@ -244,8 +244,8 @@ say(
 # The severe shifts are drawn afresh around each strength's prior, so the right panel's lines are
 # rough. Compare the rules at one strength, where they face the same shifts.
 #
-# A small version was trained for this page, with one seed and fewer images. Its networks are
-# weaker, so compare the order of the two rules and not the size of the gains.
+# A small version of the sweep was trained for this page, with one seed and fewer images. Its
+# networks are weaker, so compare the order of the two rules and not the size of the gains.
 
 # %% tags=["hide-input"]
 small = pd.concat({title: gains_at_one(live, "stn", s) for s, title in PANELS.items()})
@@ -258,7 +258,7 @@ show_table(
 # %% [markdown]
 # ## A shift that no rule here corrects
 #
-# Every rule in this book multiplies a posterior by a ratio of priors. That is right only if
+# Every correction so far multiplies a posterior by a ratio of priors. That is right only if
 # $p(x \mid y, y')$ stays fixed, so that a shirt with a coat looks as it did in training. We break
 # that by adding noise to the pixels of new garment pairs, first under the training prior and then
 # under its reverse.

@@ -49,6 +49,7 @@ from mtlbook.publish import confirm, escape, say, show, show_table
 #
 # Accuracy is one half up to 0.25, zero up to 0.75, and one half again after that. With a budget of
 # zero the heuristic takes $\alpha = 1$. A search that stopped at the first loss would take 0.25.
+# The library returns $\alpha = 0$, and then the right end of each step, each with its accuracy.
 
 # %%
 odds = [np.log([[2**0.5, 1], [2**1.5, 1]])]

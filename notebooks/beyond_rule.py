@@ -8,8 +8,8 @@
 # %% [markdown]
 # # The right rule
 #
-# Part I followed the appendix. This part asks what more can be had from the same idea, and nothing
-# in it is a claim of the paper.
+# Part I followed GMTL's appendix. This part asks what more can be had from the same idea, and
+# nothing in it is a claim of the paper.
 #
 # GMTL takes two short cuts. It multiplies two separate heads where it needs a joint posterior
 # ([A.2](gmtl_derivation.ipynb)), and it picks the best *pair* of labels where only the main label
@@ -101,8 +101,8 @@ def four_rules(model, shift, alpha=1):
 #
 # In the Gaussian example each label moves its own coordinate of $x$ by $\pm 0.7$. Under a uniform
 # prior the second coordinate says nothing about $y$, so the best rule takes the sign of the first.
-# Its accuracy, the Bayes rate, is $\Phi(0.7)$. The posteriors are exact, so any shortfall is the
-# rule's own.
+# Its accuracy, the Bayes rate, is the chance that a standard normal variable is below 0.7. The
+# posteriors are exact, so any shortfall is the rule's own.
 
 # %%
 uniform = np.full((2, 2), 0.25)
@@ -133,9 +133,10 @@ say(
 )
 
 # %% [markdown]
-# In this model, both short cuts are harmless when the labels are independent. To see the harm grow,
-# we keep the prior's margins and vary the weight on its diagonal. The labels' correlation is
-# $\varphi$.
+# The two costs need not add up, since the best cell of a wrong table can do harm where that of the
+# true one does none. In this model, both short cuts are harmless when the labels are independent.
+# To see the harm grow, we keep the prior's margins and vary the weight on its diagonal. The labels'
+# correlation is $\varphi$.
 
 # %%
 phis, independent = np.linspace(0, 0.8, 9), np.outer(model.prior.sum(1), model.prior.sum(0))
@@ -228,8 +229,9 @@ say(
 # %% [markdown]
 # ## On every study
 #
-# We now do the same for each pair of each study, with each task as the main one. A cost is the
-# accuracy lost from the fully repaired rule, at the largest $\alpha$ and under the uniform prior.
+# We now read the joint head in all four ways for each pair of each study, with each task as the
+# main one. A cost is the accuracy lost from the fully repaired rule, at the largest $\alpha$ and
+# under the uniform prior.
 
 # %% tags=["hide-input"]
 every = [opened, *(studies.load(name, seeds=seeds, recompute=recompute) for name in others)]
@@ -280,8 +282,8 @@ say(
 # in rare cells, which a uniform prior weights most. The estimates are [least
 # certain](beyond_uncertainty.ipynb) there too, so small differences in the last figure mean little.
 #
-# The second condition can fail in GMTL's favour. Its double correction pushes answers towards the
-# rare cells. That suits a network that underrates them, and also a shift that goes *past* uniform.
+# Either condition can fail in GMTL's favour. Its double correction pushes answers towards the rare
+# cells. That suits a network that underrates them, and also a shift that goes *past* uniform.
 
 # %%
 reversed_prior = gmtl.shift_path(model.prior, 2)

@@ -141,7 +141,7 @@ confirm("a similarity of −1 gives the eigenvalue −2", negative, -2, wrong=po
 # If the least eigenvalue of $\Phi$ repeats, the proof places the solutions in the convex hull of
 # the $u_i u_i^\top$. All of those are solutions, but so is every other feasible matrix whose range
 # lies in that eigenspace. With $\Phi = I$ and the standard basis, the hull holds only diagonal
-# matrices, and the matrix below is optimal too. [The chapter](l2mt_covariance.ipynb) gives the full
+# matrices, and `pooled` below is optimal too. [The chapter](l2mt_covariance.ipynb) gives the full
 # sets.
 
 # %%
@@ -162,7 +162,8 @@ confirm(
 # ### 6. Line 17 of Algorithm 1 skips pieces
 #
 # It adds 1 to $i$ inside a `for` loop. In a language that allows this, every other piece is
-# skipped, even after the first erratum is mended. Delete the line.
+# skipped, even after the first erratum is mended. The output below is such a scan's answer. Delete
+# the line.
 
 # %%
 kappa = np.array([2.0, 1, 0])
@@ -174,7 +175,8 @@ skipping
 # ### 7. The multiplier can lie to the left of the stated range
 #
 # The text confines $\tau$ to $(-\kappa_1, -\kappa_m]$. It lies below $-\kappa_1$ whenever every
-# $\mu_i$ is positive. Line 4 of the algorithm does cover this, so only the sentence is affected.
+# $\mu_i$ is positive. The text just before, and line 4 of the algorithm, do cover this, so only the
+# sentence is affected.
 
 # %%
 kappa, taus = np.array([1.0, 0]), np.linspace(-3, 0, 301)
@@ -238,8 +240,8 @@ say(
 )
 
 # %% [markdown]
-# **The tuples must be independent.** If several models are tried on each problem, then $q$ has to
-# count the problems, not the (problem, model) pairs. In the extreme, one toss of a fair coin is
+# **The $q$ terms must be independent.** If several models are tried on each problem, then $q$ has
+# to count the problems, not the (problem, model) pairs. In the extreme, one toss of a fair coin is
 # copied $q$ times. The risk is $1/2$, and half of the time the empirical risk is 0.
 
 # %%
@@ -254,8 +256,8 @@ say(f"From $q = {copies}$ copies on, the bound is then below $1/2$, so it fails 
 # **The term $\min_E G(F(E))$ is assumed to be zero,** and for the estimation function as we
 # reconstruct it, it is not. Even at $E = 0$ that function is $\alpha_2
 # \mathbf{1}^\top\Omega\mathbf{1} + \alpha_4\operatorname{tr}\Omega^2$, which varies over the class.
-# Take one tuple with $\Omega = I/2$, and let only $\alpha_4$ vary, over $[-1, 1]$. No choice of $E$
-# removes that variation.
+# Take one problem with $\Omega = I/2$, and let only $\alpha_4$ vary, over $[-1, 1]$. No choice of
+# $E$ removes that variation.
 
 # %%
 g = np.random.default_rng(0).normal(size=(200_000, 1))
@@ -303,7 +305,7 @@ say(
 )
 
 # %% [markdown]
-# ### 10. Algorithm 1 needs sorted input, a positive ρ and a small offset
+# ### 10. Algorithm 1 needs sorted input of moderate size, and a positive ρ
 #
 # It needs $\kappa$ in descending order, which is the reverse of what `numpy.linalg.eigh` returns.
 # It compares differences of terms of size $\kappa^2$, so a constant added to $\kappa$, which should
@@ -322,8 +324,8 @@ confirm("for $\\rho = -1$ the solution is (0, 1)", concave, [0, 1], wrong=scan(k
 scan(ascending, 1), scan(shifted, 1), scan(kappa, -1)
 
 # %% [markdown]
-# Its $O(m)$ cost is for the scan alone. Finding $\kappa$ takes an eigendecomposition, which is
-# $O(m^3)$.
+# The algorithm's $O(m)$ cost is for the scan alone. Finding $\kappa$ takes an eigendecomposition,
+# which is $O(m^3)$.
 
 # %%
 phi = np.cov(np.random.default_rng(0).normal(size=(400, 400)))
@@ -337,7 +339,8 @@ say(f"For {len(phi)} tasks, that took {decomposing / scanning:,.0f} times as lon
 # The trace inequality is right if both spectra are sorted the same way. But the eigenvalues of
 # $\Omega$ do not suffice for equality: its eigenvectors must be those of $W^\top W$, in the same
 # order. For $W^\top W = \operatorname{diag}(4, 1)$ and $r = 1$, two matrices with the same
-# eigenvalues give different traces. See [the chapter](l2mt_schatten.ipynb).
+# eigenvalues give different traces; the output is that of the crossed one. See
+# [the chapter](l2mt_schatten.ipynb).
 
 # %%
 aligned, crossed = (np.sum(np.array([4, 1]) / omega) for omega in ([2 / 3, 1 / 3], [1 / 3, 2 / 3]))

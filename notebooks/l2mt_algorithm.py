@@ -246,9 +246,10 @@ claim(
 # The first piece is handled before the loop, by lines that are correct. That is the piece on which
 # every $\mu_i$ is positive, which is why the printed scan often gets those cases right.
 #
-# The same piece is at odds with a sentence of the supplement, which says that only $\tau \in
-# (-\kappa_1, -\kappa_m]$ needs to be considered. Our first example has its optimum further left.
-# The pseudocode covers that case, so only the sentence needs changing.
+# The same piece is at odds with a sentence of the supplement, which says that only
+# $\tau \in (-\kappa_1, -\kappa_m]$ needs to be considered. Our first example has its optimum
+# further left. The text just before it solves that piece, and so does the pseudocode, so only the
+# sentence needs changing.
 
 # %%
 mu = corrected([1, 0], 1)
@@ -408,8 +409,9 @@ claim(
 
 # %% [markdown]
 # Keep this in proportion. In L2MT, $m$ is the number of tasks, which is rarely more than a hundred,
-# and the eigendecomposition that yields $\kappa$ costs more than the scan. The method earns its
-# keep in inner loops: the library calls `simplex_qp` at every step of a squared trace-norm fit.
+# and as $m$ grows, the eigendecomposition that yields $\kappa$ soon costs more than the scan. The
+# method earns its keep in inner loops: the library calls `simplex_qp` at every step of a squared
+# trace-norm fit.
 #
 # ## Exercises
 #
@@ -422,7 +424,7 @@ claim(
 # ```
 #
 # **2.** Show that $D'(\tau) = 4\rho\,(1 - \sum_i \mu_i)$, with $\mu$ from (13). What cheap test of
-# any solver does that suggest?
+# the scan's answer does that suggest?
 #
 # ```{admonition} Solution
 # :class: dropdown

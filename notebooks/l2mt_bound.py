@@ -10,8 +10,9 @@
 # # Theorem 4: does experience generalise?
 #
 # L2MT learns from $q$ past problems to predict how well a task covariance will do. The
-# [next chapter](l2mt_experiment.ipynb) builds that learner. Here we ask what its record on the $q$
-# problems says about a new one.
+# [next chapter](l2mt_experiment.ipynb) builds that learner. A network $h$ turns each task into a
+# vector, its *embedding*, and an *estimation function* makes the prediction from those vectors.
+# Here we ask what its record on the $q$ problems says about a new one.
 #
 # The supplement proves Theorem 4 without restating it. Assembled from the proof, it says that with
 # probability at least $1-\delta$, for every estimation function and every embedding network $h$,
@@ -23,7 +24,8 @@
 #
 # The *risk* $\mathcal{E}$ is the expected loss on a new problem, and $\hat{\mathcal{E}}$ is the
 # mean loss on the past ones. $E_i$ holds the embeddings of problem $i$'s tasks. $L$ and $Q$ measure
-# how sharply the estimation functions respond to their input.
+# how sharply the estimation functions respond to their input. $G$ is a *Gaussian average*, defined
+# below, and we call the square root the *confidence term*.
 #
 # The constants $c_1$ and $c_2$ have no stated value, so nobody can evaluate this bound. But its
 # proof has four steps, and three of them can be run. The supplement cites its definitions from
@@ -133,8 +135,8 @@ show(
 )
 
 # %% [markdown]
-# A straight line on these axes is a power of $q$, and its slope is the exponent. The loss vectors
-# have length about $\sqrt{q}$, so $G(S)/q$ should fall like $q^{-1/2}$, as the confidence term
+# A straight line on these axes is a power of $q$, and its slope is the exponent. The loss vectors'
+# lengths grow like $\sqrt{q}$, so $G(S)/q$ should fall like $q^{-1/2}$, as the confidence term
 # does.
 
 # %%
@@ -227,8 +229,8 @@ claim(
 # %% [markdown]
 # ## Step 3: through the network
 #
-# A prediction is an estimation function applied to an embedding. A chain rule for Gaussian averages
-# separates the two:
+# A prediction is an estimation function applied to an embedding. With $F$ for the class of those
+# functions, and $D$ for a diameter (step 4), a chain rule for Gaussian averages separates the two:
 #
 # $$
 # G(S') \le c_1' L\, G(\{E_i\}) + c_2'\, D(\{E_i\})\, Q + \min_E G(F(E)) .
@@ -306,8 +308,8 @@ confirm("$D \\le 2 \\sup \\lVert E \\rVert_F$", within, True, wrong=diameter <= 
 
 # %% [markdown]
 # Note that $E$ stacks all $q$ problems. Our embeddings have length 1, so $\lVert E\rVert_F$ is the
-# square root of the number of tasks, and grows like $\sqrt{q}$. The theorem's middle terms look as
-# if they fall like $1/q$, but they too fall like $q^{-1/2}$.
+# square root of the number of tasks, and grows like $\sqrt{q}$. That term of the theorem looks as
+# if it falls like $1/q$, but it too falls like $q^{-1/2}$.
 
 # %%
 claim(
@@ -380,6 +382,7 @@ claim(
 #
 # - It takes the link, which turns a relative error into the target $v$, as fixed. A link that is
 #   learned, or standardised on the sample as ours is, lies outside its supremum.
+# - Step 1 needs losses in $[0, 1]$, and nothing confines our meta-learner's to that range.
 # - It bounds the loss of predicting errors, and a low loss need not mean a good choice of $\Omega$.
 #   The next chapter shows a learner whose loss is low and whose choices are bad.
 # - New problems must come from the same distribution as old ones. New classes are not covered.

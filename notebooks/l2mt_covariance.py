@@ -69,8 +69,8 @@ rng = np.random.default_rng(seed)
 # $$
 #
 # For $\rho > 0$ this is a bowl with its bottom at $x = 0$, $y = 1/\rho$, or on the rim if that
-# point lies outside the disc. For $\rho = 0$ it is a slope, and for $\rho < 0$ a dome. Either way,
-# the lowest point is the top of the rim.
+# point lies outside the disc. For $\rho = 0$ it is a slope, and for $\rho < 0$ a dome. In those two
+# cases, the lowest point is the top of the rim.
 
 # %%
 reward = np.array([[0.0, -1], [-1, 0]])
@@ -98,14 +98,14 @@ show(
 )
 
 # %% [markdown]
-# So $\Phi$ says *which way* to share, and $\rho$ says *how cautiously*. Only a positive $\rho$ can
-# give an answer inside the disc.
+# So $\Phi$ says *which way* to share, and $\rho$ says *how cautiously*. For this $\Phi$, only a
+# positive $\rho$ can give an answer inside the disc.
 #
 # ## The theorem
 #
 # Let $\kappa_1 \ge \dots \ge \kappa_m$ be the eigenvalues of $\Phi$, with eigenvectors in the
-# columns of $U$. Let the least one occur $t$ times, and let the $m \times t$ matrix $U_t$ span its
-# eigenspace. We derived this statement from the supplement's proof.
+# columns of $U$. Let the least one occur $t$ times, and let the $m \times t$ matrix $U_t$ hold its
+# orthonormal eigenvectors. We derived this statement from the supplement's proof.
 #
 # ```{admonition} Theorem 3
 # - If $\rho > 0$, the one solution is $U \operatorname{diag}(\mu)\, U^\top$, where $\mu$ solves
@@ -352,11 +352,11 @@ say(
 
 # %% [markdown]
 # At rank 1, every task's weights are a multiple of one vector. That is a drastic model, and nothing
-# in the training of the meta-learner keeps $\rho$ positive.
+# in the training of our meta-learner keeps $\rho$ positive.
 #
 # It is also an unstable one. When the two least eigenvalues are close, a tiny change in $\Phi$
 # swaps them, and the answer jumps. For $\rho > 0$ it cannot jump: a projection never stretches
-# distances, so $\Omega$ moves at most $1/2\rho$ times as far as $\Phi$ does.
+# distances, so $\Omega$ moves at most $1/(2\rho)$ times as far as $\Phi$ does.
 
 # %%
 before, after = np.diag([0, 1e-6]), np.diag([1e-6, 0])

@@ -12,15 +12,12 @@
 # Every row of [Table 1](l2mt_formulation.ipynb) is a guess about how tasks relate. L2MT replaces
 # the guess with experience. It looks at past problems, learns to predict how well a covariance
 # $\Omega$ will do, and gives a new problem the $\Omega$ with the best prediction. Does that beat
-# the guesses?
+# the guesses? We build a small learner live, and then turn to a much larger, recorded run.
 #
 # **This chapter is a reconstruction.** The supplement names the learner's parts and proves things
 # about them, but they are defined in the main text, which we did not have. We rebuilt them to fit
 # the supplement's symbols and problem (7). So a failure here is a failure of our version, and every
 # number is ours.
-#
-# We first build a small learner live. Then we turn to a much larger, recorded run of the same
-# code.
 
 # %% tags=["parameters"]
 data: str = "newsgroups"  # for the live comparison; or "fashion-mnist", "rcv1" or an image folder
@@ -108,12 +105,19 @@ confirm(
 # + \alpha_2 \operatorname{tr}(K \Omega) + \alpha_4 \operatorname{tr}\Omega^2 .
 # $$
 #
+# This is $\rho \operatorname{tr}\Omega^2 + \operatorname{tr}(\Phi\Omega)$, the objective of
+# [problem (7)](l2mt_covariance.ipynb), with $\rho = \alpha_4$ and
+# $\Phi = \alpha_1 E^\top E + \alpha_2 K$.
+#
 # **Training.** The *relative error* $o$ of a covariance is its test error divided by that of
 # single-task learning, so below 1 is good. We add one mistake to each, so that the ratio always
 # exists. Training lowers $\lvert f - v(o)\rvert$, where the link is
-# $v(o) = \tanh(\gamma_1 o + \gamma_2)$.
+# $v(o) = \tanh(\gamma_1 o + \gamma_2)$. We multiply $\rho$ and $\Phi$ by $\gamma_1$, so that lower
+# is always better.
 #
-# To gather experience, we try some random covariances, or *probes*, on each past problem.
+# To gather experience, we try some covariances, or *probes*, on each past problem. They are random
+# variations on the *class-mean* covariance, which holds the cosines between the tasks' differences
+# of class means. That covariance needs no experience, so it is also a rival.
 
 
 # %%
@@ -148,22 +152,10 @@ example = sampler.draw("validation", 0, size)
 train = example.train
 swapped = l2mt.Problem(train.features, [-train.targets[0], *train.targets[1:]])
 improved = l2mt.MetaLearner(epochs=5, seed=seed).fit(past, held_out)
-
-# %%
 flip = np.where(np.arange(train.n_tasks) == 0, -1, 1)[:, None]
-confirm(
-    "Swapping labels leaves the plain embedding as it was",
-    plain.embed(swapped),
-    plain.embed(train),
-    wrong=improved.embed(swapped),
-)
-confirm(
-    "It negates the improved one",
-    improved.embed(swapped),
-    flip * improved.embed(train),
-    tolerance=1e-4,
-    wrong=improved.embed(train),
-)
+before, after = improved.embed(train), improved.embed(swapped)
+confirm("The plain embedding ignores a swap", plain.embed(swapped), plain.embed(train), wrong=after)
+confirm("The improved one changes sign", after, flip * before, tolerance=1e-4, wrong=before)
 
 # %% [markdown]
 # The improved learner has six remedies. They are ours, and each can be switched off.
@@ -177,29 +169,22 @@ confirm(
 # | `rank` | $\rho \le 0$ gives $\Omega$ rank 1 | Fall back on $I/m$; scale $\rho$ by $m$ |
 # | `start` | Few outcomes, many weights | Start from past differences of class means |
 #
-# We call the last one the *informed start*.
+# `sign` also adds the class-mean covariance to $\Phi$, with a learned weight. We call the last
+# remedy the *informed start*.
 #
 # ## From embeddings to a covariance
 #
-# The estimate has the form $\rho \operatorname{tr}\Omega^2 + \operatorname{tr}(\Phi\Omega)$. That
-# is problem (7), so Theorem 3 finds the best $\Omega$ of trace 1 from one eigendecomposition.
+# Theorem 3 finds the $\Omega$ of trace 1 with the lowest estimate, from one eigendecomposition.
 
 # %%
-omega = improved.covariance(train)
-tried = held_out[0].covariances
-least = improved.estimate(train, tried).min() + 1e-9
 phi, rho = improved.coefficients(train)
-confirm(
-    "No probe has a lower estimate than Theorem 3's covariance",
-    improved.estimate(train, [l2mt.optimal_covariance(phi, rho)])[0] <= least,
-    True,
-    wrong=improved.estimate(train, [l2mt.optimal_covariance(-phi, -rho)])[0] <= least,
-)
+least = improved.estimate(train, held_out[0].covariances).min() + 1e-9
+best, worst = improved.estimate(train, [l2mt.optimal_covariance(s * phi, s * rho) for s in (1, -1)])
+confirm("No probe has a lower estimate", best <= least, True, wrong=worst <= least)
 
 # %% [markdown]
-# A rival needs no experience at all. Take each task's difference of class means, and let $\Omega$
-# hold the cosines between them. We call this the *class-mean* covariance. Below it stands beside
-# the embeddings' cosines, and beside the answer that all the documents would give.
+# Below, L2MT's choice stands beside the class-mean covariance, the embeddings' cosines, and the
+# cosines that the class means of all the documents would give.
 
 # %% tags=["hide-input"]
 means = np.array([sampler.features[news.labels == c].mean(0) for c in range(len(news.classes))])
@@ -209,7 +194,7 @@ embeddings, m = improved.embed(train), train.n_tasks
 panels = {
     "Class means": m * l2mt.class_mean_covariance(train),
     "Embeddings": embeddings @ embeddings.T,
-    "L2MT's mΩ": m * omega,
+    "L2MT's mΩ": m * improved.covariance(train),
     "All documents": ideal @ ideal.T,
 }
 names = [" / ".join(news.classes[c].split(".", 1)[1] for c in pair) for pair in example.pairs]
@@ -240,18 +225,19 @@ say(
 # Every model is tuned in the same two steps. On the validation problems it tries six values of
 # $\lambda_1$, times four of its second setting if it has one, and keeps its best three. On a new
 # problem, 40 validation examples a task choose among those three. We use the squared loss, which is
-# quick, and 5,000 words. The paper, we believe, uses cross-entropy and 1,000.
+# quick, and by default 5,000 words. The paper, we believe, uses cross-entropy and 1,000.
 #
 # **One limit on that fairness.** We chose the vocabulary's size and the informed start in a pilot
 # whose documents overlap the test pool. Every other choice was made on validation problems. The
 # vocabulary is shared by all the models, but the start serves L2MT alone, so its results on the
 # newsgroups may be optimistic.
 #
-# L2MT's second setting is a gain that shrinks its $\Omega$ towards the diagonal, because a
-# quadratic $f$ misses how fast errors rise as $\Omega$ loses rank. `class-mean-amplified` gives the
-# class-mean covariance such a gain too. `best-on-validation` runs all the fixed models and lets
-# each problem pick. `l2mt-plain` learns from Table 1's fits alone, and `l2mt` from twenty probes as
-# well.
+# L2MT's second setting is a *gain* of at most 1, which multiplies $\Omega$ off the diagonal. It is
+# there because a quadratic $f$ misses how fast errors rise as $\Omega$ loses rank.
+# `class-mean-amplified` gives the class-mean covariance a gain too, which may exceed 1.
+# `best-on-validation` runs all the *fixed* models, those with no meta-learner, and lets each
+# problem pick. `l2mt-plain` has no remedies and no gain, and learns from Table 1's fits alone.
+# `l2mt` learns from twenty probes as well.
 #
 # More problems from the same twenty groups cannot average away what is peculiar to those groups.
 # So our intervals also measure how the result moves when each class is left out in turn.
@@ -295,8 +281,8 @@ show(
 # %% [markdown]
 # ## The recorded run
 #
-# So few problems cannot separate close rivals. The full run uses the same code. Our aim for it was
-# a relative error of at most 0.90 with 20 documents a task, and a lead over every fixed model.
+# So few problems cannot separate close rivals. Our aim for the full run, of the same code, was a
+# relative error of at most 0.90 with 20 documents a task, and a lead over every fixed model.
 
 
 # %%
@@ -320,10 +306,10 @@ say(
 show(draw_ranking(lead), f"{label} {lead_size} training documents a task, with 95% intervals.")
 
 # %% [markdown]
-# Much of these intervals' width is shared, since some classes help every model. To
-# compare two models, take their difference on the same problems. The table does that, and counts
-# what each model costs. Its relative error is a mean of the problems' ratios, so it need not follow
-# the mean error. A W-step is one solve for the weights, given $\Omega$.
+# Part of these intervals' width is shared, since some classes help every model. To compare two
+# models, take their difference on the same problems. The table does that, and counts what each
+# model costs. Its relative error is a mean of the problems' ratios, so it need not follow the mean
+# error. A W-step is one solve for the weights, given $\Omega$.
 
 
 # %% tags=["hide-input"]
@@ -402,7 +388,8 @@ claim(
 
 # %% [markdown]
 # Which remedies matter? We left each out in turn. That is a question about design, so it is put to
-# the validation problems, and the errors are a little optimistic.
+# the validation problems, and the errors are a little optimistic. Unlike `l2mt-plain`, the last row
+# keeps the probes and the gain.
 
 # %% tags=["hide-input"]
 ablation = full.learners[full.learners["size"] == lead_size].set_index("learner")
@@ -458,21 +445,16 @@ others = {
     for n, rows in results.table().groupby("size")
 }
 summary = pd.DataFrame(by_size | others).T.rename_axis("data, size")
-show_table(summary, f"{label} L2MT against the rival that did best on each set's test problems.")
+show_table(
+    summary,
+    f"{label} L2MT against the rival that did best on each set's test problems. *Clearly* means "
+    "that the interval of the difference excludes zero. Read every other row as a tie.",
+)
 
 # %%
-clear = {
-    side: "; ".join(summary.index[summary["l2mt is"] == f"clearly {side}"]) or "none"
-    for side in ("ahead", "behind")
-}
 n_ahead, n_clear = (
     sum(row["l2mt is"].endswith(word) for row in by_size.values())
     for word in ("ahead", "clearly ahead")
-)
-say(
-    '"Clearly" means that the interval of the difference excludes zero. '
-    f"L2MT is clearly ahead on: {clear['ahead']}. It is clearly behind on: {clear['behind']}. "
-    "Read every other row as a tie."
 )
 novel = unseen.table().set_index("model")["relative_error"]
 if novel["l2mt"] > novel["class-mean"]:
@@ -499,12 +481,19 @@ claim(
 )
 
 # %% [markdown]
+# Two cautions remain. The learner's weights belong to one feature space, so experience with text
+# says nothing about images. And when past problems cover the very classes of a new one, one could
+# reuse their classifiers and gain far more. L2MT passes on only how tasks relate.
+#
+# The [manual](../book/manual/l2mt-experiments.md) shows how to run this on other data.
+#
 # ## When solving exactly hurts
 #
-# Why does the trace norm, `schatten-1`, do so badly? With far more words than documents, the tasks'
-# weights are nearly orthogonal. Adding all $m$ of them into one shared vector then fits the
-# training documents about as well, and has about the same trace norm. So slight correlations tip
-# the optimum towards a low rank, and each task inherits the others' noise.
+# Why can the trace norm, `schatten-1`, do worse than no sharing at all? Here is our explanation.
+# With far more words than documents, the tasks' weights are nearly orthogonal. Adding all $m$ of
+# them into one shared vector then fits the training documents about as well, and has about the same
+# trace norm. So slight correlations tip the optimum towards a low rank, and each task inherits the
+# others' noise.
 #
 # A solver that stops early does not get that far. The contest stops every model at the same
 # tolerance, $10^{-3}$, and does not tune it. Here we vary it, on validation problems.
@@ -538,12 +527,6 @@ say(
 )
 
 # %% [markdown]
-# Two cautions remain. The learner's weights belong to one feature space, so experience with text
-# says nothing about images. And when past problems cover the very classes of a new one, one could
-# reuse their classifiers and gain far more. L2MT passes on only how tasks relate.
-#
-# The [manual](../book/manual/l2mt-experiments.md) shows how to run this on other data.
-#
 # ## Exercises
 #
 # **1.** Two tasks are "A against B" and "C against A". The three class means are orthogonal and

@@ -12,9 +12,7 @@
 # them are alike. Many methods exist for sharing among such tasks. *Learning to Multitask* (L2MT;
 # Zhang, Wei and Yang, 2018) begins by observing that a good number of them are one method: they
 # differ only in how they choose a small matrix $\Omega$ that says which tasks resemble which.
-#
-# That matters for all that follows. If a model is just a matrix, then choosing a model is choosing
-# a matrix, and a program can learn to do it.
+# Choosing a model is then choosing a matrix, and a program can learn to do it.
 #
 # This chapter covers the supplement's first section and its Table 1. We check each row's algebra,
 # and then let every row loose on tasks whose relations we planted. We worked from extracted text of
@@ -104,10 +102,10 @@ show_table(weights, "The two weights as the covariance $c$ of the tasks varies."
 # | `SquaredSchatten` | $\operatorname{tr}\Omega^r \le 1$ | if $r \ge 1$ |
 # | `SparseCombination` | $\lVert A\rVert_1,\; \Omega^{-1} = (I - A)(I - A)^\top$ | no |
 #
-# To understand a row, freeze $W$ and ask which $\Omega$ it picks. That is the *Ω-step*, and every
-# row has it as the method `step`. Like scikit-learn, the library keeps one task in each row, so it
-# takes $W^\top$. We use one random $W$ throughout, with $\lambda_1 = \lambda_2 = 1$ unless we say
-# otherwise, and CVXPY as an independent judge.
+# To understand a row, freeze $W$ and ask which $\Omega$ it picks. That is the *Ω-step*, and each
+# class has it as the method `step`. It takes $W^\top$, the shape of scikit-learn's `coef_`. We use
+# one random $W$ throughout, with $\lambda_1 = \lambda_2 = 1$ unless we say otherwise, and CVXPY as
+# an independent judge.
 
 # %%
 d, m = 6, 4
@@ -127,10 +125,11 @@ def judge(g=0, constraints=()):
 #
 # ### Graph: similar tasks get similar weights
 #
-# Suppose that you know a similarity $s_{ij} \ge 0$ for each pair of tasks. The natural penalty is
-# $\sum_{ij} s_{ij} \lVert w_i - w_j \rVert^2$. The supplement says that this is the trace in (1)
-# when $\Omega^{-1}$ is the graph's Laplacian, $L = \operatorname{diag}(s\mathbf{1}) - s$. It is
-# twice that trace, because the sum meets every pair twice.
+# Suppose that you know a similarity $s_{ij} = s_{ji} \ge 0$ for each pair of tasks. The natural
+# penalty is $\sum_{ij} s_{ij} \lVert w_i - w_j \rVert^2$. The supplement says that this is the
+# trace in (1) when $\Omega^{-1}$ is the graph's Laplacian,
+# $L = \operatorname{diag}(s\mathbf{1}) - s$. It is twice that trace, because the sum meets every
+# pair twice.
 
 # %%
 s = rng.random((m, m))
@@ -174,12 +173,8 @@ b, c = 0.2, 1.8
 M = np.kron(np.eye(2), np.full((2, 2), 1 / 2))  # the clusters {1, 2} and {3, 4}
 within, between = np.sum((W - W @ M) ** 2), np.sum((W @ M) ** 2)
 partition = np.trace(W @ np.linalg.inv(b * (I - M) + c * M) @ W.T)
-confirm(
-    "the trace splits into k-means' two sums of squares",
-    within / b + between / c,
-    partition,
-    wrong=within * b + between * c,
-)
+split, swapped = within / b + between / c, within * b + between * c
+confirm("the trace splits into k-means' two sums of squares", split, partition, wrong=swapped)
 
 # %% [markdown]
 # Searching all partitions is hard. But each such $\Omega$ has its eigenvalues in $[b, c]$, and with
@@ -210,14 +205,9 @@ claim(
 # %%
 lambda2 = 0.1
 omega, value = l2mt.GraphicalLasso().step(W.T, 1, lambda2)
-theta = np.linalg.inv(omega)
 surprise = -multivariate_normal(cov=omega).logpdf(W).sum() - d * m / 2 * np.log(2 * np.pi)
-confirm(
-    "the two penalties are a Gaussian negative log-likelihood plus the $\\ell_1$ norm",
-    surprise + lambda2 * np.abs(theta).sum(),
-    value,
-    wrong=surprise,
-)
+total = surprise + lambda2 * np.abs(np.linalg.inv(omega)).sum()
+confirm("the penalties are that likelihood term plus the norm", total, value, wrong=surprise)
 
 # %% [markdown]
 # So this step is the graphical lasso of statistics, and scikit-learn can check it. There is one
@@ -280,9 +270,9 @@ claim(
 )
 
 # %% [markdown]
-# The cited paper, which we have not read, may define the model differently from the supplement.
-# The argument also suggests a repair, which is ours: charge only $\theta < 1$ for the entries off
-# the diagonal. Tasks then start to share once a cosine passes $\theta$.
+# The paper that the supplement cites for this row, which we have not read, may define it
+# differently. The argument also suggests a repair, which is ours: charge only $\theta < 1$ for the
+# entries off the diagonal. Tasks then start to share once a cosine passes $\theta$.
 
 # %%
 repaired = l2mt.SparseCovariance(theta=0.25).step(W.T).value
@@ -294,21 +284,10 @@ l2mt.SparseCovariance(theta=0.25).step(twins, lambda1=2).covariance.round(3)
 # ### The Schatten rows: a few shared directions
 #
 # These two rows penalise the singular values of $W$, which draws the tasks into a common subspace.
-# With $r = 1$ they give the trace norm, the sum of the singular values, and its square. [The next
-# chapter](l2mt_schatten.ipynb) proves this for every $r$.
-
-# %%
-nuclear, frobenius = np.linalg.norm(W, "nuc"), np.linalg.norm(W)
-found = [judge(cp.trace(Omega)), judge(constraints=[cp.trace(Omega) <= 1])]
-confirm(
-    "the two rows give the trace norm and its square",
-    [np.sqrt(2) * nuclear, nuclear**2 / 2],
-    found,
-    tolerance=1e-6,
-    wrong=[np.sqrt(2) * frobenius, frobenius**2 / 2],
-)
-
-# %% [markdown]
+# With $r = 1$ they give the trace norm, the sum of the singular values, and its square.
+# [The next chapter](l2mt_schatten.ipynb) derives the penalty for every $r$, and checks it against a
+# general solver.
+#
 # ### Sparse combination: each task is a mix of a few others
 #
 # If $w_i \approx W a_i$ with few nonzero entries in $a_i$, the natural penalty is $\lVert W - WA
@@ -371,8 +350,9 @@ def draw_tasks():
 # length.
 #
 # The seven rows make ten models: each Schatten row runs with $r = 1$ and $r = 2$, and the sparse
-# row both as printed and repaired. For reference we add single-task learning, $\Omega = I$, and an
-# oracle that is handed the planted $\Omega$.
+# row both as printed and repaired. The graph takes its similarities from the training data. For
+# reference we add single-task learning, $\Omega = I$, and an oracle that is handed the planted
+# $\Omega$.
 
 # %%
 penalties = {"planted": l2mt.Given(planted), "single-task": l2mt.Given(), **l2mt.table1()}
@@ -404,26 +384,16 @@ show(
 # printed is diagonal, as we proved. And the graph model has no blue: a Laplacian can only pull
 # tasks together, so it cannot use the task that is A's opposite.
 #
-# A good picture is not the aim, though. The measure throughout L2MT is the *relative error*: a
-# model's test error over that of single-task learning.
+# A good picture is not the aim, though. Our measure is the *relative error*: a model's test error
+# over that of single-task learning.
 
 # %% tags=["hide-input"]
-errors = np.array(
-    [
-        [model.errors(draw[2]) for model in row.values()]
-        for row, draw in zip(fitted, draws, strict=True)
-    ]
-)  # (draw, model, task)
+tests = zip(fitted, (draw[2] for draw in draws), strict=True)
+errors = np.array([[model.errors(test) for model in row.values()] for row, test in tests])
 relative = errors.mean(axis=2) / errors[:, 1:2].mean(axis=2)
 by_task = pd.DataFrame(errors.mean(axis=0) / errors[:, 1].mean(axis=0), list(penalties), names)
-table = pd.DataFrame(
-    {
-        "all tasks": relative.mean(axis=0),
-        "least": relative.min(axis=0),
-        "most": relative.max(axis=0),
-    },
-    index=list(penalties),
-).join(by_task[["A1", "not A", "alone"]])
+overall = {"all tasks": relative.mean(0), "least": relative.min(0), "most": relative.max(0)}
+table = pd.DataFrame(overall, list(penalties)).join(by_task[["A1", "not A", "alone"]])
 show_table(
     table.round(3),
     f"Relative test error: its mean, least and most over {n_repeats} draws, and for three tasks.",
@@ -451,7 +421,8 @@ claim(
 # ## Where it fails
 #
 # **Sharing can hurt.** A task with no relatives has nothing to gain, and chance correlations in a
-# small sample drag it towards the others. An average over tasks hides this, so look at each one.
+# small sample drag it towards the others. It must also use the strength that suits the rest, so it
+# can lose even under the planted $\Omega$. An average over tasks hides this, so look at each one.
 #
 # **One $\Omega$ serves all features.** Two tasks that agree on half of the features and disagree on
 # the rest look unrelated.
@@ -468,13 +439,7 @@ pooled, nearly, free = (
     l2mt.MultitaskModel(l2mt.Given(omega), 0.1, loss="squared").fit(train).coef_
     for omega in (ones, ones + 1e-10 * np.eye(8), ones + 1e6 * null_space)
 )
-confirm(
-    "a singular $\\Omega$ gives the limit of nearby invertible ones",
-    pooled,
-    nearly,
-    tolerance=1e-6,
-    wrong=free,
-)
+confirm("a singular $\\Omega$ gives that limit", pooled, nearly, tolerance=1e-6, wrong=free)
 
 # %% [markdown]
 # ## Exercises

@@ -13,9 +13,9 @@
 # weights?
 #
 # The supplement's Theorems 1 and 2 answer by solving for $\Omega$ and putting it back. What is left
-# depends only on the singular values of $W$. We follow each proof step by step, check every step,
-# and then test the results against a solver that knows nothing of them. The supplement has the
-# proofs but not the statements, so we derived the statements from the proofs.
+# depends only on the singular values of $W$. We check each step of the proofs, and then test the
+# results against a solver that knows nothing of them. The supplement has the proofs but not the
+# statements, so we derived the statements from the proofs.
 
 # %% tags=["parameters"]
 powers: list[float] = [0.5, 1.0, 2.0, 3.0]  # the values of r to test
@@ -80,14 +80,12 @@ show(figure, "Learning $\\omega$ turns a ridge penalty into $|\\sigma|^{2r/(r+1)
 #
 # $$
 # \omega = \Big(\frac{\lambda_1 \sigma^2}{2\lambda_2 r}\Big)^{\frac{1}{r+1}}, \qquad
-# \text{value} = \lambda_r\, \sigma^{\hat r}, \qquad
-# \hat r = \frac{2r}{r+1}, \qquad
-# \lambda_r = \Big(1 + \frac1r\Big) \Big(\frac{\lambda_1^r \lambda_2\, r}{2^r}\Big)^{\frac{1}{r+1}}
-# .
+# \text{value} = \lambda_r\, \lvert\sigma\rvert^{\hat r}, \qquad \hat r = \frac{2r}{r+1},
 # $$
 #
-# The supplement uses $\lambda_r$ without defining it, so we have SymPy confirm ours, for all
-# positive values of the symbols.
+# where $\lambda_r = (1 + 1/r)\, (\lambda_1^r \lambda_2 r / 2^r)^{1/(r+1)}$. The supplement uses
+# $\lambda_r$ without defining it, so we have SymPy confirm ours. The derivative is zero when the
+# first term is $r$ times the second, so the total is $1 + 1/r$ times the first.
 
 # %%
 s, w, l1, l2, q = sympy.symbols("sigma omega lambda_1 lambda_2 r", positive=True)
@@ -101,24 +99,11 @@ def log_ratio(a, b):
     return sympy.simplify(sympy.expand_log(sympy.log((a / b).subs(best))))
 
 
-# %% [markdown]
-# The derivative is zero when the first term is $r$ times the second. The total is then $1 + 1/r$
-# times the first.
-
-# %%
-confirm(
-    "at this $\\omega$ the derivative is zero",
-    log_ratio(-trace_term.diff(w), g_term.diff(w)),
-    0,
-    wrong=log_ratio(trace_term, g_term),
-)
+slopes, terms = log_ratio(-trace_term.diff(w), g_term.diff(w)), log_ratio(trace_term, g_term)
+confirm("at this $\\omega$ the derivative is zero", slopes, 0, wrong=terms)
 value = lambda_r * s ** (2 * q / (q + 1))
-confirm(
-    "the minimum is $\\lambda_r \\sigma^{\\hat r}$",
-    log_ratio((1 + 1 / q) * trace_term, value),
-    0,
-    wrong=log_ratio(2 * trace_term, value),
-)
+total, doubled = log_ratio((1 + 1 / q) * trace_term, value), log_ratio(2 * trace_term, value)
+confirm("the minimum is $\\lambda_r \\sigma^{\\hat r}$", total, 0, wrong=doubled)
 
 # %% [markdown]
 # ## Theorem 1
@@ -184,8 +169,7 @@ confirm(
 # %% [markdown]
 # **Step 3: recognise the norm.** With the singular value decomposition $W = U \Sigma V^\top$ we
 # have $S = V \Sigma^2 V^\top$, so the eigenvalues of $S$ are the $\sigma_i^2$. (The supplement
-# writes $V^\top \Sigma^2 V$, whose shapes do not fit when $W$ lacks full rank. The trace is
-# unaffected.)
+# [misplaces the transpose](errata_l2mt.ipynb), which leaves the trace as it is.)
 
 # %%
 confirm(
@@ -284,13 +268,10 @@ confirm(
 # %% [markdown]
 # ## An independent judge
 #
-# Checking each step of a proof is not the same as checking its conclusion. So we hand the original
-# problems to a general optimiser. It searches over all positive definite $\Omega = e^H$, with $H$
-# symmetric, and is told nothing about singular values. For Theorem 2 it rescales $\Omega$ to meet
-# the constraint.
-#
-# We try tall, wide and rank-deficient $W$, since the proofs quietly assume that $S$ can be
-# inverted.
+# To check the conclusions too, we hand the original problems to a general optimiser. It searches
+# over all positive definite $\Omega = e^H$, with $H$ symmetric, and is told nothing about singular
+# values. For Theorem 2 it rescales $\Omega$ to meet the constraint. We try tall, wide and
+# rank-deficient $W$, since the proofs assume that $S$ can be inverted.
 
 
 # %%
@@ -302,11 +283,9 @@ def search(W, r, constrained):
         logs, vectors = np.linalg.eigh(flat.reshape(m, m) + flat.reshape(m, m).T)
         omega = np.exp(np.clip(logs, -60, 60))
         trace, size = np.sum((W @ vectors) ** 2 / omega), np.sum(omega**r)
-        return np.log(
-            lambda1 / 2 * trace * size ** (1 / r)
-            if constrained
-            else lambda1 / 2 * trace + lambda2 * size
-        )
+        if constrained:
+            return np.log(lambda1 / 2 * trace * size ** (1 / r))
+        return np.log(lambda1 / 2 * trace + lambda2 * size)
 
     return np.exp(minimize(log_value, np.zeros(m * m), jac="3-point", options={"gtol": 1e-7}).fun)
 
@@ -329,20 +308,16 @@ compared = results.pivot_table(["formula", "search"], ["W", "r"], "theorem", sor
 compared.columns = [f"Theorem {theorem}: {source}" for source, theorem in compared.columns]
 show_table(
     compared.sort_index(axis=1),
-    "The closed forms, and the least values found by search. Each row has a new random $W$.",
+    "The closed forms, and the least values found by search. Each row has a new random $W$. "
+    "Theorem 2's values include the factor $\\lambda_1/2$ of problem (1).",
 )
 
 # %%
-confirm(
-    "the library's steps give the closed forms",
-    results.library,
-    results.formula,
-    wrong=results.wrong,
-)
+confirm("the library's steps agree", results.library, results.formula, wrong=results.wrong)
 lowest = np.minimum(results.search, results.formula)
 confirm("the search never goes lower", lowest, results.formula, wrong=results.search / 2)
 full = results[results.W.str.endswith("rank 3")]
-confirm("at full rank it gets as low", full.formula, full.search, tolerance=1e-5, wrong=full.wrong)
+confirm("at rank $m$ it gets as low", full.formula, full.search, tolerance=1e-5, wrong=full.wrong)
 for theorem, gaps in excess.groupby(results.theorem):
     claim(
         f"l2mt-theorem-{theorem}",
@@ -353,10 +328,9 @@ for theorem, gaps in excess.groupby(results.theorem):
     )
 
 # %% [markdown]
-# When $W$ lacks full rank, the theorems' $\Omega$ is singular, and no positive definite matrix
-# attains the minimum. The search can only creep towards it, and the smaller $r$ is, the
-# further off it stops. The theorems stay true if $\operatorname{tr}(\Omega^{-1}S)$ is read as its
-# limit for $\Omega + \varepsilon I$.
+# When $W$ has rank below $m$, the theorems' $\Omega$ is singular, and no positive definite matrix
+# attains the minimum. The search can only creep towards it. The theorems stay true if
+# $\operatorname{tr}(\Omega^{-1}S)$ is read as its limit for $\Omega + \varepsilon I$.
 
 # %%
 first = np.sum(np.array([4, 1]) / np.array([2, 1]) * 3)  # S = diag(4, 1), Ω = diag(2, 1) / 3
@@ -384,7 +358,7 @@ claim(
 # As $r$ grows from 0 to infinity, the exponent $\hat r$ runs from 0 to 2: from counting the rank of
 # $W$, through the trace norm at $r = 1$, to a ridge that shares nothing. To see it, we fit six
 # tasks whose true weights have rank 2, and follow the singular values of the fitted $W$ as the
-# penalty weakens.
+# strength varies.
 
 # %%
 truth = rng.normal(size=(6, 2)) @ rng.normal(size=(2, 10)) / 4
@@ -404,7 +378,7 @@ for axis, r in zip(axes.flat, powers, strict=True):
     axis.semilogx(strengths, singular[r][:, 2:], color=figures.COLORS[1], linewidth=1)
     axis.set(title=f"r = {r:g}", xlabel="λ₁ = λ₂")
 axes[0, 0].set_ylabel("singular value of W")
-show(figure, "The two largest singular values (blue) are signal. The other four (red) are noise.")
+show(figure, "The two largest singular values (thick) are signal. The other four are noise.")
 
 # %%
 exact = {r: int(np.sum((singular[r] > 1e-6).sum(axis=1) == 2)) for r in powers}
@@ -418,7 +392,7 @@ say(
 # ## Where it fails
 #
 # The theorems suggest a simple algorithm: fit $W$ for the current $\Omega$, set $\Omega$ by the
-# formula, and repeat. It works well while $W$ has full rank. But the point of the trace norm is to
+# formula, and repeat. It works well while $W$ has rank $m$. But the point of the trace norm is to
 # lose rank, and a singular $\Omega$ confines the next $W$ to its range. That range can never turn
 # again, and a nearly singular $\Omega$ turns very slowly.
 
@@ -453,13 +427,13 @@ show(figure, "Three ways to fit the same convex problem. Gaps below $10^{-12}$ a
 # $\Omega$ even where $\Omega$ is singular, so it takes projected gradient steps on $\Omega$, and
 # uses the theorems' formula only now and then.
 #
-# For $r < 1$ no such route exists. The Ω-step is still solved exactly, but the penalty on $W$ is
-# not convex, and the library's fit is a local minimum that depends on where it starts.
+# For $r < 1$ the Ω-step is still solved exactly, but the penalty on $W$ is not convex, and the
+# library's fit is a local minimum that depends on where it starts.
 #
 # ## Exercises
 #
-# **1.** Find the two penalties for $r = 1$ and $W = \operatorname{diag}(3, 4)$, with $\lambda_1 =
-# 2$ and $\lambda_2 = 1$. Which $\Omega$ gives them?
+# **1.** Find the least value of the two penalties for $r = 1$ and $W = \operatorname{diag}(3, 4)$,
+# with $\lambda_1 = 2$ and $\lambda_2 = 1$. Which $\Omega$ gives it?
 #
 # ```{admonition} Solution
 # :class: dropdown

@@ -76,8 +76,7 @@ say("\n".join(f"- {escape(note)}" for note in found.notes))
 #
 # - `single-task` shares nothing, and `pooled` gives all tasks the same weights. Each task always
 #   keeps its own intercept.
-# - The next ten are the [models of L2MT's Table 1](l2mt_formulation.ipynb), each of which has its
-#   own rule for Ω.
+# - Ten [models come from L2MT's Table 1](l2mt_formulation.ipynb), each with its own rule for Ω.
 # - `l2mt` is our reconstruction of the meta-learner. It learns to choose Ω from small problems cut
 #   out of the training rows.
 # - `best-on-validation` is whichever of these did best on each run's validation rows.
@@ -188,5 +187,6 @@ by_task.insert(0, "test rows", found.task_errors.groupby("task").test_rows.first
 show_table(by_task.reset_index(), f"Each task's {found.metric}. `task_errors.csv` has every model.")
 
 # %% [markdown]
-# With few rows a task, some look hurt by chance, and about one in forty even looks clearly hurt. If
-# a task that matters to you is clearly hurt, fit it alone.
+# With few rows a task, some look hurt by chance. Of tasks that sharing neither helps nor harms,
+# about one in forty even looks clearly hurt. If a task that matters to you is clearly hurt, fit it
+# alone.
