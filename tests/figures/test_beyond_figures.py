@@ -40,6 +40,7 @@ def path():
         high=table["accuracy"] + 0.05,
         effective_size=1000 / 10 ** table["beta"],
         collapsed=table["beta"] == 2,
+        covered=0.6,
     )
 
 
@@ -72,6 +73,7 @@ def test_the_slider_holds_every_value_and_fetches_nothing(path):
     assert [attrs["max"] for tag, attrs in tags if tag == "input"] == ["1", "2"]
     assert "accuracy 75.0% (70.0% to 80.0%)" in frames[1]["stops"][1]["text"]
     assert ["Warning" in frame["stops"][0]["text"] for frame in frames] == [False, False, True]
+    assert "hold 40% of this shift" in frames[2]["stops"][0]["text"]
     assert not any({"src", "href"} & set(attrs) for _, attrs in tags)
 
 

@@ -141,7 +141,8 @@ def alpha_sweeps(table: "pd.DataFrame", main: str) -> Figure:
             ax.set_facecolor("0.95")
             ax.grid(False)
         ax.set_title(f"{severity}: {taus}")
-    figure.supxlabel("α")
+    for ax in axes[1]:
+        ax.set_xlabel("α")
     figure.supylabel(f"accuracy on {short(main)}")
     _legend(figure, axes[0, 0])
     return figure

@@ -39,9 +39,6 @@ class Slider:
         return "<sliders for α and the shift; open this page in a browser to move them>"
 
 
-_WARNING = " Warning: these are too few, or much of the shift lies on cells with no test example."
-
-
 def shift_slider(table: "pd.DataFrame") -> Slider:
     """Accuracy against α, with one slider for α and one for the shift.
 
@@ -103,10 +100,15 @@ def _stops(rows: "pd.DataFrame") -> list[dict[str, str]]:
             "place": f"translate({row['x']:.1f} {row['y_accuracy']:.1f})",
             "text": f"α = {row['alpha']:g}, β = {row['beta']:g}: accuracy {row['accuracy']:.1%} "
             f"({row['low']:.1%} to {row['high']:.1%}), from {row['effective_size']:,.0f} effective "
-            f"examples.{_WARNING if row['collapsed'] else ''}",
+            f"examples.{_warning(row['covered']) if row['collapsed'] else ''}",
         }
         for row in rows.to_dict("records")
     ]
+
+
+def _warning(covered: float) -> str:
+    unseen = f" Cells with no test example hold {1 - covered:.0%} of this shift."
+    return " Warning: too little evidence." + (unseen if covered < 0.995 else "")
 
 
 def _points(rows: "pd.DataFrame", column: str) -> str:

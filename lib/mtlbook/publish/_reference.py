@@ -3,6 +3,7 @@
 import ast
 import re
 import textwrap
+from collections import ChainMap
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -18,16 +19,15 @@ _LISTS = ("Parameters", "Returns", "Yields", "Raises", "Warns", "Attributes")
 def reference() -> str:
     """Every name in each subpackage's `__all__`, with its signature and docstring, as MyST."""
     parts = []
+    defined = {path: dict(_definitions(path)) for path in sorted(PACKAGE.rglob("_*.py"))}
     inits = sorted(PACKAGE.glob("[!_]*/__init__.py"))
     inits.sort(key=lambda init: init.parent.name not in _FIRST)
     for init in [*inits, PACKAGE / "__init__.py"]:
         module = ast.parse(init.read_bytes())
         package = ".".join(init.parent.relative_to(PACKAGE.parent).parts)
         parts += [f"## `{package}`", _docstring(module)]
-        sources = [init, *sorted(init.parent.rglob("_*.py")), *sorted(PACKAGE.glob("*/_*.py"))]
-        definitions: dict[str, Any] = {}
-        for source in dict.fromkeys(sources):
-            definitions = dict(_definitions(source)) | definitions
+        nearest_first = [init, *(path for path in defined if init.parent in path.parents), *defined]
+        definitions: ChainMap[str, Any] = ChainMap(*(defined[path] for path in nearest_first))
         for name in ast.literal_eval(definitions["__all__"].value):
             parts += [f"### `{name}`", *_describe(definitions[name], f"{package}.")]
     return "\n\n".join(parts)
