@@ -1,7 +1,7 @@
 about: A demonstration of fine-tuning, on one fold of the street photos, small enough for two cores.
 data: street-photos
 pairs: [[hat, sunglasses]]
-methods: [nps, stn]  # add csn for twice the time
+methods: [nps, stn, csn]
 seeds: 1
 recipe:
   preset: fine-tune
