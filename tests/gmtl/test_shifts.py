@@ -143,6 +143,8 @@ def test_budget_rule_looks_past_gaps_and_rounding():
         (gmtl.weighted_tau, ([1, 2], [1, 2, 3]), "y must have the shape"),
         (gmtl.weighted_tau, ([1, 2], [1, np.nan]), "y holds NaN"),
         (gmtl.cell_weights, ([[0, 0]], PRIOR, np.log(PRIOR)), "shifts must hold probabilities"),
+        (gmtl.cell_weights, ([[0, 0]], PRIOR, [[1, 0], [np.nan, 0]]), r"NaN at index \(1, 0\)"),
+        (gmtl.cell_weights, ([[0, 0]], PRIOR, [[np.inf, 0], [-np.inf, 0]]), "must hold prob"),
         (gmtl.cell_weights, ([[0, 0]], PRIOR, PRIOR.ravel()), "shifts must have"),
         (gmtl.shifted_accuracy, ([[0, 0]], [[0, 0]] * 2, PRIOR, PRIOR), "predictions must"),
         (gmtl.shifted_accuracy, ([[0, 0]], [[0.3, 0]], PRIOR, PRIOR), r"predictions\[0, 0\]"),

@@ -95,7 +95,7 @@ def check_prior(prior: ArrayLike) -> Floats:
 
 def check_shifts(name: str, shifts: ArrayLike, shape: tuple[int, ...]) -> tuple[Floats, bool]:
     """Distributions as (S, *shape), and whether just one was given, without the first axis."""
-    tables = as_floats(name, shifts)
+    tables = as_numpy(name, shifts).astype(np.float64, copy=False)
     single = tables.shape == shape
     if not single and tables.shape[1:] != shape:
         raise ValueError(
@@ -103,8 +103,13 @@ def check_shifts(name: str, shifts: ArrayLike, shape: tuple[int, ...]) -> tuple[
             f"got {tables.shape}."
         )
     tables = tables.reshape(-1, *shape)
-    totals = tables.sum(axis=tuple(range(1, tables.ndim)))
-    if tables.size and (tables.min() < 0 or np.abs(totals - 1).max() > SUM_TOLERANCE):
+    if not tables.size:
+        return tables, single
+    # Shifts can be the largest array in a study, so this reads them only twice.
+    with np.errstate(invalid="ignore"):
+        totals = tables.reshape(len(tables), -1) @ np.ones(tables[0].size)
+    if not (tables.min() >= 0 and np.abs(totals - 1).max() <= SUM_TOLERANCE):
+        as_floats(name, shifts)  # names any NaN
         raise ValueError(
             f"{name} must hold probabilities that sum to 1; the smallest is {tables.min():g} and "
             f"the sums run from {totals.min():g} to {totals.max():g}."
