@@ -3,6 +3,7 @@ import io
 import random
 import tarfile
 import threading
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
@@ -69,7 +70,8 @@ def photo_of(archive):
 def test_downloads_once_and_only_when_asked(server):
     with pytest.raises(InputError, match="download: true"):
         server.archive.locate(download=False)
-    assert photo_of(server.archive) == photo_of(server.archive) == PHOTO
+    archive = replace(server.archive, sha256=hashlib.sha256(server.body).hexdigest())
+    assert photo_of(archive) == photo_of(archive) == PHOTO
     assert server.starts == [0]
 
 
@@ -109,19 +111,20 @@ def test_an_archive_fetched_by_hand_is_unpacked(server, data_root):
 
 
 @pytest.mark.parametrize(
-    ("damage", "message"),
+    ("damage", "sha256", "message"),
     [
-        (lambda body: body[:9000] + b"flip" + body[9004:], "CRC"),
-        (lambda body: body[:9000], "ended"),
-        (lambda body: b"<html>Sign in</html>", "Not a gzipped"),
-        (lambda body: pack({"other.txt": b""}), "no labels.txt"),
-        (lambda body: pack({"labels.txt": b"", "../stray.txt": b""}), "outside"),
+        (lambda body: body, "0" * 64, "SHA-256"),
+        (lambda body: body[:9000] + b"flip" + body[9004:], None, "CRC"),
+        (lambda body: body[:9000], None, "ended"),
+        (lambda body: b"<html>Sign in</html>", None, "Not a gzipped"),
+        (lambda body: pack({"other.txt": b""}), None, "no labels.txt"),
+        (lambda body: pack({"labels.txt": b"", "../stray.txt": b""}), None, "outside"),
     ],
 )
-def test_a_bad_archive_leaves_no_folder(damage, message, server, data_root):
+def test_a_bad_archive_leaves_no_folder(damage, sha256, message, server, data_root):
     server.body = damage(server.body)
     with pytest.raises(InputError, match=f"{message}.*Delete it"):
-        photo_of(server.archive)
+        photo_of(replace(server.archive, sha256=sha256))
     assert {path.name for path in data_root.iterdir()} <= {"set.tar.gz", ".set.lock"}
 
 

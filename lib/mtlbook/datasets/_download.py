@@ -1,6 +1,7 @@
 """Where the large data sets live, and how they get there."""
 
 import gzip
+import hashlib
 import os
 import re
 import shutil
@@ -33,6 +34,7 @@ class Archive:
     folder: str
     url: str
     landmark: str  # a file that the unpacked folder has
+    sha256: str | None = None
 
     def locate(self, download: bool) -> Path:
         """The set's folder. An archive that lies beside it is unpacked first."""
@@ -65,6 +67,9 @@ class Archive:
         draft = folder.with_name(f".{self.folder}.unpacking")
         shutil.rmtree(draft, ignore_errors=True)
         try:
+            with packed.open("rb") as file:
+                if self.sha256 and hashlib.file_digest(file, "sha256").hexdigest() != self.sha256:
+                    raise tarfile.TarError(f"its SHA-256 is not {self.sha256}")
             _extract(packed, draft)
             roots = [root for root in (draft, *draft.glob("*")) if (root / self.landmark).is_file()]
             if not roots:
