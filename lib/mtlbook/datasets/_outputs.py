@@ -92,11 +92,12 @@ def read_outputs(
     if kind not in KINDS:
         raise unknown("kind of output", kind, KINDS)
     wanted = _per_task(tasks, classes)
+    notes: tuple[str, ...]
     if is_npz(path):
         arrays = load_arrays(path)
         found = [_from_arrays(path, arrays, *pair) for pair in zip(tasks, wanted, strict=True)]
         ids = [as_text(id_) for id_ in arrays["ids"].ravel().tolist()] if "ids" in arrays else None
-        rows, notes = None, tuple[str, ...]()
+        rows, notes = None, ()
     else:
         table = read_table(path, expect=tasks)
         found = [_from_table(table, task) for task in tasks]
