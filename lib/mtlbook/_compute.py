@@ -63,8 +63,9 @@ def _compile(function: Callable[..., Any], signature: str, helpers: tuple[Any, .
     import numba
     from filelock import FileLock
 
-    for helper in helpers:
-        numba.extending.register_jitable(fastmath={"reassoc", "contract"})(helper)
+    for helper in helpers:  # a check for division by zero would keep a loop from being vectorised
+        options = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
+        numba.extending.register_jitable(**options)(helper)
     before = numba.config.CACHE_DIR
     try:
         folder = cache_dir("numba")

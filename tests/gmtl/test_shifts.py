@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import stats
+from scipy import special, stats
 
 from mtlbook import gmtl
+from mtlbook.gmtl import _shifts, _tau
 
 PRIOR = np.array([[0.6, 0.05], [0.1, 0.25]])
 quick = settings(max_examples=40, deadline=None, derandomize=True, database=None)
@@ -36,6 +37,22 @@ def test_tau_on_a_large_grid_and_at_the_edges():
     assert np.isnan(gmtl.weighted_tau(PRIOR, np.full((2, 2), 0.25)))
 
 
+@pytest.mark.parametrize("levels", [2, 4, 5, 17, 300])
+def test_tau_is_the_same_in_the_tree_for_huge_arrays(monkeypatch, levels):
+    rng = np.random.default_rng(0)
+    x, rows = np.arange(300) % levels, rng.integers([[4], [10**9]], size=(2, 300))
+    expected = [stats.weightedtau(x, y).statistic for y in rows]
+    np.testing.assert_allclose(gmtl.weighted_tau(x, rows), expected, atol=1e-12)
+    monkeypatch.setattr(_tau, "PACKABLE", 0)
+    np.testing.assert_allclose(gmtl.weighted_tau(x, rows), expected, atol=1e-12)
+
+
+@pytest.mark.parametrize("size", [_tau.PACKABLE - 1, _tau.PACKABLE + 9])
+def test_taus_counts_do_not_overflow(size):
+    x = np.append(np.full(size - 4, 5.0), [4, 3, 2, 1])
+    assert gmtl.weighted_tau(x, [x, -x]) == pytest.approx([1, -1], abs=1e-6)
+
+
 def test_tau_tells_neighbouring_floats_apart():
     rng = np.random.default_rng(0)
     x, steps = rng.integers(9, size=50), rng.integers(30, size=(4, 50))
@@ -56,6 +73,25 @@ def test_tau_orders_a_tight_cluster_between_outliers(outliers, spread):
 def test_the_seeded_shifts_behind_the_recorded_results_do_not_change():
     last = gmtl.sample_shifts(PRIOR, 1000)[-1].ravel()
     np.testing.assert_allclose(last, [0.81712353, 0.01866400, 0.10081746, 0.06339501], atol=1e-8)
+
+
+def test_the_quick_exponential_is_exact_to_twelve_digits():
+    x = np.linspace(-70, 70, 100_001)
+    np.testing.assert_allclose(_shifts._exp(x), np.exp(x), rtol=1e-12)
+
+
+def test_shifts_equal_plain_arithmetic_on_the_same_draws():
+    prior = special.softmax(np.random.default_rng(0).normal(0, 30, 101))
+    shares, scales, picks, noises = np.random.default_rng([7, 0]).spawn(4)
+    for q in gmtl.sample_shifts(prior, 50, seed=7):
+        cells, log_q, moved = np.arange(101), np.log(prior), 2 * int(shares.uniform(0, 0.5) * 101)
+        for here in range(moved):
+            there = here + int(picks.random() * (101 - here))
+            cells[[here, there]] = cells[[there, here]]
+        pairs = cells[:moved].reshape(-1, 2)
+        log_q[pairs] = log_q[pairs[:, ::-1]]
+        noise = noises.normal(0, scales.uniform(1e-12, 5), 101)
+        np.testing.assert_allclose(q, special.softmax(log_q + noise), rtol=1e-12)
 
 
 @pytest.mark.parametrize("size", [4, 7])
@@ -142,6 +178,11 @@ def test_budget_rule_looks_past_gaps_and_rounding():
         (gmtl.sample_shifts, (PRIOR, 2.5), "n must be an integer"),
         (gmtl.weighted_tau, ([1, 2], [1, 2, 3]), "y must have the shape"),
         (gmtl.weighted_tau, ([1, 2], [1, np.nan]), "y holds NaN"),
+        (
+            gmtl.weighted_tau,
+            ([1, 2], np.append(np.ones((10**5, 2)), [[1, np.nan]], 0)),
+            "100000, 1",
+        ),
         (gmtl.cell_weights, ([[0, 0]], PRIOR, np.log(PRIOR)), "shifts must hold probabilities"),
         (gmtl.cell_weights, ([[0, 0]], PRIOR, [[1, 0], [np.nan, 0]]), r"NaN at index \(1, 0\)"),
         (gmtl.cell_weights, ([[0, 0]], PRIOR, [[np.inf, 0], [-np.inf, 0]]), "must hold prob"),

@@ -45,7 +45,7 @@ def sample_shifts(prior: ArrayLike, n: int, seed: int = 0) -> Floats:
     """
     table = check_prior(prior)
     n, seed = check_count("n", n), check_count("seed", seed)
-    log_prior, shifts = np.log(table).ravel(), np.empty((n, table.size))
+    cells, shifts = table.flatten(), np.empty((n, table.size))
 
     def draw(rows: slice) -> None:
         # A stream for each block and purpose, so that neither threads nor n change a draw.
@@ -53,30 +53,57 @@ def sample_shifts(prior: ArrayLike, n: int, seed: int = 0) -> Floats:
         block = noises.standard_normal(out=shifts[rows])
         n_swaps = (shares.uniform(0, 0.5, len(block)) * table.size).astype(np.int64)
         sigmas = scales.uniform(1e-12, 5, len(block))
-        _perturb(log_prior, n_swaps, picks.random(2 * n_swaps.sum()), sigmas, block)
-        softmax_rows(block)
+        _perturb(cells, n_swaps, picks.random(2 * n_swaps.sum()), sigmas, block)
 
     in_threads(draw, blocks(n, table.size, STREAM_BLOCK))
     return shifts.reshape(n, *table.shape)
 
 
-@compiled("void(f8[::1], i8[::1], f8[::1], f8[::1], f8[:, ::1])")
+def _exp(x: float) -> float:
+    """e^x to 13 digits for |x| < 70, which is 14 standard deviations of the widest noise.
+
+    It is Padé's [5/5] fraction for e^(x/256), squared 8 times. Unlike the system's exp, that
+    compiles to vector instructions.
+    """
+    small = x / 256
+    square = small * small
+    even = 1 + square * (1 / 9 + square * (1 / 1008))
+    odd = small * (1 / 2 + square * (1 / 72 + square * (1 / 30240)))
+    power = (even + odd) / (even - odd)
+    for _ in range(8):
+        power *= power
+    return power
+
+
+def _tilt(table: Floats, sigma: float, row: Floats) -> None:
+    """Replace standard noise by the softmax of log `table` + `sigma` noise."""
+    total = 0.0
+    for cell in range(len(row)):
+        row[cell] = table[cell] * _exp(sigma * row[cell])
+        total += row[cell]
+    scale = 1 / total
+    for cell in range(len(row)):
+        row[cell] *= scale
+
+
+@compiled("void(f8[::1], i8[::1], f8[::1], f8[::1], f8[:, ::1])", _exp, _tilt)
 def _perturb(
-    log_prior: Floats, n_swaps: Integers, picks: Floats, sigmas: Floats, noise: Floats
+    prior: Floats, n_swaps: Integers, picks: Floats, sigmas: Floats, noise: Floats
 ) -> None:
-    """Turn each row of standard noise into log q. Pairs come from a partial shuffle."""
-    n_cells, used = len(log_prior), 0
-    for row, log_q in enumerate(noise):
-        cells, swapped = np.arange(n_cells).astype(np.uint32), log_prior.copy()
+    """Turn each row of standard noise into q. Pairs come from a partial shuffle."""
+    n_cells, used = len(prior), 0
+    cells, swapped = np.empty(n_cells, np.uint32), np.empty(n_cells)
+    for row in range(len(noise)):
+        for cell in range(n_cells):
+            cells[cell], swapped[cell] = cell, prior[cell]
         for here in range(2 * n_swaps[row]):
-            there = np.uint32(here + int(picks[used + here] * (n_cells - here)))
+            there = np.uint32(here + int(picks[np.uint64(used + here)] * (n_cells - here)))
             cells[here], cells[there] = cells[there], cells[here]
         used += 2 * n_swaps[row]
         for pair in range(n_swaps[row]):
             left, right = cells[2 * pair], cells[2 * pair + 1]
-            swapped[left], swapped[right] = log_prior[right], log_prior[left]
-        for cell in range(n_cells):
-            log_q[cell] = swapped[cell] + sigmas[row] * log_q[cell]
+            swapped[left], swapped[right] = prior[right], prior[left]
+        _tilt(swapped, sigmas[row], noise[row])
 
 
 def shift_path(prior: ArrayLike, beta: ArrayLike) -> Floats:

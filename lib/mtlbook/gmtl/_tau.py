@@ -5,16 +5,18 @@ where c_i counts the items that agree with i in order, less those that disagree.
 tree of counts finds every c_i, and serves both of the rankings that SciPy averages.
 """
 
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from mtlbook._compute import BLOCK, blocks, compiled, in_threads
-from mtlbook.gmtl._checks import Floats, Integers, as_floats
+from mtlbook.gmtl._checks import Floats, Integers, as_floats, as_numpy
 
 Order: TypeAlias = NDArray[np.uint32]
 
+PACKABLE = 2**21  # three counts below this fit in one integer
 UNSORTED = 2.0  # no tau; the kernel's answer for a row whose order is too wrong to mend
 
 
@@ -39,7 +41,7 @@ def weighted_tau(x: ArrayLike, y: ArrayLike) -> Any:
     >>> round(weighted_tau([3, 2, 1], [2, 1, 3]) * 11, 9)
     -4.0
     """
-    first, second = as_floats("x", x), as_floats("y", y)
+    first, second = as_floats("x", x), as_numpy("y", y)
     single = second.shape == first.shape
     if not first.size or not (single or second.shape[1:] == first.shape):
         raise ValueError(
@@ -48,14 +50,17 @@ def weighted_tau(x: ArrayLike, y: ArrayLike) -> Any:
         )
     rows = second.reshape(-1, first.size)
     _, level, size = np.unique(-first.ravel(), return_inverse=True, return_counts=True)
+    fill = partial(_taus, level.astype(np.uint32), size, 2 if first.size < PACKABLE else 1)
     taus = np.empty(len(rows))
 
     def work(part: slice) -> None:
-        y = np.require(rows[part], requirements=("C", "W"))
-        _taus(level, size, y, _nearly_descending(y), taus[part])
+        block = np.require(rows[part], np.float64, ("C", "W"))
+        if np.isnan(block.min()):  # checked here, where it also brings the block into the cache
+            as_floats("y", y)
+        fill(block, _nearly_descending(block), taus[part])
         for row in np.flatnonzero(taus[part] == UNSORTED):
             one = slice(row, row + 1)
-            _taus(level, size, y[one], np.argsort(-y[one]).astype(np.uint32), taus[part][one])
+            fill(block[one], np.argsort(-block[one]).astype(np.uint32), taus[part][one])
 
     in_threads(work, blocks(len(rows), first.size, BLOCK // 4))
     return float(taus[0]) if single else taus
@@ -86,15 +91,21 @@ def _sort_keys(bits: Integers, position_bits: int, keys: Order) -> None:
             keys[row, k] = (top - rising[k]) >> dropped << position_bits | k
 
 
-@compiled("void(i8[::1], i8[::1], f8[:, ::1], u4[:, ::1], f8[::1])")
-def _taus(level: Integers, size: Integers, y: Floats, order: Order, taus: Floats) -> None:
+@compiled("void(u4[::1], i8[::1], i8, f8[:, ::1], u4[:, ::1], f8[::1])")
+def _taus(level: Order, size: Integers, fork: int, y: Floats, order: Order, taus: Floats) -> None:
     """Item i is in the `level[i]`-th largest tie group of x, which has `size[level[i]]` items."""
     n, ahead = len(level), np.cumsum(size) - size
-    weight, depth = 1 / np.arange(1, n + 1), int(np.ceil(np.log2(len(size))))
-    # A binary tree over the levels. Each node counts the visited items under its left child.
-    left, seen = np.empty(1 << depth, np.int64), np.empty(len(size), np.int64)
+    weight, depth = 1 / np.arange(1, n + 1), int(np.ceil(np.log2(len(size)) / fork))
+    # A tree over the levels, with 2^fork children to a node. A node is one integer, whose `width`
+    # bits at `place[c]` count the visited items under the children before c.
+    tree, seen = np.empty(1 << fork * depth, np.int64), np.empty(len(size), np.int64)
+    children, width = 1 << fork, 63 // ((1 << fork) - 1)
+    place, one_in = np.full(children, 63), np.zeros(children, np.int64)  # bit 63 stays 0
+    for child in range(children - 1, 0, -1):
+        place[child] = width * (child - 1)
+        one_in[child - 1] = one_in[child] + (1 << place[child])
     larger, equal, turn = np.empty(n, np.int64), np.empty(n, np.int64), np.empty(n, np.int64)
-    values, groups = np.empty(n), np.empty(n, np.uint64)  # unsigned indices need no sign check
+    values, groups = np.empty(n), np.empty(n, np.uint32)  # unsigned indices need no sign check
     # A balance is a number of items with a larger x, less the number with a smaller.
     overall = 2 * ahead + size - n
     # The weight of the pairs that differ in x when x ranks them, and in y if y has no ties.
@@ -115,12 +126,12 @@ def _taus(level: Integers, size: Integers, y: Floats, order: Order, taus: Floats
 
     def visited_above(group: int, visits: int) -> int:
         """Count the visited items with a larger x, and add `visits` to this group."""
-        count, node = 0, np.int64(group) + len(left)
-        for _ in range(depth):  # with no branch, which would be mispredicted half of the time
-            on_right = -(node & 1)
-            node >>= 1
-            count += left[np.uint64(node)] & on_right
-            left[np.uint64(node)] += visits & ~on_right
+        count, node = 0, np.uint64(group) + np.uint64(len(tree))
+        for _ in range(depth):
+            child = node & np.uint64(children - 1)
+            node >>= np.uint64(fork)
+            count += tree[node] >> place[child] & (1 << width) - 1
+            tree[node] += one_in[child] * visits
         seen[group] += visits
         return count
 
@@ -131,7 +142,7 @@ def _taus(level: Integers, size: Integers, y: Floats, order: Order, taus: Floats
         if not depth or values[0] == values[-1]:
             taus[row] = np.nan
             continue
-        left[:], seen[:] = 0, 0
+        tree[:], seen[:] = 0, 0
         agree_by_x, agree_by_y, x_by_y, y_by_x, y_by_y = 0.0, 0.0, 0.0, untied, untied
         start = 0
         while start < n:  # visit the tie groups of y, largest first
