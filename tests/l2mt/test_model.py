@@ -13,7 +13,11 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.linear_model import LogisticRegression, Ridge
 
 from mtlbook import l2mt
-from mtlbook.l2mt import MultitaskModel, Problem, _conjugate, _ridge
+from mtlbook.l2mt import MultitaskModel, Problem, _ridge
+from mtlbook.l2mt._descent import Setting
+from mtlbook.l2mt._iterative import Iteration
+
+TRACES = ["sparse", "schatten-1", "squared-schatten-1"]
 
 
 def tasks(sizes=(20, 30, 25), d=5, seed=0):
@@ -22,6 +26,10 @@ def tasks(sizes=(20, 30, 25), d=5, seed=0):
     features = [rng.normal(size=(n, d)) * (rng.random((n, d)) < 0.7) for n in sizes]
     values = [x @ shared + rng.normal(size=len(x)) for x in features]
     return features, [(v > np.median(v)).astype(int) for v in values]
+
+
+def by_newton(model, features, targets):
+    return clone(model).fit([sparse.csr_array(x) for x in features], targets)
 
 
 @pytest.mark.parametrize(
@@ -75,9 +83,9 @@ def test_the_order_of_the_tasks_does_not_matter(name, sizes, d, lambda1, seed):
     assert np.linalg.eigvalsh(forward.covariance_)[0] > -1e-12
 
 
-@settings(derandomize=True, deadline=None, max_examples=40)
+@settings(derandomize=True, deadline=None, max_examples=60)
 @given(
-    st.sampled_from(["graph", "clustered", "sparse-repaired", "schatten-1", "squared-schatten-2"]),
+    st.sampled_from(["graph", "clustered", "sparse-repaired", "squared-schatten-2", *TRACES]),
     st.sampled_from([3, 0.1, 1e-4]),
     st.sampled_from([0, 2]),
     st.integers(0, 99),
@@ -86,7 +94,7 @@ def test_conjugate_gradients_agree_with_newton_on_any_scale(name, lambda1, decad
     features, targets = tasks((9, 30, 14), 8, seed)
     features = [(x + 3) * np.logspace(0, decades, 8) for x in features]
     model = MultitaskModel(l2mt.table1()[name], lambda1)
-    newton = clone(model).fit([sparse.csr_array(x) for x in features], targets)
+    newton = by_newton(model, features, targets)
     assert model.fit(features, targets).objective_[-1] == pytest.approx(newton.objective_[-1], 1e-7)
     for ours, theirs in zip(*(m.predict_proba(features) for m in (model, newton)), strict=True):
         np.testing.assert_allclose(ours, theirs, atol=1e-3)
@@ -97,12 +105,59 @@ def test_conjugate_gradients_finish_an_easy_problem_and_give_up_a_hard_one():
     y, hard = 2.0 * np.concatenate(targets) - 1, [x * np.logspace(0, 4, 40) for x in features]
 
     def solve(features):
-        return _conjugate.iterate(Problem(features, targets)._rows, y, np.eye(2), 0.01, 1e-10, None)
+        return Iteration(Problem(features, targets)._rows, y, 0.01, 1e-10).weights(np.eye(2))
 
     assert solve(hard) is None
     for x, labels, coef in zip(features, targets, solve(features).coef, strict=True):
         judge = LogisticRegression(C=100 / 90, solver="newton-cholesky", tol=1e-10).fit(x, labels)
         np.testing.assert_allclose(coef, judge.coef_[0], atol=1e-4)
+
+
+@settings(derandomize=True, deadline=None, max_examples=30)
+@given(st.sampled_from(TRACES), st.sampled_from([0.1, 0.02]), st.integers(0, 99))
+def test_one_joint_solve_finds_the_optimum_of_a_trace_penalty(name, lambda1, seed):
+    features, targets = tasks((20, 30, 25, 12), 12, seed)
+    penalty, setting = l2mt.table1()[name], Setting(lambda1, 0.03, 4, 12, None)
+    y, rows = 2.0 * np.concatenate(targets) - 1, Problem(features, targets)._rows
+    found = Iteration(rows, y, lambda1, 1e-10).together(np.eye(4) / 4, penalty._trace_form(setting))
+    judge = by_newton(MultitaskModel(penalty, lambda1, 0.03, tol=1e-12), features, targets)
+    value = found.value + penalty._value(found.omega, setting)
+    assert value == pytest.approx(judge.objective_[-1], rel=1e-8)
+    np.testing.assert_allclose(found.omega, judge.covariance_, atol=1e-3)
+    np.testing.assert_allclose(found.coef, judge.coef_, atol=1e-3)
+    np.testing.assert_allclose(found.bias, judge.intercept_, atol=1e-3)
+
+
+@pytest.mark.parametrize("name", TRACES)
+def test_what_a_trace_penalty_switches_off_is_exactly_zero(name):
+    features, targets = tasks()
+    features[2] = features[2] / 20
+    model = MultitaskModel(l2mt.table1()[name], 0.05).fit(features, targets)
+    rank = np.linalg.matrix_rank(by_newton(model, features, targets).covariance_)
+    assert (
+        np.linalg.matrix_rank(model.covariance_) == np.linalg.matrix_rank(model.coef_) == rank < 3
+    )
+    if name != "squared-schatten-1":
+        assert not model.set_params(lambda1=5).fit(features, targets).coef_.any()
+
+
+@pytest.mark.parametrize("name", TRACES)
+def test_a_loose_fit_keeps_a_task_whose_weights_are_tiny(name):
+    features, targets = tasks((40, 40, 40))
+    features[2] = features[2] * 1000
+    model = MultitaskModel(l2mt.table1()[name], 1e-3, tol=1e-3).fit(features, targets)
+    best = by_newton(clone(model).set_params(tol=1e-9), features, targets).objective_[-1]
+    assert model.objective_[-1] == pytest.approx(best, rel=3e-3)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("max_iter", [1, 2, 1000])
+@pytest.mark.parametrize("name", ["clustered", "schatten-2", "sparse-combination"])
+def test_the_weights_are_the_best_for_the_covariance_wherever_a_fit_stops(name, max_iter):
+    features, targets = tasks((20, 30, 25), 15)
+    model = MultitaskModel(l2mt.table1()[name], max_iter=max_iter).fit(features, targets)
+    judge = by_newton(MultitaskModel(l2mt.Given(model.covariance_)), features, targets)
+    np.testing.assert_allclose(model.coef_, judge.coef_, atol=2e-4)
 
 
 def test_a_singular_covariance_confines_the_weights():
@@ -127,7 +182,7 @@ def test_separable_data_and_a_tiny_penalty():
     assert model.objective_[-1] < 1e-6
 
 
-@pytest.mark.parametrize("name", ["graph", "clustered", "sparse-repaired", "schatten-1"])
+@pytest.mark.parametrize("name", ["graph", "clustered", "sparse-repaired", *TRACES])
 def test_a_path_equals_separate_fits_even_after_the_weights_were_zero(name):
     problem, template = Problem(*tasks()), MultitaskModel(l2mt.table1()[name])
     for lambda1, model in zip([9, 0.1, 0.01], template.path(problem, [9, 0.1, 0.01]), strict=True):
@@ -147,7 +202,7 @@ def test_a_warm_start_saves_steps_and_follows_new_parameters():
 
 def test_running_out_of_steps_warns():
     with pytest.warns(ConvergenceWarning, match="max_iter"):
-        MultitaskModel(l2mt.Schatten(), max_iter=1).fit(*tasks())
+        MultitaskModel(l2mt.Schatten(2), max_iter=1).fit(*tasks())
 
 
 @pytest.mark.parametrize(

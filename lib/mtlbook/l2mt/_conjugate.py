@@ -1,60 +1,27 @@
-"""The logistic W-step by nonlinear conjugate gradients, which needs no factorisation.
+"""Nonlinear conjugate gradients for the logistic loss, which factorise no large matrix.
 
-Write W' = Ω U / λ1, so that the penalty is <U, W'> / 2 even where Ω is singular. At the optimum U
-equals the *pull*: each task's examples, summed with their residuals as weights. Preconditioned by
-Ω, the downhill direction is the pull less U, and the curvature is at least 1. So a short gradient
-shows that little is left to gain.
+Write Ω = λ1 R R' and W' = R V, so that the penalty is |V|² / 2 even where Ω is singular. At the
+optimum V = R' P, where the *pull* P is each task's examples, summed with their residuals as
+weights. The curvature in V is at least 1, so a short gradient shows that little is left to gain.
+
+The same iteration can move R too. The least q = (|V|² + price |R|²) / 2 for a given W is √price
+times its trace norm, so q and q² are smooth forms of the penalties of Theorems 1 and 2 at r = 1.
 
 The kernel is written in plain loops, which Numba compiles in a third of the time.
 """
-
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mtlbook._compute import compiled
 from mtlbook.l2mt._checks import Array
-from mtlbook.l2mt._problem import Rows
 
 TINY = 1e-15  # the loss is flat far from the boundary, and we divide by its curvature
 
 
-class Iterate(NamedTuple):
-    """The best W and b for one Ω. It stands in for `Weights`."""
-
-    omega: Array
-    value: float
-    predictions: Array
-    gradient: Array
-    state: Array  # (2, m, d + 1): the pull, and W' with the centred features' bias
-    means: Array
-    converged: bool = True
-
-    @property
-    def coef(self) -> Array:
-        return self.state[1, :, :-1].copy()
-
-    @property
-    def bias(self) -> Array:
-        return np.asarray(self.state[1, :, -1] - np.vecdot(self.means, self.coef))
-
-    @property
-    def scatter(self) -> Array:
-        return self.coef @ self.coef.T
-
-
-def iterate(
-    rows: Rows, y: Array, omega: Array, lambda1: float, tol: float, last: Iterate | None
-) -> Iterate | None:
-    """Solve from the last Ω's solution, or give up when Newton's method would have been quicker."""
-    state = np.zeros((2, rows.m, rows.d + 1)) if last is None else last.state.copy()
-    (x, means), f, steps = rows.centred, np.empty(rows.n), 50 + rows.d // 2
-    value = _descend(x, rows.task, y, rows.share, omega / lambda1, tol, steps, state, f)
-    if value == np.inf:
-        return None
-    pull = state[0, :, :-1]
-    return Iterate(omega, value, f, pull @ pull.T / (-2 * lambda1), state, means)
+def parts(point: Array, m: int) -> tuple[Array, Array, Array]:
+    """The biases, R and V, as views of one vector."""
+    return point[:m], point[m : m + m * m].reshape(m, m), point[m + m * m :].reshape(m, -1)
 
 
 def _inner(a: Array, b: Array) -> float:
@@ -64,26 +31,30 @@ def _inner(a: Array, b: Array) -> float:
     return total
 
 
-def _add(a: Array, scale: float, b: Array) -> None:
+def _weighted(weights: Array, a: Array, b: Array) -> float:
+    total = 0.0
     for k in range(len(a)):
-        a[k] += scale * b[k]
+        total += weights[k] * a[k] * b[k]
+    return total
 
 
-def _mix(omega: Array, u: Array, out: Array) -> None:
-    """Set `out` to Ω U, but for the last column, which is the biases'."""
-    for i in range(len(u)):
-        out[i, :-1] = 0.0
-        for j in range(len(u)):
-            for k in range(u.shape[1] - 1):
-                out[i, k] += omega[i, j] * u[j, k]
+def _add_product(left: Array, right: Array, out: Array) -> None:
+    for i in range(len(left)):
+        for j in range(len(right)):
+            factor = left[i, j]
+            for k in range(right.shape[1] if factor else 0):
+                out[i, k] += factor * right[j, k]
 
 
-def _predict(x: Array, task: NDArray[np.int64], coef: Array, out: Array) -> None:
-    for j in range(len(x)):
-        total, i = 0.0, task[j]
-        for k in range(x.shape[1]):
-            total += x[j, k] * coef[i, k]
-        out[j] = total
+def _predict(x: Array, edges: NDArray[np.int64], coef: Array, bias: Array, out: Array) -> None:
+    """Set `out` to the predictions, and clear `coef` for its next use."""
+    for i in range(len(coef)):
+        own = out[edges[i] : edges[i + 1]]
+        np.dot(x[edges[i] : edges[i + 1]], coef[i], own)
+        for j in range(len(own)):
+            own[j] += bias[i]
+        for k in range(coef.shape[1]):
+            coef[i, k] = 0.0
 
 
 def _differentiate(f: Array, y: Array, share: Array, residual: Array, bend: Array) -> None:
@@ -94,97 +65,113 @@ def _differentiate(f: Array, y: Array, share: Array, residual: Array, bend: Arra
 
 
 def _search(
-    f: Array,
-    way: Array,
-    y: Array,
-    share: Array,
-    residual: Array,
-    bend: Array,
-    rise: float,
-    stiffness: float,
+    work: Array, y: Array, share: Array, q: float, rise: float, bow: float, growth: float
 ) -> float:
-    """Move `f` along `way` to near the lowest point, by Newton's method within a bracket.
+    """Go near the lowest point of a path by Newton's method in a bracket, and give the distance.
 
-    At distance t the penalty's slope is rise + t stiffness. The distance is returned.
+    At distance t the predictions are f + t way + t² arc, and q has grown by t rise + t² bow / 2.
     """
-    t, low, high = 0.0, 0.0, np.inf
-    slope = first = rise - _inner(residual, way)
+    f, residual, bend, way, arc = work[0], work[1], work[2], work[3], work[4]
+    t, low, high, first = 0.0, 0.0, np.inf, 0.0
     for _ in range(30):
+        rate = growth * q if growth else 1.0
+        slope = rate * rise - _inner(residual, way)
+        first = first or slope
         if abs(slope) <= abs(first) / 10:
             break
         low, high = (t, high) if slope < 0 else (low, t)
-        curvature = stiffness + TINY
-        for j in range(len(f)):
-            curvature += bend[j] * way[j] ** 2
-        step = -slope / curvature
+        convex = rate * bow + growth * rise**2 + _weighted(bend, way, way) + TINY
+        step = -slope / max(convex - 2 * _inner(residual, arc), convex / 10)
         if not low < t + step < high:
             step = (low + high) / 2 - t
-        t += step
-        _add(f, step, way)
+        t, q, rise = t + step, q + step * (rise + step * bow / 2), rise + step * bow
+        for j in range(len(f)):
+            f[j] += step * (way[j] + step * arc[j])
+            way[j] += 2 * step * arc[j]
         _differentiate(f, y, share, residual, bend)
-        slope = rise + t * stiffness - _inner(residual, way)
     return t
 
 
 @compiled(
-    "f8(f8[:, ::1], i8[::1], f8[::1], f8[::1], f8[:, :], f8, i8, f8[:, :, ::1], f8[::1])",
-    *(_inner, _add, _mix, _predict, _differentiate, _search),
+    "f8(f8[:, ::1], i8[::1], f8[::1], f8[::1], f8[::1], f8, f8, f8, i8,"
+    " f8[::1], f8[:, ::1], f8[::1])",
+    *(parts, _inner, _weighted, _add_product, _predict, _differentiate, _search),
 )
-def _descend(
+def minimise(
     x: Array,
-    task: NDArray[np.int64],
+    edges: NDArray[np.int64],
     y: Array,
     share: Array,
-    omega: Array,
+    prices: Array,
+    growth: float,
     tol: float,
+    value: float,
     steps: int,
-    state: Array,
+    point: Array,
+    pull: Array,
     f: Array,
 ) -> float:
-    """Update `state` and the predictions `f`, and give the value, or infinity on failure."""
-    pull, coef = state[0], state[1]
-    m, d, n = len(pull), pull.shape[1] - 1, len(y)
-    # U; then the downhill direction and that of the search, each in U and in W' with the biases.
-    work = np.zeros((5, m, d + 1))
-    flat, coef_flat = work.reshape(5, -1), coef.reshape(-1)
-    u, down_u, down_w, way_u, way_w = flat[0], flat[1], flat[2], flat[3], flat[4]
-    residual, bend, way_f, mass = np.empty(n), np.empty(n), np.empty(n), np.empty(m)
-    for i in range(m):
-        for k in range(d):
-            work[0, i, k] = pull[i, k]
-    _mix(omega, pull, coef)
-    _predict(x, task, coef, f)
-    _differentiate(f, y, share, residual, bend)
-    squared, value = np.inf, float(m)  # m is more than the value of the model that is zero
+    """Minimise the loss plus q, or plus `growth` q² / 2, where q = Σ prices point² / 2.
+
+    It updates `point`, `pull` and the predictions `f`. V starts from the pull, and an entry of R
+    with no price stays as it is. Task i has rows `edges[i]` to `edges[i + 1]` of `x`.
+
+    The result is the loss plus |V|² / 2, of which `value` is a guess, or infinity on failure.
+    """
+    (m, d), n, size = pull.shape, len(y), len(point)
+    space, work, coef = np.zeros((4, size)), np.zeros((5, n)), np.zeros((m, d))
+    force, down, way, ease = space[0], space[1], space[2], space[3]
+    residual, bend, moving, squared = work[1], work[2], False, np.inf
+    bias, root, v = parts(point, m)
+    on_bias, on_root, on_v = parts(force, m)
+    way_bias, way_root, way_v = parts(way, m)
+    for k in range(size):
+        ease[k] = 1 / prices[k] if prices[k] else 0.0
+        moving |= k < m + m * m and prices[k] > 0
+    v[:] = 0.0
+    _add_product(root.T, pull, v)
+    _add_product(root, v, coef)
+    _predict(x, edges, coef, bias, work[0])
+    _differentiate(work[0], y, share, residual, bend)
     for _ in range(steps):
-        pull[:], mass[:] = 0.0, TINY
-        for j in range(n):
-            i, weight = task[j], residual[j]
-            mass[i] += bend[j]
-            for k in range(d + 1):
-                pull[i, k] += weight * x[j, k]
+        q = _weighted(prices, point, point) / 2
+        rate = growth * q if growth else 1.0
+        for k in range(size):
+            force[k] = -rate * prices[k] * point[k]
         for i in range(m):
-            for k in range(d + 1):
-                work[1, i, k] = pull[i, k] - work[0, i, k]
-        overlap = _inner(down_u, down_w)
-        _mix(omega, work[1], work[2])
-        for i in range(m):
-            work[2, i, d] = pull[i, d] / mass[i]
-        previous, squared = squared, _inner(down_u, down_w)
-        if squared <= tol * value:
-            value = _inner(u, coef_flat) / 2
+            np.dot(residual[edges[i] : edges[i + 1]], x[edges[i] : edges[i + 1]], pull[i])
+            mass = TINY
+            for j in range(edges[i], edges[i + 1]):
+                on_bias[i], mass = on_bias[i] + residual[j], mass + bend[j]
+            ease[i] = rate / mass
+            for j in range(m):
+                if prices[m + i * m + j]:
+                    on_root[i, j] += _inner(pull[i], v[j])
+        _add_product(root.T, pull, on_v)
+        overlap = _inner(force, down)
+        for k in range(size):
+            down[k] = ease[k] * force[k]
+        previous, squared = squared, _inner(force, down)
+        if squared <= tol * value * rate:
+            value = _inner(point[m + m * m :], point[m + m * m :]) / 2
             for j in range(n):
+                f[j] = work[0, j]
                 value += share[j] * np.logaddexp(0.0, -y[j] * f[j])
-            if squared <= tol * value:
+            if squared <= tol * value * rate:
                 return value
         keep = max((squared - overlap) / previous, 0.0)  # Polak and Ribière's rule
-        if squared + keep * _inner(down_u, way_w) <= 0:
+        if squared + keep * _inner(force, way) <= 0:
             keep = 0.0  # that way would lead uphill
-        for k in range(len(u)):
-            way_u[k], way_w[k] = down_u[k] + keep * way_u[k], down_w[k] + keep * way_w[k]
-        work[3, :, d] = 0.0  # the biases are not penalised
-        _predict(x, task, work[4], way_f)
-        t = _search(f, way_f, y, share, residual, bend, _inner(u, way_w), _inner(way_u, way_w))
-        _add(u, t, way_u)
-        _add(coef_flat, t, way_w)
+        for k in range(size):
+            way[k] = down[k] + keep * way[k]
+        if moving:
+            _add_product(way_root, way_v, coef)
+            _predict(x, edges, coef, np.zeros(m), work[4])
+            _add_product(way_root, v, coef)
+        _add_product(root, way_v, coef)
+        _predict(x, edges, coef, way_bias, work[3])
+        rise, bow = _weighted(prices, point, way), _weighted(prices, way, way)
+        t = _search(work, y, share, q, rise, bow, growth)
+        for k in range(size):
+            point[k] += t * way[k]
     return np.inf

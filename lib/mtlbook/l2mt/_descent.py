@@ -20,6 +20,7 @@ from mtlbook.l2mt._checks import Array, finite, positive, spectrum
 
 PATIENCE = 3  # the step lengths are erratic, so progress is judged over several steps
 LEAP_EVERY = 10
+ROUGH = 0.003  # the error allowed in a step's value, as a share of the gain that it promises
 
 
 class Setting(NamedTuple):
@@ -50,6 +51,13 @@ class Step(NamedTuple):
 
     covariance: Array
     value: float
+
+
+class TraceForm(NamedTuple):
+    """A g that amounts to the trace, for which W and Ω can be found together."""
+
+    free: Array  # (m, m): 1 where the best Ω may be other than zero, and else 0
+    cost: float  # λ2 g = cost tr Ω; or, if this is 0, g is the bound tr Ω ≤ 1
 
 
 class Penalty(BaseEstimator, ABC):  # type: ignore[misc]
@@ -90,6 +98,9 @@ class Penalty(BaseEstimator, ABC):  # type: ignore[misc]
     def _resume(self, variable: Array, setting: Setting) -> Array:
         """A feasible variable near one from an earlier fit."""
         return variable
+
+    def _trace_form(self, setting: Setting) -> TraceForm | None:
+        return None
 
     def _covariance(self, variable: Array) -> Array | None:
         """Ω, or None outside the domain of g."""
@@ -146,26 +157,30 @@ def descend(
     tol: float,
     max_iter: int,
     noise: float = 0.0,
+    roughly: Callable[[Array, float], F] | None = None,
+    solved: F | None = None,
 ) -> Descent[F]:
     """Lower `refit(Ω).value` + λ2 g until a few steps gain less than `tol` of the first term.
 
-    `noise` is the relative error of that term, if it is more than rounding.
+    `noise` is the relative error of that term, if it is more than rounding. `roughly(Ω, slack)` is
+    a quicker `refit` that may miss by `slack`. `solved` is the fit at `variable`, if the two were
+    found together, so that neither can improve on its own.
     """
     omega = penalty._covariance(variable)
     assert omega is not None
-    fit = refit(omega)
+    fit = solved or refit(omega)
     trace = [fit.value + penalty._value(variable, setting)]
-    length = 0.0
+    length, error, leapt_from = 0.0, 0.0, variable if solved else None
 
-    def accept(trial: Array | None) -> bool:
+    def accept(trial: Array | None, slack: float = 0.0) -> bool:
         """Move to `trial` if it is better."""
-        nonlocal variable, fit
+        nonlocal variable, fit, error
         if trial is None or (omega := penalty._covariance(trial)) is None:
             return False
-        new = refit(omega)
+        new = roughly(omega, slack) if roughly else refit(omega)
         value = new.value + penalty._value(trial, setting)
         if better := value < trace[-1]:
-            variable, fit = trial, new
+            variable, fit, error = trial, new, slack if roughly else 0.0
             trace.append(value)
         return better
 
@@ -183,21 +198,31 @@ def descend(
             invisible = max(noise, 1e-15) * length * fit.value
             if squared <= invisible or squared <= 1e-30 * np.vdot(origin, origin):
                 break  # it promises less than the values can show
-            if accept(trial):
+            if accept(trial, ROUGH * min(squared / length, fit.value)):
                 turn = penalty._gradient(variable, fit, setting) - slope
                 length = barzilai_borwein(move, turn) or 4 * length
                 return True
             length /= 4
         return False
 
-    accept(penalty._leap(variable, fit, setting))
+    def leap() -> None:
+        nonlocal leapt_from
+        if variable is not leapt_from:
+            leapt_from = variable
+            accept(penalty._leap(variable, fit, setting))
+
+    leap()
     for iteration in range(1, max_iter + 1):
         moved, before = slide(), trace[-1]
         stalled = len(trace) > PATIENCE and trace[-1 - PATIENCE] - before <= tol * fit.value
         if stalled or not moved or iteration % LEAP_EVERY == 0:
-            accept(penalty._leap(variable, fit, setting))
+            leap()
+            if error > tol * fit.value / 10:
+                accept(variable)
             if (stalled or not moved) and not before - trace[-1] > tol * fit.value / PATIENCE:
                 return Descent(variable, fit, trace, True)
+    if error:
+        accept(variable)
     return Descent(variable, fit, trace, False)
 
 

@@ -179,9 +179,19 @@ class MultitaskModel(BaseEstimator):  # type: ignore[misc]
                 variable = penalty._resume(last, setting)
                 start = predictions if len(predictions) == rows.n else None
         refit = WeightStep(rows, y, self.loss == "logistic", lambda1, tol / 10, start)
-        noise = tol / 100 if refit.iterative else 0.0  # Newton's last step leaves far less
+        solved = None
+        if refit.iteration and (form := penalty._trace_form(setting)):
+            solved = refit.iteration.together(variable, form)
         variable, fit, trace, converged = descend(
-            penalty, refit, variable, setting, tol=tol, max_iter=self.max_iter, noise=noise
+            penalty,
+            refit,
+            solved.omega if solved else variable,
+            setting,
+            tol=tol,
+            max_iter=self.max_iter,
+            noise=tol / 100 if refit.iteration else 0.0,  # Newton's last step leaves far less
+            roughly=refit if refit.iteration else None,
+            solved=solved,
         )
         if not (converged and fit.converged):
             advice = "raise max_iter, tol or lambda1, or standardise the data"

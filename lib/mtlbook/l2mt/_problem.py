@@ -57,7 +57,7 @@ class Rows:
         self.features, self.sparse = features, any(map(sparse.issparse, features))
         self.sizes = np.array([x.shape[0] for x in features])
         edges = [0, *np.cumsum(self.sizes).tolist()]
-        self.starts, self.slices = np.array(edges[:-1]), [slice(*pair) for pair in pairwise(edges)]
+        self.edges, self.slices = np.array(edges), [slice(*pair) for pair in pairwise(edges)]
         self.task = np.repeat(np.arange(len(features)), self.sizes)
         self.share = 1 / self.sizes[self.task]  # each example's weight in (1)
         self.n, self.m, self.d = len(self.task), len(features), int(features[0].shape[1])
@@ -78,12 +78,10 @@ class Rows:
 
     @cached_property
     def centred(self) -> tuple[Array, Array]:
-        """(n, d + 1): dense examples less their task's mean, then a 1; and the (m, d) means."""
-        centred = np.empty((self.n, self.d + 1))
-        means = np.array([np.ones(len(x)) @ x / len(x) for x in self.features])
+        """(n, d): dense examples less their task's mean; and the (m, d) means."""
+        centred, means = np.empty((self.n, self.d)), np.empty((self.m, self.d))
         for x, mean, rows in zip(self.features, means, self.slices, strict=True):
-            np.subtract(x, mean, out=centred[rows, :-1])
-        centred[:, -1] = 1
+            np.subtract(x, np.dot(self.share[rows], x, mean), centred[rows])
         return centred, means
 
     @cached_property
@@ -113,7 +111,7 @@ class Rows:
 
     def sums(self, values: Array) -> Array:
         """(m, ...): the sum of `values` within each task."""
-        return np.add.reduceat(values, self.starts)
+        return np.add.reduceat(values, self.edges[:-1])
 
 
 def dense(matrix: Matrix) -> Array:

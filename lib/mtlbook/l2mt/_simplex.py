@@ -32,10 +32,13 @@ def simplex_qp(kappa: ArrayLike, rho: float) -> Array:
         least = kappa == kappa.min() if rho == 0 else np.arange(len(kappa)) == kappa.argmin()
         return np.asarray(least / least.sum())
     with np.errstate(over="ignore"):  # a floor that overflows is far above the water anyway
-        floors = (kappa - kappa.min()) / rho / 2
-    # Pour one unit of water over these floors. It cannot rise above 1, as the lowest is at 0.
-    wet = np.sort(floors[floors < 1])
-    levels = (1 + np.cumsum(wet)) / np.arange(1, len(wet) + 1)
+        return pour((kappa - kappa.min()) / rho / 2)
+
+
+def pour(floors: Array) -> Array:
+    """The depths of one unit of water over these floors, the lowest of which is at 0."""
+    wet = np.sort(floors[floors < 1])  # it cannot rise above 1
+    levels = (1 + wet.cumsum()) / np.arange(1, len(wet) + 1)
     return np.asarray(np.maximum(levels[wet < levels][-1] - floors, 0.0))
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from mtlbook.l2mt._checks import Array, compose, positive, shrink, spectrum
-from mtlbook.l2mt._descent import Fit, FixedWeights, Penalty, Setting, Step, descend
+from mtlbook.l2mt._descent import Fit, FixedWeights, Penalty, Setting, Step, TraceForm, descend
 
 
 class SparseCovariance(Penalty):
@@ -49,6 +49,9 @@ class SparseCovariance(Penalty):
                 break
         quadratic = lambda1 * float(np.vdot(dual, coef - omega @ dual / 2))
         return Step(omega, quadratic + self._value(omega, setting)), bool(converged)
+
+    def _trace_form(self, setting: Setting) -> TraceForm | None:
+        return TraceForm(np.eye(setting.m), setting.lambda2) if self.theta >= 1 else None
 
     def _costs(self, omega: Array) -> Array:
         return np.asarray(self.theta * np.abs(omega).sum(1) + (1 - self.theta) * omega.diagonal())

@@ -1,14 +1,15 @@
 """The rows of Table 1 whose g sees only the eigenvalues of Ω."""
 
 from abc import abstractmethod
+from bisect import bisect_left
 
 import numpy as np
 from scipy.linalg import lapack
 from scipy.optimize import brentq
 
 from mtlbook.l2mt._checks import Array, compose, positive, spectrum
-from mtlbook.l2mt._descent import Fit, Penalty, Setting
-from mtlbook.l2mt._simplex import simplex_qp
+from mtlbook.l2mt._descent import Fit, Penalty, Setting, TraceForm
+from mtlbook.l2mt._simplex import pour
 
 
 class Spectral(Penalty):
@@ -58,6 +59,9 @@ class Schatten(Spectral):
         positive("r", self.r)
         return np.diag(self._best(np.ones(setting.m), setting))
 
+    def _trace_form(self, setting: Setting) -> TraceForm | None:
+        return TraceForm(np.ones((setting.m, setting.m)), setting.lambda2) if self.r == 1 else None
+
     def _value(self, variable: Array, setting: Setting) -> float:
         if self.r in (1, 2):  # no eigenvalues needed
             powers = variable.trace() if self.r == 1 else np.vdot(variable, variable)
@@ -95,6 +99,9 @@ class SquaredSchatten(Spectral):
     def _start(self, setting: Setting) -> Array:
         return np.asarray(np.eye(setting.m) / setting.m ** (1 / positive("r", self.r)))
 
+    def _trace_form(self, setting: Setting) -> TraceForm | None:
+        return TraceForm(np.ones((setting.m, setting.m)), 0.0) if self.r == 1 else None
+
     def _best(self, sigma: Array, setting: Setting) -> Array:
         if not sigma.any():  # then any feasible Ω will do
             return self._start(setting).diagonal()
@@ -105,10 +112,10 @@ class SquaredSchatten(Spectral):
         if self.r < 1:
             return None
         values = np.maximum(values, 0)
+        if self.r == 1:
+            return values if values.sum() <= 1 else pour(values.max() - values)
         if np.linalg.norm(values, self.r) <= 1:
             return values
-        if self.r == 1:
-            return simplex_qp(-values, 0.5)
         if self.r != 2:
             multiplier = brentq(
                 lambda t: np.sum(power_prox(values, t, self.r) ** self.r) - 1, 0, values.sum()
@@ -155,21 +162,21 @@ class Clustered(Spectral):
         spare = len(sigma) - rank
         if spare and rank * c + spare * b <= a:
             return np.where(used, c, (a - rank * c) / spare)
-        knots = np.sort(np.append(b / sigma[used], c / sigma[used]))
-        return with_sum(np.clip(np.outer(knots, sigma), b, c), a)
+        knots = np.sort(np.divide.outer((b, c), sigma[used]), axis=None)
+        return with_sum(np.minimum(np.maximum(knots[:, None] * sigma, b), c), a)
 
     def _nearest(self, values: Array, strength: float) -> Array:
         a, b, c = self._bounds(len(values))
         knots = np.sort(np.subtract.outer((b, c), values), axis=None)
-        return with_sum((knots[:, None] + values).clip(b, c), a)
+        return with_sum(np.minimum(np.maximum(knots[:, None] + values, b), c), a)
 
 
 def with_sum(corners: Array, total: float) -> Array:
     """The point whose entries sum to `total`, on the rising path through the rows of `corners`."""
     if len(corners) == 0:
         return np.full(corners.shape[1], total / corners.shape[1])
-    sums = corners.sum(axis=1)
-    after = min(max(int(sums.searchsorted(total)), 1), len(sums) - 1)
+    sums = corners.sum(axis=1).tolist()
+    after = min(max(bisect_left(sums, total), 1), len(sums) - 1)
     share = (total - sums[after - 1]) / (sums[after] - sums[after - 1] or 1)
     return np.asarray(corners[after - 1] + share * (corners[after] - corners[after - 1]))
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import expit
 
 from mtlbook.l2mt._checks import Array
-from mtlbook.l2mt._conjugate import Iterate, iterate
+from mtlbook.l2mt._iterative import Iterate, Iteration
 from mtlbook.l2mt._problem import Rows
 from mtlbook.l2mt._ridge import ByExample, Solution, Solver, solver
 
@@ -69,16 +69,15 @@ class WeightStep:
         self.rows, self.y, self.logistic, self.lambda1, self.tol = rows, y, logistic, lambda1, tol
         self.start = start
         # With more features than examples, factorising on the examples' side is cheaper.
-        self.iterative = logistic and not rows.sparse and rows.d <= rows.n
-        self.last: Iterate | None = None
+        iterative = logistic and not rows.sparse and rows.d <= rows.n
+        self.iteration = Iteration(rows, y, lambda1, tol) if iterative else None
 
-    def __call__(self, omega: Array) -> Weights | Iterate:
-        if self.iterative:
-            self.last = iterate(self.rows, self.y, omega, self.lambda1, self.tol, self.last)
-            if self.last is not None:
-                self.start = self.last.predictions
-                return self.last
-            self.iterative = False
+    def __call__(self, omega: Array, slack: float = 0.0) -> Weights | Iterate:
+        if self.iteration:
+            if found := self.iteration.weights(omega, slack):
+                self.start = found.predictions
+                return found
+            self.iteration = None
         ridge, converged = solver(self.rows, omega / self.lambda1), True
         if self.logistic:
             point, converged = self.newton(ridge)
