@@ -18,29 +18,32 @@ from mtlbook import l2mt
 
 LAMBDA, ACCURACY = 0.05, 1e-6
 M = 6  # tasks
-SHAPES = [(30, 60), (20, 1000)]  # rows a task and features: a small problem, and L2MT's own
+SMALL, LARGE = (30, 60), (20, 1000)  # rows a task and features; the second is L2MT's own
+SMALL_DRAWS = 5  # both sides' times depend on the draw
 CVXPY_SOLVERS = {"CLARABEL": {}, "SCS": {"eps": 1e-7}}
 rng = np.random.default_rng(0)
 
 
-def timed(work):
-    """The result, and the best time of two runs, or of as many as fit in a third of a second."""
-    times = []
-    while len(times) < 2 or sum(times) < 1 / 3:
-        start = time.process_time()
-        result = work()
-        times.append(time.process_time() - start)
-    return result, min(times)
+def timed(works):
+    """Each one's result and best time. They take turns, so a slow spell of the host hits all."""
+    results, best, rounds, begun = {}, dict.fromkeys(works, np.inf), 0, time.process_time()
+    while rounds < 2 or time.process_time() < begun + 2:
+        for name, work in works.items():
+            end = time.process_time() + 0.1
+            while (start := time.process_time()) < end:
+                results[name] = work()
+                best[name] = min(best[name], time.process_time() - start)
+        rounds += 1
+    return results, best
 
 
 def compare(name, ours, rivals, target, judge=float):
     """Print a row against the fastest rival whose objective is as good as ours."""
-    result, seconds = timed(ours)
-    value, runs = judge(result), []
-    for rival, work in rivals.items():
-        theirs, their_seconds = timed(work)
-        gap = (judge(theirs) - value) / abs(value)
-        runs.append((gap > ACCURACY, their_seconds, rival, gap))
+    results, best = timed({"ours": ours} | rivals)
+    value, seconds, runs = judge(results["ours"]), best["ours"], []
+    for rival in rivals:
+        gap = (judge(results[rival]) - value) / abs(value)
+        runs.append((gap > ACCURACY, best[rival], rival, gap))
     _, their_seconds, rival, gap = min(runs)
     print(
         f"| {name} | {1e3 * seconds:.3g} | {rival} | {1e3 * their_seconds:,.1f} "
@@ -154,10 +157,13 @@ def main():
     convex = l2mt.table1() | {"graph": l2mt.Graph(np.ones((M, M)))}
     del convex["graphical-lasso"], convex["sparse-combination"]
     winners = {}
-    for shape in SHAPES:  # the large problem is slow, so it gets only the small one's winner
-        x, y = tasks(M, *shape)
+    for _ in range(SMALL_DRAWS):
+        x, y = tasks(M, *SMALL)
         for name, penalty in convex.items():
-            winners[name] = table1(name, penalty, x, y, winners.get(name))
+            winners[name] = table1(name, penalty, x, y)
+    x, y = tasks(M, *LARGE)
+    for name, penalty in convex.items():  # this one is slow, so only the last winner runs
+        table1(name, penalty, x, y, winners[name])
     for loss in ("logistic", "squared"):
         for shape in [(6, 20, 1000), (6, 100, 1000), (20, 200, 20), (4, 2000, 100)]:
             single_task(loss, *shape)

@@ -160,6 +160,14 @@ def test_the_weights_are_the_best_for_the_covariance_wherever_a_fit_stops(name, 
     np.testing.assert_allclose(model.coef_, judge.coef_, atol=2e-4)
 
 
+def test_a_fit_that_ends_on_a_long_step_is_still_exact():
+    features, targets = tasks((20, 30, 25), 15)
+    model = MultitaskModel(l2mt.SparseCombination(), 0.1, warm_start=True).fit(features, targets)
+    model.set_params(lambda2=100).fit(features, targets)  # one step takes all the mixing to zero
+    judge = by_newton(MultitaskModel(l2mt.Given(np.eye(3) / 1.1), 0.1), features, targets)
+    np.testing.assert_allclose(model.coef_, judge.coef_, atol=1e-4)
+
+
 def test_a_singular_covariance_confines_the_weights():
     features, targets = tasks()
     coef = MultitaskModel(l2mt.Given(np.ones((3, 3)))).fit(features, targets).coef_
