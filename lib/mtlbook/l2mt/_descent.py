@@ -20,7 +20,7 @@ from mtlbook.l2mt._checks import Array, finite, positive, spectrum
 
 PATIENCE = 3  # the step lengths are erratic, so progress is judged over several steps
 LEAP_EVERY = 10
-ROUGH = 0.003  # the error allowed in a step's value, as a share of the gain that it promises
+ROUGH = 0.03  # the error allowed in a step's value, as a share of the gain that it promises
 
 
 class Setting(NamedTuple):
@@ -170,7 +170,7 @@ def descend(
     assert omega is not None
     fit = solved or refit(omega)
     trace = [fit.value + penalty._value(variable, setting)]
-    length, error, leapt_from = 0.0, 0.0, variable if solved else None
+    length = error = 0.0  # the next step's length, and the slack that `fit` was allowed
 
     def accept(trial: Array | None, slack: float = 0.0) -> bool:
         """Move to `trial` if it is better."""
@@ -205,22 +205,22 @@ def descend(
             length /= 4
         return False
 
-    def leap() -> None:
-        nonlocal leapt_from
-        if variable is not leapt_from:
-            leapt_from = variable
-            accept(penalty._leap(variable, fit, setting))
+    def leap(slack: float) -> None:
+        if fit is not solved:
+            accept(penalty._leap(variable, fit, setting), slack)
 
-    leap()
+    leap(ROUGH**2 * fit.value)
     for iteration in range(1, max_iter + 1):
         moved, before = slide(), trace[-1]
         stalled = len(trace) > PATIENCE and trace[-1 - PATIENCE] - before <= tol * fit.value
-        if stalled or not moved or iteration % LEAP_EVERY == 0:
-            leap()
+        if stalled or not moved:
+            leap(0.0)
             if error > tol * fit.value / 10:
-                accept(variable)
-            if (stalled or not moved) and not before - trace[-1] > tol * fit.value / PATIENCE:
+                accept(variable)  # only an exact fit may end the descent
+            if not before - trace[-1] > tol * fit.value / PATIENCE:
                 return Descent(variable, fit, trace, True)
+        elif iteration % LEAP_EVERY == 0:
+            leap(error)
     if error:
         accept(variable)
     return Descent(variable, fit, trace, False)
