@@ -7,8 +7,9 @@ INSTALLED := .venv/.installed
 book: $(INSTALLED)  ## execute the notebooks and write _build/html
 	$(BIN)/mtlbook build
 
-test: $(INSTALLED)
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+test: $(INSTALLED)  ## in file order, so that the run ends on the quick doctests
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile \
+	  --no-loadscope-reorder
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
