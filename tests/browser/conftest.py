@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 import shutil
 import threading
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -81,7 +82,8 @@ def visit(browser, address):
         return page
 
     page = browser.new_page(viewport={"width": 390, "height": 800})
-    page.route(lambda url: not url.startswith(address), block)
+    # With a pattern, only the requests that match make the slow trip to Python.
+    page.route(re.compile(f"^(?!{re.escape(address)})"), block)
     page.on("response", check_status)
     page.on("pageerror", lambda error: faults.append(f"script error: {error}"))
     yield open_page

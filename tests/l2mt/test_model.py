@@ -269,3 +269,21 @@ def test_predicting_checks_its_input():
 def test_importing_the_models_loads_neither_torch_nor_cvxpy():
     code = "import sys, mtlbook.l2mt; assert not {'torch', 'cvxpy'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("name", TRACES)
+@pytest.mark.parametrize("scale", [1, 1e3, 1e6])
+def test_a_task_with_constant_features_gets_no_weights(name, scale):
+    features, targets = tasks()
+    features = [features[0] * scale, features[1] * scale, np.zeros_like(features[2])]
+    model = MultitaskModel(l2mt.table1()[name], tol=1e-6).fit(features, targets)
+    best = by_newton(clone(model).set_params(tol=1e-9), features, targets).objective_[-1]
+    assert model.objective_[-1] == pytest.approx(best, rel=1e-5)
+    assert np.abs(model.coef_[2]).max() <= 1e-3 * np.abs(model.coef_).max()
+
+
+def test_a_warm_start_from_a_full_covariance_reaches_the_diagonal_one():
+    model = MultitaskModel(l2mt.SparseCovariance(0.2), warm_start=True).fit(*tasks())
+    assert model.covariance_[0, 1]
+    model.set_params(penalty__theta=1.0).fit(*tasks())
+    np.testing.assert_allclose(model.covariance_, by_newton(model, *tasks()).covariance_, atol=1e-3)

@@ -83,7 +83,7 @@ class Iteration:
             return found
         # At the optimum a direction is either unused or as steep as any. See which is nearer.
         slopes = np.sum(vectors * (found.gradient @ vectors), axis=0)
-        fading = values / values[-1] < 1 - slopes / slopes[-1]
+        fading = values / values[-1] < 1 - slopes / slopes.min()
         lower = self.weights(compose(np.where(fading, 0.0, values), vectors))
         allowed = found.value * (1 + self.tol) + cost * values[fading].sum()
         return lower if lower and lower.value <= allowed else found
