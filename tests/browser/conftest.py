@@ -2,7 +2,6 @@
 
 import functools
 import os
-import re
 import shutil
 import threading
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -82,8 +81,7 @@ def visit(browser, address):
         return page
 
     page = browser.new_page(viewport={"width": 390, "height": 800})
-    # With a pattern, only the requests that match make the slow trip to Python.
-    page.route(re.compile(f"^(?!{re.escape(address)})"), block)
+    page.route(lambda url: not url.startswith(address), block)
     page.on("response", check_status)
     page.on("pageerror", lambda error: faults.append(f"script error: {error}"))
     yield open_page
