@@ -7,7 +7,7 @@ weights. The curvature in V is at least 1, so a short gradient shows that little
 The same iteration can move R too. The least q = (|V|² + price |R|²) / 2 for a given W is √price
 times its trace norm, so q and q² are smooth forms of the penalties of Theorems 1 and 2 at r = 1.
 
-The kernel is written in plain loops, which Numba compiles in a third of the time.
+Only the products with the examples go to BLAS. The rest is plain loops, which compile faster.
 """
 
 import numpy as np

@@ -100,6 +100,7 @@ class Penalty(BaseEstimator, ABC):  # type: ignore[misc]
         return variable
 
     def _trace_form(self, setting: Setting) -> TraceForm | None:
+        """g as a trace, if it is one."""
         return None
 
     def _covariance(self, variable: Array) -> Array | None:

@@ -81,7 +81,8 @@ class Rows:
         """(n, d): dense examples less their task's mean; and the (m, d) means."""
         centred, means = np.empty((self.n, self.d)), np.empty((self.m, self.d))
         for x, mean, rows in zip(self.features, means, self.slices, strict=True):
-            np.subtract(x, np.dot(self.share[rows], x, mean), centred[rows])
+            np.dot(self.share[rows], x, out=mean)
+            np.subtract(x, mean, out=centred[rows])
         return centred, means
 
     @cached_property

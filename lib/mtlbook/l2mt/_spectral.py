@@ -163,18 +163,19 @@ class Clustered(Spectral):
         if spare and rank * c + spare * b <= a:
             return np.where(used, c, (a - rank * c) / spare)
         knots = np.sort(np.divide.outer((b, c), sigma[used]), axis=None)
-        return with_sum(np.minimum(np.maximum(knots[:, None] * sigma, b), c), a)
+        return with_sum(knots[:, None] * sigma, b, c, a)
 
     def _nearest(self, values: Array, strength: float) -> Array:
         a, b, c = self._bounds(len(values))
         knots = np.sort(np.subtract.outer((b, c), values), axis=None)
-        return with_sum(np.minimum(np.maximum(knots[:, None] + values, b), c), a)
+        return with_sum(knots[:, None] + values, b, c, a)
 
 
-def with_sum(corners: Array, total: float) -> Array:
-    """The point whose entries sum to `total`, on the rising path through the rows of `corners`."""
+def with_sum(corners: Array, low: float, high: float, total: float) -> Array:
+    """The point whose entries sum to `total`, on the rising path through the clipped `corners`."""
     if len(corners) == 0:
         return np.full(corners.shape[1], total / corners.shape[1])
+    corners = np.minimum(np.maximum(corners, low), high)  # quicker than `clip` at this size
     sums = corners.sum(axis=1).tolist()
     after = min(max(bisect_left(sums, total), 1), len(sums) - 1)
     share = (total - sums[after - 1]) / (sums[after] - sums[after - 1] or 1)
