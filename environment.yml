@@ -35,7 +35,6 @@ dependencies:
   - safetensors>=0.4
   - scikit-learn>=1.7
   - scipy>=1.13
-  - seaborn-base>=0.13
   - sphinx-book-theme=1.2.0
   - sympy>=1.13
   - threadpoolctl>=3.5

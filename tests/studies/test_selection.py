@@ -49,3 +49,31 @@ def test_only_the_leading_pair_must_have_what_is_asked_for(folders):
 
 def test_no_case_is_no_verdict():
     assert studies.verdict([]) == "not testable here"
+
+
+@pytest.mark.parametrize(
+    ("passed", "verdict"),
+    [
+        ([True] * 4, "holds"),
+        ([True] * 3 + [False], "usually holds"),
+        ([True] * 3 + [None], "usually holds"),
+        ([True, True, None, False], "no clear evidence"),
+        ([True, True, float("nan"), float("nan")], "no clear evidence"),
+        ([True, None, False, False], "does not hold here"),
+    ],
+)
+def test_an_open_case_counts_for_neither_side(passed, verdict):
+    assert studies.verdict(passed) == verdict
+
+
+def test_none_of_the_books_studies_is_trained_beside_a_readers(folders):
+    gathered = studies.gather(folders[0], others=None)
+    assert {each.study for each in gathered if not each.recorded} == {"big"}
+    assert "waterbirds" in {each.study for each in gathered}
+
+
+def test_the_best_constant_is_the_commonest_class_with_no_shift():
+    results = studies.load("street-photos").results(["hat", "sunglasses"])
+    examples, labels = results.scorer("hat").examples.sum(axis=0), results.tally.cells[:, 0]
+    commonest = max(examples[labels == k].sum() for k in (0, 1)) / examples.sum()
+    assert results.best_constant("hat")[0] == pytest.approx(commonest)

@@ -17,7 +17,7 @@ from mtlbook.figures._pair import (
     oracle_curves,
 )
 from mtlbook.figures._slider import Slider, shift_slider
-from mtlbook.figures._style import COLORS, plain, subplots
+from mtlbook.figures._style import COLORS, color, plain, subplots
 
 __all__ = [
     "COLORS",
@@ -28,6 +28,7 @@ __all__ = [
     "alpha_sweeps",
     "budget_curves",
     "cell_accuracies",
+    "color",
     "covariances",
     "forecast_overview",
     "heat_overview",

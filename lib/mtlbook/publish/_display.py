@@ -20,10 +20,12 @@ if TYPE_CHECKING:
 VERDICTS = (
     "holds",
     "holds with a correction",
+    "usually holds",
     "no clear evidence",
     "does not hold here",
     "not testable here",
 )
+_ROUNDING = 1e-9  # a smaller difference is the arithmetic's own, and is not worth a reader's time
 
 
 def say(markdown: str) -> None:
@@ -123,8 +125,8 @@ def confirm(
     tolerance : float
         The largest difference allowed: absolute, or relative where `expected` exceeds 1 in size.
     wrong : optional
-        What a deliberately wrong formula gives in place of `actual`. It must fail the same
-        check, which shows that the check can fail.
+        The control: what a deliberately wrong formula gives in place of `actual`. It must fail
+        the same check, which shows that the check can fail.
 
     Raises
     ------
@@ -134,7 +136,7 @@ def confirm(
     Examples
     --------
     >>> confirm("The sum of 1 to 4", sum(range(1, 5)), 4 * 5 / 2, wrong=sum(range(4)))
-    **Checked:** The sum of 1 to 4 (exact). A deliberately wrong version fails this check.
+    **Checked, with a control:** The sum of 1 to 4.
     >>> confirm("A third", 0.33, 1 / 3, tolerance=1e-3)
     Traceback (most recent call last):
     AssertionError: A third: got 0.33, expected 0.3333333333333333 (off by 0.00333, allowed 0.001)
@@ -144,25 +146,24 @@ def confirm(
         raise AssertionError(
             f"{what}: got {actual}, expected {expected} (off by {gap:.3g}, allowed {tolerance:g})"
         )
-    detail = f"largest difference {gap:.2g}, allowed {tolerance:g}" if gap else "exact"
-    text = f"**Checked:** {what.rstrip('.')} ({detail})."
-    if wrong is not None:
-        if _gap(wrong, expected) <= tolerance:
-            raise AssertionError(f"{what}: the deliberately wrong value {wrong} passes too")
-        text += " A deliberately wrong version fails this check."
+    if wrong is not None and _gap(wrong, expected) <= tolerance:
+        raise AssertionError(f"{what}: the deliberately wrong value {wrong} passes too")
+    control = "" if wrong is None else ", with a control"
+    detail = f" (to within {gap:.2g})" if gap > _ROUNDING else ""
+    text = f"**Checked{control}:** {what.rstrip('.')}{detail}."
     _emit({"text/markdown": text}, kind="check")
 
 
 def claim(id: str, verdict: str, measured: str, data: str) -> None:
-    """Give the verdict on one of a paper's claims, as a row of the book's ledger.
+    """Give the verdict on one of a paper's claims. The book's ledger links to this section.
 
     Parameters
     ----------
     id : str
         The claim's name in ``book/claims/CHAPTER.yml``.
     verdict : str
-        "holds", "holds with a correction", "no clear evidence", "does not hold here" or "not
-        testable here".
+        "holds", "holds with a correction", "usually holds", "no clear evidence", "does not hold
+        here" or "not testable here".
     measured : str
         What was found, in Markdown.
     data : str

@@ -12,7 +12,9 @@ from mtlbook.publish._book_sources import read_yaml
 from mtlbook.publish._display import VERDICTS
 
 _LISTED = ("id", "paper", "where", "says")
-_STYLES = dict(zip(VERDICTS, ("holds", "corrected", "untested", "fails", "untested"), strict=True))
+_STYLES = dict(
+    zip(VERDICTS, ("holds", "corrected", "usually", "unclear", "fails", "untested"), strict=True)
+)
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,10 @@ class Claim:
     measured: str
     data: str
     chapter: str
+
+    @property
+    def label(self) -> str:
+        return f"claim-{self.chapter}-{self.id}"
 
 
 def listed_claims(root: Path, chapter: str) -> dict[str, dict[str, str]]:
@@ -55,29 +61,29 @@ def settled_claims(root: Path, chapter: str, executed: NotebookNode) -> dict[str
 
 
 def claim_box(claim: Claim, chapter_title: str | None = None) -> str:
-    """A claim as MyST: in its own chapter, or with a title in the ledger, which links there."""
-    label = f"claim-{claim.chapter}-{claim.id}"
-    source = f"Data: {claim.data}"
+    """A claim as MyST: folded in its own chapter, or open in the ledger with a link to there."""
+    head = f"**{claim.paper}, {claim.where}** [{claim.verdict}]{{.mtl-verdict}}"
+    lines = [f"**The paper:** {claim.says}", f"**Here:** {claim.measured}", f"Data: {claim.data}"]
+    classes = f"mtl-claim mtl-{_STYLES[claim.verdict]}"
     if chapter_title:
-        source = f"{source.rstrip('.')}. Chapter: [{chapter_title}](#{label})"
-    lines = [
-        f"**{claim.paper}, {claim.where}** [{claim.verdict}]{{.mtl-verdict}}",
-        f"**The paper:** {claim.says}",
-        f"**Here:** {claim.measured}",
-        source,
-    ]
-    box = fenced(f"{{div}} mtl-claim mtl-{_STYLES[claim.verdict]}", "\n\n".join(lines))
-    return box if chapter_title else f"({label})=\n{box}"
+        lines[-1] = f"{lines[-1].rstrip('.')}. [See the evidence](#{claim.label})"
+        return fenced(f"{{div}} {classes}", "\n\n".join([head, *lines]))
+    summary = f'<details class="{classes}"><summary>'
+    return "\n\n".join([summary, f"{head} {claim.says}", "</summary>", *lines[1:], "</details>"])
 
 
 def ledger(claims: list[Claim], titles: Mapping[str, str]) -> str:
-    """The ledger as MyST: a count of the verdicts, then every claim in the book's order."""
-    papers = list(dict.fromkeys(claim.paper for claim in claims))
-    counts = Counter((claim.verdict, claim.paper) for claim in claims)
-    rows = [["Verdict", *papers], ["---"] + ["--:"] * len(papers)]
-    rows += [[verdict, *(str(counts[verdict, paper]) for paper in papers)] for verdict in VERDICTS]
-    parts = ["\n".join(f"| {' | '.join(row)} |" for row in rows)]
-    for paper in papers:
+    """The ledger as MyST: a filter that counts the verdicts, then every claim in book order."""
+    counts = Counter(claim.verdict for claim in claims)
+    choices = {"all": f"all ({len(claims)})"}
+    choices |= {_STYLES[name]: f"{name} ({counts[name]})" for name in VERDICTS if counts[name]}
+    buttons = "".join(
+        f'<label><input type="radio" name="verdict" value="{value}"'
+        f"{' checked' * (value == 'all')}> {text}</label>"
+        for value, text in choices.items()
+    )
+    parts = [f'<fieldset class="mtl-filter"><legend>Show</legend>{buttons}</fieldset>']
+    for paper in dict.fromkeys(claim.paper for claim in claims):
         parts.append(f"## {paper}")
         for chapter, title in titles.items():
             if own := [c for c in claims if (c.paper, c.chapter) == (paper, chapter)]:

@@ -21,39 +21,38 @@ from mtlbook.publish._display import escape
 from mtlbook.publish._ledger import Claim, claim_box, fenced
 
 _TITLE = re.compile(r"\A\s*# (.+)")
-_SPEECH = ("say", "claim")
+_HEADING = re.compile(r"^#{2,3} ", flags=re.M)
+_SPEECH, _CHECKS = ("say", "claim"), ("confirm", "check_parameters")
+_FOLDED, _REMOVED = "hide-input", "remove-input"
 
 
 def write_page(
     chapter: Chapter, executed: NotebookNode, claims: Mapping[str, Claim], root: Path, folder: Path
 ) -> str:
     """Write the page and its images into `folder`, and return its title."""
-    cells = []
+    cells: list[Any] = []
     for number, cell in enumerate(_book_sources.with_defaults(executed, chapter.parameters).cells):
-        tags = list(cell.metadata.get("tags", []))
+        tags = cell.metadata.get("tags", [])
         if "remove-cell" in tags or not cell.source.strip():
             continue
         if cell.cell_type != "code":
             cells.append(new_markdown_cell(cell.source))
             continue
-        if not {"remove-input", "hide-input"} & set(tags):
-            tags += _hiding(cell.source)
-        cells.append(new_code_cell(cell.source, metadata={"tags": tags}))
+        _add_code(cells, cell.source, tags)
         # Our own outputs leave the cell to become Markdown, which Sphinx treats like any prose.
         for index, output in enumerate(visible_outputs(cell)):
             if about := output.get("metadata", {}).get("mtlbook"):
+                if about.kind == "claim":
+                    _mark_section(cells, claims[about.id].label)
                 image = folder / f"{chapter.name}-{number}-{index}.png"
                 text = _markdown(about, output.data, claims, image)
                 cells.append(new_markdown_cell(_without_paths(text, root)))
                 continue
-            if cells[-1].cell_type != "code":
-                cells.append(new_code_cell(cell.source, metadata={"tags": ["remove-input"]}))
+            if not cells or cells[-1].cell_type != "code":
+                cells.append(new_code_cell(cell.source, metadata={"tags": [_REMOVED]}))
             texts = output.get("data", output)
             texts.update({k: _without_paths(texts[k], root) for k in texts if k.startswith("text")})
             cells[-1].outputs.append(output)
-    cells = [
-        c for c in cells if c.get("outputs") or "remove-input" not in c.metadata.get("tags", [])
-    ]
     title = _head(cells, chapter)
     metadata = {key: executed.metadata[key] for key in ("kernelspec", "language_info")}
     page = new_notebook(cells=cells, metadata=metadata)
@@ -70,23 +69,47 @@ def visible_outputs(cell: NotebookNode) -> Iterator[Any]:
             yield output
 
 
-def _hiding(source: str) -> list[str]:
-    """The tag for a cell that ends in prose: its code is folded, or removed if that is all."""
+def _add_code(cells: list[Any], source: str, tags: list[str]) -> None:
+    """Add a cell's code: shown, folded or not at all. Folds that follow each other become one."""
+    tag = next((tag for tag in (_REMOVED, _FOLDED) if tag in tags), None)
+    tag = tag or (_FOLDED if "parameters" in tags else _hiding(source))
+    last = cells[-1] if cells else {}
+    if tag == _FOLDED and last.get("outputs") == [] and _FOLDED in last["metadata"]["tags"]:
+        last["source"] += f"\n\n{source}"
+    elif tag != _REMOVED:
+        tags = tags if tag in (None, *tags) else [*tags, _FOLDED]
+        cells.append(new_code_cell(source, metadata={"tags": tags}))
+        if "parameters" in tags:
+            cells[-1].metadata.mystnb = {"code_prompt_show": "Show the parameters and imports"}
 
-    def speaks(statement: ast.stmt) -> bool:
+
+def _hiding(source: str) -> str | None:
+    """Code is folded if it only imports, or ends in a check or in prose. Mere prose has none."""
+
+    def calls(statement: ast.stmt, names: tuple[str, ...]) -> bool:
         if isinstance(statement, ast.If | ast.For):
-            return speaks(statement.body[-1])
+            return calls(statement.body[-1], names)
         call = statement.value if isinstance(statement, ast.Expr) else None
-        return isinstance(call, ast.Call) and ast.unparse(call.func).split(".")[-1] in _SPEECH
+        return isinstance(call, ast.Call) and ast.unparse(call.func).split(".")[-1] in names
 
     try:
         statements = ast.parse(source).body
     except SyntaxError:  # IPython's magics
-        return []
-    if not statements or not speaks(statements[-1]):
-        return []
-    only_speech = all(isinstance(line, ast.Expr) and speaks(line) for line in statements)
-    return ["remove-input" if only_speech else "hide-input"]
+        return None
+    statements = [line for line in statements if not isinstance(line, ast.Import | ast.ImportFrom)]
+    if statements and all(isinstance(s, ast.Expr) and calls(s, _SPEECH) for s in statements):
+        return _REMOVED
+    return _FOLDED if not statements or calls(statements[-1], _SPEECH + _CHECKS) else None
+
+
+def _mark_section(cells: list[Any], label: str) -> None:
+    """Label the section that the page has reached, so that a link lands on its start."""
+    for cell in reversed(cells):
+        if cell.cell_type == "markdown" and (headings := list(_HEADING.finditer(cell.source))):
+            at = headings[-1].start()
+            cell.source = f"{cell.source[:at]}({label})=\n{cell.source[at:]}"
+            return
+    cells.append(new_markdown_cell(f"({label})="))
 
 
 def _markdown(about: Any, data: Any, claims: Mapping[str, Claim], image: Path) -> str:

@@ -1,6 +1,8 @@
 """Results across studies: gathering them, stacking their tables, and judging a claim on them."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
 
 import pandas as pd
 
@@ -9,12 +11,14 @@ from mtlbook.studies._catalogue import load
 from mtlbook.studies._study import Study
 
 PAPER_METHODS = ("nps", "stn", "csn")
+RECORDED = ("waterbirds", "street-photos", "fashion-products")
+LIVE = ("adult", "garments-binary", "garments", "yeast")
 
 
 def gather(
     study: str,
     pair: Sequence[str] = (),
-    others: Sequence[str] = (),
+    others: Sequence[str] | None = (),
     *,
     methods: Sequence[str] = (),
     seeds: int | None = None,
@@ -28,7 +32,8 @@ def gather(
     Parameters
     ----------
     study, others : str, and sequence of str
-        Whatever `load` takes.
+        Whatever `load` takes. None stands for the book's studies. Only the recorded ones then join
+        a study of your own, so that nothing of the book's is trained.
     pair : sequence of str
         By default, the study's first.
     methods : sequence of str
@@ -40,6 +45,9 @@ def gather(
     recompute : bool
         Train recorded studies again.
     """
+    if others is None:
+        is_yours = study not in RECORDED + LIVE and Path(study).exists()
+        others = RECORDED if is_yours else RECORDED + LIVE
     lead, *rest = (
         load(s, seeds=seeds, recompute=recompute) for s in dict.fromkeys([study, *others])
     )
@@ -87,19 +95,22 @@ def stack(
     )
 
 
-def verdict(passed: Iterable[bool]) -> str:
+def verdict(passed: Iterable[bool | None]) -> str:
     """The ledger's verdict on a claim about every case, given whether it was true in each.
 
-    True in at least three quarters of them, it holds with the correction "usually".
+    None stands for a case whose interval leaves it open. The claim "usually holds" if it is true
+    in three quarters of the cases, and "does not hold here" if it is false in over a quarter.
 
     Examples
     --------
-    >>> verdict([True, True]), verdict([True, True, True, False]), verdict([True, False])
-    ('holds', 'holds with a correction', 'does not hold here')
+    >>> verdict([True, True]), verdict([True, True, True, False])
+    ('holds', 'usually holds')
+    >>> verdict([True, None]), verdict([True, False])
+    ('no clear evidence', 'does not hold here')
     """
-    cases = [bool(case) for case in passed]
+    cases = Counter(None if pd.isna(case) else bool(case) for case in passed)
     if not cases:
         return "not testable here"
-    if all(cases):
-        return "holds"
-    return "holds with a correction" if 4 * sum(cases) >= 3 * len(cases) else "does not hold here"
+    if 4 * cases[True] >= 3 * cases.total():
+        return "holds" if cases[True] == cases.total() else "usually holds"
+    return "does not hold here" if 4 * cases[False] > cases.total() else "no clear evidence"

@@ -103,6 +103,12 @@ class PairResults:
         task, part = _position("task", main, self.tasks), _position("split", split, HELD_OUT)
         return self._scorers[task, part]
 
+    def best_constant(self, main: str) -> Floats:
+        """Test accuracy at each severity, of the one class that does best there: (5,)."""
+        scorer, labels = self.scorer(main), self.tally.cells[:, self.tasks.index(main)]
+        always = scorer.examples[:, None] * (labels == np.unique(labels)[:, None])
+        return np.asarray(scorer.pooled(always).max(axis=1))
+
     def chosen_alphas(
         self, method: str, main: str, budget: float | None = None, rule: str = "joint"
     ) -> Floats:
