@@ -363,13 +363,18 @@ def l2mt(
         bool, Option("--unseen-classes", help="Keep half of the classes for the test.")
     ] = False,
     ablate: Annotated[bool, Option("--ablate", help="Leave out each remedy in turn.")] = False,
+    trainings: Annotated[int, Option(help="How often to train the learner.")] = 1,
     jobs: Annotated[int | None, Option(help="Processes at once. By default one a core.")] = None,
 ) -> None:
     """Compare L2MT with the fixed multitask models, on pairs of classes."""
     from mtlbook import studies
 
     experiment = studies.L2MTExperiment(
-        data=data, sizes=tuple(size or [20]), unseen_classes=unseen_classes, ablate=ablate
+        data=data,
+        sizes=tuple(size or [20]),
+        unseen_classes=unseen_classes,
+        ablate=ablate,
+        trainings=trainings,
     )
     table = experiment.run(out, jobs=jobs, progress=sys.stderr.isatty()).table()
     print(table.loc[:, "size":"high"].to_string(index=False, float_format="{:.3f}".format))
