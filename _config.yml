@@ -11,6 +11,7 @@ parse:
 
 html:
   home_page_in_navbar: true
+  use_multitoc_numbering: false
 
 latex:
   use_jupyterbook_latex: false
@@ -18,9 +19,11 @@ latex:
 sphinx:
   recursive_update: true
   config:
-    # Jupyter Book's own list, less Thebe and intersphinx, and with MathJax served locally.
+    # Jupyter Book's own list, less Thebe and intersphinx, with MathJax served locally and a search
+    # that knows section numbers. sphinx_comments does nothing, but Jupyter Book configures it.
     extensions:
       - jupyter_book
+      - mtlbook.publish._search
       - myst_nb
       - sphinx-mathjax-offline
       - sphinx_book_theme
@@ -29,13 +32,17 @@ sphinx:
       - sphinx_design
       - sphinx_external_toc
       - sphinx_togglebutton
+    html_copy_source: false
     html_css_files: [book.css]
+    html_domain_indices: false
     html_js_files: [book.js]
     html_static_path: [book/_static]
     html_show_copyright: false
     html_theme_options:
+      collapse_navbar: true  # or each page's menu is made from every page's headings
       use_download_button: false  # each chapter has its own link
       use_fullscreen_button: false
+    html_use_index: false
     myst_heading_anchors: 3
     nb_code_prompt_hide: Hide the code
     nb_code_prompt_show: Show the code

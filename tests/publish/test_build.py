@@ -1,3 +1,5 @@
+import base64
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import nbformat
@@ -5,7 +7,7 @@ import pytest
 from bs4 import BeautifulSoup
 
 from mtlbook import InputError, publish
-from mtlbook.publish import _build, _chapter_cache, _contents, _ledger
+from mtlbook.publish import _book_sources, _build, _chapter_cache, _contents, _ledger, _pages
 
 LISTED = '- {id: one, paper: GMTL, where: A.1, says: "One is $1$."}\n'
 
@@ -46,6 +48,7 @@ def test_a_whole_book(root, write):
         "say(f'We drew $n = {n}$ of {escape(\"$x_$\")}.')",
         "from matplotlib.figure import Figure",
         "show(Figure(), 'Empty, at $x$.', 'A \"void\": none')",
+        "# %% [markdown]\n# ## Counting\n#\n# As Lemma 7 says.",
         "claim('one', 'holds', 'It is.', 'integers')",
     )
     write("say(f'{study} {pair}')", name="report")
@@ -65,22 +68,85 @@ def test_a_whole_book(root, write):
     assert [output.text.strip() for output in page.select(".output")] == ["data", "after"]
     assert page.img["alt"] == 'A "void": none'
     assert page.figcaption.select(".math")
-    assert (html / "notebooks" / page.select_one("a[download]")["href"]).is_file()
+    offered = base64.b64decode(page.select_one("a[download]")["href"].split(",")[1]).decode()
     entry = article(html / "book/ledger.html").select_one(".mtl-claim.mtl-holds")
-    assert page.find(id=entry.a["href"].split("#")[1]).select(".mtl-verdict")
+    heading = page.find(id=entry.a["href"].split("#")[1]).find_next_sibling()
+    assert heading.name == "h2"
+    assert heading.parent.select("details.mtl-claim:not([open]) > summary .mtl-verdict")
+    assert '"lemma 7"' in (html / "searchindex.js").read_text()
 
     gallery = article(html / "notebooks/gallery_photos_hat_coat.html")
     assert gallery.h1.text.startswith("photos: hat × coat")
-    assert "notebooks/gallery_photos_hat_coat.html" in (html / "book/index.html").read_text()
+    assert "notebooks/gallery_photos_hat_coat.html" in (html / "book/gallery.html").read_text()
     clean = {p.stem: nbformat.read(p, 4) for p in root.glob("_build/notebooks/*.ipynb")}
     assert set(clean) == {"tiny", "gallery_photos_hat_coat"}
-    assert clean["tiny"].cells[1].source.startswith("n: int = 10")
-    assert "study: str = 'photos'" in clean["gallery_photos_hat_coat"].cells[1].source
+    assert clean["tiny"].cells[2].source.startswith("n: int = 10")
+    assert nbformat.reads(offered, 4) == clean["tiny"]
+    assert "study: str = 'photos'" in clean["gallery_photos_hat_coat"].cells[2].source
 
     (root / "book/index.md").write_text("# Front\n\n[Gone](gone.md)\n")
     with pytest.raises(InputError, match=r"book/index\.md.*gone"):
         publish.build(root, small=True)
     assert "Gone" not in article(html / "book/index.html").text
+
+
+@pytest.mark.parametrize(
+    ("source", "tags", "shown"),
+    [
+        ("x = f(1)", [], [[]]),
+        ("x = f(1)", ["hide-input"], [["hide-input"]]),
+        ("x = f(1)", ["remove-input"], []),
+        ("n: int = 1", ["parameters"], [["parameters", "hide-input"]]),
+        ("import os\nfrom a import b", [], [["hide-input"]]),
+        ("x = 1\nconfirm('x', x, 1)", [], [["hide-input"]]),
+        ("for x in y:\n    publish.say(x)", [], [["hide-input"]]),
+        ("confirm('x', x, 1)\nx = 1", [], [[]]),
+        ("say('a')\nclaim('b')", [], []),
+        ("%time f(1)", [], [[]]),
+    ],
+)
+def test_code_is_shown_folded_or_left_out(source, tags, shown):
+    cells = []
+    _pages._add_code(cells, source, tags)
+    assert [cell.metadata.tags for cell in cells] == shown
+
+
+def test_folds_merge_unless_an_output_or_shown_code_parts_them():
+    cells = []
+    for source in ("import a", "import b", "f()", "import c"):
+        _pages._add_code(cells, source, [])
+    cells[-1].outputs.append(nbformat.v4.new_output("stream", text="c"))
+    _pages._add_code(cells, "import d", [])
+    assert [cell.source for cell in cells] == [
+        "import a\n\nimport b",
+        "f()",
+        "import c",
+        "import d",
+    ]
+
+
+def test_a_notebook_for_jupyter_links_only_to_what_is_beside_it():
+    text = "[One](one.ipynb#a), [two](two.ipynb), [3](../book/3.md#b), [web](https://a.org/b.md)"
+    cells = [nbformat.v4.new_markdown_cell(text), nbformat.v4.new_code_cell(f"say('{text}')")]
+    notebook = _book_sources.for_jupyter(nbformat.v4.new_notebook(cells=cells), ["one.ipynb"])
+    note, prose, code = notebook.cells
+    assert "not on PyPI" in note.source
+    assert prose.source == "[One](one.ipynb), two, 3, [web](https://a.org/b.md)"
+    assert code.source == f"say('{prose.source}')"
+    assert _book_sources.for_jupyter(notebook, ["one.ipynb"]) == notebook
+
+
+def test_a_copy_of_the_book_has_notebooks_with_no_myst_and_no_dead_link(tmp_path, monkeypatch):
+    monkeypatch.delenv("MTLBOOK_ROOT", raising=False)
+    paths = list(publish.init(tmp_path / "copy").glob("ipynb/*.ipynb"))
+    assert paths
+    for path in paths:
+        cells = nbformat.read(path, 4).cells
+        prose = "\n".join(cell.source for cell in cells if cell.cell_type == "markdown")
+        assert not re.findall(r"(?:```|:::) *\{.*|^:\w+: .*|\{[a-z]+\}`.*", prose, re.M), path.name
+        links = re.findall(r"\]\((?!https?:)([^)#]*)", prose)
+        assert not [link for link in links if not (path.parent / link).is_file()], path.name
+        compile("\n".join(cell.source for cell in cells if cell.cell_type == "code"), path, "exec")
 
 
 @pytest.mark.usefixtures("no_sphinx")

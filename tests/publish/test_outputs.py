@@ -7,6 +7,7 @@ from fractions import Fraction
 
 import pytest
 from hypothesis import given, settings, strategies as st
+from matplotlib.colors import same_color
 
 from mtlbook import InputError, figures
 from mtlbook.publish import claim, confirm, escape
@@ -55,7 +56,7 @@ def test_confirm_refuses_a_check_that_cannot_fail():
         confirm("it", [], [])
 
 
-def test_claim_knows_four_verdicts():
+def test_claim_knows_its_verdicts():
     with pytest.raises(InputError, match="Did you mean 'holds'"):
         claim("id", "hold", "found", "data")
 
@@ -68,12 +69,38 @@ def test_an_escaped_name_is_shown_as_written(name):
     assert html.unescape(shown) == name
 
 
+@pytest.mark.parametrize(
+    ("myst", "expected"),
+    [
+        (
+            "````{admonition} Why\n:class: dropdown\n```python\nx\n```\n````\n*After*",
+            '<details><summary><p>Why</p></summary><pre><code class="language-python">x'
+            "</code></pre></details><p><em>After</em></p>",
+        ),
+        (
+            "(label)=\n::::{note}\n:::{tip} *So*\nA\n:::\n::::",
+            "<details open><summary><p>Note</p></summary><details open><summary><p><em>So</em>"
+            "</p></summary><p>A</p></details></details>",
+        ),
+        (
+            "- A\n\n  ```{warning}\n  B\n  ```",
+            "<ul><li><p>A</p><details open><summary><p>Warning</p></summary><p>B</p></details>"
+            "</li></ul>",
+        ),
+        ("```{math}\n:label: a\nx\n```", r'<div class="math block">\[x\]</div>'),
+        (":::{code-block}\n<x>\n:::", "<pre><code>&lt;x&gt;</code></pre>"),
+    ],
+)
+def test_directives_become_plain_markdown(myst, expected):
+    assert _markdown(myst).replace("\n", "") == expected
+
+
 def test_a_plain_name_reaches_the_legend():
     figure, axes = figures.subplots()
     (line,) = axes.plot([0, 1], label=figures.plain("_$x_$"))
     assert len(axes.legend().get_texts()) == 1
     figure.savefig(io.BytesIO())  # raises if the name is read as TeX
-    assert line.get_color() == pytest.approx((0, 0x72 / 255, 0xB2 / 255))
+    assert same_color(line.get_color(), figures.COLORS[0])
 
 
 def test_the_notebook_api_and_the_command_line_load_nothing_heavy():

@@ -3,8 +3,9 @@
 import ast
 import copy
 import os
+import re
 import shutil
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ import jupytext
 import nbformat
 import yaml
 from nbformat import NotebookNode
+from nbformat.v4 import new_markdown_cell
 
 from mtlbook._errors import InputError, unknown
 from mtlbook._files import atomic, sources_dir
@@ -20,6 +22,13 @@ from mtlbook.publish._parameters import declared
 SOURCES = ("_config.yml", "_toc.yml", "book", "data", "notebooks")
 LITTER = shutil.ignore_patterns("__pycache__", ".*")
 _KERNEL = {"display_name": "Python 3", "language": "python", "name": "python3"}
+_INSTALL = """\
+**To run this notebook**, install `mtlbook`, which is not on PyPI. In a clone of the book's
+repository, with Python 3.11 or later, run `pip install . jupyterlab`, and then `jupyter lab`."""
+_DIRECTIVE = re.compile(
+    r"^( *)(`{3,}|:{3,}) *\{([\w-]+)\}(.*)\n((?: *:[\w-]+:.*\n)*)((?s:.*?))^ *\2 *$", flags=re.M
+)
+_LINK = re.compile(r"\[([^][]*)\]\(([\w./-]+\.(?:ipynb|md))(?:#[^)\s]*)?\)")
 
 
 def init(folder: str | Path) -> Path:
@@ -47,8 +56,8 @@ def init(folder: str | Path) -> Path:
             shutil.copytree(root / name, folder / name, ignore=LITTER)
         else:
             shutil.copyfile(root / name, folder / name)
-    for path in folder.glob("notebooks/*.py"):
-        write_notebook(read_notebook(path), folder / "ipynb" / f"{path.stem}.ipynb")
+    chapters = {path.stem: read_notebook(path) for path in folder.glob("notebooks/*.py")}
+    write_for_jupyter(chapters, folder / "ipynb")
     return folder
 
 
@@ -105,6 +114,38 @@ def read_notebook(path: Path) -> NotebookNode:
 def write_notebook(notebook: NotebookNode, path: Path) -> None:
     with atomic(path) as scratch:
         nbformat.write(notebook, scratch)
+
+
+def write_for_jupyter(notebooks: Mapping[str, NotebookNode], folder: Path) -> None:
+    beside = {f"{name}.ipynb": notebook for name, notebook in notebooks.items()}
+    for file, notebook in beside.items():
+        write_notebook(for_jupyter(notebook, beside), folder / file)
+
+
+def for_jupyter(notebook: NotebookNode, beside: Container[str] = ()) -> NotebookNode:
+    """A copy that says what to install, has no MyST, and links only to the files `beside` it."""
+    notebook = copy.deepcopy(notebook)
+    cells = notebook.cells = [cell for cell in notebook.cells if cell.source != _INSTALL]
+    for cell in cells:  # code too, since it may `say` a link
+        text = without_myst(cell.source) if cell.cell_type == "markdown" else cell.source
+        cell.source = _LINK.sub(lambda m: f"[{m[1]}]({m[2]})" if m[2] in beside else m[1], text)
+    cells.insert(0, new_markdown_cell(_INSTALL, id="install", metadata={"tags": ["remove-cell"]}))
+    return notebook
+
+
+def without_myst(text: str) -> str:
+    """Plain Markdown for MyST's labels and directives: maths, code, or any admonition."""
+
+    def plain(found: re.Match[str]) -> str:
+        indent, fence, name, title, options, body = found.groups()
+        if name == "math" or name.startswith("code"):
+            fence = "$$" if name == "math" else fence.replace(":", "`")
+            return f"\n{indent}{fence}{title}\n{body.rstrip()}\n{indent}{fence}\n"
+        state = "" if "dropdown" in name + options else " open"
+        head = f"<details{state}><summary>{title.strip() or name.capitalize()}</summary>"
+        return f"{indent}{head}\n\n{without_myst(body)}\n{indent}</details>\n"
+
+    return _DIRECTIVE.sub(plain, re.sub(r"^\([\w-]+\)=\n", "", text, flags=re.M))
 
 
 def read_yaml(path: Path) -> Any:

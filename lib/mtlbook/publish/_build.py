@@ -34,6 +34,9 @@ _AUTODOC = {
     "napoleon_use_rtype": False,
     "toc_object_entries_show_parents": "hide",
 }
+# Searching Sphinx's many objects for garbage, and freeing them at the end, is time wasted.
+_SPHINX = """import gc, os; gc.set_threshold(500_000)
+from jupyter_book.cli.main import main; main(standalone_mode=False); os._exit(0)"""
 _MARKER = ".mtlbook-build"  # in a folder whose html/ and notebooks/ are ours to replace
 
 
@@ -90,9 +93,8 @@ def build(
         try:
             _stage(root, work / "source", toc, config, chapters, jobs or cpu_count(), device)
             html = _render(work / "source")
-            for chapter in chapters:
-                for folder in (work / "notebooks", html / "_sources" / "notebooks"):
-                    _book_sources.write_notebook(chapter.notebook, folder / f"{chapter.name}.ipynb")
+            notebooks = {chapter.name: chapter.notebook for chapter in chapters}
+            _book_sources.write_for_jupyter(notebooks, work / "notebooks")
             (work / "notebooks").mkdir(exist_ok=True)
             for new in (work / "notebooks", html):
                 if (out / new.name).exists():
@@ -184,7 +186,7 @@ def _reference() -> str:
 
 def _render(source: Path) -> Path:
     tell("Rendering the pages")
-    command = [sys.executable, "-c", "from jupyter_book.cli.main import main; main()", "build"]
+    command = [sys.executable, "-c", _SPHINX, "build"]
     done = subprocess.run(
         [*command, ".", "--warningiserror", "--keep-going", "--quiet"],
         cwd=source,

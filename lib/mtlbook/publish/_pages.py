@@ -53,7 +53,7 @@ def write_page(
             texts = output.get("data", output)
             texts.update({k: _without_paths(texts[k], root) for k in texts if k.startswith("text")})
             cells[-1].outputs.append(output)
-    title = _head(cells, chapter)
+    title = _head(cells, chapter, claims)
     metadata = {key: executed.metadata[key] for key in ("kernelspec", "language_info")}
     page = new_notebook(cells=cells, metadata=metadata)
     _book_sources.write_notebook(page, folder / f"{chapter.name}.ipynb")
@@ -128,15 +128,21 @@ def _markdown(about: Any, data: Any, claims: Mapping[str, Claim], image: Path) -
     return str(data["text/markdown"])
 
 
-def _head(cells: list[Any], chapter: Chapter) -> str:
+def _head(cells: list[Any], chapter: Chapter, claims: Mapping[str, Claim]) -> str:
     """Settle the page's title, and offer the notebook under it."""
     for cell in cells:
         if cell.cell_type == "markdown" and (found := _TITLE.match(cell.source)):
             title = escape(chapter.title) if chapter.title else found[1]
             if re.search(r"(?<!\\)\$", title):
                 raise InputError(f"The title of {chapter.name} goes in menus: write α, not TeX.")
-            link = f'<a href="../_sources/notebooks/{chapter.name}.ipynb" download>'
+            # The link holds the notebook: from disk, a browser would show a file and not save it.
+            notebook = json.dumps(_book_sources.for_jupyter(chapter.notebook)).encode()
+            address = f"data:application/x-ipynb+json;base64,{base64.b64encode(notebook).decode()}"
+            link = f'<a href="{address}" download="{chapter.name}.ipynb">'
             offer = f'<p class="mtl-download">{link}Download this page as a notebook</a></p>'
+            # A search for a part of a paper starts with the chapters that test its claims.
+            parts = sorted({claim.where.split(",")[0] for claim in claims.values()})
+            offer += "".join(f"\n\n```{{index}} ! {part}\n```" for part in parts)
             cell.source = cell.source[found.end() :]
             cells.insert(0, new_markdown_cell(f"# {title}\n\n{offer}"))
             return title

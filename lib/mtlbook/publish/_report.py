@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 from markdown_it import MarkdownIt
-from mdit_py_plugins.colon_fence import colon_fence_plugin
 from mdit_py_plugins.dollarmath import dollarmath_plugin
 from nbformat import NotebookNode
 
@@ -32,6 +31,12 @@ _PAGE = """<!DOCTYPE html>
 <footer>Made by mtlbook. The code behind this page is in {notebook}, beside it.</footer>
 </main>
 {mathjax}
+<script>
+const cue = () => document.querySelectorAll("pre, table, .scroll, .math.block").forEach(
+  (box) => box.classList.toggle("scrolls", box.scrollWidth > box.clientWidth + 1));
+for (const event of ["load", "resize", "toggle"])
+  addEventListener(event, () => Promise.resolve(window.MathJax?.startup.promise).then(cue), true);
+</script>
 </body>
 </html>
 """
@@ -101,7 +106,7 @@ def _output(output: Any) -> str:
     if "image/png" in data:
         alt = html.escape(about.get("alt", "A figure"))
         image = f'<img alt="{alt}" src="data:image/png;base64,{data["image/png"].strip()}">'
-        return f"<figure>{image}{caption}</figure>"
+        return f'<figure><div class="scroll">{image}</div>{caption}</figure>'
     if "text/html" in data:
         return f'<figure>{caption}<div class="scroll">{data["text/html"]}</div></figure>'
     if text := data.get("text/markdown") or data.get("text/latex"):
@@ -110,11 +115,10 @@ def _output(output: Any) -> str:
 
 
 def _markdown(text: str) -> str:
-    parser = MarkdownIt("commonmark").enable("table").use(colon_fence_plugin)
+    parser = MarkdownIt("commonmark").enable("table")
     parser.use(dollarmath_plugin, double_inline=True, renderer=_maths)
-    parser.add_render_rule("fence", _fence)
-    parser.add_render_rule("colon_fence", _fence)
-    page = parser.render(text)
+    page = parser.render(_book_sources.without_myst(text))
+    page = re.sub(r"(?<=<summary>).+?(?=</summary>)", lambda title: parser.render(title[0]), page)
     # The book's other pages are not beside a report, so a link to one keeps only its words.
     return re.sub(
         r'<a href="(?!https?:|#)[^"]*\.(?:ipynb|md)\b[^"]*">(.*?)</a>', r"\1", page, flags=re.S
@@ -123,20 +127,6 @@ def _markdown(text: str) -> str:
 
 def _maths(tex: str, options: dict[str, Any]) -> str:
     return html.escape(rf"\[{tex}\]" if options["display_mode"] else rf"\({tex}\)")
-
-
-def _fence(_renderer: Any, tokens: Any, index: int, *_: Any) -> str:
-    """A code block, or one of MyST's directives: maths, or any admonition."""
-    content = tokens[index].content
-    directive = re.match(r"\s*\{([\w-]+)\}(.*)", tokens[index].info)
-    if not directive or directive[1].startswith("code"):
-        return f"<pre>{html.escape(content)}</pre>"
-    body = re.sub(r"\A(:[\w-]+:.*\n)*", "", content)
-    if directive[1] == "math":
-        return f'<div class="math block">{_maths(body, {"display_mode": True})}</div>'
-    state = "" if "dropdown" in directive[1] + content.removesuffix(body) else " open"
-    title = _markdown(directive[2].strip() or directive[1].capitalize())
-    return f"<details{state}><summary>{title}</summary>{_markdown(body)}</details>"
 
 
 def _mathjax() -> str:

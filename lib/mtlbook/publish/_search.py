@@ -1,0 +1,17 @@
+"""A Sphinx extension: the search index keeps "A.6" and "Theorem 3" whole, as book.js does."""
+
+import re
+
+from sphinx.application import Sphinx
+from sphinx.search.en import SearchEnglish
+
+_NUMBERED = r"(?i)\b(?:[a-z]\.|(?:algorithm|equation|figure|lemma|problem|table|theorem) )\d+"
+
+
+class _Language(SearchEnglish):
+    def split(self, text: str) -> list[str]:
+        return super().split(text) + re.findall(_NUMBERED, text.replace("(", ""))
+
+
+def setup(app: Sphinx) -> None:
+    app.add_search_language(_Language)
