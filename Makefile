@@ -1,10 +1,14 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+BOOK_ONLY := .venv/.installed-book
+# Compiling every module doubles the install's time. Python compiles the few that get imported.
+INSTALL := $(BIN)/python -m pip install --no-compile --constraint requirements.lock --editable
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: book test lint browser-test lock
 
-book: $(INSTALLED)  ## execute the notebooks and write _build/html
+book: $(BOOK_ONLY)  ## execute the notebooks and write _build/html
 	$(BIN)/mtlbook build
 
 test: $(INSTALLED)  ## in file order, so that the run ends on the quick doctests
@@ -27,7 +31,13 @@ lock: $(INSTALLED)  ## pin what .venv holds now; torch picks its own CUDA packag
 	} > requirements.lock
 
 # As constraints, the pins bring in only what this platform needs.
-$(INSTALLED): pyproject.toml requirements.lock
-	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --constraint requirements.lock --editable '.[dev]'
+$(BOOK_ONLY): pyproject.toml requirements.lock | $(BIN)/python
+	$(INSTALL) .
 	touch $@
+
+$(INSTALLED): pyproject.toml requirements.lock | $(BIN)/python
+	$(INSTALL) '.[dev]'
+	touch $@ $(BOOK_ONLY)
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv

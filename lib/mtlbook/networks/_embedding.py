@@ -8,9 +8,9 @@ from filelock import FileLock
 from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
-from tqdm import tqdm
 
 from mtlbook._files import atomic, cache_dir, digest
+from mtlbook._progress import counted
 from mtlbook.datasets import ImageFiles, decode_images
 from mtlbook.networks._backbones._hub_vision import ModelViews, hub_vision
 from mtlbook.networks._backbones._resnet import resnet
@@ -73,7 +73,7 @@ def _write_features(
     place(network, device)
     width = network.n_features if recipe.hub_model else recipe.bands * sum(network.channels[1:])
     groups = in_groups(np.arange(pixels.shape[0]), 16 if device.type == "cpu" else 128)
-    shown = tqdm(groups, "Embedding images", disable=not progress)
+    shown = counted(groups, "Embedding images", progress)
     # Written, not mapped: a full disk is then an error rather than a crash.
     with atomic(path) as scratch, scratch.open("wb") as file:
         header = {"descr": "<f4", "fortran_order": False, "shape": (pixels.shape[0], width)}

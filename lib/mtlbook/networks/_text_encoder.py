@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from tqdm import tqdm
 
 from mtlbook._errors import InputError
 from mtlbook._files import atomic, cache_dir, digest
+from mtlbook._progress import counted
 from mtlbook.datasets import Column
 from mtlbook.networks._devices import choose_device
 from mtlbook.networks._hub import load_model, load_part, locate
@@ -45,7 +45,7 @@ def _embed(
     tokeniser.pad_token = tokeniser.pad_token or tokeniser.eos_token
     limits = {"truncation": True, "max_length": min(MOST_TOKENS, tokeniser.model_max_length)}
     order, means = np.argsort([*map(len, texts)]), []  # like lengths need little padding
-    for start in tqdm(range(0, len(order), BATCH), "Embedding text", disable=not progress):
+    for start in counted(range(0, len(order), BATCH), "Embedding text", progress):
         batch = [text or "." for text in texts[order[start : start + BATCH]]]
         tokens = tokeniser(batch, padding=True, return_tensors="pt", **limits).to(device)
         mask = tokens["attention_mask"][..., None]

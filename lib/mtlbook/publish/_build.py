@@ -13,8 +13,11 @@ from filelock import FileLock, Timeout
 from joblib import cpu_count
 
 from mtlbook._errors import InputError
+from mtlbook._files import digest
+from mtlbook._progress import tell
 from mtlbook.publish import _book_sources, _contents, _ledger
-from mtlbook.publish._chapters import tell, write_chapters
+from mtlbook.publish._chapter_cache import Cache, stamp
+from mtlbook.publish._chapters import write_chapters
 from mtlbook.publish._contents import Chapter
 
 _PACKAGES = (".gmtl", ".l2mt", ".datasets", ".networks", ".studies", ".figures", ".publish", "")
@@ -37,7 +40,7 @@ _AUTODOC = {
 # Searching Sphinx's many objects for garbage, and freeing them at the end, is time wasted.
 _SPHINX = """import gc, os; gc.set_threshold(500_000)
 from jupyter_book.cli.main import main; main(standalone_mode=False); os._exit(0)"""
-_MARKER = ".mtlbook-build"  # in a folder whose html/ and notebooks/ are ours to replace
+_MARKER = ".mtlbook-build"  # in a folder whose html/ and notebooks/ are ours; names their sources
 
 
 def build(
@@ -87,11 +90,17 @@ def build(
     toc, chapters = _contents.read_contents(root, small=small, recompute=recompute, only=only)
     _check_claim_files(root, chapters, whole=not only)
     config = _configure(root, toc, small)
+    cache, products = Cache(root, device), (out / "html", out / "notebooks")
     with _take(out, root):
+        sources = digest(cache.shared, repr([toc, config]), stamp(root / "book"))
+        sources += digest([(each.name, each.title, cache.key(each)) for each in chapters])
+        if not recompute and (out / _MARKER).read_text() == sources + stamp(*products):
+            tell("Nothing has changed since the last build")
+            return out / "html" / "index.html"
         work = out / ".work"
         shutil.rmtree(work, ignore_errors=True)
         try:
-            _stage(root, work / "source", toc, config, chapters, jobs or cpu_count(), device)
+            _stage(cache, work / "source", toc, config, chapters, jobs or cpu_count())
             html = _render(work / "source")
             notebooks = {chapter.name: chapter.notebook for chapter in chapters}
             _book_sources.write_for_jupyter(notebooks, work / "notebooks")
@@ -100,6 +109,7 @@ def build(
                 if (out / new.name).exists():
                     (out / new.name).rename(work / f"old-{new.name}")
                 new.rename(out / new.name)
+            (out / _MARKER).write_text(sources + stamp(*products))
         finally:
             shutil.rmtree(work, ignore_errors=True)
     return out / "html" / "index.html"
@@ -157,19 +167,18 @@ def _configure(root: Path, toc: dict[str, Any], small: bool) -> dict[str, Any]:
 
 
 def _stage(
-    root: Path,
+    cache: Cache,
     source: Path,
     toc: dict[str, Any],
     config: dict[str, Any],
     chapters: list[Chapter],
     jobs: int,
-    device: str,
 ) -> None:
     """Lay out what Sphinx reads: the prose, the executed chapters and the generated pages."""
-    shutil.copytree(root / "book", source / "book", ignore=_book_sources.LITTER)
+    shutil.copytree(cache.root / "book", source / "book", ignore=_book_sources.LITTER)
     (source / "notebooks").mkdir()
     (source / "_toc.yml").write_text(yaml.safe_dump(toc), encoding="utf-8")
-    titles, rows = write_chapters(root, chapters, source / "notebooks", jobs, device)
+    titles, rows = write_chapters(cache, chapters, source / "notebooks", jobs)
     generated = {"book/ledger": lambda: _ledger.ledger(rows, titles), "book/reference": _reference}
     for page in generated.keys() & set(_contents.pages(toc)):
         with (source / f"{page}.md").open("a", encoding="utf-8") as file:

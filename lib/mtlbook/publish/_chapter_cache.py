@@ -22,21 +22,24 @@ class Cache:
     """The executed chapters of the book at `root`."""
 
     def __init__(self, root: Path, device: str = "cpu") -> None:
-        self.root = root
+        self.root, self.device = root, device
         packages = sorted({f"{d.name} {d.version}" for d in metadata.distributions()})
         self._environment = [sys.version, packages, os.environ.get("MTLBOOK_DATA"), device]
+        self.shared = self._shared()
 
-    def key(self, chapter: Chapter) -> str:
+    def _shared(self) -> str:
+        """What every chapter may read."""
         code = [p for p in _files(PACKAGE) if not p.is_relative_to(PACKAGE / "_sources")]
         data = _files(self.root / "data")
         names = [p.relative_to(PACKAGE) for p in code] + [p.relative_to(self.root) for p in data]
+        return digest(self._environment, list(map(str, names)), digest_files(code + data))
+
+    def key(self, chapter: Chapter) -> str:
         values = _book_sources.parameter_defaults(chapter.notebook) | chapter.parameters
         # A reader's folder may hold gigabytes of images, so sizes and times stand for contents.
-        outside = [(str(p), p.stat().st_size, p.stat().st_mtime_ns) for p in self._named(values)]
+        outside = [*map(_facts, self._named(values))]
         return digest(
-            self._environment,
-            list(map(str, names)),
-            digest_files(code + data),
+            self.shared,
             chapter.notebook,
             repr(values),
             outside,
@@ -55,7 +58,7 @@ class Cache:
         folder = _folder(chapter)
         with atomic(folder / "seconds") as scratch:
             scratch.write_text(str(executed.metadata.papermill.duration))
-        if self.key(chapter) != key:
+        if self.key(chapter) != key or self._shared() != self.shared:
             return  # something was edited while the chapter ran
         _book_sources.write_notebook(executed, folder / f"{key}.ipynb")
         with suppress(FileNotFoundError):  # another build is tidying too
@@ -85,6 +88,15 @@ class Cache:
                     yield from _files(path)
                 if path.suffix in (".yml", ".yaml") and not study_file:
                     yield from self._named(_book_sources.read_yaml(path), path)
+
+
+def stamp(*folders: Path) -> str:
+    """A name that changes with any file in these folders, found without reading them."""
+    return digest([_facts(path) for folder in folders for path in _files(folder)])
+
+
+def _facts(path: Path) -> tuple[str, int, int]:
+    return str(path), path.stat().st_size, path.stat().st_mtime_ns
 
 
 def _folder(chapter: Chapter) -> Path:

@@ -1,7 +1,6 @@
 """Bring a build's chapters up to date, several at once, and write their pages."""
 
 import re
-import sys
 import threading
 import time
 from concurrent.futures import as_completed
@@ -11,6 +10,7 @@ from nbformat import NotebookNode
 
 from mtlbook._errors import InputError
 from mtlbook._files import PACKAGE
+from mtlbook._progress import tell
 from mtlbook.publish._chapter_cache import Cache
 from mtlbook.publish._contents import Chapter
 from mtlbook.publish._ledger import Claim, settled_claims
@@ -30,13 +30,13 @@ _KERNEL_ENVIRONMENT = {
 
 
 def write_chapters(
-    root: Path, chapters: list[Chapter], folder: Path, jobs: int, device: str
+    cache: Cache, chapters: list[Chapter], folder: Path, jobs: int
 ) -> tuple[dict[str, str], list[Claim]]:
     """Write each chapter's page into `folder`. Return the titles and the claims, in book order.
 
     One failure does not stop the others: their runs are kept, and every fault is named at the end.
     """
-    cache = Cache(root, device)
+    root, device = cache.root, cache.device
     environment = {**_KERNEL_ENVIRONMENT, "MTLBOOK_ROOT": str(root), "MTLBOOK_DEVICE": device}
     # An installed package is never a working directory, so that nothing can be written into it.
     cwd = folder if root.is_relative_to(PACKAGE) else root
@@ -70,10 +70,6 @@ def write_chapters(
         raise InputError("\n\n".join(faults))
     order = [chapter.name for chapter in chapters]
     return {name: titles[name] for name in order}, [c for name in order for c in claims[name]]
-
-
-def tell(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
 
 
 def _warnings(executed: NotebookNode) -> list[str]:

@@ -1,14 +1,15 @@
 """Execute notebooks with papermill, accepting only a run that reached its end."""
 
 import asyncio
+import io
 import json
 import logging
 import os
 import re
 import subprocess
-import sys
 import tempfile
 import threading
+import time
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -25,8 +26,11 @@ from nbformat import NotebookNode
 
 from mtlbook._errors import InputError
 from mtlbook._files import atomic
+from mtlbook._progress import tell
 from mtlbook.publish import _book_sources
 from mtlbook.publish._parameters import checked
+
+PULSE_SECONDS = 10.0
 
 # papermill's guess at the declared names misses `X | None`; ours are checked before it runs.
 logging.getLogger("papermill").addHandler(logging.NullHandler())
@@ -81,7 +85,7 @@ def execute_file(path: Path, parameters: Mapping[str, object]) -> NotebookNode:
     with workers(1) as (pool, stop):
         environment = {"MTLBOOK_ROOT": str(root)}
         return pool.submit(
-            execute, path.stem, notebook, values, Path.cwd(), environment, stop, sys.stderr.isatty()
+            execute, path.stem, notebook, values, Path.cwd(), environment, stop
         ).result()
 
 
@@ -103,14 +107,14 @@ def execute(
     cwd: Path,
     environment: Mapping[str, str],
     stop: threading.Event,
-    progress: bool = False,
 ) -> NotebookNode:
     """Run a notebook in a fresh kernel. Call it on one of the `workers`."""
     values = json.loads(json.dumps(parameters))  # papermill would pass a tuple as its repr
     try:
-        with _kernel(cwd, environment, stop) as manager:
+        with _kernel(cwd, environment, stop, pulse := _Pulse(name)) as manager:
+            how = {"progress_bar": False, "stderr_file": pulse, "iopub_timeout": 120}
             executed: NotebookNode = papermill.execute_notebook(
-                notebook, None, values, progress_bar=progress, km=manager, iopub_timeout=120
+                notebook, None, values, km=manager, **how
             )
     except papermill.PapermillExecutionError as error:
         if error.ename == "InputError":
@@ -125,6 +129,22 @@ def execute(
     return executed
 
 
+class _Pulse(io.StringIO):
+    """Takes a kernel's standard error, and now and then tells how far the notebook has come."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__()
+        self.name, self.started, self.beats = name, time.monotonic(), 0
+
+    def beat(self) -> None:
+        if time.monotonic() - self.started >= (self.beats + 1) * PULSE_SECONDS:
+            self.beats += 1
+            bars = re.findall(r"([^\r\n]+?): +\d+%\|[^|]*\| (\d+/\d+)", self.getvalue())
+            latest = "".join(f" ({title}: {count})" for title, count in bars[-1:])
+            tell(f"    {self.name}: running for {self.beats * PULSE_SECONDS:g} s{latest}")
+            self.truncate(self.seek(0))
+
+
 class _Manager(AsyncKernelManager):
     """Remembers its clients, since papermill closes none of a manager that it was given."""
 
@@ -136,10 +156,13 @@ class _Manager(AsyncKernelManager):
 
 
 @contextmanager
-def _kernel(cwd: Path, environment: Mapping[str, str], stop: threading.Event) -> Iterator[_Manager]:
+def _kernel(
+    cwd: Path, environment: Mapping[str, str], stop: threading.Event, pulse: _Pulse
+) -> Iterator[_Manager]:
     async def kill_when_stopped() -> None:
         while not stop.is_set():
             await asyncio.sleep(0.1)
+            pulse.beat()
         if manager.provisioner:
             await manager.provisioner.kill()
 

@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
 from mtlbook._files import cache_dir, digest, sources_dir
 from mtlbook.studies._pipeline import run
@@ -36,8 +37,8 @@ def load(
     is_ours = name == path.name and (sources_dir() / "data/studies" / f"{name}.yml").exists()
     if path.is_dir() and not is_ours:
         return Study(path)
-    folder = live_folder(path.stem)
-    return run(study, folder) if seeds is None else run(study, folder, seeds=seeds)
+    settings: dict[str, Any] = {} if seeds is None else {"seeds": seeds}
+    return run(study, live_folder(path.stem), progress=None, **settings)
 
 
 def live_folder(name: str) -> Path:

@@ -45,7 +45,9 @@ def confounder_sweep(
         source = {"name": "garments-binary", "confounding": strength, "n_train": n_train}
         settings = {"data": source, "pairs": [["top", "outerwear"]], "methods": list(methods)}
         folder = live_folder("confounder-sweep") / digest(source)
-        study = run(settings, folder, jobs=1, seeds=seeds, recipe={"preset": "convnet"})
+        study = run(
+            settings, folder, jobs=1, progress=None, seeds=seeds, recipe={"preset": "convnet"}
+        )
         parts |= {(strength, m): study.table("rules", method=m) for m in study.methods}
     keys = ["confounding", "method"]
     table = pd.concat(parts, names=keys).reset_index(keys).reset_index(drop=True)

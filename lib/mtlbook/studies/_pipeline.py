@@ -38,7 +38,7 @@ def run(
     jobs: int | None = None,
     scheduler: str | None = None,
     device: str = "auto",
-    progress: bool = False,
+    progress: bool | None = False,
     backbone: str | Callable[..., Any] | None = None,
     **settings: Any,
 ) -> Study:
@@ -60,8 +60,8 @@ def run(
         The address of a Dask scheduler whose workers can reach `out` and any image files.
     device : str
         "auto", or a torch device such as "cpu" or "cuda:1".
-    progress : bool
-        Show the notes on the data, and progress bars, on standard error.
+    progress : bool or None
+        Show the notes on the data, and progress bars, on standard error. None shows only the bars.
     backbone : str or function, optional
         A pretrained model's name, or a function that makes your own `nn.Module` for each run. It
         may take the shape of one input. The module turns a batch into features; we add the heads.
@@ -107,7 +107,8 @@ def run(
             models, rivals = own.store(pairs, store), []
         else:
             grid = Grid(data, splits, description.recipes(), store)
-            with Dispatcher(grid, backbone, jobs, scheduler, device, progress) as workers:
+            bars = progress is not False
+            with Dispatcher(grid, backbone, jobs, scheduler, device, bars) as workers:
                 grid.complete(pairs, description.methods, workers.train)
                 rivals = workers.rivals(pairs, description.goal)
             models = [{m: grid.chosen(m, pair) for m in description.methods} for pair in pairs]

@@ -18,10 +18,10 @@ import numpy as np
 from filelock import FileLock
 from numpy.typing import ArrayLike, NDArray
 from PIL import Image, ImageOps, UnidentifiedImageError
-from tqdm import tqdm
 
 from mtlbook._errors import InputError
 from mtlbook._files import atomic, cache_dir, digest
+from mtlbook._progress import counted
 from mtlbook.datasets._data import ImageFiles
 
 MAX_PIXELS = 150_000_000
@@ -114,7 +114,8 @@ def _fill(cache: Path, files: ImageFiles, size: tuple[int, int]) -> bool:
         return False
     try:
         with atomic(cache) as scratch, scratch.open("wb") as file:
-            for pixels in map_files(partial(read_image, size=size), files.paths, "Decoding images"):
+            decoded = map_files(partial(read_image, size=size), files.paths)
+            for pixels in counted(decoded, "Decoding images", total=len(files)):
                 file.write(pixels.tobytes())
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT):
@@ -125,18 +126,11 @@ def _fill(cache: Path, files: ImageFiles, size: tuple[int, int]) -> bool:
     return True
 
 
-def map_files(
-    function: Callable[[Path], Result], paths: Sequence[Path], title: str | None = None
-) -> Iterator[Result]:
-    """Apply a function in threads, in order, with a bar if it has a title and takes a while."""
-    with (
-        ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool,
-        tqdm(desc=title, total=len(paths), disable=None if title else True, delay=2) as bar,
-    ):
+def map_files(function: Callable[[Path], Result], paths: Sequence[Path]) -> Iterator[Result]:
+    """Apply a function in threads, in order."""
+    with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
         for start in range(0, len(paths), CHUNK):
-            for result in pool.map(function, paths[start : start + CHUNK]):
-                bar.update()
-                yield result
+            yield from pool.map(function, paths[start : start + CHUNK])
 
 
 def read_image(path: Path, size: tuple[int, int]) -> NDArray[np.uint8]:

@@ -5,16 +5,16 @@ import os
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import parse_qsl, unquote
 
-from tqdm import tqdm
-
 from mtlbook._errors import InputError
 from mtlbook._files import atomic, cache_dir, digest
+from mtlbook._progress import counted
 from mtlbook._words import count, quote, some
 from mtlbook.datasets._images._decoding import DECODER_VERSION, BadImageError, map_files, read_image
 
@@ -137,22 +137,25 @@ def stamp(paths: Sequence[Path]) -> str:
 
 def inspect_images(paths: Sequence[Path]) -> list[tuple[str, str]]:
     """Give each file's digest and fault, one of them empty. Unchanged files are not read again."""
-    verdicts = []
-    with tqdm(desc="Checking images", total=len(paths), disable=None, delay=2) as bar:
-        for start in range(0, len(paths), CHECKED_TOGETHER):
-            batch = paths[start : start + CHECKED_TOGETHER]
-            cache = cache_dir("checks") / f"{DECODER_VERSION}-{stamp(batch)}.json"
-            try:
-                found = json.loads(cache.read_bytes())
-            except (OSError, ValueError):
-                found = list(map_files(_inspect, batch))
-                with suppress(OSError), atomic(cache) as scratch:  # a full disk only costs time
-                    scratch.write_text(json.dumps(found))
-            # A fault may have been the disk's or the network's, so it is looked at again.
-            for path, (content, _) in zip(batch, found, strict=True):
-                verdicts.append((content, "") if content else _inspect(path))
-            bar.update(len(batch))
-    return verdicts
+    starts = range(0, len(paths), CHECKED_TOGETHER)
+    batches = (_inspect_batch(paths[start : start + CHECKED_TOGETHER]) for start in starts)
+    return list(counted(chain.from_iterable(batches), "Checking images", total=len(paths)))
+
+
+def _inspect_batch(paths: Sequence[Path]) -> Iterator[tuple[str, str]]:
+    cache = cache_dir("checks") / f"{DECODER_VERSION}-{stamp(paths)}.json"
+    try:
+        found = json.loads(cache.read_bytes())
+    except (OSError, ValueError):
+        found = []
+        for verdict in map_files(_inspect, paths):
+            found.append(verdict)
+            yield verdict
+        with suppress(OSError), atomic(cache) as scratch:  # a full disk only costs time
+            scratch.write_text(json.dumps(found))
+    else:  # a fault may have been the disk's or the network's, so it is looked at again
+        for path, (content, _) in zip(paths, found, strict=True):
+            yield (content, "") if content else _inspect(path)
 
 
 def _inspect(path: Path) -> tuple[str, str]:

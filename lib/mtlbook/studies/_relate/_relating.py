@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 from joblib import cpu_count
 from threadpoolctl import threadpool_limits
-from tqdm import tqdm
 
 from mtlbook import l2mt
 from mtlbook._errors import InputError
+from mtlbook._progress import counted
 from mtlbook._words import count
 from mtlbook.datasets import Split, TableSource, TaskTable, read_task_table
 from mtlbook.studies._relate._relations import Relations, check_folder, save
@@ -81,7 +81,7 @@ def relate(
 
     with open_executor(min(jobs or cpu_count(), len(tasks.splits)), None) as pool:
         work = (pool.map if pool else map)(partial(_compare, tasks, seed), tasks.splits)
-        runs = list(tqdm(work, "Folds", len(tasks.splits), leave=False, disable=None))
+        runs = list(counted(work, "Folds", total=len(tasks.splits), leave=False))
     with threadpool_limits(1):
         found = replace(summarise(tasks, runs), _model=refit(tasks, runs, seed))
     save(found, folder)

@@ -8,9 +8,9 @@ from concurrent.futures import Executor, as_completed
 from contextlib import contextmanager
 
 from joblib.externals import loky
-from tqdm import tqdm
 
 from mtlbook._errors import InputError
+from mtlbook._progress import counted
 
 DIED = (
     "A worker died during a run, perhaps for want of memory or time. Give it more, or use fewer "
@@ -47,7 +47,7 @@ def call_all(
     else:
         futures = [executor.submit(call) for call in calls]
         finished = (future.result() for future in as_completed(futures))
-    for _ in tqdm(finished, title, total=len(calls), unit="run", disable=not progress):
+    for _ in counted(finished, title, progress, total=len(calls), unit="run"):
         pass
 
 
