@@ -54,8 +54,9 @@ def test_the_default_is_single_task_learning(sizes, d):
     "limits", [{}, {"MAX_EXAMPLES": 0}, {"MAX_EXAMPLES": 0, "MAX_COEFFICIENTS": 0}]
 )
 @pytest.mark.parametrize("kind", [np.asarray, sparse.csr_array, sparse.coo_matrix])
-def test_every_solver_and_storage_gives_one_answer(monkeypatch, limits, kind):
-    features, targets = tasks((8, 12, 10), 15)
+@pytest.mark.parametrize("d", [5, 15])
+def test_every_solver_and_storage_gives_one_answer(monkeypatch, limits, kind, d):
+    features, targets = tasks((8, 12, 10), d)
     expected = MultitaskModel(l2mt.Schatten(2)).fit(features, targets)
     for name, limit in limits.items():
         monkeypatch.setattr(_ridge, name, limit)

@@ -61,6 +61,8 @@ class Rows:
         self.task = np.repeat(np.arange(len(features)), self.sizes)
         self.share = 1 / self.sizes[self.task]  # each example's weight in (1)
         self.n, self.m, self.d = len(self.task), len(features), int(features[0].shape[1])
+        # The squared loss asks for the same weights' scatter at every Ω.
+        self._scattered: tuple[Array, Array] | None = None
 
     @cached_property
     def members(self) -> Array:
@@ -96,6 +98,16 @@ class Rows:
         if self.m < 10 or sum(x.size for x in self.features) > 5000 * self.m:
             return None
         return sparse.block_diag([sparse.csr_array(x) for x in self.features], format="csr")
+
+    def scatter(self, weights: Array) -> Array:
+        """(m, d, d): each task's weighted scatter matrix."""
+        if self._scattered is None or self._scattered[0] is not weights:
+            means, each = self.combine(weights) / self.sums(weights)[:, None], []
+            for x, mean, rows in zip(self.features, means, self.slices, strict=True):
+                scaled = (dense(x) - mean) * np.sqrt(weights[rows, None])
+                each.append(scaled.T @ scaled)
+            self._scattered = weights, np.array(each)
+        return self._scattered[1]
 
     def scores(self, coef: Array) -> Array:
         """(n,): each example times its own task's row of `coef`."""

@@ -4,6 +4,7 @@ Each solver minimises  Σ_j weight_j (score_j + bias_task(j) - target_j)² / 2 +
 so its Ω is that of problem (1) divided by λ1. None inverts Ω, which may be singular.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -11,12 +12,13 @@ from scipy.linalg import lapack
 from scipy.sparse.linalg import LinearOperator, cg
 
 from mtlbook.l2mt._matrices import Array, spectrum
-from mtlbook.l2mt._problem import Rows, dense
+from mtlbook.l2mt._problem import Rows
 
 # Beyond these sizes a factorisation costs more than conjugate gradients.
 MAX_EXAMPLES, MAX_COEFFICIENTS = 2500, 600
 # Below this size one solve for all tasks is quicker than a loop over unrelated ones.
 MIN_APART = 150
+Map = Callable[[Array], Array]
 
 
 class Solution(NamedTuple):
@@ -38,14 +40,15 @@ class Solver(Protocol):
         """W', of shape (m, d)."""
 
 
-def solver(rows: Rows, omega: Array) -> Solver:
+def solver(rows: Rows, omega: Array, tol: float = 0.0) -> Solver:
     """The cheapest solver for these examples."""
     unrelated = np.count_nonzero(omega) == np.count_nonzero(omega.diagonal())
-    if unrelated and rows.m > 1 and min(rows.n, rows.m * rows.d) > MIN_APART:
+    many_small = rows.m > 30 and rows.m * rows.d <= rows.n  # a loop would cost more than it saves
+    if unrelated and rows.m > 1 and min(rows.n, rows.m * rows.d) > MIN_APART and not many_small:
         return Apart(rows, omega)
     if rows.n <= min(rows.m * rows.d, MAX_EXAMPLES):
         return ByExample(rows, omega)
-    return ByFeature(rows, omega)
+    return ByFeature(rows, omega, tol)
 
 
 class ByExample:
@@ -72,10 +75,11 @@ class ByExample:
 class ByFeature:
     """The unknown is V, where W = V R' and Ω = R R', so that the penalty is |V|² / 2."""
 
-    def __init__(self, rows: Rows, omega: Array) -> None:
-        values, vectors = spectrum(omega)
-        self.rows, self.root = rows, vectors * np.sqrt(values)
+    def __init__(self, rows: Rows, omega: Array, tol: float) -> None:
+        self.values, vectors = spectrum(omega)
+        self.rows, self.root = rows, vectors * np.sqrt(self.values)
         self.last = np.zeros(rows.m * rows.d)
+        self.rtol = float(np.clip(10 * tol, 1e-9, 1e-4))  # the objective misses by its square
 
     def solve(self, weights: Array, targets: Array) -> Solution:
         rows, mass = self.rows, self.rows.sums(weights)
@@ -85,36 +89,48 @@ class ByFeature:
             centred = values - (rows.sums(weights * values) / mass)[rows.task]
             return (self.root.T @ rows.combine(weights * centred)).ravel()
 
-        if (size := rows.m * rows.d) <= MAX_COEFFICIENTS:
-            unknowns = solve_positive(self.hessian(weights, mass), pull(targets))
+        if rows.m * rows.d <= MAX_COEFFICIENTS:
+            unknowns = solve_positive(self.hessian(rows.scatter(weights)), pull(targets))
+        elif (
+            rows.m * rows.d <= rows.n
+        ):  # then the tasks' scatter matrices are smaller than the data
+            scatter = rows.scatter(weights)
+            spread, axes = spectrum(scatter.mean(axis=0))
+            curvature = 1 + np.outer(self.values, spread)  # exact, if all tasks scatter alike
+            unknowns = self.iterate(
+                lambda v: (self.root.T @ (scatter @ self.coef(v)[..., None])[..., 0]).ravel(),
+                lambda v: ((v.reshape(curvature.shape) @ axes / curvature) @ axes.T).ravel(),
+                pull(targets),
+            )
         else:
-            hessian = LinearOperator(
-                (size, size), lambda v: v + pull(rows.scores(self.coef(v))), dtype=float
+            pairs = zip(rows.features, rows.slices, strict=True)
+            diagonal = 1 + self.root.T**2 @ np.array([weights[i] @ (x * x) for x, i in pairs])
+            unknowns = self.iterate(
+                lambda v: pull(rows.scores(self.coef(v))),
+                lambda v: v / diagonal.ravel(),
+                pull(targets),
             )
-            spread = self.root.T**2 @ np.array(
-                [weights[i] @ (x * x) for x, i in zip(rows.features, rows.slices, strict=True)]
-            )
-            jacobi = LinearOperator((size, size), lambda v: v / (1 + spread.ravel()), dtype=float)
-            unknowns, unfinished = cg(hessian, pull(targets), self.last, rtol=1e-9, M=jacobi)
-            if unfinished:
-                raise ValueError(ILL_CONDITIONED)
-            self.last = unknowns
         scores = rows.scores(self.coef(unknowns))
         bias = rows.sums(weights * (targets - scores)) / mass
         return Solution(unknowns, bias, scores, weights * (targets - scores - bias[rows.task]))
 
-    def hessian(self, weights: Array, mass: Array) -> Array:
+    def iterate(self, curve: Map, precondition: Map, right: Array) -> Array:
+        """Solve v + curve(v) = right, by conjugate gradients."""
+        hessian, guide = (
+            LinearOperator((len(right),) * 2, each, dtype=float)
+            for each in (lambda v: v + curve(v), precondition)
+        )
+        self.last, unfinished = cg(hessian, right, self.last, rtol=self.rtol, M=guide)
+        if unfinished:
+            raise ValueError(ILL_CONDITIONED)
+        return self.last
+
+    def hessian(self, scatter: Array) -> Array:
         """I plus the sum over tasks of (R_i R_i') ⊗ (the task's weighted scatter matrix)."""
-        rows, m, d = self.rows, self.rows.m, self.rows.d
-        means = rows.combine(weights) / mass[:, None]
-        scatter = np.empty((m, d, d))
-        for i, (x, part) in enumerate(zip(rows.features, rows.slices, strict=True)):
-            scaled = dense(x) - means[i]
-            scaled *= np.sqrt(weights[part, None])
-            scatter[i] = scaled.T @ scaled
+        size = self.rows.m * self.rows.d
         blocks = np.tensordot(self.root[:, :, None] * self.root[:, None, :], scatter, (0, 0))
-        hessian = blocks.transpose(0, 2, 1, 3).reshape(m * d, m * d)
-        hessian.flat[:: m * d + 1] += 1
+        hessian = blocks.transpose(0, 2, 1, 3).reshape(size, size)
+        hessian.flat[:: size + 1] += 1
         return hessian
 
     def coef(self, unknowns: Array) -> Array:

@@ -78,7 +78,7 @@ class WeightStep:
                 self.start = found.predictions
                 return found
             self.iteration = None
-        ridge, converged = solver(self.rows, omega / self.lambda1), True
+        ridge, converged = solver(self.rows, omega / self.lambda1, self.tol), True
         if self.logistic:
             point, converged = self.newton(ridge)
         else:
