@@ -3,6 +3,7 @@ import itertools
 import numpy as np
 import pytest
 from scipy import sparse
+from sklearn.metrics.pairwise import cosine_similarity
 
 from mtlbook import InputError
 from mtlbook.l2mt import Problem, ProblemSampler, class_mean_covariance
@@ -72,3 +73,11 @@ def test_class_mean_covariance_with_unequal_classes_and_a_constant_task():
     expected = np.array([[1, cosine, 0], [cosine, 1, 0], [0, 0, 1]]) / 3
     for labels in (y, y == 1, np.where(y, "yes", "no")):
         np.testing.assert_allclose(class_mean_covariance(Problem(x, labels)), expected)
+
+
+def test_word_weights_are_not_weighted_again():
+    weights = sparse.random_array((200, 30), density=0.3, rng=0, format="csr")
+    sampler = ProblemSampler.from_classes(weights, np.arange(200) % 2)
+    assert (sampler.features @ sampler.features.T).toarray() == pytest.approx(
+        cosine_similarity(weights)
+    )

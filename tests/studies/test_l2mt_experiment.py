@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 from typer.testing import CliRunner
 
 from mtlbook import InputError, datasets, l2mt
@@ -30,6 +31,9 @@ def folder(tmp_path_factory):
 def test_every_model_is_reported_on_equal_terms(folder):
     table = pd.read_csv(folder / "results.csv").set_index("model")
     assert {"single-task", "class-mean", "l2mt-plain", "l2mt", *table1()} < set(table.index)
+    assert {"single-task-on-directions", "class-mean-oracle", "l2mt-feature-free"} < set(
+        table.index
+    )
     assert table.loc["single-task", "relative_error"] == 1
     assert set(table.drop("best-on-validation")["fits"]) == {3}
     assert str(folder) not in (folder / "record.json").read_text()
@@ -85,8 +89,9 @@ def test_no_choice_depends_on_a_test_problem_s_test_rows():
         targets = [y if task % 2 else -y for task, y in enumerate(split.test.targets)]
         return split._replace(test=l2mt.Problem(split.test.features, targets))
 
+    more = {"trainings": 2, "class_means": sampler.class_means()}
     one, two = (
-        Comparison(*past, tested, "squared", 1, 0).run(ablate=False)["tasks"]
+        Comparison(*past, tested, "squared", 1, 0, **more).run(ablate=False)["tasks"]
         for tested in (problems, [*map(with_even_tasks_flipped, problems)])
     )
     # The same models give the same answers, so on a flipped task they err on just the other rows.
@@ -137,6 +142,21 @@ def test_the_gap_to_l2mt_is_paired_by_problem():
     rival = L2MTResults({}, tasks, models, None, None).table().iloc[2]
     assert rival["high"] - rival["low"] > 0.1
     assert [rival["behind_low"], rival["behind_high"]] == pytest.approx([0.1, 0.1], abs=1e-4)
+
+
+def test_an_interval_covers_the_luck_of_a_training():
+    pairs = np.random.default_rng(0).random((60, 6)).argsort()[:, :2]
+    tasks = pd.DataFrame(pairs, columns=["positive", "negative"])
+    tasks = tasks.assign(size=2, problem=np.arange(60) // 6, examples=10**6)
+    names = ["single-task", "rival", "l2mt"]
+    tasks[[*names, "l2mt#2", "l2mt#3"]] = [10**4, 9000, 7000, 8000, 9000]
+    models = pd.DataFrame({"size": 2, "model": names, "seconds": 0, "shortlist": ""})
+    results = L2MTResults({}, tasks, models, None, None)
+    _, rival, ours = (row for _, row in results.table().iterrows())
+    assert ours["relative_error"] == pytest.approx(0.8, abs=1e-4)
+    assert ours["high"] - 0.8 == pytest.approx(0.1 * stats.t.ppf(0.975, 5), abs=1e-3)
+    assert rival["behind_low"] < 0 and rival["high"] == pytest.approx(rival["low"], abs=1e-4)
+    assert results.table("rival")["behind_low"][0] == pytest.approx(0.1, abs=1e-4)
 
 
 @pytest.mark.parametrize("setting", [{"sizes": (5,)}, {"test_problems": 0}, {"loss": "hinge"}])

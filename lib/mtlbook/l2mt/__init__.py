@@ -23,6 +23,7 @@ __all__ = [
     "SquaredSchatten",
     "class_mean_covariance",
     "dual_scan",
+    "feature_free_covariance",
     "gather_experience",
     "gaussian_average",
     "optimal_covariance",

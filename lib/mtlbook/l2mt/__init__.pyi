@@ -8,6 +8,7 @@ from ._meta._experience import (
     gather_experience as gather_experience,
     relative_error as relative_error,
 )
+from ._meta._feature_free import feature_free_covariance as feature_free_covariance
 from ._meta._graph_network import task_graph as task_graph
 from ._meta._learner import MetaLearner as MetaLearner
 from ._meta._subproblems import learn_covariance as learn_covariance

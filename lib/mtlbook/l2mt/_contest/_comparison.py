@@ -2,16 +2,20 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
-from tqdm import tqdm
+from sklearn.preprocessing import normalize
 
+from mtlbook._progress import counted
 from mtlbook.l2mt._contest._sampling import SplitProblem
 from mtlbook.l2mt._contest._shortlists import (
+    FEATURE_FREE,
     MODELS,
+    ORACLE,
     SHORTLIST,
     Outcome,
     grid,
@@ -21,14 +25,19 @@ from mtlbook.l2mt._contest._shortlists import (
 )
 from mtlbook.l2mt._contest._tuning import SINGLE_TASK, Candidate
 from mtlbook.l2mt._matrices import Array
+from mtlbook.l2mt._meta._class_means import past_directions
 from mtlbook.l2mt._meta._experience import Experience, Loss, gather_experience, relative_error
+from mtlbook.l2mt._meta._feature_free import feature_free_covariance
 from mtlbook.l2mt._meta._learner import REMEDIES, MetaLearner
 from mtlbook.l2mt._model import table1
+from mtlbook.l2mt._problem import Problem
 
 BEST, PLAIN, IMPROVED = "best-on-validation", "l2mt-plain", "l2mt"
+DIRECTIONS = "single-task-on-directions"
 N_PROBES = 20
 N_BASELINES = 1 + len(table1())  # the fits that the paper's experience has: MODELS' first
 Shortlists = Mapping[str, Sequence[Candidate]]
+Entry = tuple[SplitProblem, Array | None]  # the rows as a model sees them, and the Ω that it brings
 
 
 @dataclass(frozen=True)
@@ -43,6 +52,8 @@ class Comparison:
     seed: int
     jobs: int = 1
     progress: bool = False
+    trainings: int = 1
+    class_means: Array | None = None
 
     def run(self, ablate: bool) -> dict[str, pd.DataFrame]:
         """The tables "tasks", "models", "learners" and "estimates"."""
@@ -54,35 +65,69 @@ class Comparison:
         checks = self._try(self.validation, lists, "Validation")
         held_out = [experience for _, experience in checks]
 
-        learners = {
-            PLAIN: self._learner(()).fit(_baselines(past), _baselines(held_out)),
-            IMPROVED: self._learner(REMEDIES).fit(past, held_out),
-        }
-        diagnoses = []
-        for name, learner in learners.items():
-            lists[name], row = self._diagnose(name, learner, checks)
-            diagnoses.append({"learner": name, **row})
-        for name, learner in self._ablations(past, held_out) if ablate else ():
-            diagnoses.append({"learner": name, **self._diagnose(IMPROVED, learner, checks)[1]})
+        learners = {PLAIN: self._learner(()).fit(_baselines(past), _baselines(held_out))}
+        learners |= self._trainings(past, held_out)
+        entrants = self._controls() | {name: _entrant(one) for name, one in learners.items()}
+        tried = {name: self._survey(name, enter) for name, enter in entrants.items()}
+        lists |= {name: shortlist(_kind(name), found) for name, found in tried.items()}
+        ablated = dict(self._ablations(past, held_out)) if ablate else {}
+        tried |= {name: self._survey(IMPROVED, _entrant(one)) for name, one in ablated.items()}
+        diagnoses = [
+            self._diagnose(name, learner, tried[name], checks)
+            for name, learner in (learners | ablated).items()
+        ]
 
         # Every choice has now been made. Only below are the test problems touched.
         trials = self._try(self.test, lists, "Test")
         for split, (outcomes, _) in zip(self.test, trials, strict=True):
             outcomes[BEST] = _best([outcomes[name] for name in ranking])
-            for name, learner in learners.items():
-                omega = learner.covariance(split.train)
-                outcomes[name] = tune(name, lists[name], split, self.loss, omega)
+            for name, enter in entrants.items():
+                seen, omega = enter(split)
+                outcomes[name] = tune(_kind(name), lists[name], seen, self.loss, omega)
         results = [outcomes for outcomes, _ in trials]
+        firsts = {name: learners[name] for name in (PLAIN, IMPROVED)}
         return {
             "tasks": _task_table(self.test, results),
             "models": self._model_table(results, lists),
             "learners": pd.DataFrame(diagnoses),
-            "estimates": _estimate_table(learners, [experience for _, experience in trials]),
+            "estimates": _estimate_table(firsts, [experience for _, experience in trials]),
         }
+
+    def _trainings(
+        self, past: list[Experience], held_out: list[Experience]
+    ) -> dict[str, MetaLearner]:
+        """Of several trainings, each has its own seed and its own two thirds of the experience."""
+        rng, learners = np.random.default_rng(self.seed), {}
+        for k in range(self.trainings):
+            share = np.sort(rng.permutation(len(past))[: -(-2 * len(past) // 3)])
+            own = [past[index] for index in share] if self.trainings > 1 else past
+            learner = MetaLearner(epochs=self.epochs, seed=self.seed + k).fit(own, held_out)
+            learners[f"{IMPROVED}#{k + 1}" if k else IMPROVED] = learner
+        return learners
+
+    def _controls(self) -> dict[str, Callable[[SplitProblem], Entry]]:
+        """What experience of the features is worth, and the most that experience of Ω could be."""
+        projection = past_directions([split.train for split in self.training], MetaLearner().width)
+
+        def projected(split: SplitProblem) -> Entry:
+            parts = (Problem([x @ projection for x in p.features], p.targets) for p in split[:3])
+            return SplitProblem._make([*parts, split.pairs]), None
+
+        def oracle(means: Array, split: SplitProblem) -> Entry:
+            truth = normalize(means[split.pairs[:, 0]] - means[split.pairs[:, 1]])
+            return split, truth @ truth.T / len(truth)
+
+        known = {} if self.class_means is None else {ORACLE: partial(oracle, self.class_means)}
+        shipped = {FEATURE_FREE: lambda split: (split, feature_free_covariance(split.train))}
+        return {DIRECTIONS: projected, **known, **shipped}
+
+    def _survey(self, name: str, enter: Callable[[SplitProblem], Entry]) -> list[Array]:
+        entries = map(enter, self.validation)
+        return self._each("Tuning", survey, [(_kind(name), p, self.loss, w) for p, w in entries])
 
     def _each(self, what: str, function: Callable[..., Any], calls: Sequence[Any]) -> list[Any]:
         work = Parallel(self.jobs, return_as="generator")(delayed(function)(*c) for c in calls)
-        return list(tqdm(work, f"{what} problems", len(calls), disable=not self.progress))
+        return list(counted(work, f"{what} problems", self.progress, total=len(calls)))
 
     def _try(
         self, splits: Sequence[SplitProblem], lists: Shortlists, what: str
@@ -101,6 +146,7 @@ class Comparison:
     def _ablations(
         self, past: list[Experience], held_out: list[Experience]
     ) -> Iterable[tuple[str, MetaLearner]]:
+        yield "with every remedy", self._learner(REMEDIES).fit(past, held_out)
         for remedy in REMEDIES:
             others = [other for other in REMEDIES if other != remedy]
             yield f"without {remedy}", self._learner(others).fit(past, held_out)
@@ -112,12 +158,11 @@ class Comparison:
         self,
         name: str,
         learner: MetaLearner,
+        surveys: Sequence[Array],
         checks: Sequence[tuple[dict[str, Outcome], Experience]],
-    ) -> tuple[list[Candidate], dict[str, float]]:
-        """A learner's shortlist, and how it does on the validation problems."""
+    ) -> dict[str, Any]:
+        """How a learner does on the validation problems."""
         omegas = [learner.covariance(split.train) for split in self.validation]
-        calls = [(name, p, self.loss, w) for p, w in zip(self.validation, omegas, strict=True)]
-        surveys = self._each("Tuning", survey, calls)
         ratios = np.mean(
             [
                 relative_error(errors, found[SINGLE_TASK].test_errors.mean(), p.test.sizes.sum())
@@ -125,8 +170,11 @@ class Comparison:
             ],
             axis=0,
         )
-        whole_gain = [candidate.shape == 1 for candidate in grid(name)]
-        return shortlist(name, surveys), {
+        whole_gain = [
+            candidate.shape == 1 for candidate in grid(PLAIN if name == PLAIN else IMPROVED)
+        ]
+        return {
+            "learner": name,
             "relative_error": ratios.min(),
             "unshrunk_relative_error": ratios[whole_gain].min(),
             "rank_correlation": learner.score([experience for _, experience in checks]),
@@ -136,7 +184,7 @@ class Comparison:
 
     def _model_table(self, results: list[dict[str, Outcome]], lists: Shortlists) -> pd.DataFrame:
         """Each model's settings and cost: for a new problem, and once, beforehand."""
-        surveyed = {name: len(grid(name)) * len(self.validation) for name in lists}
+        surveyed = {name: len(grid(_kind(name))) * len(self.validation) for name in lists}
         baselines = MODELS[:N_BASELINES]
         n_past = len(self.training) + len(self.validation)
         experience = sum(surveyed[name] + SHORTLIST * n_past for name in baselines)
@@ -155,7 +203,17 @@ class Comparison:
                 "shortlist": " ".join(f"{c.shape:g}/{c.strength:g}" for c in lists.get(name, ())),
             }
             for name in results[0]
+            if "#" not in name
         )
+
+
+def _entrant(learner: MetaLearner) -> Callable[[SplitProblem], Entry]:
+    return lambda split: (split, learner.covariance(split.train))
+
+
+def _kind(name: str) -> str:
+    """The model whose grid an entrant is tuned on."""
+    return SINGLE_TASK if name == DIRECTIONS else name.partition("#")[0]
 
 
 def _survey_all(split: SplitProblem, loss: Loss) -> dict[str, Array]:

@@ -68,7 +68,8 @@ class ProblemSampler:
         Parameters
         ----------
         inputs : sparse matrix or ndarray of shape (n, d)
-            Sparse word counts become tf-idf rows; dense features are centred. Both get length 1.
+            Sparse whole numbers are word counts, and become tf-idf. Other sparse values are taken
+            to be weighted already, and dense features are centred. Every row gets length 1.
         labels : ndarray of shape (n,)
         n_words : int
             How many of the commonest words to keep, for sparse inputs.
@@ -127,6 +128,11 @@ class ProblemSampler:
         )
         return SplitProblem(train, validation, test, pairs)
 
+    def class_means(self) -> NDArray[np.float64]:
+        """Each class's mean over every example, which no learner can know: (classes, d)."""
+        members = self.labels == np.arange(self.labels.max() + 1)[:, None]
+        return np.asarray(members / np.maximum(members.sum(axis=1), 1)[:, None] @ self.features)
+
     def _balanced(
         self, stock: NDArray[np.int64], pair: NDArray[np.int64], each: int, rng: np.random.Generator
     ) -> NDArray[np.int64]:
@@ -158,6 +164,7 @@ def _scale(inputs: Any, known: NDArray[np.bool_], n_words: int) -> Any:
         raise ValueError(f"n_words must be positive, got {n_words}.")
     counts = sparse.csr_array(inputs, dtype=np.float64)
     documents = (counts[known] > 0).sum(axis=0)
-    # log(1 + count) stays positive on RCV1, whose entries are already weights below 1.
-    damped = counts[:, np.argsort(-documents, kind="stable")[:n_words]].log1p()
-    return sparse.csr_array(TfidfTransformer().fit(damped[known]).transform(damped))
+    kept = counts[:, np.argsort(-documents, kind="stable")[:n_words]]
+    if (counts.data % 1).any():  # as in RCV1, which comes as tf-idf
+        return sparse.csr_array(normalize(kept))
+    return sparse.csr_array(TfidfTransformer().fit(kept[known].log1p()).transform(kept.log1p()))

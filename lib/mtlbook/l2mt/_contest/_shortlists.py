@@ -17,6 +17,7 @@ from mtlbook.l2mt._meta._experience import Loss, task_errors
 from mtlbook.l2mt._model import table1
 
 MODELS = (SINGLE_TASK, *table1(), "class-mean", "class-mean-amplified")
+FEATURE_FREE, ORACLE = "l2mt-feature-free", "class-mean-oracle"
 STRENGTHS = (0.3, 0.1, 0.03, 0.01, 0.001, 0.0001)  # λ1, for rows of length 1
 SHAPES = {  # the second setting, for the models that have one
     "graph": (0.3, 1.0, 3.0, 10.0),  # the ridge
@@ -26,6 +27,8 @@ SHAPES = {  # the second setting, for the models that have one
     "sparse-combination": (0.3, 1.0, 3.0, 10.0),  # λ2 / λ1
     "class-mean-amplified": (0.5, 1.5, 2.0, 3.0),  # the gain
     "l2mt": (0.4, 0.55, 0.7, 1.0),  # the gain: a quadratic f misses how errors soar at low rank
+    ORACLE: (0.4, 0.55, 0.7, 1.0),  # the gain
+    FEATURE_FREE: (0.0, 0.5, 0.8, 1.0),  # the gain, where 0 falls back on single-task learning
 }
 SHORTLIST = 3
 TOLERANCE = 1e-3  # of each fit's objective

@@ -7,10 +7,9 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from scipy.optimize import nnls
-from sklearn.utils.extmath import randomized_svd
 from torch import Tensor
 
-from mtlbook.l2mt._meta._class_means import class_mean_directions
+from mtlbook.l2mt._meta._class_means import past_directions
 from mtlbook.l2mt._meta._graph_network import Encoded, Network
 from mtlbook.l2mt._problem import Problem
 
@@ -35,17 +34,8 @@ def start_at_random(network: Network, generator: torch.Generator) -> None:
 def start_from_class_means(
     network: Network, problems: Sequence[Problem], lessons: Sequence[Lesson]
 ) -> None:
-    """Make the last layer a projection on the directions in which past tasks' classes differed.
-
-    A new task's difference of class means is mostly noise, and little of that lies in them.
-    """
-    directions = np.vstack([class_mean_directions(problem) for problem in problems])
-    width = network.biases.shape[1]
-    _, spread, axes = randomized_svd(directions, width + 1, random_state=0)
-    noise = spread[width] if len(spread) > width else 0.0
-    # Wiener's filter: keep the share of each direction's variance that is not noise.
-    shares = 1 - (noise / np.maximum(spread[:width], 1e-12)) ** 2
-    projection = torch.tensor(axes[:width].T * shares.clip(0), dtype=torch.float32)
+    """Make the last layer a projection on `past_directions`."""
+    projection = torch.tensor(past_directions(problems, network.biases.shape[1])).float()
     reach = max(float((lesson.problem.rows @ projection).abs().max()) for lesson in lessons) or 1.0
     network.layers.data *= 0.01 / reach  # the graph's share starts small, and training may raise it
     network.layers.data[:, -1, : projection.shape[1]] = projection / reach

@@ -44,6 +44,8 @@ class L2MTExperiment:
     backbone, weights : str
         For image folders, as in `mtlbook.networks.embed`.
     seed : int
+    trainings : int
+        How often to train the learner, each time on two thirds of the experience if more than once.
     """
 
     data: str = "newsgroups"
@@ -59,20 +61,26 @@ class L2MTExperiment:
     backbone: str = "resnet18"
     weights: str = "huggingface"
     seed: int = 0
+    trainings: int = 1
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "sizes", tuple(dict.fromkeys(self.sizes)))
         if not self.sizes or any(not isinstance(n, int) or n < 2 or n % 2 for n in self.sizes):
             raise InputError(f"sizes must be even numbers of at least 2, got {list(self.sizes)}.")
         least = {"training_problems": 1, "validation_problems": 1, "test_problems": 1, "words": 1}
-        for name, floor in (least | {"epochs": 0, "seed": 0}).items():
+        for name, floor in (least | {"trainings": 1, "epochs": 0, "seed": 0}).items():
             if not isinstance(value := getattr(self, name), int) or value < floor:
                 raise InputError(f"{name} must be an integer of at least {floor}, got {value!r}.")
         if self.loss not in ("squared", "logistic"):
             raise unknown("loss", self.loss, ("squared", "logistic"))
 
     def run(
-        self, out: str | Path | None = None, *, jobs: int | None = None, progress: bool = False
+        self,
+        out: str | Path | None = None,
+        *,
+        jobs: int | None = None,
+        progress: bool = False,
+        examples: datasets.ClassSet | None = None,
     ) -> L2MTResults:
         """Run the experiment.
 
@@ -83,11 +91,13 @@ class L2MTExperiment:
         jobs : int, optional
             Processes that fit models at once, by default one a core. The results do not change.
         progress : bool
+        examples : ClassSet, optional
+            Your own features and classes, for which `data` is then only a name.
         """
         if jobs is not None and jobs < 1:
             raise InputError(f"jobs must be at least 1, got {jobs}.")
         jobs = jobs or joblib.cpu_count()
-        data = self._load(progress)
+        data = examples or self._load(progress)
         sampler = l2mt.ProblemSampler.from_classes(
             data.inputs,
             data.labels,
@@ -95,7 +105,7 @@ class L2MTExperiment:
             unseen_classes=self.unseen_classes,
             seed=self.seed,
         )
-        record = self._record(data, sampler)
+        record = self._record(data, sampler, given=examples is not None)
         if out is None:
             parts = [self._compare(sampler, size, jobs, progress) for size in self.sizes]
             return stored.join(record, parts)
@@ -135,22 +145,23 @@ class L2MTExperiment:
             [sampler.draw(pool, index, size) for index in range(getattr(self, f"{pool}_problems"))]
             for pool in ("training", "validation", "test")
         )
-        comparison = l2mt.Comparison(
-            training, validation, test, self.loss, self.epochs, self.seed, jobs, progress
-        )
+        how = self.loss, self.epochs, self.seed, jobs, progress, self.trainings
+        comparison = l2mt.Comparison(training, validation, test, *how, sampler.class_means())
         with threadpool_limits(1):  # the matrices are small, and threads would reorder their sums
             tables = comparison.run(self.ablate and size == self.sizes[0])
         for table in tables.values():
             table.insert(0, "size", size)
         return tables
 
-    def _record(self, data: datasets.ClassSet, sampler: "l2mt.ProblemSampler") -> dict[str, Any]:
+    def _record(
+        self, data: datasets.ClassSet, sampler: "l2mt.ProblemSampler", given: bool
+    ) -> dict[str, Any]:
         # A path's last part is enough: the digest names the data, and a record may be published.
         settings = asdict(self) | {"data": Path(self.data).name, "weights": Path(self.weights).name}
         return {
             "l2mt_version": stored.VERSION,
             "settings": settings | {"sizes": list(self.sizes)},
-            "command": _command(settings),
+            "command": _command(settings, given),
             "data_digest": data.digest,
             "examples": len(data.labels),
             "features": sampler.features.shape[1],
@@ -160,16 +171,17 @@ class L2MTExperiment:
         }
 
 
-def _command(settings: dict[str, Any]) -> str:
+def _command(settings: dict[str, Any], given: bool = False) -> str:
     """The shell command that repeats an experiment, or Python if that has no flag for a setting."""
     changed = {
         f.name: settings[f.name] for f in fields(L2MTExperiment) if settings[f.name] != f.default
     }
-    if not set(changed) <= {"data", "sizes", "unseen_classes", "ablate"}:
+    if given or not set(changed) <= {"data", "sizes", "unseen_classes", "ablate", "trainings"}:
         arguments = ", ".join(f"{name}={value!r}" for name, value in changed.items())
-        return f"mtlbook.studies.L2MTExperiment({arguments}).run('DIR')"
+        return f"mtlbook.studies.L2MTExperiment({arguments}).run('DIR'{', examples=...' * given})"
     sizes = [word for size in settings["sizes"] for word in ("--size", str(size))]
     flags = ["--" + name.replace("_", "-") for name, value in changed.items() if value is True]
+    flags += ["--trainings", str(changed["trainings"])] if "trainings" in changed else []
     return shlex.join(["mtlbook", "l2mt", settings["data"], "--out", "DIR", *sizes, *flags])
 
 
@@ -177,7 +189,11 @@ def _begin(folder: Path, record: dict[str, Any]) -> None:
     """Write the record, unless the folder holds anything but this experiment at other sizes."""
     if folder.exists() and any(not path.name.startswith(".") for path in folder.iterdir()):
         old = stored.read_record(folder)
-        before, now = (r["settings"] | {"data": r["data_digest"]} for r in (old, record))
+        before, now = (
+            {"trainings": 1, **r["settings"], "data": r["data_digest"]} for r in (old, record)
+        )
+        if record["settings"]["data"] == "rcv1":  # version 1 applied idf to it a second time
+            before["scaling"], now["scaling"] = old["l2mt_version"], record["l2mt_version"]
         if changed := [name for name in now if name != "sizes" and before.get(name) != now[name]]:
             raise InputError(
                 f"{str(folder)!r} holds an experiment that differs in {', '.join(changed)}. "

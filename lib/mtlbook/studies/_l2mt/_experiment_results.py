@@ -9,14 +9,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy import stats
+from scipy.special import stdtrit
 
 from mtlbook import l2mt
-from mtlbook._errors import InputError
+from mtlbook._errors import InputError, unknown
 from mtlbook._files import sources_dir
 
-VERSION = 1  # of the folder's format
+VERSION = 2  # of the folder's format. Version 1 is the same, less some models.
 TABLES = ("tasks", "models", "learners", "estimates")
+Floats = NDArray[np.float64]
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,25 +65,37 @@ class L2MTResults:
             ) from error
         return join(record, parts)
 
-    def table(self) -> pd.DataFrame:
+    def table(self, against: str = "l2mt") -> pd.DataFrame:
         """One row a size and model.
 
         `error` and `relative_error` are means over the test problems. `low` and `high` bound the
         latter with 95% confidence. `behind` is the model's relative error minus that of `l2mt`,
-        with its own interval, from the same problems.
+        with its own interval, from the same problems. Where the learner was trained several times,
+        `l2mt` is their mean, and the intervals also cover how one training differs from another.
+
+        Parameters
+        ----------
+        against : str
+            The model that `behind` is measured from.
         """
         rows = []
         for size, tasks in self.tasks.groupby("size"):
             models = self.models[self.models["size"] == size].drop(columns=["seconds", "shortlist"])
             names = list(models["model"])
+            if against not in names:
+                raise unknown("model", against, names)
+            trainings = list(tasks.dropna(axis=1).filter(regex=r"^l2mt(#\d+)?$"))
+            luck = _ratios(tasks, ["single-task", *trainings])[:, 1:].mean(axis=0)
+            luck = luck.var(ddof=1 if len(luck) > 1 else 0) * np.equal(names, "l2mt")
+            tasks = tasks.assign(l2mt=tasks[trainings].mean(axis=1))
             ratios = _ratios(tasks, names)
             classes = np.unique(tasks[["positive", "negative"]])
             spared = (tasks[(tasks["positive"] != c) & (tasks["negative"] != c)] for c in classes)
             left_out = np.array([_ratios(rest, names).mean(axis=0) for rest in spared if len(rest)])
-            left_out, ours = left_out.reshape(-1, len(names)), [names.index("l2mt")]
+            left_out, ours = left_out.reshape(-1, len(names)), [names.index(against)]
             behind = ratios - ratios[:, ours]
-            margin = _margin(ratios, left_out)
-            behind_margin = _margin(behind, left_out - left_out[:, ours])
+            margin = _margin(ratios, left_out, luck)
+            behind_margin = _margin(behind, left_out - left_out[:, ours], abs(luck - luck[ours]))
             mean, lag = ratios.mean(axis=0), behind.mean(axis=0)
             summary = models[["size", "model"]].assign(
                 error=_errors(tasks, names).mean().to_numpy(),
@@ -107,7 +120,7 @@ def _errors(tasks: pd.DataFrame, names: list[str]) -> pd.DataFrame:
     return tasks[names].div(tasks["examples"], axis=0).groupby(tasks["problem"]).mean()
 
 
-def _ratios(tasks: pd.DataFrame, names: list[str]) -> NDArray[np.float64]:
+def _ratios(tasks: pd.DataFrame, names: list[str]) -> Floats:
     """(problems, models): the relative errors."""
     errors = _errors(tasks, names)
     examples = tasks.groupby("problem")[["examples"]].sum().to_numpy()
@@ -116,18 +129,19 @@ def _ratios(tasks: pd.DataFrame, names: list[str]) -> NDArray[np.float64]:
     )
 
 
-def _margin(values: NDArray[np.float64], left_out: NDArray[np.float64]) -> NDArray[np.float64]:
+def _margin(values: Floats, left_out: Floats, luck: Floats) -> Floats:
     """Half the width of a 95% interval for the mean of `values` over problems.
 
     More problems from the same classes cannot average away what is peculiar to those classes. So
     to the usual variance over problems this adds the jackknife's over classes: `left_out` holds
     the mean with each class's tasks removed. Some noise is counted twice, so it errs wide.
+    `luck` is the variance between trainings.
     """
     n_classes = len(left_out)
     if n_classes < 3 or len(values) < 2:
         return np.full(values.shape[1], np.nan)
     variance = values.var(axis=0, ddof=1) / len(values) + (n_classes - 1) * left_out.var(axis=0)
-    return np.asarray(stats.t.ppf(0.975, min(n_classes, len(values)) - 1) * np.sqrt(variance))
+    return np.asarray(stdtrit(min(n_classes, len(values)) - 1, 0.975) * np.sqrt(variance + luck))
 
 
 def read_record(folder: Path) -> dict[str, Any]:
@@ -136,7 +150,7 @@ def read_record(folder: Path) -> dict[str, Any]:
         version = record["l2mt_version"]
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise InputError(f"There is no L2MT experiment in {str(folder)!r} ({error}).") from error
-    if version != VERSION:
+    if version not in (1, VERSION):
         raise InputError(f"{str(folder)!r} has version {version}; this mtlbook reads {VERSION}.")
     return record
 

@@ -14,13 +14,9 @@ from mtlbook.studies._relate._mixed_effects import fit_mixed_effects
 from mtlbook.studies._relate._saved_model import SavedModel
 from mtlbook.studies._relate._task_features import Array, Rows, TaskFeatures, task_means
 
-SINGLE_TASK, BEST, MIXED, CONSTANT = (
-    "single-task",
-    "best-on-validation",
-    "mixed-effects",
-    "constant",
-)
-MODELS = (SINGLE_TASK, "pooled", *l2mt.table1(), "l2mt", MIXED, CONSTANT)
+SINGLE_TASK, BEST, CONSTANT = "single-task", "best-on-validation", "constant"
+MIXED, FEATURE_FREE = "mixed-effects", "l2mt-feature-free"
+MODELS = (SINGLE_TASK, "pooled", *l2mt.table1(), "l2mt", FEATURE_FREE, MIXED, CONSTANT)
 STRENGTHS = np.geomspace(100, 1e-4, 13)  # λ1, for features and targets of variance 1
 SPARSITY = {"graphical-lasso": (0.1, 5), "sparse-combination": (0.1, 1)}  # λ2 / λ1; a factor on λ1
 LIMITS = {"tol": 1e-4, "max_iter": 200}  # held-out errors settle long before the objective does
@@ -130,14 +126,14 @@ class Head:
         self.problem = l2mt.Problem(*zip(*self.training, strict=True)) if self.varied else None
 
     def tune(self, name: str, held: Rows) -> tuple[Fit, float]:
-        """Weaken the penalty until the validation loss has been clearly worse twice running."""
+        """Weaken the penalty until the validation loss is clearly worse twice, or worse thrice."""
         fits, losses = [], []
         for fit in self.fits(name, STRENGTHS.tolist()):
             # Validation rows are few, and a probability's squared error is steadier than a count.
             guesses = expit(self.scores(fit, held)) if self.logistic else self.scores(fit, held)
             fits.append(fit)
             losses.append(np.nanmean(task_means((guesses - self.y[held]) ** 2, self.task[held])))
-            if min(losses[-2:]) > 1.03 * min(losses):
+            if min(losses[-2:]) > 1.03 * min(losses) or min(losses[-3:]) > 1.002 * min(losses):
                 break
         best = np.round(losses, 10).argmin()
         return fits[best], float(losses[best])
@@ -174,6 +170,8 @@ class Head:
     def _given(self, name: str) -> Array | None:
         """The Ω of a model that brings its own."""
         m = len(self.varied)
+        if name == FEATURE_FREE and self.problem:
+            return l2mt.feature_free_covariance(self.problem)
         if name != "l2mt":
             return np.ones((m, m)) / m if name == "pooled" else None
         if sum(len(y) >= FEWEST_TRAINING_ROWS for _, y in self.training) < 2:
