@@ -49,13 +49,17 @@
     }
   });
 
-  // Sphinx's search takes these two hooks. The index has the same words: see publish/_search.py.
+  // Sphinx's search looks for `splitQuery` and `Scorer`. publish/_search.py indexes the same words.
   const WORD = /\b(?:[a-z]\.|(?:algorithm|equation|figure|lemma|problem|table|theorem) )\d+|[\p{L}\p{N}_]+/giu;
   window.splitQuery = (query) => query.replaceAll("(", "").replace(/\s+/g, " ").match(WORD) ?? [];
   document.addEventListener("DOMContentLoaded", () => {
     if (!window.Scorer) return;
     // From disk, a browser refuses to fetch the pages that the summaries come from.
     DOCUMENTATION_OPTIONS.SHOW_SEARCH_SUMMARY = location.protocol !== "file:";
+    // A summary comes from the article, and not from the list of contents that is there for print.
+    const { htmlToText } = Search;
+    Search.htmlToText = (html, anchor) =>
+      htmlToText(`<main role="main">${html.match(/<article.*<\/article>/s)}</main>`, anchor);
     const query = new URLSearchParams(location.search).get("q")?.trim().toLowerCase();
     Scorer.score = (result) => {
       if (result[2].startsWith("#index-")) result[2] = ""; // the page itself, which is listed once

@@ -1,9 +1,11 @@
-"""Serve the book that MTLBOOK_HTML names to a Chromium that can reach nothing else."""
+"""Show the book that MTLBOOK_HTML names to a Chromium that can reach nothing else."""
 
 import functools
 import os
+import re
 import shutil
 import threading
+from contextlib import ExitStack
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -25,6 +27,34 @@ class QuietHandler(SimpleHTTPRequestHandler):
         pass
 
 
+# Whatever hides part of its width must scroll, from its very start, and must say so.
+SIDEWAYS = """async () => {
+  document.querySelectorAll("details").forEach(fold => { fold.open = true; });
+  document.querySelectorAll(".toggle-hidden").forEach(fold => fold.classList.remove(
+    "toggle-hidden"));
+  dispatchEvent(new Event("resize"));
+  for (const _ of [1, 2]) await new Promise(requestAnimationFrame);
+  const main = document.querySelector("article") ?? document.querySelector("main");
+  const name = node => node.outerHTML.slice(0, 150), edges = node => node.getBoundingClientRect();
+  const style = getComputedStyle;
+  const wide = [...main.querySelectorAll(":not(mjx-container *, svg, svg *, pre *)")].filter(
+    box => box.scrollWidth > box.clientWidth + 2 && style(box).overflowX !== "visible");
+  const cued = box => style(box).overflowX === "auto"
+    && /sideways/.test(style(box, "::before").content);
+  return {
+    "scrolling": wide.map(box => box.matches(".math") ? "formula" : box.matches("pre") ? "code"
+      : box.querySelector("img") ? "figure" : box.querySelector("tr") ? "table" : "other"),
+    "no cue": wide.filter(box => !cued(box)).map(name),
+    "start cut off": [...main.querySelectorAll("div.math")].filter(box => [...box.querySelectorAll(
+      "mjx-c, svg")].some(part => edges(part).width && edges(part).left < edges(box).left - 2)
+      ).map(name),
+    // A figure is 7.2 inches wide, and its smallest text is 9 points.
+    "text under 10 px": [...main.querySelectorAll("figure img")].filter(image => (image.clientWidth
+      - 2 * parseFloat(style(image).paddingLeft)) / 7.2 * 9 / 72 < 10).map(name),
+  };
+}"""
+
+
 def book_pages():
     found = [*BOOK.glob("book/**/*.html"), *BOOK.glob("notebooks/*.html")] if BOOK else []
     return sorted(path.relative_to(BOOK).as_posix() for path in found)
@@ -44,12 +74,30 @@ def book():
 
 
 @pytest.fixture(scope="session")
-def address(book):
-    handler = functools.partial(QuietHandler, directory=book)
-    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+def serve():
+    """Give a folder's address on a local server."""
+
+    @functools.cache
+    def address(folder):
+        handler = functools.partial(QuietHandler, directory=folder)
+        server = servers.enter_context(ThreadingHTTPServer(("127.0.0.1", 0), handler))
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}/"
-        server.shutdown()
+        servers.callback(server.shutdown)
+        return f"http://127.0.0.1:{server.server_port}/"
+
+    with ExitStack() as servers:
+        yield address
+
+
+@pytest.fixture(scope="session")
+def address(book, serve):
+    return serve(book)
+
+
+@pytest.fixture
+def locate(serve):
+    """How a folder is reached. A module may override this, to read from disk too."""
+    return serve
 
 
 @pytest.fixture(scope="session")
@@ -63,7 +111,24 @@ def browser(book):
 
 
 @pytest.fixture
-def visit(browser, address):
+def sideways():
+    """Open a page's folds. Give the kinds of thing that scroll sideways, and their faults."""
+
+    def measure(page):
+        found = page.evaluate(SIDEWAYS)
+        return set(found.pop("scrolling")), {kind: nodes for kind, nodes in found.items() if nodes}
+
+    return measure
+
+
+@pytest.fixture(scope="session")
+def page(browser):
+    """One tab for all tests, since a new one must compile the theme and MathJax again."""
+    return browser.new_page()
+
+
+@pytest.fixture
+def visit(page, book, locate):
     """Open a page at a phone's width. Any outside request, missing file or script error fails."""
     faults = []
 
@@ -75,15 +140,24 @@ def visit(browser, address):
         if response.status >= 400 and not response.url.endswith("/favicon.ico"):
             faults.append(f"missing: {response.url}")
 
-    def open_page(name):
+    def open_page(name, folder=book):
+        address = locate(folder)
+        page.unroute_all()
+        page.route(re.compile(f"^(?!{re.escape(address)})"), block)
         page.goto(address + name)
         page.evaluate("window.MathJax?.startup?.promise")
         return page
 
-    page = browser.new_page(viewport={"width": 390, "height": 800})
-    page.route(lambda url: not url.startswith(address), block)
+    def note_error(error):
+        faults.append(f"script error: {error}")
+
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.emulate_media(color_scheme="light")
     page.on("response", check_status)
-    page.on("pageerror", lambda error: faults.append(f"script error: {error}"))
+    page.on("pageerror", note_error)
     yield open_page
-    page.close()
+    page.remove_listener("response", check_status)
+    page.remove_listener("pageerror", note_error)
+    page.evaluate("try { localStorage.clear(); sessionStorage.clear(); } catch {}")
+    page.goto("about:blank")
     assert not faults

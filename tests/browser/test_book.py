@@ -14,6 +14,7 @@ from bs4 import BeautifulSoup
 RAW_TEX = r"\\[a-zA-Z]{2,}|\\[(\[]|\$\$|\$[^\s$][^$\n]*[^\s$]\$|\$\w\$"
 RAW_MYST = r":::|```|\*\*\w[^*\n]*\*\*|\{(?:admonition|div|figure|note)\}"
 NOISE = r"Traceback \(most|\w+Warning: |\d+%\|[^|]*\|| at 0x[0-9a-f]{6}|<Figure size|<Axes"
+BARE = r"\b(?:array|tensor|np\.(?:float|int|bool|str)\w*)\(.{0,40}|np\.(?:True|False)_"
 MACHINE_PATH = r"(?<![\w.~/])/(?:home|root|tmp|Users|var/folders)/\w|site-packages"
 
 PROSE = """() => {
@@ -49,14 +50,13 @@ def anchors(path):
     return set(re.findall(r'\bid="([^"]*)"', path.read_text(encoding="utf-8")))
 
 
-def test_page_reads_well(visit, name):
+def test_page_reads_well(visit, sideways, name):
     page = visit(name)
-    page.evaluate("document.querySelectorAll('details').forEach(fold => { fold.open = true; })")
-    page.evaluate("window.dispatchEvent(new Event('resize'))")
+    _, faults = sideways(page)
     prose = page.evaluate(PROSE)
     bad_maths = page.locator("mjx-merror, mjx-mtext[style*='color: red']")
     figures = page.evaluate(FIGURES)
-    faults = {
+    faults |= {
         "raw TeX": re.findall(rf".{{0,30}}(?:{RAW_TEX}).{{0,30}}", prose),
         "raw MyST": re.findall(RAW_MYST, prose),
         "bad maths": bad_maths.evaluate_all(
@@ -91,6 +91,13 @@ def test_page_shows_no_error_and_nothing_of_the_machine(book, name):
         assert f"{folder}/" not in article.text
 
 
+def test_page_shows_no_bare_array(book, name):
+    article = parse(book / name).article
+    shown = article.select(".cell_output, .mtl-table, .mtl-check, .mtl-claim, figcaption")
+    prose = [text for p in article("p") for text in p.find_all(string=True, recursive=False)]
+    assert not re.findall(BARE, " ".join([node.text for node in shown] + prose))
+
+
 def test_links_lead_somewhere(book, name):
     broken = []
     for link in parse(book / name).select("a[href]"):
@@ -119,6 +126,24 @@ def test_menu_opens_and_leads_to_another_page(visit, book):
     title = link.inner_text()
     link.click()
     expect(page.locator("article h1").first).to_contain_text(title)
+
+
+def test_there_is_no_index_page_and_gallery_titles_name_their_pair(book):
+    assert not [*book.glob("genindex*"), *book.glob("py-modindex*")]
+    titles = [link.text for link in parse(book / "book/gallery.html").select(".toctree-wrapper a")]
+    assert len(titles) == len(list(book.glob("notebooks/gallery_*.html")))
+    assert all(" × " in title for title in titles)
+
+
+def test_each_link_to_evidence_names_the_section_that_holds_its_claim(book):
+    entries = parse(book / "book/ledger.html").select(".mtl-claim")
+    assert entries
+    for entry in entries:
+        file, label = entry.find("a", string="See the evidence")["href"].split("#")
+        target = parse((book / "book" / file).resolve()).find(id=label)
+        section = target if target.name == "section" else target.parent
+        assert section.name == "section" and not target.find_previous_sibling(re.compile(r"h\d"))
+        assert entry.strong.text in [head.text for head in section.select("summary strong")]
 
 
 def test_search_finds_the_ledger(visit, book):
