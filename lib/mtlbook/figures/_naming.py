@@ -5,20 +5,21 @@ from collections.abc import Iterable
 from itertools import takewhile
 from typing import Any
 
-from mtlbook.figures._style import COLORS, plain
+from mtlbook.figures._style import color, plain
 
 # Markers as well as colours, so that a method can be told in grey too.
 _METHOD_STYLES: dict[str, dict[str, Any]] = {
-    "nps": {"color": COLORS[0], "marker": "o"},
-    "stn": {"color": COLORS[1], "marker": "s"},
-    "csn": {"color": COLORS[2], "marker": "^"},
-    "joint-head": {"color": COLORS[4], "marker": "D"},
-    "own": {"color": COLORS[3], "marker": "v"},
+    "nps": {"color": color("nps"), "marker": "o"},
+    "stn": {"color": color("stn"), "marker": "s"},
+    "csn": {"color": color("csn"), "marker": "^"},
+    "joint-head": {"color": color("joint-head"), "marker": "D"},
+    "own": {"color": color("method"), "marker": "v"},
 }
+BASELINE: dict[str, Any] = {"color": color("baseline"), "linestyle": "--", "linewidth": 1.2}
 
 
 def method_style(method: object) -> dict[str, Any]:
-    return _METHOD_STYLES.get(str(method), {"color": COLORS[6], "marker": "P"})
+    return _METHOD_STYLES.get(str(method), {"color": color("rival"), "marker": "P"})
 
 
 def method_name(method: object) -> str:

@@ -11,21 +11,20 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, NullFormatter
 
-from mtlbook.figures._naming import distinct, method_name, method_style
-from mtlbook.figures._style import COLORS, subplots
+from mtlbook.figures._naming import BASELINE, distinct, method_name, method_style
+from mtlbook.figures._style import color, subplots
 
 if TYPE_CHECKING:
     import pandas as pd
 
-MAX_WRITTEN_CLASSES, MAX_NAMED_CLASSES = 6, 40
+MAX_WRITTEN_CLASSES, MAX_NAMED_CLASSES, MAX_NAMED_GROUPS = 6, 40, 8
 TAU_RANGES = {
     "mild": "τ ≥ 0.5",
     "moderate": "0 ≤ τ < 0.5",
     "strong": "−0.5 ≤ τ < 0",
     "severe": "τ < −0.5",
 }
-_NOTE: dict[str, Any] = {"ha": "center", "va": "center", "fontsize": 8.5, "color": "0.25"}
-_BASELINE: dict[str, Any] = {"color": "black", "linestyle": "--", "linewidth": 1.2}
+_NOTE: dict[str, Any] = {"ha": "center", "va": "center", "fontsize": 9, "color": "0.25"}
 
 
 def joint_table(prior: Any, tasks: Sequence[str], classes: Sequence[Sequence[str]]) -> Figure:
@@ -38,7 +37,7 @@ def joint_table(prior: Any, tasks: Sequence[str], classes: Sequence[Sequence[str
     ['60.0%', '10.0%', '5.0%', '25.0%']
     """
     table = np.atleast_3d(np.reshape(prior, (*np.shape(prior)[:2], -1))).sum(axis=2)
-    figure, ax = subplots(height=float(np.clip(1.6 + 0.14 * len(table), 2.2, 6)))
+    figure, ax = subplots(height=float(np.clip(1.7 + 0.16 * len(table), 2.2, 8)))
     few = max(table.shape) <= MAX_WRITTEN_CLASSES
     scale = {"vmin": 0, "vmax": 2 * table.max()} if few else {"norm": LogNorm()}
     image = ax.imshow(table, cmap="Blues", aspect="auto", interpolation="nearest", **scale)
@@ -52,26 +51,34 @@ def joint_table(prior: Any, tasks: Sequence[str], classes: Sequence[Sequence[str
             ax.text(column, row, f"{share:.1%}", ha="center", va="center")
     else:
         figure.colorbar(image, label="share of training rows")
-        ax.tick_params(labelsize=7.5)
         ax.tick_params("x", labelrotation=90)
     ax.grid(False)
     return figure
 
 
 def cell_accuracies(cells: "pd.DataFrame", roles: Sequence[str]) -> Figure:
-    """Each cell's accuracy against its share, from one method's `PairResults.cell_accuracies`."""
+    """Each group's accuracy against its share, from one method's `PairResults.cell_accuracies`."""
     rows = -(-len(roles) // 2)
     figure, axes = subplots(rows, 2, height=0.8 + 2.7 * rows, sharey=True, squeeze=False)
     names = cells["cell"].unique()
-    colors = dict(zip(names, COLORS, strict=False)) if len(names) <= len(COLORS) else {}
+    named = names if len(names) <= MAX_NAMED_GROUPS else []
+    colors = {name: color("group", number) for number, name in enumerate(named)}
+    # The palette comes round again, so a colour's second use has a ring.
+    rings = {n: "black" for k, n in enumerate(named) if colors[n] in [*colors.values()][:k]}
     for ax, main in zip(axes.flat, roles, strict=False):
         own = cells[cells["main"] == main]
-        paint = [colors.get(name, COLORS[0]) for name in own["cell"]]
-        area = 10 + 900 * own["shifted_share"]
-        ax.scatter(own["share"], own["accuracy"], area, paint, alpha=0.8 if colors else 0.4, lw=0)
+        ax.scatter(
+            own["share"],
+            own["accuracy"],
+            10 + 900 * own["shifted_share"],
+            [colors.get(name, color("group")) for name in own["cell"]],
+            edgecolors="black",
+            linewidths=[float(name in rings) for name in own["cell"]],
+            alpha=0.8 if colors else 0.3,
+        )
         plain, shifted = (own[share] @ own["accuracy"] for share in ("share", "shifted_share"))
-        ax.axhline(plain, label="no shift", **_BASELINE)
-        ax.axhline(shifted, color="black", linewidth=1.2, label="harshest shifts")
+        ax.axhline(plain, label="no shift", **BASELINE)
+        ax.axhline(shifted, label="harshest shifts", **BASELINE | {"linestyle": "-"})
         ax.set(
             title=f"main task: {distinct(roles)[main]}",
             xscale="log",
@@ -81,12 +88,12 @@ def cell_accuracies(cells: "pd.DataFrame", roles: Sequence[str]) -> Figure:
         ax.xaxis.set_major_locator(LogLocator(subs=(1, 3) if own["share"].min() > 1e-3 else (1,)))
         ax.xaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
         ax.xaxis.set_minor_formatter(NullFormatter())
-        ax.set_xlabel("cell's share with no shift")
+        ax.set_xlabel("group's share with no shift")
     for ax in axes.flat[len(roles) :]:
         ax.remove()
-    axes[0, 0].set_ylabel("accuracy in the cell")
+    axes[0, 0].set_ylabel("accuracy in the group")
     discs = [
-        Line2D([], [], color=c, marker="o", ls="", label=distinct(names)[n])
+        Line2D([], [], color=c, mec=rings.get(n, c), marker="o", ls="", label=distinct(names)[n])
         for n, c in colors.items()
     ]
     _legend(figure, axes[0, 0], *discs, ncols=3)
@@ -101,15 +108,14 @@ def budget_curves(table: "pd.DataFrame", roles: Sequence[str]) -> Figure:
     )
     for (row, column), ax in np.ndenumerate(axes):
         own = table[(table["main"] == roles[row]) & (table["method"] == methods[column])]
-        for (budget, line), color, marker in zip(
-            own.groupby("budget"), cycle(COLORS), cycle("os^D"), strict=False
-        ):
-            label = f"{100 * line['budget'].iloc[0]:g}-point budget"
-            _line(ax, line["accuracy"], color=color, marker=marker, label=label)
-            if budget == own["budget"].max():
-                _band(ax, range(len(line)), line, color)
-                _line(ax, line["accuracy"] - line["gain"], label="α = 0", **_BASELINE)
-                _severity_axis(ax, line, labelled=row == len(roles) - 1)
+        budgets = own.groupby("budget")
+        for step, ((_, line), marker) in enumerate(zip(budgets, cycle("os^D"), strict=False)):
+            shade, budget = color("ordered", step, len(budgets)), line["budget"].iloc[0]
+            label = f"{100 * budget:g}-point budget"
+            _line(ax, line["accuracy"], color=shade, marker=marker, label=label)
+        _band(ax, range(len(line)), line, shade)
+        _line(ax, line["accuracy"] - line["gain"], label="α = 0", **BASELINE)
+        _severity_axis(ax, line, labelled=row == len(roles) - 1)
         ax.set_title(method_name(methods[column]) if row == 0 else "")
         ax.set_ylabel(f"accuracy on {distinct(roles, 14)[roles[row]]}" if column == 0 else "")
     _legend(figure, axes[0, 0])
@@ -120,11 +126,14 @@ def oracle_curves(table: "pd.DataFrame", roles: Sequence[str]) -> Figure:
     """The oracle's α and its accuracy against severity, from `PairResults.oracle`."""
     figure, axes = subplots(len(roles), 2, height=1 + 2.1 * len(roles), squeeze=False)
     for (left, right), main in zip(axes, roles, strict=True):
-        for method, line in table[table["main"] == main].groupby("method", sort=False):
-            style = method_style(method)
-            _line(left, line["accuracy"], label=method_name(method), **style)
-            _line(left, line["accuracy"] - line["gain"], **_BASELINE | {"color": style["color"]})
-            _line(right, line["oracle_alpha"], size=6, fillstyle="none", **style)
+        methods = table[table["main"] == main].groupby("method", sort=False)
+        for number, (method, line) in enumerate(methods):
+            # Methods often tie, so each stands a little aside.
+            style, aside = method_style(method), 0.1 * (number - (len(methods) - 1) / 2)
+            hollow = style | BASELINE | {"fillstyle": "none", "linewidth": 0.8}
+            _line(left, line["accuracy"], aside, label=method_name(method), **style)
+            _line(left, line["accuracy"] - line["gain"], aside, **hollow)
+            _line(right, line["oracle_alpha"], aside, **style)
         left.set_ylabel(f"accuracy on {distinct(roles, 14)[main]}")
         top = max(1, table["oracle_alpha"].max())
         right.set(ylabel="oracle α", ylim=(-0.06 * top, 1.06 * top))
@@ -132,38 +141,43 @@ def oracle_curves(table: "pd.DataFrame", roles: Sequence[str]) -> Figure:
             _severity_axis(ax, line, labelled=main == roles[-1])
     axes[0, 0].set_title("At the oracle α, and at α = 0")
     axes[0, 1].set_title("The oracle α, chosen on test data")
-    _legend(figure, axes[0, 0], Line2D([], [], label="α = 0", **_BASELINE))
+    _legend(figure, axes[0, 0], Line2D([], [], label="α = 0", **BASELINE))
     return figure
 
 
 def alpha_sweeps(table: "pd.DataFrame", main: str) -> Figure:
-    """Accuracy against α in four panels of severity, from `PairResults.sweep`."""
-    figure, axes = subplots(2, 2, height=4.8, sharex=True, sharey=True)
-    for ax, (severity, taus) in zip(axes.flat, TAU_RANGES.items(), strict=True):
-        own = table[(table["main"] == main) & (table["severity"] == severity)]
-        for method, line in own.groupby("method", sort=False):
-            style = method_style(method)
-            ax.plot(line["alpha"], line["accuracy"], ms=3, label=method_name(method), **style)
+    """Accuracy against α, by method (rows) and severity (columns), from `PairResults.sweep`."""
+    methods = table[table["main"] == main].groupby("method", sort=False)
+    height = 1.3 + 1.25 * len(methods)
+    figure, axes = subplots(len(methods), 4, height=height, sharex=True, sharey=True, squeeze=False)
+    for row, (method, own) in zip(axes, methods, strict=True):
+        style = method_style(method)
+        for ax, severity in zip(row, TAU_RANGES, strict=True):
+            line = own[own["severity"] == severity]
+            if line["accuracy"].isna().all():
+                ax.text(0.5, 0.5, "no shift of\nthis severity", transform=ax.transAxes, **_NOTE)
+                ax.set_facecolor("0.95")
+                ax.grid(False)
+                continue
+            ax.plot(line["alpha"], line["accuracy"], ms=3, **style)
             _band(ax, line["alpha"], line, style["color"])
-        if own["accuracy"].isna().all():
-            ax.text(0.5, 0.5, "empty: no shift fell in this bin", transform=ax.transAxes, **_NOTE)
-            ax.set_facecolor("0.95")
-            ax.grid(False)
-        ax.set_title(f"{severity}: {taus}")
-    for ax in axes[1]:
-        ax.set_xlabel("α")
-    figure.supylabel(f"accuracy on {distinct(table['main'])[main]}")
-    _legend(figure, axes[0, 0])
+            ax.axhline(line["accuracy"].iloc[0], **BASELINE | {"linewidth": 0.8})
+        row[0].set_ylabel(method_name(method), weight="bold")
+    for top, bottom, (severity, taus) in zip(axes[0], axes[-1], TAU_RANGES.items(), strict=True):
+        top.set_title(f"{severity}\n{taus}")
+        bottom.set_xlabel("α")
+    figure.supylabel(f"accuracy on {distinct(table['main'], 18)[main]}")
+    _legend(figure, axes[0, 0], Line2D([], [], label="accuracy at α = 0", **BASELINE))
     return figure
 
 
-def _line(ax: Axes, values: "pd.Series[float]", size: float = 4, **style: Any) -> None:
-    ax.plot(values.to_numpy(), markersize=size, **style)
+def _line(ax: Axes, values: "pd.Series[float]", aside: float = 0, **style: Any) -> None:
+    ax.plot(np.arange(len(values)) + aside, values.to_numpy(), markersize=4, **style)
 
 
-def _band(ax: Axes, x: Any, line: "pd.DataFrame", color: str) -> None:
+def _band(ax: Axes, x: Any, line: "pd.DataFrame", shade: str) -> None:
     low, high = line["accuracy"] - line["sd"], line["accuracy"] + line["sd"]
-    ax.fill_between(x, low.clip(lower=0), high.clip(upper=1), color=color, alpha=0.13, linewidth=0)
+    ax.fill_between(x, low.clip(lower=0), high.clip(upper=1), color=shade, alpha=0.18, linewidth=0)
 
 
 def _severity_axis(ax: Axes, line: "pd.DataFrame", labelled: bool) -> None:
