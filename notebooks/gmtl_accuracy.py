@@ -14,13 +14,6 @@
 # training two tasks together beats training them apart. Appendix A.4 of the GMTL paper (Makino et
 # al., 2022) answers with four small tables. This chapter makes tables of the same kind, and then
 # asks how much they can tell us.
-#
-# ```{important}
-# The book's studies are **not on the paper's data sets**. The paper uses Attributes of People and
-# Taskonomy, and we have not run either. A *live* study is trained when the book is built. A
-# *recorded* one needs photos that the book cannot ship, so it was trained once and its counts of
-# right answers were kept.
-# ```
 
 # %% tags=["parameters"]
 study: str = "waterbirds"  # one of the book's studies, a study file, or a study's folder
@@ -30,62 +23,121 @@ methods: list[str] = []  # empty means the paper's three: nps, stn and csn
 seeds: int | None = None  # at most so many runs; None means all
 alphas: list[float] = []  # empty means the study's own grid
 recompute: bool = False  # train recorded studies again, from their data
-summary: list[str] | None = None  # the studies whose pairs join the summary; None means the book's
+# The studies that join the summary. None means the book's: beside yours, only the recorded ones.
+summary: list[str] | None = None
 
 # %% tags=["remove-input"]
-from pathlib import Path
-
-from mtlbook.publish import check_parameters, say
+from mtlbook.publish import check_parameters
 
 check_parameters(globals())
-if summary is None:
-    summary = ["waterbirds", "street-photos", "fashion-products"]
-    live = ["adult", "garments-binary", "garments", "yeast"]
-    if study in summary + live or not Path(study).exists():
-        summary += live
-    else:
-        say("Only the book's recorded studies join yours here. Name live ones in `summary`.")
 
 # %%
 import numpy as np
 import pandas as pd
-from scipy.stats import binom
+from scipy.special import ndtri, stdtrit
 
 from mtlbook import figures, gmtl, studies
 from mtlbook.publish import claim, confirm, escape, say, show, show_table
 
 # %% [markdown]
-# ## Three ways to learn two tasks
+# ## Four ways to learn two tasks
 #
-# | Method | What the tasks share |
-# |---|---|
-# | NPS, no parameter sharing | Nothing. Each task has its own network. |
-# | STN, shared trunk network | Everything but the last layer. The two losses are added. |
-# | CSN, cross-stitch network | Two NPS networks go on training, and learn how far to mix. |
+# A network passes its input $x$ through a few *stages*, and a last layer, the *head*, turns the
+# result into probabilities. The methods differ in which of these the two tasks share.
+
+# %% tags=["hide-input"]
+figure, axes = figures.subplots(1, 4, height=2.9)
+ONE, TWO, BOTH = {0: "stage"}, {-1: "stage", 1: "stage"}, {-1: "$p(y|x)$", 1: "$p(y'|x)$"}
+DESIGNS = {
+    "nps": ("NPS\nshares nothing", TWO, BOTH),
+    "stn": ("STN\nshares the stages", ONE, BOTH),
+    "csn": ("CSN\nlearns to mix", TWO, BOTH),
+    "joint-head": ("Joint head\nshares everything", ONE, {0: "$p(y, y'|x)$"}),
+}
+for ax, (name, (title, stage, top)) in zip(axes, DESIGNS.items(), strict=True):
+    levels, color = [{0: "$x$"}, stage, stage, top], figures.color(name)
+    for height, level in enumerate(levels):
+        for place, text in level.items():
+            fill = (color, 0.2) if level is stage else "white"
+            box = {"boxstyle": "round,pad=0.4", "fc": fill, "ec": color if height else "white"}
+            ax.text(place, height, text, ha="center", va="center", size=10, bbox=box)
+            for below in levels[height - 1] if height else ():
+                crosses = below * place < 0
+                if name == "csn" or not crosses:
+                    arrow = {"arrowstyle": "->", "color": color if crosses else "0.3"}
+                    ends = (place - 0.3 * place * crosses, height - 0.2), (below, height - 0.8)
+                    ax.annotate("", *ends, arrowprops=arrow)
+    ax.set(title=title, xlim=(-2.1, 2.1), ylim=(-0.2, 3.3))
+    ax.set_axis_off()
+show(figure, "The four networks, from the input at the bottom to the heads at the top.")
+
+# %% [markdown]
+# - **NPS**, no parameter sharing, trains a separate network for each task.
+# - **STN**, a shared trunk network, has one set of stages and two heads, whose losses are added.
+# - **CSN**, a cross-stitch network, takes the two trained NPS networks, joins them, and trains on.
+# - **The joint head** has one softmax over every combination of the two labels. It is not in the
+#   appendix, so we leave it out of this chapter's tables. [Part III](beyond_rule.ipynb) uses it.
 #
-# NPS and CSN follow the authors' code. The appendix names STN without describing it, so ours is a
-# reconstruction.
+# CSN's crossing arrows are its *stitches*. After every stage, let $h_k$ and $h'_k$ be the two
+# networks' activations in channel $k$. Each network goes on with a mixture of the two:
 #
-# Each method gives two sets of probabilities, $p(y \mid x)$ and $p(y' \mid x)$. One task is the
-# *main* task: its validation loss decides when training stops, and only its accuracy is reported.
-# The other is *auxiliary*. Exchanging these *roles* gives a second row of results from one pair.
+# $$
+# \begin{pmatrix} \tilde h_k \\ \tilde h'_k \end{pmatrix}
+# = M_k \begin{pmatrix} h_k \\ h'_k \end{pmatrix},
+# \qquad M_k \text{ starts at } \begin{pmatrix} 0.9 & 0.1 \\ 0.1 & 0.9 \end{pmatrix} .
+# $$
+#
+# So activations of 2 and 0 at first become 1.8 and 0.2. Every stage and channel has its own matrix.
+# Its four entries are learnt like any other weight, and its rows need not keep summing to 1. NPS
+# and CSN follow the authors' code. The appendix only names STN, so ours is a reconstruction.
+#
+# ## With no shift, α is 0
+#
+# One task is the *main* task: its validation loss decides when training stops, and only its
+# accuracy is reported. The other is *auxiliary*. Each task takes its turn as the main one.
 #
 # With no shift expected, A.4 sets $\alpha = 0$. The prior then drops out of the score, and the
 # maximum of a sum of two separate terms is found term by term:
 #
 # $$
-# \operatorname*{argmax}_{y, y'} \; \log p(y \mid x) + \log p(y' \mid x)
-# = \Big( \operatorname*{argmax}_{y} p(y \mid x),\; \operatorname*{argmax}_{y'} p(y' \mid x) \Big).
+# \max_{y, y'} \big[ \log p(y \mid x) + \log p(y' \mid x) \big]
+# = \max_{y} \log p(y \mid x) + \max_{y'} \log p(y' \mid x) .
 # $$
 #
 # So NPS at $\alpha = 0$ is plain single-task learning, and is the baseline for the other two.
 
 # %%
+gathered = studies.gather(
+    study, pair, summary, methods=methods, seeds=seeds, alphas=alphas, recompute=recompute
+)
+results = gathered[0]
+roles = results.roles(main)
+
+
+def judge(yes, no):
+    """The verdict, and its counts in words, from what is clearly true and what clearly false."""
+    found = np.where(yes, True, np.where(no, False, None)).tolist()
+    true, false, unsettled = (found.count(outcome) for outcome in (True, False, None))
+    words = (
+        f"true for {true} of {len(found)} main tasks, false for {false} and open for {unsettled}"
+    )
+    return studies.verdict(found), words
+
+
 rng = np.random.default_rng(0)
 heads = [np.log(rng.dirichlet(np.ones(3), size=1000)) for _ in range(2)]
 at_zero, at_one = gmtl.predict(heads, rng.dirichlet(np.ones(9)).reshape(3, 3), [0, 1])[:, :, 0]
 alone = heads[0].argmax(axis=1)
 confirm(r"At $\alpha = 0$ the auxiliary head changes no answer", at_zero, alone, wrong=at_one)
+data = escape(", ".join(dict.fromkeys(each.study for each in gathered)))
+same = [
+    (each.correct("nps", task) == each.correct("nps", task, rule="one-task"))[:, 0].all()
+    for each in gathered
+    for task in each.tasks * ("nps" in each.methods)
+]
+measured = "NPS and the main task's network alone get as many right, in every run and group, on"
+measured += f" {sum(same)} of {len(same)} main tasks."
+claim("gmtl-nps-single-task", studies.verdict(same), measured, data)
 
 # %% [markdown]
 # ## What accuracy hides
@@ -106,16 +158,8 @@ confirm(r"At $\alpha = 0$ the auxiliary head changes no answer", at_zero, alone,
 #
 # ## One pair in full
 #
-# Unless you choose another study, Waterbirds (Sagawa et al., 2020) leads this chapter and the next
-# four. Each photo is a landbird or a waterbird, pasted on land or on water, and the two tasks are
-# to name the bird and the background. In training, the two nearly always match.
-
-# %%
-gathered = studies.gather(
-    study, pair, summary, methods=methods, seeds=seeds, alphas=alphas, recompute=recompute
-)
-results = gathered[0]
-roles = results.roles(main)
+# Unless you choose another study, [Waterbirds](gmtl_waterbirds.ipynb) leads this chapter and the
+# next four. Its two tasks are to name the bird and the background, which nearly always match.
 
 # %%
 say(f"The leading pair is **{escape(results)}**. Here is how often its labels occur together.")
@@ -135,12 +179,15 @@ show(
 # A *run* is one training of one method. A data set with a test set of its own gets several runs
 # that differ in their seed. A small one without is cut into five folds, and each run tests on
 # another fold. The spread across folds tends to be larger, because the test examples change
-# as well as the network. Our tables always say which they show.
+# as well as the network. `results` holds a pair's runs, and `in_distribution` scores them.
+
+# %%
+own = results.in_distribution()
 
 
 # %% tags=["hide-input"]
 def as_in_the_paper(table, spread, index):
-    """One row for each main task, one column for each method, and mean ± spread in the cells."""
+    """One row for each main task, one column for each method, and mean ± spread in each place."""
     signs = table[spread].map(lambda value: "" if np.isnan(value) else f" ± {value:.3f}")
     cells = table.assign(text=table["accuracy"].map("{:.3f}".format) + signs)
     cells["text"] = cells["text"].str.replace(" ", "\N{NO-BREAK SPACE}")
@@ -148,22 +195,10 @@ def as_in_the_paper(table, spread, index):
     return wide.rename(columns=str.upper).rename_axis(columns=None).reset_index()
 
 
-own = results.in_distribution().round({"majority": 3})
 show_table(
-    as_in_the_paper(own, "sd", ["main", "auxiliary", "majority"]),
+    as_in_the_paper(own.round({"majority": 3}), "sd", ["main", "auxiliary", "majority"]),
     f"Test accuracy of {escape(results)}: mean ± standard deviation across {results.spread}.",
 )
-
-# %%
-for task in roles:
-    rows = own[own["main"] == task]
-    best, lead = rows.loc[rows["accuracy"].idxmax()], 100 * (rows["accuracy"] - rows["majority"])
-    say(
-        f"On **{escape(task)}** the best method is {best['method'].upper()}, at "
-        f"{best['accuracy']:.1%}. That is {abs(lead.max()):.1f} points "
-        f"{'above' if lead.max() >= 0 else 'below'} the majority class, and the methods span "
-        f"{np.ptp(lead):.1f} points."
-    )
 
 # %% [markdown]
 # ## Is a difference real?
@@ -171,37 +206,53 @@ for task in roles:
 # It is tempting to see whether two ± ranges overlap. That wastes information. The methods of one
 # run share their luck: they face the same test rows, and CSN starts from that run's NPS networks.
 # Shared luck cancels in a *difference*, so subtract first, and take the spread afterwards.
+#
+# With $n$ runs whose differences have the standard deviation $s$, a 95% interval reaches
+# $t\, s / \sqrt n$ to each side of their mean, where Student's $t$ is 2.78 for five runs. Seeds all
+# share one test set, so we add the sampling error of the answers that changed on it. Folds already
+# differ by such luck, so for them we take the larger of the two errors.
+#
+# The next chapters use such intervals too. A statement is *true* if it holds over the whole
+# interval, *false* if it holds nowhere in it, and otherwise *open*.
 
-# %%
-scorer = results.scorer(roles[0])
-by_run = pd.DataFrame(
-    {m: scorer.per_run(results.correct(m, roles[0]))[:, 0, 0] for m in results.methods},
-    index=pd.Index(results.seeds, name="run"),
-).rename(columns=str.upper)
-differences = 100 * by_run.sub(by_run.iloc[:, 0], axis=0).iloc[:, 1:]
 
 # %% tags=["hide-input"]
-baseline = by_run.columns[0]
-show_table(
-    by_run.round(3).join(differences.round(2).add_suffix(f" − {baseline}, points")),
-    f"Each run's accuracy on {escape(roles[0])}.",
-)
+def interval(each, task, changed, level=0.95):
+    """A change in right answers (run, ..., group) as one in accuracy, with its margin of error."""
+    scorer, runs, tail = each.scorer(task), len(changed), (1 + level) / 2
+    across = scorer.per_run(changed).std(axis=0) / np.sqrt(max(runs - 1, 1))
+    rows = np.sqrt(np.inner(scorer.weights**2, np.tensordot(scorer.repeats, abs(changed), 1)))
+    combine = np.hypot if each.spread == "seeds" else np.maximum
+    return scorer.pooled(changed), combine(stdtrit(runs - 1, tail) * across, ndtri(tail) * rows)
 
-# %%
-for method, gaps in differences.items():
-    steady = len(gaps) > 1 and ((gaps > 0).all() or (gaps < 0).all())
-    spread = f", with a standard deviation of {gaps.std():.2f}" if len(gaps) > 1 else ""
+
+def leads(each):
+    """Each method's lead over NPS with no shift. `wide` makes all tasks' intervals hold at once."""
+    rows, found = each.in_distribution().assign(runs=len(each.seeds)), []
+    together = 1 - 0.05 / sum(len(other.tasks) for other in gathered)
+    if "nps" not in each.methods:
+        return rows.assign(lead=np.nan, margin=np.nan, wide=np.nan)
+    for task, name in zip(rows["main"], rows["method"], strict=True):
+        changed = (each.correct(name, task) - each.correct("nps", task))[:, 0]
+        found.append([*interval(each, task, changed), interval(each, task, changed, together)[1]])
+    lead, margin, wide = 100 * np.array(found)[:, :, 0].T
+    return rows.assign(lead=lead, margin=margin, wide=wide)
+
+
+rivals = leads(results).query("method != 'nps'").dropna()
+for row in rivals[rivals["main"] == roles[0]].itertuples():
+    outcome = "settles" if abs(row.lead) > row.margin else "leaves open"
     say(
-        f"{method} differs from {baseline} by {gaps.mean():+z.2f} points on average{spread}. It is "
-        f"ahead in {(gaps > 0).sum()} of {len(gaps)} runs, and behind in {(gaps < 0).sum()}. "
-        + ("Every run agrees on the sign." if steady else "That does not settle which is better.")
+        f"On {escape(row.main)}, {row.method.upper()} minus NPS is {row.lead:+z.2f} ± "
+        f"{row.margin:.2f} points, which {outcome} which is better."
     )
 
 # %% [markdown]
 # ## Every pair
 #
-# One pair can mislead, so each chapter also looks at all of them, in both roles. The book's
-# [data sets](../book/manual/data-sets.md) are these.
+# One pair can mislead, so each chapter also looks at all of them. These are the book's
+# [data sets](../book/manual/data-sets.md). A *live* study is trained when the book is built. A
+# *recorded* one was trained once, and its counts of right answers were kept.
 #
 # | Study | Kind | Data | Network |
 # |---|---|---|---|
@@ -218,36 +269,69 @@ for method, gaps in differences.items():
 # top, so they have less to share than the paper's do. The two studies that repeat another's photos
 # stay out of the summaries, and their reports are in the [gallery](../book/gallery.md).
 
-# %%
-everything = studies.stack(gathered, studies.PairResults.in_distribution)
+# %% tags=["hide-input"]
+everything = studies.stack(gathered, leads)
 show(
     figures.accuracy_overview(everything),
-    "Test accuracy of every main task, with its auxiliary task in brackets. Bars reach one "
-    "standard deviation across runs.",
+    "Left: test accuracy of every main task, with its auxiliary task in brackets. Right: the other "
+    "methods' differences from it. Bars reach one standard deviation of a method's runs.",
 )
-
-# %% tags=["hide-input"]
-spreads = studies.stack(gathered, lambda each: each.in_distribution().assign(across=each.spread))
-for (name, across), rows in spreads.groupby(["study", "across"], sort=False):
-    show_table(
-        as_in_the_paper(rows.round({"majority": 3}), "sd", ["main", "auxiliary", "majority"]),
-        f"{escape(name)}: mean ± standard deviation across {across}.",
-    )
-
-# %%
-points = 100 * everything.pivot(index="case", columns="method", values="accuracy")
-three = points.reindex(columns=["nps", "stn", "csn"])
-csn, stn = ((three[method] - three["nps"]).dropna() for method in ("csn", "stn"))
-headroom = points.max(axis=1) - 100 * everything.groupby("case")["majority"].first()
-span = points.max(axis=1) - points.min(axis=1)
-
-# %%
+by_task = everything.groupby("case")["accuracy"]
+span = 100 * (by_task.max() - by_task.min())
 say(
-    f"Across these {len(points)} rows, the best and the worst method are a median of "
-    f"{span.median():.1f} points apart, and at most {span.max():.1f}. The best method's lead over "
-    f"the majority class runs from {headroom.min():.1f} points, for {escape(headroom.idxmin())}, "
-    f"to {headroom.max():.1f}, for {escape(headroom.idxmax())}."
+    "The long grey lines belong to tasks on which a network learns much that the majority class "
+    "lacks. The choice of network needs a finer scale: a task's best and worst methods are a "
+    f"median of {span.median():.1f} points apart, and at most {span.max():.1f}."
 )
+folded = ", ".join(dict.fromkeys(each.study for each in gathered if each.spread == "folds"))
+named = everything.round({"majority": 3}).assign(task=everything["case"])
+show_table(
+    as_in_the_paper(named, "sd", ["task", "majority"]),
+    "The same accuracies: mean ± standard deviation across seeds"
+    + (f", or across folds for {escape(folded)}." if folded else "."),
+)
+
+# %% [markdown]
+# ## Does sharing help?
+#
+# A.4 makes three claims, which we judge by each method's lead over NPS.
+#
+# - *Single-task learning is strong* on a task if neither STN nor CSN leads by more than a point.
+# - *CSN is better on most tasks* if its interval lies above zero on more than half of them. That
+#   fails if it lies at or below zero on at least half.
+# - *STN is mixed* if it clearly helps one task and clearly harms another. Among so many tasks,
+#   chance alone could do that, so here we widen the intervals until they all hold at once. It fails
+#   if they rule out, on every task, a help of half a point, or else a harm of that size.
+
+# %%
+stn, csn = (everything.query("method == @m").dropna(subset="lead") for m in ("stn", "csn"))
+both = pd.concat([stn, csn]).groupby("case").filter(lambda rows: len(rows) == 2)
+near = (both["lead"] + both["margin"] <= 1).groupby(both["case"]).all()
+beaten = (both["lead"] - both["margin"] > 1).groupby(both["case"]).any()
+verdict, strong = judge(near, beaten)
+strong = f"Is NPS within a point of the best of the three methods? That is {strong}."
+claim("gmtl-single-task-strong", verdict, strong, data)
+
+
+def settle(rows, holds, fails):
+    verdict = "holds" if holds else "does not hold here" if fails else "no clear evidence"
+    return verdict if len(rows) else "not testable here"
+
+
+ahead, not_ahead = csn["lead"] > csn["margin"], csn["lead"] + csn["margin"] <= 0
+better = f"Is CSN ahead of NPS? That is {judge(ahead, not_ahead)[1]}. Without the intervals, it is "
+better += f"ahead on {(csn['lead'] > 0).sum()}."
+verdict = settle(csn, ahead.mean() > 0.5, not_ahead.mean() >= 0.5)
+claim("gmtl-csn-usually-better", verdict, better, data)
+
+low, high = stn["lead"] - stn["wide"], stn["lead"] + stn["wide"]
+mixed = f"Of {len(stn)} main tasks, STN clearly helps {(low > 0).sum()} and clearly harms "
+mixed += f"{(high < 0).sum()}."
+measured = f"{mixed} Without the intervals, it is ahead of NPS on {(stn['lead'] > 0).sum()} and "
+measured += f"behind on {(stn['lead'] < 0).sum()}."
+verdict = settle(stn, low.max() > 0 > high.min(), (high < 0.5).all() or (low > -0.5).all())
+claim("gmtl-stn-mixed", verdict, measured, data)
+say(f"{strong}\n\n{better}\n\n{measured}")
 
 # %% [markdown]
 # ## The paper's tables
@@ -256,7 +340,7 @@ say(
 # cannot be compared with ours number for number. What can be compared is the pattern: which method
 # leads, and by how much.
 
-# %%
+# %% tags=["hide-input"]
 paper = gmtl.paper_tables()
 show_table(
     as_in_the_paper(paper, "spread", ["table", "main", "auxiliary"]),
@@ -269,15 +353,19 @@ printed = paper.pivot(index=["table", "main"], columns="method")
 margin = printed["accuracy", "csn"] - printed["accuracy", "nps"]
 clear = margin > printed["spread", "csn"] + printed["spread", "nps"] + 1e-9
 say(
-    f"In the paper, CSN is ahead of NPS in {(margin > 0).sum()} of {len(margin)} rows. The ± "
-    f"ranges are apart in {clear.sum()}. The mean difference is {100 * margin.mean():+.1f} points."
-    + (
-        f" In our studies CSN is ahead in {(csn > 0).sum()} of {len(csn)}, and the mean "
-        f"difference is {csn.mean():+z.1f} points."
-        if len(csn)
-        else ""
-    )
+    f"In the paper, CSN is ahead of NPS in {(margin > 0).sum()} of {len(margin)} rows, by "
+    f"{100 * margin.mean():.1f} points on average. The ± ranges are apart in {clear.sum()}."
 )
+ours = everything.assign(data=everything["study"].str.split().str[0].str.replace("-", "_"))
+for name, title in (("attributes_of_people", "attributes"), ("taskonomy", "taskonomy")):
+    rows = paper[paper["data"] == name].merge(ours, on=["data", "main", "auxiliary", "method"])
+    gap = (rows["accuracy_x"] - rows["accuracy_y"]).abs()
+    error = stdtrit(rows["runs"] - 1, 0.975) * rows["sd"] / np.sqrt(rows["runs"])
+    verdict, words = judge(gap + error <= 0.02, gap - error > 0.02)
+    measured = f"Agreement within two points is {words.replace('main tasks', 'accuracies')}."
+    if rows.empty:
+        measured = f"Not run. With the data, `mtlbook study {name.replace('_', '-')}` makes them."
+    claim(f"gmtl-accuracy-{title}", verdict, measured, data if len(rows) else "none")
 
 # %% [markdown]
 # With the paper's data and a GPU, our `paper` recipe trains the same experiments. Do not expect the
@@ -296,69 +384,19 @@ say(
 #
 # - **It describes one distribution,** the training mix of labels. Two models with equal accuracy
 #   here can be far apart once rare labels become common.
-# - **The spread is not a confidence interval.** Seeds share one test set, so their spread leaves
-#   out the luck of that set. Folds share most of their training rows, so they are not independent.
+# - **Even our intervals are somewhat narrow.** Folds share most of their training rows. And a study
+#   keeps only counts, so two answers that change in opposite ways can cancel unseen.
 # - **Rows are not independent either.** A task that is in several pairs has the same NPS network in
 #   each, in our tables as in the paper's. Counting wins over rows overstates the evidence.
 #
-# ## The claims of A.4
-#
-# Where a claim is about every task, this chapter and the next four say that it *holds* if it is
-# true in every case, and *holds with a correction* if it is true in at least three quarters.
+# ## Summary
 
 # %%
-data = escape(", ".join(everything["study"].unique()))
-ours = everything.assign(data=everything["study"].str.split().str[0].str.replace("-", "_"))
-for name, title in (("attributes_of_people", "attributes"), ("taskonomy", "taskonomy")):
-    both = paper[paper["data"] == name].merge(ours, on=["data", "main", "auxiliary", "method"])
-    close = (both["accuracy_x"] - both["accuracy_y"]).abs() <= 0.02
-    claim(
-        f"gmtl-accuracy-{title}",
-        studies.verdict(close),
-        f"{close.sum()} of {len(close)} accuracies are within two points of the paper's."
-        if len(close)
-        else f"Not run. With the data, `mtlbook study {name.replace('_', '-')}` makes these rows.",
-        data if len(close) else "none",
-    )
-claim(
-    "gmtl-nps-single-task",
-    studies.verdict([(at_zero == alone).all()]),
-    f"{(at_zero == alone).sum():,} of {len(alone):,} answers equal those of the main head alone.",
-    "random probabilities",
-)
-near_best = (three.max(axis=1) - three["nps"])[three.notna().all(axis=1)] <= 1
-claim(
-    "gmtl-single-task-strong",
-    studies.verdict(near_best),
-    f"NPS is within a point of the best of the three methods in {near_best.sum()} of "
-    f"{len(near_best)} rows.",
-    data,
-)
-chance = binom.sf((csn > 0).sum() - 1, (csn != 0).sum(), 0.5)
-is_lopsided = min(chance, binom.cdf((csn > 0).sum(), (csn != 0).sum(), 0.5)) < 0.025
-claim(
-    "gmtl-csn-usually-better",
-    studies.verdict([chance < 0.5] if len(csn) else [])
-    if is_lopsided or csn.empty
-    else "no clear evidence",
-    f"CSN is ahead of NPS in {(csn > 0).sum()} of {len(csn)} rows and behind in {(csn < 0).sum()}. "
-    f"It is more than a point ahead in {(csn > 1).sum()}. A fair coin would win at least as often "
-    f"with probability {chance:.2g}; we ask for less than 0.025.",
-    data,
-)
-spreads = 100 * everything.pivot(index="case", columns="method", values="sd").reindex_like(three)
-clear = stn[stn.abs() > (spreads["stn"] + spreads["nps"]).reindex(stn.index)]
-claim(
-    "gmtl-stn-mixed",
-    "not testable here"
-    if stn.empty
-    else "holds"
-    if clear.min() < 0 < clear.max()
-    else "no clear evidence",
-    f"STN is ahead of NPS in {(stn > 0).sum()} of {len(stn)} rows and behind in {(stn < 0).sum()}. "
-    "A gap counts if it exceeds the two standard deviations together. "
-    f"That leaves {(clear > 0).sum()} ahead and {(clear < 0).sum()} behind.",
-    data,
+say(
+    "- NPS shares nothing, STN shares its stages, and CSN learns how far to mix two networks.\n"
+    "- At $\\alpha = 0$, NPS is single-task learning. Read any accuracy beside the majority's.\n"
+    "- Compare two methods by their difference in each run, and give it an interval.\n"
+    f"- CSN is clearly ahead of NPS on {ahead.sum()} of {len(csn)} main tasks. {mixed}"
 )
 
 # %% [markdown]
@@ -380,4 +418,12 @@ claim(
 # :class: dropdown
 # The sampling error of one test set is $\sqrt{0.9 \cdot 0.1 / 4000} \approx 0.005$, more than twice
 # the spread across seeds. All five seeds saw the same examples, so no number of seeds reveals it.
+# ```
+#
+# **3.** Which stitch matrix makes CSN the same as NPS? Which makes it most like STN?
+#
+# ```{admonition} Solution
+# :class: dropdown
+# The identity keeps the networks apart. With $\frac12$ in every entry they get the same activations
+# after each stage, so both heads read one set of features.
 # ```

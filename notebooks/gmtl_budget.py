@@ -10,14 +10,13 @@
 # %% [markdown]
 # # Choosing α within a budget
 #
-# A larger $\alpha$ buys robustness to shift, and pays with accuracy when there is none. Nobody
+# A larger $\alpha$ buys robustness to shift, at the cost of accuracy when there is none. Nobody
 # knows the coming shift, so how should $\alpha$ be chosen? Appendix A.6 of the GMTL paper (Makino
 # et al., 2022) has a rule that works like insurance: decide what you can afford to lose, and buy as
-# much cover as that pays for.
+# much cover as you can get for it.
 #
-# This chapter makes the counterparts of the paper's Figures 1 to 4. The book's studies are **not on
-# the paper's data sets**, which we have not run; [an earlier chapter](gmtl_accuracy.ipynb)
-# introduces ours, live and recorded.
+# This chapter makes the counterparts of the paper's Figures 1 to 4, on the studies that
+# [an earlier chapter](gmtl_accuracy.ipynb) introduced.
 
 # %% tags=["parameters"]
 study: str = "waterbirds"  # one of the book's studies, a study file, or a study's folder
@@ -27,28 +26,22 @@ methods: list[str] = []  # empty means the paper's three: nps, stn and csn
 seeds: int | None = None  # at most so many runs; None means all
 alphas: list[float] = []  # empty means the study's own grid
 recompute: bool = False  # train recorded studies again, from their data
-summary: list[str] | None = None  # the studies whose pairs join the summary; None means the book's
+# The studies that join the summary. None means the book's: beside yours, only the recorded ones.
+summary: list[str] | None = None
 budgets: list[float] = [0.0, 0.01, 0.02, 0.05]  # accuracy that may be lost; 0.02 is two points
 
 # %% tags=["remove-input"]
-from pathlib import Path
-
-from mtlbook.publish import check_parameters, say
+from mtlbook.publish import check_parameters
 
 check_parameters(globals())
-if summary is None:
-    summary = ["waterbirds", "street-photos", "fashion-products"]
-    live = ["adult", "garments-binary", "garments", "yeast"]
-    if study in summary + live or not Path(study).exists():
-        summary += live
-    else:
-        say("Only the book's recorded studies join yours here. Name live ones in `summary`.")
 
 # %%
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pandas as pd
+from scipy.special import stdtrit
 
 from mtlbook import figures, gmtl, studies
 from mtlbook.publish import claim, confirm, escape, say, show, show_table
@@ -68,11 +61,13 @@ from mtlbook.publish import claim, confirm, escape, say, show, show_table
 #
 # With a budget of two points the floor is 0.88. The value 0.5 falls below it, but 0.75 is back on
 # it, so the answer is 0.75. Accuracy need not fall steadily, and a search that stops at the first
-# failure would give 0.25.
+# failure would give 0.25. `gmtl.select_alpha` therefore scans the whole grid.
 
 # %%
 grid, validation = [0, 0.25, 0.5, 0.75, 1], np.array([0.90, 0.90, 0.87, 0.88, 0.80])
 chosen = gmtl.select_alpha(grid, validation, budget=0.02)
+
+# %%
 stopped = grid[np.argmax(validation < validation[0] - 0.02) - 1]  # stops at the first failure
 confirm("The library agrees with the answer by hand", chosen, 0.75, wrong=stopped)
 
@@ -82,188 +77,292 @@ confirm("The library agrees with the answer by hand", chosen, 0.75, wrong=stoppe
 #
 # Why should a small budget buy much? At $\alpha = 0$ a good model sits at the top of its accuracy
 # curve, where the slope is zero, so the first steps cost only in proportion to $\alpha^2$. Under a
-# shift towards rare cells, $\alpha = 0$ is on a slope, and the same steps gain in proportion to
+# shift towards rare groups, $\alpha = 0$ is on a slope, and the same steps gain in proportion to
 # $\alpha$.
 #
 # ## The rule on a real pair
 #
 # Each run chooses its own $\alpha$, from its own validation rows. The budget is spent on accuracy
 # with *no shift*, which means under the training mix of labels. Validation rows of another mix, as
-# in Waterbirds, are first [weighted](gmtl_shift.ipynb) back to it. Below, `correct` counts each
-# run's right answers, and the scorer turns them into its accuracy at each severity, no shift first.
+# in Waterbirds, are first [weighted](gmtl_waterbirds.ipynb) back to it.
+#
+# Two calls on a pair's `results` give what the rule needs. `correct` counts the right answers of
+# each run, at each $\alpha$, in each group of labels. A `scorer` turns such counts into accuracies
+# at each severity, of which the first is no shift.
 
-# %%
+# %% tags=["hide-input"]
 gathered = studies.gather(
     study, pair, summary, methods=methods, seeds=seeds, alphas=alphas, recompute=recompute
 )
 results = gathered[0]
 roles = results.roles(main)
-method, budget = results.methods[0], results.budget
+task, method, budget = roles[0], results.methods[0], results.budget
 
 # %%
-scorer = results.scorer(roles[0], "validation")
-accuracy = scorer.per_run(results.correct(method, roles[0], "validation"))[:, 0]
-loss = accuracy[:, :1] - accuracy  # one row for each run, one column for each α
-by_hand = np.array([results.alphas[run <= budget + 1e-9].max() for run in loss])
-confirm("These are the library's choices", by_hand, results.chosen_alphas(method, roles[0]))
+right = results.correct(method, task, "validation")
+accuracy = results.scorer(task, "validation").per_run(right)[:, 0]  # by run and α
+choices = [gmtl.select_alpha(results.alphas, run, budget) for run in accuracy]
 
 # %% tags=["hide-input"]
+confirm("These are the study's own choices", choices, results.chosen_alphas(method, task))
 figure, ax = figures.subplots(height=3)
-for run, alpha in zip(loss, by_hand, strict=True):
-    (line,) = ax.plot(results.alphas, -100 * run, linewidth=1.2)
-    ax.plot(alpha, -100 * run[results.alphas == alpha][0], "o", color=line.get_color())
-ax.axhline(-100 * budget, color="black", linestyle="--", linewidth=1, label="the budget")
+for run, alpha in zip(100 * (accuracy - accuracy[:, :1]), choices, strict=True):
+    color = figures.color(method if method in ("nps", "stn", "csn", "joint-head") else "method")
+    ax.plot(results.alphas, run, color=color, linewidth=1, alpha=0.6)
+    ax.plot(alpha, run[results.alphas == alpha][0], "o", color=color)
+ax.axhline(0, color=figures.color("baseline"), linestyle="--", linewidth=1, label="α = 0")
+ax.axhline(-100 * budget, color=figures.color("reference"), linestyle=":", label="the budget")
 ax.set(xlabel="α", ylabel="change in validation\naccuracy, in points")
-ax.legend(loc="lower left")
+figure.legend(loc="outside upper center", ncols=2)
 show(
     figure,
-    f"Each run of {method.upper()} with {escape(roles[0])} as the main task, for "
-    f"{escape(results)}. A dot marks the largest $\\alpha$ within the budget.",
+    f"Each run of {method.upper()} with {escape(task)} as the main task, for {escape(results)}. A "
+    f"dot marks the largest $\\alpha$ within the {100 * budget:g}-point budget.",
 )
-
-# %%
+ends = " and ".join(f"{alpha:g}" for alpha in sorted({min(choices), max(choices)}))
 say(
-    f"With a budget of {100 * budget:g} points, the choices are $\\alpha$ = "
-    f"{', '.join(f'{alpha:g}' for alpha in by_hand)}. Each rests on about "
-    f"{scorer.examples.sum(axis=1).mean():,.0f} validation examples."
+    "A curve moves only when an answer changes, and the first to change are the near toss-ups, "
+    f"which cost least. Each run goes as far right as it can above the dotted line. "
+    f"The choices lie {'between' if len(set(choices)) > 1 else 'at'} {ends}."
 )
 
 # %% [markdown]
 # ## What the budget buys
 #
-# Only now do we turn to the test rows. Each run keeps its $\alpha$, the runs' answers are pooled,
-# and we estimate their accuracy under [simulated shifts](gmtl_shift.ipynb), averaged within four
-# bins of severity. A gain means little if one could do as well without looking at the input, so we
-# also score the *best constant answer*: the one class that does best in that bin.
+# Only now do we turn to the test rows. `within_budget` lets each run keep its $\alpha$, pools the
+# runs' answers, and estimates their accuracy under [simulated shifts](gmtl_shift.ipynb) of each
+# severity.
 
+# %%
+table = results.within_budget(budgets)
 
 # %% tags=["hide-input"]
-def best_constant(each, task):
-    """The test accuracy, at each severity, of the best class to give as every answer."""
-    scorer, labels = each.scorer(task), each.tally.cells[:, each.tasks.index(task)]
-    always = scorer.examples[:, None] * (labels == np.unique(labels)[:, None])
-    return scorer.pooled(always).max(axis=1)
-
-
-def bought(each):
-    """What the budget does in each bin, beside the best constant answer."""
-    rows, best = each.within_budget([budget]), {t: best_constant(each, t) for t in each.tasks}
-    bins = zip(rows["main"], rows["severity"].cat.codes, strict=True)
-    return rows.assign(constant=[best[task][severity] for task, severity in bins])
-
-
-table = results.within_budget(budgets)
 show(
     figures.budget_curves(table, roles),
     f"Test accuracy against severity for {escape(results)}, with $\\alpha$ chosen on validation "
     f"data. The band is one standard deviation across {results.spread}, for the largest budget.",
 )
 
-# %%
-standard = bought(results).dropna(subset="accuracy")
-for task in roles:
-    means = standard[standard["main"] == task].groupby("severity").mean(numeric_only=True)
-    gains, last = 100 * means["gain"], means.iloc[-1]
-    worse = [str(name) for name, gain in gains.items() if name != "none" and gain < 0]
-    say(
-        f"For **{escape(task)}**, averaged over methods, the {100 * budget:g}-point budget changes "
-        f"accuracy by {gains.iloc[0]:+.1f} points with no shift, and by {gains.iloc[-1]:+.1f} in "
-        f"the harshest bin ({last.name}). There it scores {last['accuracy']:.1%}, and the best "
-        f"constant answer {last['constant']:.1%}. "
-        + (f"It loses under {' and '.join(worse)} shift." if worse else "No bin of shifts loses.")
-    )
+# %% [markdown]
+# A budget is spent at the left of each panel, and any return comes at the right, where the rare
+# groups count most. Mild shift can go either way. It keeps the order of the groups, and often makes
+# the commonest one commoner still, while $\alpha$ has bet on the opposite.
+#
+# Two numbers sum up a line. Its *cost* is the accuracy lost with no shift. Its *gain* is the
+# accuracy above that of $\alpha = 0$, which we take under the harshest shifts. A gain means little
+# if one could do as well without looking at the input, so we also score the *best constant answer*:
+# the one class that does best under those shifts.
+
+
+# %% tags=["hide-input"]
+def interval(each, task, changed):
+    """A change in right answers (run, ..., group) as one in accuracy, with its 95% margin."""
+    scorer, runs = each.scorer(task), len(changed)
+    across = scorer.per_run(changed).std(axis=0) / np.sqrt(max(runs - 1, 1))
+    rows = np.sqrt(np.inner(scorer.weights**2, np.tensordot(scorer.repeats, abs(changed), 1)))
+    combine = np.hypot if each.spread == "seeds" else np.maximum
+    return scorer.pooled(changed), combine(stdtrit(runs - 1, 0.975) * across, 1.96 * rows)
+
+
+def bought(each):
+    """What the budget does at each severity, with its margin and the best constant answer."""
+    margins, constants = [], []
+    for task, name in product(each.tasks, each.methods):
+        right = each.correct(name, task)
+        places = each.alphas.searchsorted(each.chosen_alphas(name, task, budget))
+        changed = right[np.arange(len(right)), places] - right[:, 0]
+        margins.extend(interval(each, task, changed)[1])
+        constants.extend(each.best_constant(task))
+    return each.within_budget([budget]).assign(margin=margins, constant=constants)
+
+
+def points(value, margin):
+    return f"{100 * value:z.1f}" + ("" if np.isnan(margin) else f" ± {100 * margin:.1f}")
+
+
+everything = studies.stack(gathered, bought)
+compared = everything.dropna(subset="accuracy").groupby(["case", "method"], sort=False)
+none, harshest = compared.first(), compared.last()
+cost, gain = -none["gain"], harshest["gain"]
+figures_of = {
+    "main task": harshest["main"],
+    "method": harshest.index.get_level_values("method").str.upper(),
+    "cost": [*map(points, cost, none["margin"])],
+    "gain": [*map(points, gain, harshest["margin"])],
+    "accuracy, %": (100 * harshest["accuracy"]).round(1),
+    "best constant, %": (100 * harshest["constant"]).round(1),
+}
+show_table(
+    pd.DataFrame(figures_of).head(len(results.tasks) * len(results.methods)).reset_index(drop=True),
+    f"The {100 * budget:g}-point budget for {escape(results)}, in points with 95% "
+    "[intervals](gmtl_accuracy.ipynb). The last three columns are under the harshest shifts.",
+)
 
 # %% [markdown]
-# A loss under mild shift is no accident. A shift with $\tau$ near 1 keeps the order of the cells,
-# but it often makes the commonest one commoner still, and $\alpha$ has bet the other way.
+# ## Is the budget kept?
 #
-# ## Every pair
-#
-# The same budget, for every pair and role. The first column of each panel is the price, and the
-# others are what it buys.
+# On the validation rows it is kept by construction, so only the test rows can say. We now take
+# every pair, and make one *comparison* with $\alpha = 0$ for each main task and method. The budget
+# is kept if the cost's whole interval is within it, and broken if the whole interval is beyond it.
+
 
 # %%
-everything = studies.stack(gathered, bought)
+def judge(yes, no):
+    """The verdict, and its counts in words, from what is clearly true and what clearly false."""
+    found = np.where(yes, True, np.where(no, False, None)).tolist()
+    true, false, unsettled = (found.count(outcome) for outcome in (True, False, None))
+    words = (
+        f"true for {true} of {len(found)} comparisons, false for {false} and open for {unsettled}"
+    )
+    return studies.verdict(found), words
+
+
+data = escape(", ".join(everything["study"].unique()))
+least, most = cost - none["margin"], cost + none["margin"]
+kept = cost <= budget + 1e-9
+verdict, words = judge(most <= budget, least > budget)
+keeping = (
+    f"On test rows, the measured cost is over the {100 * budget:g}-point budget in "
+    f"{(~kept).sum()} of {len(kept)} comparisons. By the intervals, is it kept? That is {words}."
+)
+say(
+    f"{keeping} The rule takes the largest $\\alpha$ that passes, so it aims at the very limit, "
+    "and luck often decides on which side a cost falls."
+)
+sizes = (
+    f"The median cost is {100 * cost.median():.1f} points, and the largest {100 * cost.max():.1f}."
+)
+claim("gmtl-budget-kept", verdict, f"{keeping} {sizes}", data)
+
+# %% [markdown]
+# ## Is it worth its cost?
+#
+# Here is the same budget, spent on every main task.
+
+# %% tags=["hide-input"]
 panels = {name.upper(): rows for name, rows in everything.groupby("method", sort=False)}
 show(
     figures.heat_overview(panels, "severity", "gain"),
     f"Points gained over $\\alpha = 0$ with a {100 * budget:g}-point budget, for each main task "
-    "(and its auxiliary). Blue is a gain. A dash marks an empty bin, which no shift reached.",
+    "(and its auxiliary). Blue is a gain. A dash marks a severity that no shift reached.",
 )
 
 # %% [markdown]
-# A *case* is one pair, role and method. The paper sets aside the task whose accuracy
-# [rises with shift](gmtl_anomaly.ipynb), so we count such cases apart.
-
-# %%
-cases = everything.dropna(subset="accuracy").groupby(["case", "method"], sort=False)
-none, harshest = cases.first(), cases.last()
-rises = harshest["accuracy"] - harshest["gain"] > none["accuracy"] - none["gain"]
-cost, gain = -none["gain"], harshest["gain"]
-pays = (cost <= 2 * budget) & (gain > np.maximum(cost, harshest["gain_sd"].fillna(0)))
+# The first column of each panel is the price, and the others are what it buys. One price buys very
+# different amounts, because $\alpha$ can only repair rare groups that the model gets wrong by a
+# narrow margin.
+#
+# We say that the budget is *worth its cost* if the cost is at most twice the budget, and the gain
+# is above both zero and the cost. That is true if it holds at the least favourable ends of the two
+# intervals, and false if it fails even at the most favourable. The paper sets aside the task whose
+# accuracy [rises with shift](gmtl_anomaly.ipynb), so we count such comparisons apart.
 
 # %% tags=["hide-input"]
+rises = harshest["accuracy"] - gain > none["accuracy"] - none["gain"]
+worth = (most <= 2 * budget) & (gain - harshest["margin"] > most.clip(lower=0))
+wasted = (least > 2 * budget) | (gain + harshest["margin"] <= least.clip(lower=0))
 beats = harshest["accuracy"] > harshest["constant"]
-kinds = pd.DataFrame({"cost": 100 * cost, "gain": 100 * gain, "pays": pays, "beats": beats})
+kinds = pd.DataFrame({"cost": 100 * cost, "gain": 100 * gain, "yes": worth, "no": wasted})
 columns = {
-    "cases": ("pays", "size"),
+    "comparisons": ("yes", "size"),
     "median cost": ("cost", "median"),
     "median gain": ("gain", "median"),
-    "pay": ("pays", "sum"),
-    "beat the constant": ("beats", "sum"),
+    "worth it": ("yes", "sum"),
+    "not worth it": ("no", "sum"),
+    "above the constant": ("beats", "sum"),
 }
 trend = rises.map({False: "falls", True: "rises"}).rename("under shift, accuracy")
 show_table(
-    kinds.groupby(trend).agg(**columns).round(1),
-    "Points lost with no shift, and gained under the harshest. A case *pays* if it costs at most "
-    "twice the budget, and gains more than both its cost and the gain's spread across runs. The "
-    "last column counts those that end above the best constant answer, under the harshest shifts.",
+    kinds.assign(beats=beats).groupby(trend).agg(**columns).round(1).reset_index(),
+    "Costs and gains in points. The intervals leave the other comparisons open. The last column "
+    "counts those that end above the best constant answer, under the harshest shifts.",
 )
+mild = everything.loc[everything["severity"] == "mild", "gain"]
+verdict, words = judge(worth[~rises], wasted[~rises])
+buying = f"Where shift hurts, is the budget worth its cost? That is {words}."
+claim(
+    "gmtl-budget-pays",
+    verdict,
+    f"{buying} Of all {len(gain)}, {beats.sum()} end above the best constant answer under the "
+    f"harshest shifts, and {(mild < 0).sum()} lose under mild shift. {sizes}",
+    data,
+)
+
+# %% [markdown]
+# ## How large can the gain be?
+#
+# The paper reports an improvement of about 20% for one task: long hair, with hat as its auxiliary,
+# on Attributes of People. Only that task can confirm or refute the figure. Given its study, we read
+# the figure as points, and ask for an interval that lies between 15 and 25. Our other tasks show
+# how widely a gain varies, and the largest of many noisy results is no typical one.
+
+# %%
+top = gain.idxmax()
+spread = (
+    f"Over our {len(gain)} comparisons the median gain is {100 * gain.median():.1f} points, at a "
+    f"median cost of {100 * cost.median():.1f}."
+)
+largest = (
+    f"The largest, picked on test rows, is {points(gain[top], harshest['margin'][top])} at a cost "
+    f"of {points(cost[top], none['margin'][top])}: {top[1].upper()} on {escape(top[0])}. It "
+    f"reaches {harshest['accuracy'][top]:.1%}, where the best constant answer scores "
+    f"{harshest['constant'][top]:.1%}."
+)
+say(f"{spread} {largest}")
+names = gain.index.get_level_values("case")
+hair = harshest[names.str.fullmatch(r"attributes-of-people .*: long_hair \(hat\)")]
+off = (hair["gain"] - 0.2).abs()
+verdict, words = judge(off + hair["margin"] <= 0.05, off - hair["margin"] > 0.05)
+measured = f"On that task, a gain of 15 to 25 points is {words}." if len(hair) else "Not run."
+claim("gmtl-budget-twenty-points", verdict, f"{measured} {spread} {largest}", data)
 
 # %% [markdown]
 # ## Where the rule fails
 #
-# **The budget is a promise about the validation set.** The rule takes the largest $\alpha$ that
-# passes, so it favours one that passed by luck.
-#
-# **It spends the budget whether or not there is anything to buy.** It never looks at the benefit,
-# which the same shifts could estimate from the validation rows.
+# - **It leaves no room for luck.** Its promise is about the validation rows alone.
+# - **It spends the budget whether or not there is anything to buy.** It never looks at the benefit,
+#   which the same shifts could estimate from the validation rows.
+# - **It insures against one kind of shift.** Any $\alpha > 0$ bets that rare groups will become
+#   commoner. With unlabelled examples from the new distribution, one can estimate the shift and
+#   stop betting. [Part III](beyond_adaptation.ipynb) does so.
 #
 # Everything above uses the paper's rule as printed. The library's `recommend` is **our cautious
-# version** of it. It keeps a margin for luck below the budget, and advises $\alpha = 0$ unless the
-# gain under the harshest shifts is larger than both its cost and its noise. We try both on the
-# test rows, which played no part in choosing $\alpha$.
-
-# %% tags=["hide-input"]
-kept = cost <= budget + 1e-9
-loaded = (studies.load(name, seeds=seeds, recompute=recompute) for name in [*summary, study])
-opened, advised = {each.name: each for each in loaded}, []
-for each in (each for each in gathered if each.goal == "accuracy"):
-    for name in each.methods:
-        same = {"methods": [name], "seeds": each.seeds, "alphas": each.alphas}
-        one = replace(opened[each.study].results(each.tasks, **same), budget=budget)
-        printed = one.within_budget().query("severity == 'none'").set_index("main")["gain"]
-        for task in one.tasks:
-            costs = -printed[task], one.on_test_rows(task).loc["cost", "test"]
-            advised.append([*(np.array(costs) <= budget + 1e-9), one.recommend(task).helps])
-paper_kept, ours_kept, adjusts = np.array(advised, dtype=bool).reshape(-1, 3).T
+# version**, meant for the first two faults. It keeps a margin below the budget, and advises
+# $\alpha = 0$ unless the gain under the harshest shifts is larger than both its cost and its noise.
+# We tuned it after seeing the book's studies, so they are no independent test of it.
 
 # %%
-say(
-    f"On test rows, the paper's rule keeps its {100 * budget:g}-point budget in {kept.sum()} of "
-    f"{len(kept)} cases."
-)
+advised = []
+for each in (each for each in gathered if each.goal == "accuracy"):
+    printed = each.within_budget([budget]).query("severity == 'none'").set_index(["method", "main"])
+    runs, places = [*range(len(each.seeds))], [*range(len(each.alphas))]
+    for m, name in enumerate(each.methods):
+        tally = each.tally.subset([m], runs, places)
+        one = replace(each, tally=tally, methods=(name,), budget=budget)
+        for role in one.tasks:
+            costs = -printed.loc[(name, role), "gain"], one.on_test_rows(role).loc["cost", "test"]
+            advised.append([*(np.array(costs) <= budget + 1e-9), one.recommend(role).helps])
+paper_kept, ours_kept, adjusts = np.array(advised, dtype=bool).reshape(-1, 3).T
 if advised:
     say(
-        f"The cautious version has a budget only in studies whose goal is accuracy. It keeps it in "
-        f"{ours_kept.sum()} of those {len(advised)} cases, and the paper's rule in "
-        f"{paper_kept.sum()}. But $\\alpha = 0$ keeps any budget, so count only the "
-        f"{adjusts.sum()} where it really adjusts: it keeps it in {ours_kept[adjusts].sum()}."
+        f"It has a budget in the {len(advised)} comparisons whose study's goal is accuracy. There "
+        f"its measured cost on test rows is within the budget in {ours_kept.sum()}, and that of "
+        f"the paper's rule in {paper_kept.sum()}. But $\\alpha = 0$ keeps any budget, so count "
+        f"only the {adjusts.sum()} where it really adjusts: it keeps {ours_kept[adjusts].sum()}."
     )
 
 # %% [markdown]
-# We tuned the cautious version after seeing the book's studies, so they are no independent test of
-# it. Here is its advice for the leading pair. The quoted figures come from validation rows.
+# ## The advice for this pair
+#
+# `recommend` also chooses the network, among all that the study has trained unless you name some in
+# `methods`. This is the advice that opens the study's report. Its figures are from validation rows.
+
+# %% tags=["hide-input"]
+opened = studies.load(study, seeds=seeds, recompute=recompute)
+offered = opened.results(pair, methods=methods, seeds=results.seeds, alphas=alphas)
+
+# %%
+advice = {task: offered.recommend(task) for task in roles}
 
 # %%
 if results.goal != "accuracy":
@@ -271,55 +370,25 @@ if results.goal != "accuracy":
         f"This study's goal is {results.goal} accuracy, so here `recommend` has **no budget**. It "
         "takes the best $\\alpha$ for that goal, as [for Waterbirds](gmtl_waterbirds.ipynb)."
     )
-for task in roles:
-    tested, constant = results.on_test_rows(task)["test"], best_constant(results, task)
+for role in roles:
+    tested = offered.on_test_rows(role)["test"]
     say(
-        f"> {escape(results.recommend(task))}\n\nOn test rows with no shift, the advice takes "
-        f"accuracy from {tested['accuracy']:.1%} to {tested['accuracy'] - tested['cost']:.1%}. The "
-        f"best constant answer scores {constant[0]:.1%} there, and "
-        f"{constant[~np.isnan(constant)][-1]:.1%} in the harshest bin."
+        f"> {escape(advice[role])}\n\nOn test rows with no shift, the advice takes accuracy from "
+        f"{tested['accuracy']:.1%} to {tested['accuracy'] - tested['cost']:.1%}. Always giving the "
+        f"commonest class scores {tested['constant']:.1%}."
     )
+for caution in dict.fromkeys(line for role in roles for line in offered.cautions(role)):
+    say(f"**Warning.** {escape(caution)}")
 
 # %% [markdown]
-# **It insures against one kind of shift.** Any $\alpha > 0$ bets that rare cells will become
-# commoner. With unlabelled examples from the new distribution, one can estimate the shift and stop
-# betting. [Part III](beyond_adaptation.ipynb) does so.
-#
-# ## The claims of A.6
+# ## Summary
 
 # %%
-data = escape(", ".join(everything["study"].unique()))
-mild = everything.loc[everything["severity"] == "mild", "gain"]
-claim(
-    "gmtl-budget-kept",
-    studies.verdict(kept),
-    "On validation rows it does so by construction, so we judge it on test rows. There "
-    f"{kept.sum()} of {len(kept)} cases stay within the {100 * budget:g}-point budget. The median "
-    f"cost is {100 * cost.median():.1f} points, and the largest {100 * cost.max():.1f}.",
-    data,
-)
-claim(
-    "gmtl-budget-pays",
-    studies.verdict(pays[~rises]),
-    f"A {100 * budget:g}-point budget pays under the harshest shifts in {pays[~rises].sum()} of "
-    f"the {(~rises).sum()} cases whose accuracy falls with shift, and in {pays[rises].sum()} of "
-    f"the {rises.sum()} others. Of all {len(pays)}, {beats.sum()} then beat the best constant "
-    f"answer, and {(mild < 0).sum()} lose under mild shift. The median cost with no shift is "
-    f"{100 * cost.median():.1f} points.",
-    data,
-)
-top = gain.idxmax()
-claim(
-    "gmtl-budget-twenty-points",
-    studies.verdict([gain.max() >= 0.18]),
-    "We read that as points, and count 18 or more as a match. "
-    f"With a {100 * budget:g}-point budget the best of our "
-    f"{len(gain)} cases, picked on test rows, gains {100 * gain.max():.1f}: {top[1].upper()} on "
-    f"{escape(top[0])}. It costs {100 * cost[top]:.1f} with no shift, and reaches "
-    f"{harshest['accuracy'][top]:.1%} where the best constant answer scores "
-    f"{harshest['constant'][top]:.1%}. The median gain is {100 * gain.median():.1f}. The paper's "
-    "figure is for long hair, on Attributes of People.",
-    data,
+say(
+    "- The budget rule takes the largest $\\alpha$ that loses no more than a set amount of "
+    "validation accuracy. It needs no knowledge of the shift.\n"
+    f"- {keeping}\n- {spread} {buying}\n"
+    "- `recommend` leaves a margin for luck, and declines to adjust when there is nothing to buy."
 )
 
 # %% [markdown]

@@ -13,15 +13,12 @@
 # Suppose that someone told us how severe the shift will be. Which $\alpha$ would we choose, and how
 # much would it gain? Appendix A.7 of the GMTL paper (Makino et al., 2022) finds that the best
 # $\alpha$ grows with severity, and that it gains a good deal. This chapter makes the counterparts
-# of its Figures 5 to 10.
+# of its Figures 5 to 10, on the studies that [an earlier chapter](gmtl_accuracy.ipynb) introduced.
 #
 # ```{warning}
 # The best $\alpha$ is an **oracle**: it is chosen on the test data that then scores it. It shows
 # what the method could do, and is not a result that anyone could have had in use.
 # ```
-#
-# The book's studies are **not on the paper's data sets**, which we have not run;
-# [an earlier chapter](gmtl_accuracy.ipynb) introduces ours, live and recorded.
 
 # %% tags=["parameters"]
 study: str = "waterbirds"  # one of the book's studies, a study file, or a study's folder
@@ -31,27 +28,20 @@ methods: list[str] = []  # empty means the paper's three: nps, stn and csn
 seeds: int | None = None  # at most so many runs; None means all
 alphas: list[float] = []  # empty means the study's own grid
 recompute: bool = False  # train recorded studies again, from their data
-summary: list[str] | None = None  # the studies whose pairs join the summary; None means the book's
+# The studies that join the summary. None means the book's: beside yours, only the recorded ones.
+summary: list[str] | None = None
 
 # %% tags=["remove-input"]
-from pathlib import Path
-
-from mtlbook.publish import check_parameters, say
+from mtlbook.publish import check_parameters
 
 check_parameters(globals())
-if summary is None:
-    summary = ["waterbirds", "street-photos", "fashion-products"]
-    live = ["adult", "garments-binary", "garments", "yeast"]
-    if study in summary + live or not Path(study).exists():
-        summary += live
-    else:
-        say("Only the book's recorded studies join yours here. Name live ones in `summary`.")
 
 # %%
+from itertools import product
+
 import numpy as np
 import pandas as pd
-from scipy.special import logit
-from scipy.stats import norm
+from scipy.special import logit, stdtrit
 
 from mtlbook import figures, gmtl, studies
 from mtlbook.publish import claim, confirm, escape, say, show, show_table
@@ -72,239 +62,284 @@ from mtlbook.publish import claim, confirm, escape, say, show, show_table
 # larger the $\alpha$. Notice that a reversal asks for more than the paper's grid, which ends at 1.
 #
 # We can check the formula by brute force. Let $x$ be normal with mean $-1$ or $+1$ according to the
-# class, so that the model's log odds are exactly $2x + \log(p_1/p_0)$.
+# class, so that the model's log odds are exactly $2x + \log(p_1/p_0)$. `gmtl.predict` gives its
+# answer at every $x$ and every $\alpha$. From those we get each class's *recall*, the share of it
+# that is answered rightly, and search for the $\alpha$ with the best accuracy under each $q$.
 
 # %%
 x, grid = np.linspace(-7, 7, 7001), np.arange(251) / 100
-log_odds = 2 * x + logit(0.2)
-answers = gmtl.predict([np.column_stack([0 * x, log_odds])], [0.8, 0.2], grid)[:, :, 0]
-recalls = [(answers == y) @ norm.pdf(x, 2 * y - 1) * (x[1] - x[0]) for y in (0, 1)]
+scores = np.column_stack([0 * x, 2 * x + logit(0.2)])
+answers = gmtl.predict([scores], [0.8, 0.2], grid)[:, :, 0]
 
 # %%
+density = [np.exp(-((x - mean) ** 2) / 2) for mean in (-1, 1)]
+recalls = [np.average(answers == y, axis=1, weights=density[y]) for y in (0, 1)]
 q1 = np.array([1 / 3, 1 / 2, 4 / 5])
 searched = grid[(np.column_stack([1 - q1, q1]) @ recalls).argmax(axis=1)]
+
+# %%
 exponent = logit(q1) / logit(0.2)
 confirm(
     "A search finds the formula's values", 1 - exponent, searched, tolerance=0.02, wrong=exponent
 )
 
 # %% [markdown]
-# With two tasks there are at least four cells and still one knob, so most shifts are not of the
-# form $p^{1-\alpha}$ for any $\alpha$. The formula is gone, and we have to search. For each bin $B$
-# of [simulated shifts](gmtl_shift.ipynb), the oracle takes
+# With two tasks there are at least four groups of labels and still one knob, so most shifts are not
+# of the form $p^{1-\alpha}$ for any $\alpha$. The formula is gone, and we have to search. Let $S$
+# be the [simulated shifts](gmtl_shift.ipynb) of one severity. The oracle takes
 #
 # $$
-# \alpha_B = \operatorname*{argmax}_\alpha \; \frac{1}{|B|} \sum_{q \in B}
+# \alpha_S = \operatorname*{argmax}_\alpha \; \frac{1}{|S|} \sum_{q \in S}
 # \text{test accuracy}(\alpha, q),
 # $$
 #
-# and the smallest $\alpha$ if several tie. Beside each gain we give that $\alpha$'s *cost* if no
-# shift comes, and the *best constant answer*: the one class that does best in that bin.
+# and the smallest $\alpha$ if several tie.
 #
 # ## One pair in full
+#
+# `oracle` makes that search in a pair's `results`, for each main task, method and severity.
 
-# %%
+# %% tags=["hide-input"]
 gathered = studies.gather(
     study, pair, summary, methods=methods, seeds=seeds, alphas=alphas, recompute=recompute
 )
 results = gathered[0]
 roles = results.roles(main)
+method, task = results.methods[0], roles[0]
 
+# %%
+table = results.oracle()
 
 # %% tags=["hide-input"]
-def best_constant(each, task):
-    """The test accuracy, at each severity, of the best class to give as every answer."""
-    scorer, labels = each.scorer(task), each.tally.cells[:, each.tasks.index(task)]
-    always = scorer.examples[:, None] * (labels == np.unique(labels)[:, None])
-    return scorer.pooled(always).max(axis=1)
-
-
-def priced(each):
-    """The oracle of each bin, with its cost with no shift and the best constant answer."""
-    rows, best = each.oracle(), {task: best_constant(each, task) for task in each.tasks}
-    calm = each.sweep().query("severity == 'none'").set_index(["main", "method", "alpha"])
-    rows = rows.join(0 - calm["gain"].rename("cost"), on=["main", "method", "oracle_alpha"])
-    bins = zip(rows["main"], rows["severity"].cat.codes, strict=True)
-    return rows.assign(constant=[best[task][severity] for task, severity in bins])
-
-
-table = priced(results)
 show(
     figures.oracle_curves(table, roles),
     f"The oracle for {escape(results)}. Left: test accuracy at the oracle's $\\alpha$ (solid) and "
     "at $\\alpha = 0$ (dashed). Right: that $\\alpha$.",
 )
-
-# %%
-for task in roles:
-    own = table[table["main"] == task].dropna(subset="accuracy")
-    means = own.groupby("severity").mean(numeric_only=True)
-    path = ", ".join(f"{alpha:.2f} ({name})" for name, alpha in means["oracle_alpha"].items())
-    last = means.iloc[-1]
-    say(
-        f"For **{escape(task)}**, the oracle's $\\alpha$, averaged over methods, is {path}. In the "
-        f"last of these bins, accuracy is {last['accuracy'] - last['gain']:.1%} at $\\alpha = 0$ "
-        f"and {last['accuracy']:.1%} with the oracle, against {last['constant']:.1%} for the best "
-        f"constant answer. With no shift, that $\\alpha$ costs {100 * last['cost']:z.1f} points."
-    )
+own = table.query("main == @task and method == @method").set_index("severity")
+path = own["oracle_alpha"].dropna()
+say(
+    "A solid line cannot fall below its dashed one, since the oracle may always choose 0. The more "
+    "a shift favours the rare groups, the more of the prior it is worth removing. For "
+    f"{method.upper()} on **{escape(task)}**, the oracle takes {path.iloc[0]:g} with no shift and "
+    f"{path.iloc[-1]:g} under the harshest."
+)
 
 # %% [markdown]
 # ## How much does the oracle flatter?
 #
 # The oracle has two advantages. It knows the severity, and it has seen the test answers. We can
 # take away the second: let each run choose the best $\alpha$ for each severity on its own
-# *validation* rows, weighted by the same shifts.
+# *validation* rows. As in [the last chapter](gmtl_budget.ipynb), `correct` counts right answers and
+# a `scorer` turns them into accuracies.
+
 
 # %%
-method, task = results.methods[0], roles[0]
-validation = results.scorer(task, "validation").per_run(results.correct(method, task, "validation"))
-choices = np.nan_to_num(validation).argmax(axis=2)  # one for each run and severity
-correct = np.take_along_axis(results.correct(method, task), choices[:, :, None], axis=1)
-honest = results.scorer(task).pooled(correct)  # the severity that comes, by the one expected
+def informed(each, task, method):
+    """Right answers on test rows, at the α that validation rows choose for each severity."""
+    validation = each.scorer(task, "validation").per_run(each.correct(method, task, "validation"))
+    choices = np.nan_to_num(validation).argmax(axis=2)  # by run and severity
+    return np.take_along_axis(each.correct(method, task), choices[:, :, None], axis=1)
+
 
 # %% tags=["hide-input"]
-own = table.query("main == @task and method == @method").set_index("severity")
-budgeted = results.within_budget().query("main == @task and method == @method")
-ladder = pd.DataFrame(
-    {
-        "α = 0": own["accuracy"] - own["gain"],
-        f"{100 * results.budget:g}-point budget": budgeted["accuracy"].to_numpy(),
-        "severity known, α from validation": honest.diagonal(),
-        "oracle": own["accuracy"],
-        "best constant": own["constant"],
-    }
-)
-show_table(ladder.round(3), f"Test accuracy of {method.upper()} on {escape(task)}.")
+def interval(each, task, changed):
+    """A change in right answers (run, ..., group) as one in accuracy, with its 95% margin."""
+    scorer, runs = each.scorer(task), len(changed)
+    across = scorer.per_run(changed).std(axis=0) / np.sqrt(max(runs - 1, 1))
+    rows = np.sqrt(np.inner(scorer.weights**2, np.tensordot(scorer.repeats, abs(changed), 1)))
+    combine = np.hypot if each.spread == "seeds" else np.maximum
+    return scorer.pooled(changed), combine(stdtrit(runs - 1, 0.975) * across, 1.96 * rows)
 
-# %%
-last = ladder.dropna().index[-1]
-zero, within, informed, oracle, _ = 100 * ladder.loc[last]
-costs = 100 * (ladder.iloc[0, 0] - np.r_[honest[0, ladder.index.get_loc(last)], ladder.iloc[0, 1]])
-say(
-    f"In the harshest bin the oracle gains {oracle - zero:.1f} points, at a cost of "
-    f"{100 * own.loc[last, 'cost']:z.1f} with no shift. Knowing the severity, but choosing on "
-    f"validation rows, gains {informed - zero:z.1f} and costs {costs[0]:z.1f}. The [budget "
-    f"rule](gmtl_budget.ipynb), which knows neither, gains {within - zero:z.1f} and costs "
-    f"{costs[1]:z.1f}."
+
+def points(value, margin):
+    return f"{100 * value:z.1f}" + ("" if np.isnan(margin) else f" ± {100 * margin:.1f}")
+
+
+right, last = results.correct(method, task), own.index.get_loc(path.index[-1])
+budgeted = results.alphas.searchsorted(results.chosen_alphas(method, task))
+ways = {
+    f"the {100 * results.budget:g}-point budget": right[np.arange(len(right)), budgeted],
+    "severity known, validation rows": informed(results, task, method)[:, last],
+    "oracle": right[:, results.alphas.searchsorted(path.iloc[-1])],
+}
+ladder, plain = {}, 100 * results.scorer(task).pooled(right[:, 0])[last]
+for name, counts in ways.items():
+    change, margin = interval(results, task, counts - right[:, 0])
+    cost, gain = points(-change[0], margin[0]), points(change[last], margin[last])
+    ladder[name] = {"cost": cost, "gain": gain, "accuracy, %": round(plain + 100 * change[last], 1)}
+show_table(
+    pd.DataFrame(ladder).T.rename_axis("α is chosen by").reset_index(),
+    f"{method.upper()} on {escape(task)}: the points lost with no shift and gained under the "
+    "harshest, with 95% [intervals](gmtl_accuracy.ipynb). Under those shifts, $\\alpha = 0$ scores "
+    f"{plain:.1f}%, and the best constant answer {results.best_constant(task)[last]:.1%}.",
 )
 
 # %% [markdown]
-# The oracle is no strict ceiling for the other columns: it picks one $\alpha$ for all runs, while
-# there each run has its own.
+# The step from the first row to the second is what it is worth to know the severity, and to be free
+# of a budget. The step to the third is the flattery. It can be negative, because the oracle picks
+# one $\alpha$ for all runs, while above it each run has its own.
 #
-# ## Every pair
+# ## Does the best α grow?
+#
+# The paper finds that it does on every task but one. Here are all of ours.
 
-# %%
-everything = studies.stack(gathered, priced)
+
+# %% tags=["hide-input"]
+def candidates(each, task, name):
+    """At each severity, the least and the greatest α that the best one does not clearly beat."""
+    right = each.correct(name, task)
+    best = np.nan_to_num(each.scorer(task).pooled(right)).argmax(axis=1)
+    behind, margin = interval(each, task, right[:, None] - right[:, best, None])
+    left = np.where((behind + margin).diagonal().T < -1e-12, np.nan, each.alphas)
+    return np.nanmin(left, axis=1), np.nanmax(left, axis=1)
+
+
+def examined(each):
+    """The oracle of each severity, with its cost, its candidates and bounds on the best gain."""
+    rows, found = each.oracle(), []
+    for task, name in product(each.tasks, each.methods):
+        right = each.correct(name, task)
+        gains, margins = interval(each, task, right - right[:, :1])
+        least = np.subtract(*interval(each, task, informed(each, task, name) - right[:, :1]))
+        cost = -gains[0, np.nan_to_num(gains).argmax(axis=1)]
+        bounds = least.diagonal(), (gains + margins).max(axis=1)
+        found.append([*candidates(each, task, name), *bounds, cost, each.best_constant(task)])
+    rows[["low", "high", "least", "most", "cost", "constant"]] = np.hstack(found).T
+    return rows
+
+
+everything = studies.stack(gathered, examined)
 panels = {name.upper(): rows for name, rows in everything.groupby("method", sort=False)}
 show(
     figures.heat_overview(panels, "severity", "oracle_alpha", points=False),
     "The oracle's $\\alpha$ for each main task (and its auxiliary). If the paper is right, each "
-    "row darkens to the right. A dash marks an empty bin, which no shift reached.",
+    "row darkens to the right. A dash marks a severity that no shift reached.",
 )
 
 # %% [markdown]
-# A *case* is one pair, role and method. We say that its $\alpha$ *grows* if it never falls from
-# mild shift onwards, and ends higher than it began. Like the paper, our verdicts set aside cases
-# whose accuracy [rises with shift](gmtl_anomaly.ipynb).
+# The top of a flat curve can lie almost anywhere, so a row may darken or fade by luck. We therefore
+# keep, as *candidates*, every $\alpha$ that the best one does not beat by more than the interval of
+# their difference. Few test rows leave many candidates, and that is no evidence against the paper.
+#
+# Each main task and method makes one *comparison*. Its $\alpha$ *grows* if every candidate under
+# the harshest shifts is above every candidate under mild ones, and there is no clear fall on the
+# way. It does not if there is such a fall, or if no harsh candidate is above any mild one. Like the
+# paper, we set aside comparisons whose accuracy [rises with shift](gmtl_anomaly.ipynb).
+
 
 # %%
-reached = everything.dropna(subset="accuracy")
-cases = reached.groupby(["case", "method"], sort=False)
-none, harshest = cases.first(), cases.last()
+def judge(yes, no):
+    """The verdict, and its counts in words, from what is clearly true and what clearly false."""
+    found = np.where(yes, True, np.where(no, False, None)).tolist()
+    true, false, unsettled = (found.count(outcome) for outcome in (True, False, None))
+    words = (
+        f"true for {true} of {len(found)} comparisons, false for {false} and open for {unsettled}"
+    )
+    return studies.verdict(found), words
+
+
+keys, data = ["case", "method"], escape(", ".join(everything["study"].unique()))
+reached = everything.dropna(subset="accuracy").set_index(keys)
+shifted = reached[reached["severity"] != "none"]
+compared = shifted.groupby(keys, sort=False)
+mildest, harshest = compared.first(), compared.last()
+none = reached[reached["severity"] == "none"].loc[harshest.index]
 rises = harshest["accuracy"] - harshest["gain"] > none["accuracy"] - none["gain"]
-paths = cases["oracle_alpha"].agg(lambda alpha: list(alpha)[1:] or [0])
-ends_higher = paths.map(lambda path: path[-1] > path[0])
-grows = ends_higher & paths.map(lambda path: path == sorted(path))
+fell = (shifted["high"] < compared["low"].cummax()).groupby(keys, sort=False).any()
+grows, stays = (harshest["low"] > mildest["high"]) & ~fell, harshest["high"] <= mildest["low"]
+tested = ~rises & (compared.size() > 1)
+verdict, words = judge(grows[tested], (stays | fell)[tested])
+growing = f"Where shift hurts, does the best $\\alpha$ grow? That is {words}."
+growing += (
+    f" Without the intervals, it ends higher than it began in "
+    f"{(harshest['oracle_alpha'] > mildest['oracle_alpha']).sum()} of all {len(harshest)}."
+)
+ceiling = (harshest["oracle_alpha"] == results.alphas[-1]).sum()
+say(f"{growing} In {ceiling} it ends at {results.alphas[-1]:g}, where a wider grid might go on.")
+reading = "It is chosen on test rows, which is how we read the paper's word *optimal*."
+claim("gmtl-oracle-grows", verdict, f"{growing} {reading}", data)
+
+# %% [markdown]
+# ## Is the gain clear?
+#
+# The oracle's own gain cannot be negative, so it is poor evidence. We ask for two points under the
+# harshest shifts, in a way that picking the best cannot flatter. The gain is there if even the
+# $\alpha$ chosen on validation rows has its whole interval above two points. It is absent if no
+# $\alpha$ on the grid has an interval that reaches them.
 
 # %% tags=["hide-input"]
+large, small = harshest["least"] >= 0.02, harshest["most"] < 0.02
 beats = harshest["accuracy"] > harshest["constant"]
-by_study = harshest.assign(grows=grows, beats=beats, **100 * harshest[["gain", "cost"]])
+by_study = harshest.assign(large=large, beats=beats, **100 * harshest[["gain", "cost"]])
 columns = {
-    "cases": ("grows", "size"),
-    "α grows": ("grows", "sum"),
-    "harshest bin": ("severity", "max"),
+    "comparisons": ("large", "size"),
     "median gain": ("gain", "median"),
     "median cost": ("cost", "median"),
-    "beat the constant": ("beats", "sum"),
+    "clear gain": ("large", "sum"),
+    "above the constant": ("beats", "sum"),
 }
 show_table(
-    by_study.groupby("study", sort=False).agg(**columns).round(1),
-    "The oracle of the harshest bin: the points that it gains there, those that it costs with no "
-    "shift, and the cases in which it beats that bin's best constant answer.",
+    by_study.groupby("study", sort=False).agg(**columns).round(1).reset_index(),
+    "The oracle for the harshest shifts: the points that it gains there, and those that it costs "
+    "with no shift. The last column counts where it ends above the best constant answer.",
 )
-
-# %%
-ceiling = harshest["oracle_alpha"] == results.alphas[-1]
-say(
-    f"The oracle's $\\alpha$ ends higher than it began in {ends_higher.sum()} of {len(grows)} "
-    f"cases, and also never falls on the way in {grows.sum()}. In {ceiling.sum()} cases it "
-    f"ends at {results.alphas[-1]:g}, the edge of the grid, where a wider grid might do better."
+verdict, words = judge(large[~rises], small[~rises])
+gaining = (
+    f"Under the harshest shifts the oracle gains a median of {100 * harshest['gain'].median():.1f} "
+    f"points, at a median cost of {100 * harshest['cost'].median():.1f} with no shift. It ends "
+    f"above the best constant answer in {beats.sum()} of {len(beats)} comparisons."
 )
+measured = f"Where shift hurts, is there a gain of two points or more? That is {words}."
+say(measured)
+claim("gmtl-oracle-gains", verdict, f"{measured} {gaining}", data)
 
 # %% [markdown]
 # ## Where the oracle fails
 #
-# A bin's best $\alpha$ is best for the *average* of its shifts. But $\tau$ sees only the order of
-# the cells, and two shifts with one $\tau$ can want opposite things. Here is every shift's own best
-# $\alpha$.
+# A severity's best $\alpha$ is best for the *average* of its shifts. But $\tau$ sees only the order
+# of the groups, and two shifts with one $\tau$ can want opposite things. The scorer's `per_shift`
+# gives the accuracy under each single shift, and so that shift's own best $\alpha$.
 
 # %%
 scorer = results.scorer(task)
-per_shift = scorer.per_shift(results.correct(method, task))  # one row for each shift
+per_shift = scorer.per_shift(results.correct(method, task))  # by shift and α
 shifts = scorer.shifts.assign(best=results.alphas[per_shift.argmax(axis=1)])
 
 # %% tags=["hide-input"]
 figure, axes = figures.subplots(1, 4, height=2.3, sharex=True, sharey=True)
 width = 0.8 * np.diff(results.alphas).min(initial=1)
-for ax, severity in zip(axes, own.index[1:], strict=True):
+for step, (ax, severity) in enumerate(zip(axes, own.index[1:], strict=True)):
     shares = shifts.loc[shifts["severity"] == severity, "best"].value_counts(normalize=True)
-    ax.bar(shares.index, shares, width)
-    ax.axvline(own.loc[severity, "oracle_alpha"], color="black", linestyle="--", linewidth=1)
+    ax.bar(shares.index, shares, width, color=figures.color("ordered", step, 4))
+    ax.axvline(own.loc[severity, "oracle_alpha"], color=figures.color("reference"), linestyle=":")
     ax.set(title=severity if len(shares) else f"{severity}: empty", xlabel="the shift's best α")
-axes[0].set_ylabel("share of the bin")
+axes[0].set_ylabel("share of the shifts")
 show(
     figure,
-    f"The best $\\alpha$ of single shifts, for {method.upper()} on {escape(task)}. The dashed line "
-    "is the best for the bin as a whole.",
+    f"The best $\\alpha$ of single shifts, for {method.upper()} on {escape(task)}. The dotted line "
+    "is the oracle's, for that severity as a whole.",
 )
-
-# %%
-binned = own["oracle_alpha"].reindex(shifts["severity"]).fillna(0)
-used = per_shift[np.arange(len(shifts)), results.alphas.searchsorted(binned)]
-extreme = shifts["best"].isin(results.alphas[[0, -1]])
+places = results.alphas.searchsorted(own["oracle_alpha"].reindex(shifts["severity"]).fillna(0))
+used = per_shift[np.arange(len(shifts)), places]
 say(
-    f"For {extreme.mean():.0%} of the shifts, the best value is at one end of the grid. "
-    f"The bin's $\\alpha$ is worse than $\\alpha = 0$ for {(used < per_shift[:, 0]).mean():.0%} of "
-    "them. An oracle that knew each shift, and not just its bin, would gain another "
-    f"{100 * (per_shift.max(axis=1) - used).mean():.1f} points on average."
+    "A single shift often puts most of its weight on one group, and wants whatever suits that "
+    f"group. The best value is at an end of the grid for "
+    f"{shifts['best'].isin(results.alphas[[0, -1]]).mean():.0%} of the shifts, and the oracle's "
+    f"compromise is worse than $\\alpha = 0$ for {(used < per_shift[:, 0]).mean():.0%}."
 )
 
 # %% [markdown]
-# ## The claims of A.7
+# ## Summary
 
 # %%
-data = escape(", ".join(everything["study"].unique()))
-claim(
-    "gmtl-oracle-grows",
-    studies.verdict(grows[~rises]),
-    f"It grows in {grows[~rises].sum()} of the {(~rises).sum()} cases whose accuracy falls with "
-    f"shift, and in {grows[rises].sum()} of the {rises.sum()} others. It ends higher than it began "
-    f"in {ends_higher.sum()} of the {len(grows)}. It is chosen on test rows, which is how we read "
-    "the paper's word *optimal*.",
-    data,
-)
-large = harshest["gain"] >= 0.02
-claim(
-    "gmtl-oracle-gains",
-    studies.verdict(large[~rises]),
-    f"Under the harshest shifts it gains at least two points in {large[~rises].sum()} of the "
-    f"{(~rises).sum()} cases whose accuracy falls with shift, and in {large[rises].sum()} of the "
-    f"{rises.sum()} others. The median gain over all is {100 * harshest['gain'].median():.1f}, "
-    f"and the median cost with no shift {100 * harshest['cost'].median():.1f}. It beats the best "
-    f"constant answer in {beats.sum()} of the {len(beats)}. These are an oracle's gains, with α "
-    "chosen on test rows.",
-    data,
+say(
+    "- With one task of two classes, every shift has an exact best $\\alpha$, and a reversal needs "
+    "more than 1. With more groups, one $\\alpha$ is a compromise.\n"
+    "- The oracle has seen the test answers. Read it beside an $\\alpha$ from validation rows.\n"
+    f"- {growing}\n- {gaining}\n"
+    "- Knowing the severity is not knowing the shift: two shifts with one $\\tau$ can want "
+    "opposite values."
 )
 
 # %% [markdown]
@@ -324,19 +359,19 @@ claim(
 # ```{admonition} Solution
 # :class: dropdown
 # Usually, and never a loss. It takes the largest of several noisy numbers, one of which is the
-# baseline. The noise is greatest in the harshest bin, whose effective sample is smallest, so even
-# the false gain would grow with severity. The validation column above is the guard against that.
+# baseline. The noise is greatest under the harshest shifts, whose effective sample is smallest, so
+# even the false gain would grow with severity. Choosing on validation rows guards against that.
 # ```
 #
 # **3.** Look beyond the paper's grid. Run this chapter on a live study with $\alpha$ up to 2. Which
-# bins can gain from it?
+# severities can gain from it?
 #
 # ````{admonition} Solution
 # :class: dropdown
 # ```
 # mtlbook run gmtl_optimal_alpha -p study yeast -p alphas "[0, 0.5, 1, 1.5, 2]" -o wide.html
 # ```
-# Look at the strong and severe bins. Up to $\alpha = 1$ the assumed prior $p^{1-\alpha}$ keeps the
+# Look at strong and severe shift. Up to $\alpha = 1$ the assumed prior $p^{1-\alpha}$ keeps the
 # order of $p$, so only a larger value can describe a shift with negative $\tau$. Nothing is trained
 # again, since $\alpha$ acts on saved outputs.
 # ````

@@ -13,10 +13,8 @@
 # [The oracle](gmtl_optimal_alpha.ipynb) reports only the top of each curve. It cannot say whether
 # that top is a sharp peak or a plateau, nor what a wrong guess costs. Appendix A.8 of the GMTL
 # paper (Makino et al., 2022) draws the whole curves, in four panels from mild to severe shift, and
-# reads them as a trade-off. This chapter makes the counterparts of its Figures 11 to 18.
-#
-# The book's studies are **not on the paper's data sets**, which we have not run;
-# [an earlier chapter](gmtl_accuracy.ipynb) introduces ours, live and recorded.
+# reads them as a trade-off. This chapter makes the counterparts of its Figures 11 to 18, on the
+# studies that [an earlier chapter](gmtl_accuracy.ipynb) introduced.
 
 # %% tags=["parameters"]
 study: str = "waterbirds"  # one of the book's studies, a study file, or a study's folder
@@ -26,25 +24,20 @@ methods: list[str] = []  # empty means the paper's three: nps, stn and csn
 seeds: int | None = None  # at most so many runs; None means all
 alphas: list[float] = []  # empty means the study's own grid
 recompute: bool = False  # train recorded studies again, from their data
-summary: list[str] | None = None  # the studies whose pairs join the summary; None means the book's
+# The studies that join the summary. None means the book's: beside yours, only the recorded ones.
+summary: list[str] | None = None
 
 # %% tags=["remove-input"]
-from pathlib import Path
-
-from mtlbook.publish import check_parameters, say
+from mtlbook.publish import check_parameters
 
 check_parameters(globals())
-if summary is None:
-    summary = ["waterbirds", "street-photos", "fashion-products"]
-    live = ["adult", "garments-binary", "garments", "yeast"]
-    if study in summary + live or not Path(study).exists():
-        summary += live
-    else:
-        say("Only the book's recorded studies join yours here. Name live ones in `summary`.")
 
 # %%
+from itertools import product
+
 import numpy as np
 import pandas as pd
+from scipy.special import stdtrit
 
 from mtlbook import figures, studies
 from mtlbook.publish import claim, confirm, escape, say, show, show_table
@@ -55,7 +48,7 @@ from mtlbook.publish import claim, confirm, escape, say, show, show_table
 # Raising $\alpha$ moves answers from common labels to rare ones. Say that it does this to a model's
 # accuracy on a common class and a rare one.
 
-# %%
+# %% tags=["hide-input"]
 toy = pd.DataFrame(
     {"common": [0.95, 0.85, 0.60], "rare": [0.40, 0.70, 0.85]},
     index=pd.Index([0, 0.5, 1], name="α"),
@@ -67,19 +60,22 @@ show_table(toy.assign(**mixtures), "Accuracy in each class, and in three mixture
 # Read down the last three columns. The first falls, the second has a hump, and the third rises. Yet
 # all come from the same two columns on the left, and differ only in their weights.
 #
-# The same is true of any pair of tasks. Write $a_c(\alpha)$ for the accuracy in the cell
-# $c = (y, y')$, and $\bar q_B$ for the mean weight that the shifts of a bin $B$ give each cell.
-# Then that bin's panel shows
+# The same is true of any pair of tasks. Write $a_g(\alpha)$ for the accuracy in the group of labels
+# $g = (y, y')$, and $\bar q_g$ for the mean weight that the shifts of one severity give that group.
+# Then that severity's panel shows
 #
 # $$
-# \text{accuracy}_B(\alpha) = \sum_c \bar q_{B,c}\; a_c(\alpha) .
+# \text{accuracy}(\alpha) = \sum_g \bar q_g\, a_g(\alpha) .
 # $$
 #
-# To understand four panels, it is enough to understand one curve for each cell.
+# To understand four panels, it is enough to understand one curve for each group.
 #
-# ## The cells of a real pair
+# ## The groups of a real pair
+#
+# A group's curve is its right answers, which `correct` counts in a pair's `results`, divided by its
+# examples. We pool the runs, and leave out any group with no test example.
 
-# %%
+# %% tags=["hide-input"]
 gathered = studies.gather(
     study, pair, summary, methods=methods, seeds=seeds, alphas=alphas, recompute=recompute
 )
@@ -88,93 +84,75 @@ roles = results.roles(main)
 method, task = results.methods[0], roles[0]
 
 # %%
-scorer = results.scorer(task)
-examples = scorer.examples.sum(axis=0)
-seen = examples > 0
-in_cell = results.correct(method, task).sum(axis=0)[:, seen] / examples[seen]  # α by cell
-cells = results.cell_accuracies().query("main == @task and method == @method").reset_index()
+right = results.correct(method, task).sum(axis=0)  # by α and group
+examples = results.scorer(task).examples.sum(axis=0)
+in_group = right[:, examples > 0] / examples[examples > 0]
 
 # %% tags=["hide-input"]
+groups = results.cell_accuracies().query("main == @task and method == @method").reset_index()
 figure, ax = figures.subplots()
-ranked = cells.sort_values("share", ascending=False, kind="stable")
+ranked = groups.sort_values("share", ascending=False, kind="stable")
 drawn = ranked.iloc[np.unique(np.geomspace(1, len(ranked), 6).round().astype(int)) - 1]
-for place, cell in (ranked if len(ranked) <= 6 else drawn).iterrows():
-    label = figures.plain(f"{cell['cell'][:30]} ({cell['share']:.1%})")
-    ax.plot(results.alphas, in_cell[:, place], marker="os^Dv<"[len(ax.lines)], ms=4, label=label)
-ax.set(xlabel="α", ylabel="accuracy in the cell")
-figure.legend(loc="outside right center", title="cell (share)")
+for number, (place, group) in enumerate((ranked if len(ranked) <= 6 else drawn).iterrows()):
+    color = figures.color("group", place if len(ranked) <= 6 else number)
+    label = figures.plain(f"{group['cell'][:30]} ({group['share']:.1%})")
+    ax.plot(results.alphas, in_group[:, place], "os^Dv<"[number] + "-", color=color, label=label)
+ax.set(xlabel="α", ylabel="accuracy in the group")
+figure.legend(loc="outside right center", title="group (share)")
 show(
     figure,
-    f"The accuracy of {method.upper()} on {escape(task)} in single cells, from the commonest to "
-    f"the rarest in training, for {escape(results)}. A cell is named by its labels for "
+    f"The accuracy of {method.upper()} on {escape(task)} in single groups, from the commonest to "
+    f"the rarest in training, for {escape(results)}. A group is named by its labels for "
     f"({escape(', '.join(results.tasks))}).",
 )
-
-# %%
-moved = in_cell[-1] - in_cell[0]
+moved = in_group[-1] - in_group[0]
 say(
-    f"From $\\alpha = 0$ to {results.alphas[-1]:g}, accuracy falls in {(moved < 0).sum()} of the "
-    f"{len(moved)} cells, which hold {cells['share'][moved < 0].sum():.0%} of the weight with no "
-    f"shift. It rises in {(moved > 0).sum()}, which hold {cells['share'][moved > 0].sum():.0%}."
+    "Each answer that $\\alpha$ moves to a rare group is taken from a commoner one, so some curves "
+    f"climb as others sink. Those that sink hold {groups['share'][moved < 0].sum():.0%} of the "
+    f"weight with no shift, and {groups['shifted_share'][moved < 0].sum():.0%} under the harshest."
 )
 
 # %% [markdown]
-# Mixing these curves with the weights of the harshest bin should give that bin's panel, which we
-# can also compute the long way, one shift at a time.
+# Mixing these curves with the weights of the harshest shifts should give their panel, which we can
+# also compute the long way, one shift at a time.
 
 # %%
-harshest = scorer.shifts["severity"] == scorer.harshest
-if harshest.any():
-    one_by_one = scorer.per_shift(results.correct(method, task))[harshest].mean(axis=0)
-    confirm("The panel is a mixture of the cells", in_cell @ cells["shifted_share"], one_by_one)
+scorer = results.scorer(task)
+is_harsh = scorer.shifts["severity"] == scorer.harshest
+if is_harsh.any():
+    one_by_one = scorer.per_shift(results.correct(method, task))[is_harsh].mean(axis=0)
+    confirm("The panel is a mixture of the groups", in_group @ groups["shifted_share"], one_by_one)
 
 # %% [markdown]
 # ## The four panels
 #
-# Our copy of the appendix does not show where its bins of $\tau$ begin and end. We cut the range
-# into four equal parts. A bin that no shift fell into stays in the figure, marked as empty. The
-# *best constant answer* is the one class that does best in a bin, with no look at the input.
+# Our copy of the appendix does not show where its severities begin and end, so we cut the range of
+# $\tau$ into four equal parts. `sweep` gives the test accuracy at every $\alpha$ in each of them.
 
+# %%
+sweep = results.sweep()
 
 # %% tags=["hide-input"]
-def best_constant(each, task):
-    """The test accuracy, at each severity, of the best class to give as every answer."""
-    scorer, labels = each.scorer(task), each.tally.cells[:, each.tasks.index(task)]
-    always = scorer.examples[:, None] * (labels == np.unique(labels)[:, None])
-    return scorer.pooled(always).max(axis=1)
-
-
-def both_ends(each, task):
-    """What the largest α costs and buys, in words."""
-    rows = each.sweep().dropna(subset="accuracy").query("main == @task and alpha == alpha.max()")
-    means = rows.groupby("severity")[["gain", "accuracy"]].mean()
-    constant = best_constant(each, task)[means.index.codes[-1]]
-    return (
-        f"going from $\\alpha = 0$ to {each.alphas[-1]:g} changes accuracy on **{escape(task)}** "
-        f"by {100 * means['gain'].iloc[0]:+.1f} points with no shift, and by "
-        f"{100 * means['gain'].iloc[-1]:+.1f} in the harshest bin. There it reaches "
-        f"{means['accuracy'].iloc[-1]:.1%}, and the best constant answer scores {constant:.1%}."
-    )
-
-
-sweep = results.sweep()
 for role in roles:
     show(
         figures.alpha_sweeps(sweep, role),
         f"Test accuracy against $\\alpha$ with {escape(role)} as the main task, for "
         f"{escape(results)}. Bands reach one standard deviation across {results.spread}.",
     )
-    say(f"Averaged over methods, {both_ends(results, role)}")
+
+# %% [markdown]
+# Read along a row. Every panel mixes the same groups' curves, and from left to right the weight
+# passes to the rare groups. So the panel's shape turns from that of the common groups into theirs.
+# Where a line is above the dashed one, $\alpha$ gains. The table says how much evidence each has.
 
 # %% tags=["hide-input"]
-bins = scorer.severities.round(2)
-bins["effective_size"] = scorer.severities["effective_size"].map(
-    "{:,.0f}".format, na_action="ignore"
-)
+evidence = scorer.severities.round(2)
+sizes = scorer.severities["effective_size"]
+evidence["effective_size"] = sizes.map("{:,.0f}".format, na_action="ignore")
 show_table(
-    bins.rename(columns=lambda name: name.replace("_", " ").replace("tau", "τ")),
+    evidence.rename(columns=lambda name: name.replace("_", " ").replace("tau", "τ")),
     "The number of shifts behind each panel, and their medians. The effective size counts each "
-    "test example once. The last column is the share of $q$ on cells that have a test example.",
+    "test example once. The last column is the share of $q$ on groups that have a test example.",
 )
 
 # %% [markdown]
@@ -185,111 +163,178 @@ show_table(
 
 # %%
 curves = sweep.query("main == @task and method == @method")
-curves = 100 * curves.pivot_table("accuracy", "alpha", "severity")
-regret = (curves.max() - curves).rename(columns=str).rename_axis(index="α", columns=None)
-regret["largest"] = regret.max(axis=1)
-show_table(regret.round(1), f"The regret of {method.upper()} on {escape(task)}, in points.")
+curves = 100 * curves.pivot_table("accuracy", index="alpha", columns="severity")
+regret = curves.max() - curves
+worst = regret.max(axis=1)
 
-# %%
-worst = regret["largest"]
+# %% tags=["hide-input"]
+shown = regret.rename(columns=str).assign(largest=worst).rename_axis(index="α", columns=None)
+show_table(
+    shown.round(1).reset_index(), f"The regret of {method.upper()} on {escape(task)}, in points."
+)
 say(
     f"The largest regret is least at $\\alpha = {worst.idxmin():g}$, where it is {worst.min():.1f} "
-    f"points, against {worst.iloc[0]:.1f} at $\\alpha = 0$. With no shift, that choice is "
-    f"{regret.loc[worst.idxmin(), 'none']:.1f} points below the best. This table is made from test "
-    "rows, so it explains the trade-off and must not be used to choose."
+    "points. This table is made from test rows, so it explains the trade-off and must not be used "
+    "to choose."
 )
 
 # %% [markdown]
-# ## Every pair
+# ## Is there always a trade-off?
 #
-# Each row below is a sweep seen from above, with colour for height. A trade-off shows as red in the
-# left panel and blue in the right one, at the same $\alpha$.
+# Each row below is a sweep seen from above, with colour for height.
 
-# %%
-everything = studies.stack(gathered, studies.PairResults.sweep).dropna(subset="accuracy")
+
+# %% tags=["hide-input"]
+def interval(each, task, changed):
+    """A change in right answers (run, ..., group) as one in accuracy, with its 95% margin."""
+    scorer, runs = each.scorer(task), len(changed)
+    across = scorer.per_run(changed).std(axis=0) / np.sqrt(max(runs - 1, 1))
+    rows = np.sqrt(np.inner(scorer.weights**2, np.tensordot(scorer.repeats, abs(changed), 1)))
+    combine = np.hypot if each.spread == "seeds" else np.maximum
+    return scorer.pooled(changed), combine(stdtrit(runs - 1, 0.975) * across, 1.96 * rows)
+
+
+def swept(each):
+    """The sweep, with each gain's margin and the best constant answer."""
+    margins, constants = [], []
+    for task, name in product(each.tasks, each.methods):
+        right = each.correct(name, task)
+        margins.extend(interval(each, task, right - right[:, :1])[1].ravel())
+        constants.extend(each.best_constant(task).repeat(len(each.alphas)))
+    return each.sweep().assign(margin=margins, constant=constants)
+
+
+everything = studies.stack(gathered, swept).dropna(subset="accuracy")
 is_harshest = everything["severity"] == everything.groupby("case")["severity"].transform("max")
-panels = {
-    "No shift": everything[everything["severity"] == "none"],
-    "The harshest reached": everything[is_harshest],
-}
+calm, harsh = everything[everything["severity"] == "none"], everything[is_harshest]
 show(
-    figures.heat_overview(panels, "alpha", "gain"),
+    figures.heat_overview({"No shift": calm, "The harshest shifts": harsh}, "alpha", "gain"),
     "The gain over $\\alpha = 0$, averaged over methods, for each main task (and its auxiliary).",
 )
 
 # %% [markdown]
-# A *case* is one pair, role and method. To test the paper's reading we must give its words numbers:
-# we call $\alpha$ small below $\frac13$ and large above $\frac23$. As in the paper, cases whose
-# accuracy [rises with shift](gmtl_anomaly.ipynb) are set aside. The *best* $\alpha$ of a bin is the
-# oracle's, chosen on test rows.
+# A trade-off shows as red in the left panel and blue in the right one, at the same $\alpha$. The
+# left panel stays pale for longer, because the first steps of $\alpha$ change only near toss-ups.
+#
+# Each main task and method makes one *comparison*, of the largest $\alpha$ with 0. It is a
+# trade-off if the 95% [interval](gmtl_accuracy.ipynb) lies below zero with no shift, and above zero
+# under the harshest. It is none if either interval lies wholly on the other side. As in the paper,
+# comparisons whose accuracy [rises with shift](gmtl_anomaly.ipynb) are set aside.
+
 
 # %%
-case = ["case", "method"]
-unshifted = everything[everything["severity"] == "none"].groupby(case)
-shifted = everything[is_harshest].groupby(case)
-falls = shifted["accuracy"].first() <= unshifted["accuracy"].first()
-best = studies.stack(gathered, studies.PairResults.oracle)
-best = best.pivot(index=case, columns="severity", values="oracle_alpha").loc[falls.index[falls]]
+def judge(yes, no):
+    """The verdict, and its counts in words, from what is clearly true and what clearly false."""
+    found = np.where(yes, True, np.where(no, False, None)).tolist()
+    true, false, unsettled = (found.count(outcome) for outcome in (True, False, None))
+    words = (
+        f"true for {true} of {len(found)} comparisons, false for {false} and open for {unsettled}"
+    )
+    return studies.verdict(found), words
 
-# %%
-full = best.dropna()  # the cases whose shifts reach all four bins
-between = full[["moderate", "strong"]].mean(axis=1)
-tests = {
-    "trade-off": ((unshifted["gain"].last() < 0) & (shifted["gain"].last() > 0))[falls],
-    "mild": best["mild"].dropna() < 1 / 3,
-    "middle": (full["mild"] < between) & (between < full["severe"]),
-    "severe": best["severe"].dropna() > 2 / 3,
-}
 
-# %%
-leads = pd.DataFrame(
-    each.scorer(role).pooled(each.correct(name, role))[:, -1] - best_constant(each, role)
-    for each in gathered
-    for role in each.tasks
-    for name in each.methods
-).ffill(axis=1)
-say(
-    f"In its harshest bin, the largest $\\alpha$ beats the best constant answer in "
-    f"{(leads.iloc[:, -1] > 0).sum()} of {len(falls)} cases. The verdicts below set aside "
-    f"{(~falls).sum()} cases, and {best['severe'].count()} of the rest have severe shifts to test."
+keys, data = ["case", "method"], escape(", ".join(everything["study"].unique()))
+falls = harsh.groupby(keys)["accuracy"].first() <= calm.groupby(keys)["accuracy"].first()
+before, after = calm.groupby(keys).last(), harsh.groupby(keys).last()
+traded = (before["gain"] < -before["margin"]) & (after["gain"] > after["margin"])
+untraded = (before["gain"] >= before["margin"]) | (after["gain"] <= -after["margin"])
+verdict, words = judge(traded[falls], untraded[falls])
+trading = f"Where shift hurts, is the largest $\\alpha$ a trade-off? That is {words}."
+price = (
+    f"Over all {len(falls)}, it costs a median of {-100 * before['gain'].median():z.1f} points and "
+    f"gains {100 * after['gain'].median():z.1f}. Under the harshest shifts it ends above the best "
+    f"constant answer, which never looks at the input, in "
+    f"{(after['accuracy'] > after['constant']).sum()}."
 )
+say(f"{trading} {price}")
+aside = f"The {(~falls).sum()} whose accuracy rises with shift are set aside."
+claim("gmtl-sweep-trade-off", verdict, f"{trading} {aside} {price}", data)
+
+# %% [markdown]
+# ## Small, middling and large
+#
+# The paper also says where each panel's top lies. To test that, we must give its words numbers. We
+# call $\alpha$ *small* below $\frac13$ and *large* above $\frac23$. It is *in between* if its mean
+# over the two middle severities is strictly between the values for mild and for severe shift.
+#
+# A top can be flat, so we use the last chapter's [candidates](gmtl_optimal_alpha.ipynb): every
+# $\alpha$ that the best one does not clearly beat. A statement is true if it holds for all of them,
+# and false if it holds for none. An open answer means that the test rows are too few to say.
+
+
+# %% tags=["hide-input"]
+def candidates(each, task, name):
+    """At each severity, the least and the greatest α that the best one does not clearly beat."""
+    right = each.correct(name, task)
+    best = np.nan_to_num(each.scorer(task).pooled(right)).argmax(axis=1)
+    behind, margin = interval(each, task, right[:, None] - right[:, best, None])
+    left = np.where((behind + margin).diagonal().T < -1e-12, np.nan, each.alphas)
+    return np.nanmin(left, axis=1), np.nanmax(left, axis=1)
+
+
+def tops(each):
+    rows, found = each.oracle(), product(each.tasks, each.methods)
+    rows[["low", "high"]] = np.hstack([candidates(each, *which) for which in found]).T
+    return rows
+
+
+def between(below, middle, above):
+    return (below["mild"] < middle[0]) & (middle[1] < above["severe"])
+
+
+best = studies.stack(gathered, tops).pivot(index=keys, columns="severity").loc[falls.index[falls]]
+top = best["oracle_alpha"].astype(float)
+low, high = best["low"].astype(float), best["high"].astype(float)
+at, least, most = (part[["moderate", "strong"]].mean(axis=1) for part in (top, low, high))
+tests = {  # the question; where it can be tried; and if it is clearly true, clearly false, true
+    "mild": (
+        "Is the best α small under mild shift?",
+        top["mild"].notna(),
+        (high["mild"] < 1 / 3, low["mild"] >= 1 / 3, top["mild"] < 1 / 3),
+    ),
+    "middle": (
+        "Is the best α in between under moderate and strong shift?",
+        top.notna().all(axis=1),
+        (
+            between(high, (least, most), low),
+            ~between(low, (most, least), high),
+            between(top, (at, at), top),
+        ),
+    ),
+    "severe": (
+        "Is the best α large under severe shift?",
+        top["severe"].notna(),
+        (low["severe"] > 2 / 3, high["severe"] <= 2 / 3, top["severe"] > 2 / 3),
+    ),
+}
+placing = []
+for name, (question, tried, (yes, no, plainly)) in tests.items():
+    verdict, words = judge(yes[tried], no[tried])
+    placing.append(f"{question} That is {words}.")
+    placing[-1] += f" Taking just the oracle's α, it is true for {plainly[tried].sum()}."
+    claim(f"gmtl-sweep-{name}", verdict, f"{placing[-1]} {aside}", data)
+say("\n\n".join(placing))
 
 # %% [markdown]
 # ## Where the sweeps mislead
 #
 # - **Neighbouring points are not fresh evidence.** They come from the same test examples, so a
 #   curve is smooth even when its level is uncertain. Look at the effective size, not at the line.
-# - **The panels have the same examples too.** A rare cell with a lucky handful of them lifts the
+# - **The panels have the same examples too.** A rare group with a lucky handful of them lifts the
 #   whole severe panel.
 # - **A trade-off does not prove a confounder.** The paper explains it by the removal of a spurious
 #   dependence between the tasks. But the table at the top of this page has one task and the same
 #   three shapes. [Part III](beyond_gain.ipynb) measures how much of the gain needs the second task.
 
 # %%
-for each in [each for each in gathered if each.study == "street-photos" != results.study][:1]:
+for key in harsh.query("study == 'street-photos (recorded)'").set_index(keys).index[:1]:
+    start, end = before.loc[key], after.loc[key]
+    margin = "" if np.isnan(end["margin"]) else f" ± {100 * end['margin']:.1f}"
     say(
-        f"For contrast, take {escape(each)}, whose labels depend on each other only weakly. "
-        f"Averaged over methods, {both_ends(each, each.tasks[0])}"
-    )
-
-# %% [markdown]
-# ## The claims of A.8
-
-# %%
-data = escape(", ".join(everything["study"].unique()))
-wording = {
-    "trade-off": "The largest α loses with no shift and gains under the harshest",
-    "mild": "Under mild shift the oracle's α is small",
-    "middle": "The oracle's mean α in the two middle bins is strictly between those of the others",
-    "severe": "Under severe shift the oracle's α is large",
-}
-for name, passed in tests.items():
-    claim(
-        f"gmtl-sweep-{name}",
-        studies.verdict(passed),
-        f"{wording[name]} in {passed.sum()} of the {len(passed)} cases tested. "
-        f"The {(~falls).sum()} whose accuracy rises with shift are set aside.",
-        data,
+        f"Take {escape(key[0])}, whose labels depend on each other only weakly. With "
+        f"{key[1].upper()}, the largest $\\alpha$ still gains {100 * end['gain']:z.1f}{margin} "
+        f"points under the harshest shifts, at a cost of {-100 * start['gain']:z.1f}. It reaches "
+        f"{end['accuracy']:.1%} there, and the best constant answer {end['constant']:.1%}."
     )
 claim(
     "gmtl-sweep-cause",
@@ -300,6 +345,17 @@ claim(
 )
 
 # %% [markdown]
+# ## Summary
+
+# %%
+say(
+    "- Each group has one curve of accuracy against $\\alpha$. Every panel is a mixture of those "
+    "curves, and a shift changes only the weights.\n"
+    f"- {trading}\n- {placing[0]}\n- {placing[2]}\n"
+    "- One task with a rare class gives the same shapes, so a trade-off proves no confounder."
+)
+
+# %% [markdown]
 # ## Exercises
 #
 # **1.** In the table at the top, above what share of the rare class does $\alpha = 0.5$ beat
@@ -307,8 +363,8 @@ claim(
 #
 # ```{admonition} Solution
 # :class: dropdown
-# The first step loses 0.10 on the common class and gains 0.30 on the rare one, so it pays when
-# $0.30\,q > 0.10\,(1 - q)$, that is above $q = 1/4$. The second loses 0.25 and gains 0.15, and pays
+# The first step loses 0.10 on the common class and wins 0.30 on the rare one, so it helps when
+# $0.30\,q > 0.10\,(1 - q)$, that is above $q = 1/4$. The second loses 0.25 and wins 0.15, and helps
 # above $q = 5/8$. Each step buys less and costs more, so the best $\alpha$ grows with $q$.
 # ```
 #
@@ -316,7 +372,7 @@ claim(
 #
 # ```{admonition} Solution
 # :class: dropdown
-# The term $\alpha \log p(y, y')$ is the same in every cell, so every curve is flat. The panels are
+# The term $\alpha \log p(y, y')$ is the same in every group, so every curve is flat. The panels are
 # also empty: a uniform prior has no order, so no shift has a $\tau$.
 # ```
 #

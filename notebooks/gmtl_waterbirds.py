@@ -15,7 +15,7 @@
 #
 # *Waterbirds* (Sagawa et al., 2020) is the standard test of this problem. Its makers pasted birds
 # onto backgrounds, so both labels are known. The GMTL paper's appendix does not use it, and the
-# experiment is ours. We ask whether the rule repairs the rare cases, what that costs, and how it
+# experiment is ours. We ask whether the rule repairs the rare groups, what that costs, and how it
 # compares with methods that were designed for the purpose.
 
 # %% tags=["parameters"]
@@ -43,11 +43,12 @@ from mtlbook.publish import confirm, escape, say, show, show_table
 # ## Four groups
 #
 # The main task $y$ is the bird, and the auxiliary task $y'$ is the background. A *group* is one
-# combination of the two, which earlier chapters called a cell.
+# combination of the two, such as a waterbird on land.
 #
 # A *study* trains the networks and keeps a *tally*: how many rows each group has, and how many of
 # them were answered rightly at each $\alpha$. The photos are for research use only, so the book
-# holds the tally and shows none of them.
+# holds the tally and shows none of them. `studies.load` opens a study, and `results` picks one pair
+# of its tasks.
 
 # %%
 birds = studies.load(bird_studies[0], recompute=recompute)
@@ -65,8 +66,8 @@ groups = [f"{bird} on {place}" for bird in results.classes[0] for place in resul
 def sketch(ax, swims, on_water):
     ax.add_patch(Rectangle((0, 0), 10, 7, color="#EAF4FB"))
     x = np.linspace(0, 10, 120)
-    edge = 1.9 + 0.15 * np.sin(4 * x) if on_water else 1.6 + 0.5 * np.cos(0.55 * x)
-    ax.fill_between(x, edge, color=figures.COLORS[5] if on_water else "#9CC58A", linewidth=0)
+    ground = 1.9 + 0.15 * np.sin(4 * x) if on_water else 1.6 + 0.5 * np.cos(0.55 * x)
+    ax.fill_between(x, ground, color="#8FBBD9" if on_water else "#9CC58A", linewidth=0)
     if swims:
         parts = [Ellipse((4.6, 2.9), 4.2, 1.8), Ellipse((6.1, 4.2), 0.7, 2.6)]
         parts += [Ellipse((6.3, 5.4), 1.2, 1), Ellipse((7.2, 5.25), 1.1, 0.35)]
@@ -90,8 +91,6 @@ for g, ax in enumerate(axes):
     ax.set_title(groups[g], fontsize=10)
     ax.set_xlabel("\n".join(lines), fontsize=9, linespacing=1.5)
 show(figure, "A sketch of the four groups, with each one's count and share in every split.")
-
-# %%
 say(
     f"The background matches the bird in {train_rows[[0, 3]].sum() / n_train:.0%} of the training "
     f"photos, but in {test_rows[[0, 3]].sum() / test_rows.sum():.0%} of the test photos. The "
@@ -112,14 +111,13 @@ def by_group(results, main, split="test", rule="joint"):
 
 
 accuracy = by_group(results, "bird")
-dict(zip(groups, accuracy[0].round(3).tolist(), strict=True))
 
 # %%
 say(
-    f"That is the plain classifier, at $\\alpha = 0$. Under the training mix it is right "
+    f"Take the plain classifier, at $\\alpha = 0$. Under the training mix it is right "
     f"{accuracy[0] @ p:.1%} of the time. Its **worst group**, {groups[accuracy[0].argmin()]}, gets "
     f"{accuracy[0].min():.1%}. We follow both numbers from here on: the worst group is what we "
-    "want to raise, and the accuracy under the training mix is what we pay with."
+    "want to raise, and the accuracy under the training mix is where the cost shows."
 )
 
 # %% [markdown]
@@ -139,6 +137,8 @@ say(
 # \quad\Longrightarrow\quad
 # \text{accuracy}(q) = \sum_{g} q(g)\, \text{accuracy}(g) .
 # $$
+#
+# This function makes the estimate for any mix that we assume the test rows to have.
 
 
 # %%
@@ -148,17 +148,21 @@ def estimate(q, assumed):
 
 
 t = test_rows / test_rows.sum()
+
+# %%
 scorer = results.scorer("bird")  # the library's estimator, with the study's simulated shifts
 shifts = results.shifts.reshape(-1, 4)
 library = scorer.per_shift(results.correct(method, "bird"))
 confirm("the library divides by $t$", estimate(shifts, t), library, wrong=estimate(shifts, p))
 
 # %% tags=["hide-input"]
+WEIGHTS = [(t, "o-", "ours", "right: q / t"), (p, "s-", "rival", "wrong: q / p")]
 mixes = {"no shift": p[None], "mild shift": shifts[scorer.shifts["severity"] == "mild"]}
 figure, axes = figures.subplots(1, 2, height=2.9, sharey=True)
 for ax, (title, q) in zip(axes, mixes.items(), strict=True):
-    ax.plot(results.alphas, 100 * estimate(q, t).mean(axis=0), "o-", label="right: q / t")
-    ax.plot(results.alphas, 100 * estimate(q, p).mean(axis=0), "s--", label="wrong: q / p")
+    for assumed, style, meaning, label in WEIGHTS:
+        curve = 100 * estimate(q, assumed).mean(axis=0)
+        ax.plot(results.alphas, curve, style, color=figures.color(meaning), label=label)
     ax.set(title=title, xlabel="α")
 axes[0].set_ylabel("accuracy on bird, %")
 figure.legend(handles=axes[0].lines, loc="outside lower center", ncols=2)
@@ -187,8 +191,9 @@ def group_curves(results, main, names):
     for ax, (rule, title) in zip(axes, RULES.items(), strict=True):
         curves = 100 * by_group(results, main, rule=rule)
         ax.plot(results.alphas, curves.min(axis=1), color="0.87", linewidth=8, label="the worst")
-        for curve, name, marker in zip(curves.T, names, "os^D", strict=True):
-            ax.plot(results.alphas, curve, marker=marker, markersize=4, label=figures.plain(name))
+        for g, name in enumerate(names):
+            style = {"color": figures.color("group", g), "marker": "os^D"[g], "markersize": 4}
+            ax.plot(results.alphas, curves[:, g], label=figures.plain(name), **style)
         ax.set(title=title, xlabel="α")
     axes[0].set_ylabel("test accuracy, %")
     figure.legend(handles=axes[0].lines, loc="outside lower center", ncols=3)
@@ -200,8 +205,8 @@ show(group_curves(results, "bird", groups), f"Each group's accuracy: {escape(res
 # %% [markdown]
 # The two rare groups need opposite corrections. On land the classifier should say "waterbird" more
 # readily, and on water "landbird". GMTL reads the background, so it can do both. One-task
-# adjustment has one threshold for all photos, so whatever it gives to waterbirds on land, it pays
-# for with landbirds on water.
+# adjustment has one threshold for all photos, so whatever it gives to waterbirds on land, it takes
+# from landbirds on water.
 #
 # ## Choosing α
 #
@@ -216,7 +221,12 @@ def tuned(results, main, rule="joint"):
 
 
 alpha, after = tuned(results, "bird")
-print(f"α = {alpha:g}: worst group {after.min():.1%}, training mix {after @ p:.1%}")
+
+# %%
+say(
+    f"The validation rows choose $\\alpha = {alpha:g}$. On the test rows, the worst group then "
+    f"gets {after.min():.1%}, and the accuracy under the training mix is {after @ p:.1%}."
+)
 
 # %% [markdown]
 # A study with `--goal worst-group` does this with more care. Each run first *calibrates* its
@@ -225,14 +235,11 @@ print(f"α = {alpha:g}: worst group {after.min():.1%}, training mix {after @ p:.
 # `measures` scores the outcome on the test rows.
 
 # %%
-measures = birds.measures().query("main == 'bird'")
-own = measures.query("method == @method and measure == 'group'")
+own = birds.measures().query("main == 'bird' and method == @method and measure == 'group'")
 
 # %% tags=["hide-input"]
-show_table(
-    figures.measure_table(own, parts=True).rename(lambda name: name.removeprefix("group ")),
-    "Each group before and after, in per cent with 95% intervals.",
-)
+parts = figures.measure_table(own, parts=True).rename(lambda name: name.removeprefix("group "))
+show_table(parts, "Each group before and after, in per cent with 95% intervals.")
 
 # %% [markdown]
 # ## Against the rivals
@@ -260,7 +267,8 @@ NETWORKS = {"nps": "NPS", "stn": "STN", "csn": "CSN", "joint-head": "joint head"
 RIVALS = {"group-reweighted": "group-reweighted", "dfr": "DFR", "reference": "scikit-learn"}
 ROWS = NETWORKS | RIVALS | {"constant": "best constant"}
 WAYS = {"plain": "α = 0", "one-task": "one-task adjustment", "adjusted": "GMTL"}
-STYLES = {"plain": ("o", 6, -0.24), "one-task": ("s", 1, 0), "adjusted": ("D", 0, 0.24)}
+STYLES = {"plain": ("o", "baseline", -0.24), "one-task": ("s", "rival", 0)}
+STYLES |= {"adjusted": ("D", "method", 0.24)}
 PANELS = {"worst-group": "worst group", "no-shift": "training mix"}
 opened = [birds, *(studies.load(name, recompute=recompute) for name in bird_studies[1:])]
 tables = [each.measures().query("main == 'bird' and measure in @PANELS") for each in opened]
@@ -272,21 +280,22 @@ handles = {}
 for each, table, pair_of_axes in zip(opened, tables, axes, strict=True):
     for ax, (measure, title) in zip(pair_of_axes, PANELS.items(), strict=True):
         for row in table[(table["measure"] == measure) & table["method"].isin(ROWS)].itertuples():
-            network = row.method in NETWORKS
-            marker, color, offset = STYLES[row.rule] if network else ("^", 2, 0)
-            y, x = list(ROWS).index(row.method) + offset, 100 * row.value
-            ax.hlines(y, 100 * row.low, 100 * row.high, color=figures.COLORS[color])
-            (dot,) = ax.plot(x, y, marker, color=figures.COLORS[color], markersize=4)
-            handles[WAYS[row.rule] if network else "rival"] = dot
+            way, (marker, meaning, offset) = WAYS[row.rule], STYLES[row.rule]
+            if row.method in RIVALS:
+                way, marker, meaning, offset = "other rivals", "^", "rival", 0
+            elif row.method == "constant":
+                way, marker, meaning, offset = "constant", "x", "reference", 0
+            y, color = list(ROWS).index(row.method) + offset, figures.color(meaning)
+            ax.hlines(y, 100 * row.low, 100 * row.high, color=color)
+            (handles[way],) = ax.plot(100 * row.value, y, marker, color=color, markersize=4)
         ax.set_title(f"{figures.plain(each.name)}: {title}", fontsize=10)
 axes[0, 0].set(yticks=range(len(ROWS)), yticklabels=ROWS.values(), ylim=(len(ROWS) - 0.5, -0.7))
-figure.legend(handles.values(), handles, loc="outside lower center", ncols=4)
+figure.legend(handles.values(), handles, loc="outside lower center", ncols=5)
 for ax in axes[-1]:
     ax.set_xlabel("test accuracy, %")
-show(figure, "What each method gains (left) and what it pays (right), with 95% intervals.")
+show(figure, "Accuracy in the worst group and under the training mix, with 95% intervals.")
 
 
-# %% tags=["remove-input"]
 def standing(ours, rivals):
     words = {}
     for name, rival in rivals.items():
@@ -302,15 +311,15 @@ for each, table in zip(opened, tables, strict=True):
     ours, before = ("recommended", "adjusted"), ("recommended", "plain")
     rivals = {"one-task adjustment": (chosen, "one-task")}
     rivals |= {"group-reweighted training": ("group-reweighted", "plain"), "DFR": ("dfr", "plain")}
-    gained, paid = (
+    raised, lowered = (
         f"from {part.value[before]:.1%} to {part.value[ours]:.1%}, which is "
         + standing(part.loc[ours], {name: part.loc[key] for name, key in rivals.items()})
         for part in (worst, usual)
     )
     say(
         f"On **{escape(each.name)}**, the validation rows choose {NETWORKS[chosen]}.\n\n"
-        f"- GMTL takes the worst group {gained}.\n"
-        f"- It takes the accuracy under the training mix {paid}. The best constant has "
+        f"- GMTL takes the worst group {raised}.\n"
+        f"- It takes the accuracy under the training mix {lowered}. The best constant has "
         f"{usual.value['constant', 'plain']:.1%}."
     )
 
@@ -358,32 +367,32 @@ scores = pd.DataFrame(
 )
 show_table((100 * scores).round(1), "Test accuracy in per cent. Validation rows chose each α.")
 _, joint, alone, _ = 100 * scores["worst group"]
-lead = 100 * (after.min() - tuned(results, "bird", "one-task")[1].min())
 say(
-    f"On the worst group, GMTL less one-task adjustment is {joint - alone:+.1f} points here, and "
-    f"{lead:+.1f} on Waterbirds by the same steps. [Part III](beyond_gain.ipynb) asks, of every "
-    "pair in the book, when the second task matters."
+    f"On the worst group, GMTL less one-task adjustment is {joint - alone:+.1f} points here. The "
+    f"smallest group has {adult.tally.examples[0, 1].min():,} test rows, so its accuracy is known "
+    f"to within {98 / np.sqrt(adult.tally.examples[0, 1].min()):.0f} points or better. "
+    "[Part III](beyond_gain.ipynb) asks, of every pair in the book, when the second task matters."
 )
 
 # %% [markdown]
 # ## Where it fails
 #
 # Back to the birds. The correction is a bet that the rare groups matter more than their share. Let
-# a share $s$ of each kind of bird appear on the unusual background, and find where the bet pays.
+# a share $s$ of each kind of bird appear on the unusual background, and find where the bet wins.
 
 # %%
 s = np.linspace(0, 1, 1001)[:, None]
 unusual = np.array([False, True, True, False])
 q = np.where(unusual, s, 1 - s) * results.prior.sum(axis=1).repeat(2)
-pays = s[q @ after > q @ accuracy[0]]
+wins = s[q @ after > q @ accuracy[0]]
 
-# %% tags=["remove-input"]
+# %%
 smallest = validation_rows.min()
 say(
-    f"- **It can cost more than it gains.** At $\\alpha = {alpha:g}$, "
+    f"- **It can lower the overall accuracy.** At $\\alpha = {alpha:g}$, "
     + (
-        f"overall accuracy improves only once $s$ passes {pays.min():.0%}. "
-        if len(pays)
+        f"overall accuracy improves only once $s$ passes {wins.min():.0%}. "
+        if len(wins)
         else "overall accuracy improves at no $s$. "
     )
     + f"In training, $s$ is {p[unusual].sum():.0%}.\n"

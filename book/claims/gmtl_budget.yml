@@ -1,3 +1,3 @@
 - {id: gmtl-budget-kept, paper: GMTL, where: "A.6", says: "Taking the largest α within a budget on validation data limits the accuracy lost with no shift."}
 - {id: gmtl-budget-pays, paper: GMTL, where: "A.6, Figures 1 to 4", says: "For all three methods and every task but the anomalous one, a small loss with no shift buys a clear gain under shift."}
-- {id: gmtl-budget-twenty-points, paper: GMTL, where: "A.6, Figure 2", says: "At best, the gain under the most severe shift is about 20%."}
+- {id: gmtl-budget-twenty-points, paper: GMTL, where: "A.6, Figure 2", says: "On Attributes of People, with long hair as the main task, the improvement under the most severe shift is about 20%."}
