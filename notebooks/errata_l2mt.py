@@ -8,7 +8,8 @@
 #
 # These are the places where we could not make the supplement of *Learning to Multitask* (Zhang, Wei
 # and Yang, 2018) work as written, grouped by the kind of fault. Each numbered entry has the
-# smallest example that we know, executed as this page was built.
+# smallest example that we know, executed as this page was built. The last section holds remarks of
+# ours, which are not faults.
 #
 # We offer them with respect, and with two cautions. We worked from machine-extracted text, and the
 # extraction may have caused some of them. And we did not have the main paper, which may state
@@ -29,11 +30,12 @@ from timeit import repeat
 
 import cvxpy as cp
 import numpy as np
+import pandas as pd
 from scipy.stats import binom
 from sklearn.linear_model import Lasso
 
 from mtlbook import l2mt
-from mtlbook.publish import confirm, say
+from mtlbook.publish import confirm, say, show_table
 
 # %% [markdown]
 # ## Wrong in our copy of Algorithm 1
@@ -49,7 +51,7 @@ from mtlbook.publish import confirm, say
 # often this happens.
 
 
-# %%
+# %% tags=["hide-input"]
 def scan(kappa, rho, *, printed=False, stride=1):
     c0, c1, c2 = np.sum(kappa**2), 2 * (np.sum(kappa) + 2 * rho), len(kappa)
     tau = min(-kappa[0], -c1 / (2 * c2))
@@ -63,23 +65,33 @@ def scan(kappa, rho, *, printed=False, stride=1):
     return np.maximum(-(kappa + tau) / (2 * rho), 0) + 0.0
 
 
+def written(vector):
+    return f"({', '.join(f'{entry:.3g}' for entry in np.round(vector, 6) + 0.0)})"
+
+
+def contrast(caption, heading, answers):
+    show_table(pd.Series(answers).map(written).to_frame(heading), caption)
+
+
 kappa = np.array([1.0, 0])
-as_printed = scan(kappa, 1, printed=True)
-confirm("the corrected scan gives (1/4, 3/4)", scan(kappa, 1), [0.25, 0.75], wrong=as_printed)
-as_printed
+mended, as_printed = scan(kappa, 1), scan(kappa, 1, printed=True)
+answers = {"as printed (wrong)": as_printed, "corrected (right)": mended}
+contrast("The scan's answer for $\\kappa = (1, 0)$ and $\\rho = 1$.", "μ", answers)
+confirm("the corrected answer is the one found by hand", mended, [0.25, 0.75], wrong=as_printed)
 
 # %% [markdown]
 # ### 2. Line 17 of Algorithm 1 skips pieces
 #
 # It adds 1 to $i$ inside a `for` loop. In a language that allows this, every other piece is
-# skipped, even after the first erratum is mended. The output below is such a scan's answer. Delete
-# the line.
+# skipped, even after the first erratum is mended. Delete the line.
 
 # %%
 kappa = np.array([2.0, 1, 0])
 skipping = scan(kappa, 1 / 4, stride=2)
-confirm("without line 17 the scan gives (0, 0, 1)", scan(kappa, 1 / 4), [0, 0, 1], wrong=skipping)
-skipping
+mended, solution = scan(kappa, 1 / 4), l2mt.simplex_qp(kappa, 1 / 4)
+answers = {"with line 17 (wrong)": skipping, "without it (right)": mended}
+contrast("The scan's answer for $\\kappa = (2, 1, 0)$ and $\\rho = 1/4$.", "μ", answers)
+confirm("without line 17 the scan solves problem (8)", mended, solution, wrong=skipping)
 
 # %% [markdown]
 # ## Wrong as printed
@@ -87,18 +99,21 @@ skipping
 # ### 3. The sparse row of Table 1 cannot relate any tasks
 #
 # With $g(\Omega) = \lVert\Omega\rVert_1$, summed over all entries as the supplement defines it, the
-# optimal $\Omega$ is diagonal for every $W$. Problem (1) then splits into separate tasks. Below,
-# two tasks' weights have cosine 0.9, and CVXPY returns the identity. Charging less for the entries
-# off the diagonal [repairs it](l2mt_formulation.ipynb), and gives the matrix shown. The cited
-# work, which we have not read, may define the model differently.
+# optimal $\Omega$ is diagonal for every $W$. Problem (1) then splits into separate tasks. Charging
+# less for the entries off the diagonal [repairs it](l2mt_formulation.ipynb). The cited work, which
+# we have not read, may define the model differently.
 
 # %%
 coef = np.linalg.cholesky([[1, 0.9], [0.9, 1]])
 omega = cp.Variable((2, 2), symmetric=True)
 cp.Problem(cp.Minimize(cp.matrix_frac(coef, omega) + cp.sum(cp.abs(omega)))).solve("CLARABEL")
 repaired = l2mt.SparseCovariance(theta=0.5).step(coef, lambda1=2).covariance
-confirm("the optimal $\\Omega$ is $I$", omega.value, np.eye(2), tolerance=1e-3, wrong=repaired)
-repaired.round(3)
+rows = {"as printed (no relation)": omega.value[0], "repaired (half the charge)": repaired[0]}
+show_table(
+    pd.DataFrame(rows, ["Ω₁₁", "Ω₁₂"]).T.round(2) + 0.0,
+    "The optimal $\\Omega$ for two tasks whose weights have cosine 0.9.",
+)
+confirm("as printed, CVXPY finds $I$", omega.value, np.eye(2), tolerance=1e-3, wrong=repaired)
 
 # %% [markdown]
 # ### 4. Equation (9) still allows the trivial solution
@@ -112,7 +127,7 @@ repaired.round(3)
 W = 2 * np.eye(2)
 A = Lasso(0.1 / len(W), fit_intercept=False).fit(W, W).coef_
 undivided = Lasso(0.1, fit_intercept=False).fit(W, W).coef_  # forgets scikit-learn's 1 / len(W)
-confirm("the best $A$ is $0.975 I$", A, 0.975 * np.eye(2), wrong=undivided)
+confirm("as printed, the best $A$ is $0.975 I$", A, 0.975 * np.eye(2), wrong=undivided)
 
 # %% [markdown]
 # Also, $\Omega$ does not determine $A$, so $g$ has to be the least norm among those that fit. With
@@ -128,9 +143,9 @@ confirm("$A = 0$ and $A = 2$ give the same $\\Omega$", at_2, at_0, wrong=unsquar
 # ### 5. A Laplacian has no inverse
 #
 # The first row of Table 1 sets $\Omega = L^{-1}$, but $L\mathbf{1} = 0$ for every graph. Use
-# $\Omega^{-1} = L + \varepsilon I$. The pairwise penalty is also *twice* $\operatorname{tr}(W L
-# W^\top)$, where (1) has $\lambda_1 / 2$ times that trace. See [the
-# chapter](l2mt_formulation.ipynb).
+# $\Omega^{-1} = L + \varepsilon I$. The pairwise penalty is also *twice*
+# $\operatorname{tr}(W L W^\top)$, where (1) has $\lambda_1 / 2$ times that trace. See
+# [the chapter](l2mt_formulation.ipynb).
 
 
 # %%
@@ -162,8 +177,8 @@ confirm("a similarity of −1 gives the eigenvalue −2", negative, -2, wrong=po
 # If the least eigenvalue of $\Phi$ repeats, the proof places the solutions in the convex hull of
 # the $u_i u_i^\top$. All of those are solutions, but so is every other feasible matrix whose range
 # lies in that eigenspace. With $\Phi = I$ and the standard basis, the hull holds only diagonal
-# matrices, and `pooled` below is optimal too. [The chapter](l2mt_covariance.ipynb) gives the full
-# sets.
+# matrices. Yet the $\Omega$ that pools two tasks, with 1/2 in every entry, is optimal too.
+# [The chapter](l2mt_covariance.ipynb) gives the full sets.
 
 # %%
 pooled, omega = np.full((2, 2), 0.5), cp.Variable((2, 2), PSD=True)
@@ -197,8 +212,9 @@ def weights(precision):
 
 
 limit, pseudo = weights(np.linalg.inv(pooled + 1e-9 * np.eye(2))), weights(np.linalg.pinv(pooled))
-confirm("the limit is $w = 0$", limit, 0, tolerance=1e-6, wrong=pseudo)
-pseudo.round(6)
+answers = {"pseudo-inverse (wrong)": pseudo, "limit (right)": limit}
+contrast("The two pooled tasks' weights under each reading.", "w", answers)
+confirm("the limit gives both tasks the weight 0", limit, 0, tolerance=1e-6, wrong=pseudo)
 
 # %% [markdown]
 # ### 8. Theorem 4 needs more than its proof states
@@ -244,10 +260,10 @@ say(f"From $q = {copies}$ copies on, the bound is then below $1/2$, so it fails 
 # of slope 10 makes it ten times as large.
 #
 # **The term $\min_E G(F(E))$ is assumed to be zero,** and for the estimation function as we
-# reconstruct it, it is not. Even at $E = 0$ that function is $\alpha_2
-# \mathbf{1}^\top\Omega\mathbf{1} + \alpha_4\operatorname{tr}\Omega^2$, which varies over the class.
-# Take one problem with $\Omega = I/2$, and let only $\alpha_4$ vary, over $[-1, 1]$. No choice of
-# $E$ removes that variation.
+# reconstruct it, it is not. Even at $E = 0$ that function is
+# $\alpha_2 \mathbf{1}^\top\Omega\mathbf{1} + \alpha_4\operatorname{tr}\Omega^2$, which varies over
+# the class. Take one problem with $\Omega = I/2$, and let only $\alpha_4$ vary, over $[-1, 1]$. No
+# choice of $E$ removes that variation. The paper's own function may differ from ours.
 
 # %%
 g = np.random.default_rng(0).normal(size=(200_000, 1))
@@ -270,19 +286,6 @@ confirm(
 )
 
 # %% [markdown]
-# **The term $\lVert E \rVert_F / q$ falls more slowly than it seems to.** The diameter step works
-# only if $E$ holds the embeddings of every past problem. Give each problem one embedding of
-# length 1. Then four times as many problems halve the term, where $1/q$ suggests a quarter.
-
-# %%
-embedding = [0.6, 0.8]
-few, many = (np.linalg.norm(np.tile(embedding, (q, 1))) / q for q in (100, 400))
-unstacked = [np.linalg.norm(embedding) / q for q in (100, 400)]  # E as one problem's embedding
-confirm(
-    "from $q = 100$ to 400 the term halves", many / few, 1 / 2, wrong=unstacked[1] / unstacked[0]
-)
-
-# %% [markdown]
 # **The link must be fixed beforehand.** The supremum does not range over the link $v$, which maps
 # an observed error to the value that is estimated. Let the only hypothesis answer 0, and let $v$ be
 # 0 at the errors seen so far and 1 elsewhere. A link with a parameter or two can do far less harm,
@@ -295,43 +298,29 @@ gap, fixed_gap = (v(fresh).mean() - v(seen).mean() for v in (learned, fixed))
 confirm("with that link the risk exceeds the empirical risk by 1", gap, 1, wrong=fixed_gap)
 say(f"The bound allows {confidence(len(seen)):.2f} for these {len(seen):,} problems.")
 
-# %%
-informative = next(q for q in range(1, 10**6) if confidence(q) < 1)
-tight = next(q for q in range(1, 10**6) if confidence(q) < 0.1)
-say(
-    f"Finally, the bound is loose. At $\\delta = {delta:g}$ its last term alone needs "
-    f"{informative} problems to fall below 1, and {tight:,} to fall below 0.1."
-)
-
 # %% [markdown]
 # ### 9. Algorithm 1 needs sorted input of moderate size, and a positive ρ
 #
 # It needs $\kappa$ in descending order, which is the reverse of what `numpy.linalg.eigh` returns.
 # It compares differences of terms of size $\kappa^2$, so a constant added to $\kappa$, which should
-# change nothing, can ruin it. Subtract the least entry first, as [the library
-# does](l2mt_algorithm.ipynb). Last, (13) is a minimum only if $\rho > 0$. The output shows the bare
-# scan's three wrong answers.
+# change nothing, can ruin it. Subtract the least entry first, as
+# [the library does](l2mt_algorithm.ipynb). Last, (13) is a minimum only if $\rho > 0$.
 
-# %%
-ascending, shifted = np.array([0.0, 3]), np.array([3.0, 1, 0]) + 1e9
-confirm("any order is handled", l2mt.dual_scan(ascending, 1), [1, 0], wrong=scan(ascending, 1))
-confirm(
-    "any offset is handled", l2mt.dual_scan(shifted, 1), [0, 0.25, 0.75], wrong=scan(shifted, 1)
+# %% tags=["hide-input"]
+broken = {
+    "κ = (0, 3)": (np.array([0.0, 3]), 1),
+    "κ = (3, 1, 0) + 10⁹": (np.array([3.0, 1, 0]) + 1e9, 1),
+    "κ = (1, 0), ρ = −1": (np.array([1.0, 0]), -1),
+}
+bare = [scan(*problem) for problem in broken.values()]
+right = [l2mt.simplex_qp(*problem) for problem in broken.values()]
+show_table(
+    pd.DataFrame({"scan (wrong)": bare, "library (right)": right}, list(broken)).map(written),
+    "The answer $\\mu$ when each condition is broken, with the first two errata already mended. "
+    "Unless stated, $\\rho = 1$.",
 )
-kappa = np.array([1.0, 0])
-concave = l2mt.optimal_covariance(np.diag(kappa), -1).diagonal()
-confirm("for $\\rho = -1$ the solution is (0, 1)", concave, [0, 1], wrong=scan(kappa, -1))
-scan(ascending, 1), scan(shifted, 1), scan(kappa, -1)
-
-# %% [markdown]
-# The algorithm's $O(m)$ cost is for the scan alone. Finding $\kappa$ takes an eigendecomposition,
-# which is $O(m^3)$.
-
-# %%
-phi = np.cov(np.random.default_rng(0).normal(size=(400, 400)))
-decomposing = min(repeat(lambda: np.linalg.eigh(phi), number=1, repeat=3))
-scanning = min(repeat(lambda: l2mt.dual_scan(phi[0], 1), number=1, repeat=3))
-say(f"For {len(phi)} tasks, that took {decomposing / scanning:,.0f} times as long as the scan.")
+right, bare, by_hand = np.concatenate(right), np.concatenate(bare), [1, 0, 0, 0.25, 0.75, 0, 1]
+confirm("the library's answers are those found by hand", right, by_hand, wrong=bare)
 
 # %% [markdown]
 # ### 10. Theorem 2's equality needs the eigenvectors too
@@ -339,14 +328,16 @@ say(f"For {len(phi)} tasks, that took {decomposing / scanning:,.0f} times as lon
 # The trace inequality is right if both spectra are sorted the same way. But the eigenvalues of
 # $\Omega$ do not suffice for equality: its eigenvectors must be those of $W^\top W$, in the same
 # order. For $W^\top W = \operatorname{diag}(4, 1)$ and $r = 1$, two matrices with the same
-# eigenvalues give different traces; the output is that of the crossed one. See
-# [the chapter](l2mt_schatten.ipynb).
+# eigenvalues give different traces. See [the chapter](l2mt_schatten.ipynb).
 
 # %%
 squares, spectrum = np.array([4, 1]), np.array([2 / 3, 1 / 3])
 aligned, crossed = np.sum(squares / spectrum), np.sum(squares / spectrum[::-1])
-confirm("only the aligned $\\Omega$ gives $(2 + 1)^2$", aligned, 9, wrong=crossed)
-float(crossed)
+say(
+    f"Lined up, $\\Omega = \\operatorname{{diag}}(2/3, 1/3)$ gives {aligned:g}. Crossed, "
+    f"$\\Omega = \\operatorname{{diag}}(1/3, 2/3)$ gives {crossed:g}, which is not the minimum."
+)
+confirm("the lined-up $\\Omega$ gives the theorem's $(2 + 1)^2$", aligned, 9, wrong=crossed)
 
 # %% [markdown]
 # ### 11. Theorem 1's proof assumes convexity
@@ -374,10 +365,10 @@ least, usual = (np.abs(np.gradient(s**2 / omegas + omegas, omegas)).min() for s 
 confirm("with $\\sigma = 0$ the slope never falls below 1", least, 1, wrong=usual)
 
 # %% [markdown]
-# ## Small points
+# ### 12. The clustered row can be empty
 #
-# The clustered row is feasible only if $mb \le a \le mc$. Two tasks with eigenvalues from 1 to 2
-# cannot have a trace of 1.
+# It is feasible only if $mb \le a \le mc$. Two tasks with eigenvalues from 1 to 2 cannot have a
+# trace of 1.
 
 
 # %%
@@ -390,6 +381,8 @@ def feasible(a):
 confirm("no $\\Omega$ has $a = 1$, $b = 1$ and $c = 2$", feasible(1), False, wrong=feasible(3))
 
 # %% [markdown]
+# ## Slips of notation
+#
 # In the proof of Theorem 1, $V^\top\Sigma^2 V$ should be $V\Sigma^2 V^\top$. The first is another
 # matrix, and cannot even be formed if $W$ has rank below $m$.
 
@@ -399,7 +392,53 @@ W = sigma @ V.T
 confirm("$W^\\top W = V\\Sigma^2 V^\\top$", V @ sigma**2 @ V.T, W.T @ W, wrong=V.T @ sigma**2 @ V)
 
 # %% [markdown]
-# The multiplier $\phi$ in the proof of Theorem 3 is the $-\tau$ of Algorithm 1. The proof has
+# The rest have nothing to execute.
+#
+# - In the proof of Theorem 1, $\lambda_r$ is not defined, though the main paper may define it.
+#   [We derive it](l2mt_schatten.ipynb). And $U_W$ has $d$ rows, not $\hat d$.
+# - In the proof of Theorem 3 for $\rho = 0$, "linear in terms of $\Phi$" should name $\Omega$.
+#
+# These look like damage from the extraction:
+#
+# - In the proof of Theorem 2, our text has $\operatorname{tr}(\Omega^T)$ for
+#   $\operatorname{tr}(\Omega^r)$, and a garbled formula for the eigenvalues.
+# - The proof of Theorem 3 writes both $m$ and $\tilde m$ for the number of tasks.
+# - Above Table 1, $q(\cdot)$ stands for $g(\cdot)$.
+#
+# ## Our remarks, which are not faults
+#
+# **Theorem 4's term $\lVert E \rVert_F / q$ falls more slowly than it seems to.** The diameter step
+# works only if $E$ holds the embeddings of every past problem. Give each problem one embedding of
+# length 1. Then four times as many problems halve the term, where $1/q$ suggests a quarter.
+
+# %%
+embedding = [0.6, 0.8]
+few, many = (np.linalg.norm(np.tile(embedding, (q, 1))) / q for q in (100, 400))
+unstacked = [np.linalg.norm(embedding) / q for q in (100, 400)]  # E as one problem's embedding
+confirm(
+    "from $q = 100$ to 400 the term halves", many / few, 1 / 2, wrong=unstacked[1] / unstacked[0]
+)
+
+# %%
+informative = next(q for q in range(1, 10**6) if confidence(q) < 1)
+tight = next(q for q in range(1, 10**6) if confidence(q) < 0.1)
+say(
+    f"**Theorem 4 is loose.** At $\\delta = {delta:g}$ its last term alone needs "
+    f"{informative} problems to fall below 1, and {tight:,} to fall below 0.1."
+)
+
+# %% [markdown]
+# **Algorithm 1's $O(m)$ cost is for the scan alone.** Finding $\kappa$ takes an eigendecomposition,
+# which is $O(m^3)$.
+
+# %%
+phi = np.cov(np.random.default_rng(0).normal(size=(400, 400)))
+decomposing = min(repeat(lambda: np.linalg.eigh(phi), number=1, repeat=3))
+scanning = min(repeat(lambda: l2mt.dual_scan(phi[0], 1), number=1, repeat=3))
+say(f"For {len(phi)} tasks, that took {decomposing / scanning:,.0f} times as long as the scan.")
+
+# %% [markdown]
+# **The multiplier $\phi$ in the proof of Theorem 3 is the $-\tau$ of Algorithm 1.** The proof has
 # $\mu = \max(0, (\phi - \kappa) / 2\rho)$. For $\kappa = (1, 0)$ and $\rho = 1$, a search over
 # the dual finds $\tau$.
 
@@ -411,13 +450,11 @@ negated, unchanged = (np.maximum(0, (multiplier - kappa) / 2) for multiplier in 
 confirm("$\\phi = -\\tau$ solves (8)", negated, l2mt.simplex_qp(kappa, 1), wrong=unchanged)
 
 # %% [markdown]
-# The rest are slips of notation, with nothing to execute.
+# ## Summary
 #
-# - In the proof of Theorem 1, $\lambda_r$ is not defined; [we derive it](l2mt_schatten.ipynb). And
-#   $U_W$ has $d$ rows, not $\hat d$.
-# - In the proof of Theorem 2, our text has $\operatorname{tr}(\Omega^T)$ for
-#   $\operatorname{tr}(\Omega^r)$, and a garbled formula for the eigenvalues. Both look like damage
-#   from the extraction.
-# - In the proof of Theorem 3 for $\rho = 0$, "linear in terms of $\Phi$" should name $\Omega$. That
-#   proof also writes both $m$ and $\tilde m$ for the number of tasks.
-# - Above Table 1, $q(\cdot)$ should be $g(\cdot)$.
+# - In our copy, Algorithm 1 needs two small repairs. The extraction may be to blame for both.
+# - The graph, sparse and sparse-combination rows of Table 1 each need a repair before they can do
+#   what is meant.
+# - Theorems 1 to 3 give the right minima. Their proofs leave out some conditions, and Theorem 3
+#   lists too few solutions when $\rho = 0$.
+# - Theorem 4's algebra is right. It rests on assumptions that the main paper may state.

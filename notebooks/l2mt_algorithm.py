@@ -12,16 +12,15 @@
 # problem (8). Given numbers $\kappa_1 \ge \dots \ge \kappa_m$ and $\rho > 0$,
 #
 # $$
-# \min_\mu \; \rho \lVert \mu \rVert^2 + \mu^\top \kappa
-# \qquad\text{subject to}\qquad \mu \ge 0, \quad \sum_i \mu_i = 1 .
-# \tag{8}
+# \min_\mu \; \rho \lVert \mu \rVert^2 + \mu^\top \kappa \tag{8}
 # $$
 #
-# Any solver of quadratic programs can do this. The supplement's Algorithm 1 does it far faster, in
-# one pass over $\kappa$. The idea is right and worth learning. The pseudocode, in the extracted
-# text that we worked from, has an index off by one.
+# over all $\mu \ge 0$ that sum to 1. Any solver of quadratic programs can do this. The supplement's
+# Algorithm 1 is made for this one problem, and needs only a pass or two over $\kappa$.
 #
-# We derive the method, watch the printed version fail on two numbers, mend it, and then time it.
+# We derive the method, mend its pseudocode, and then time it. That pseudocode is
+# visibly garbled in our copy, which is machine-extracted text. So wherever we say *as printed*, the
+# fault may lie with the extraction and not with the authors.
 
 # %% tags=["parameters"]
 n_cases: int = 2000  # random problems for the printed and the corrected scan
@@ -34,8 +33,9 @@ from mtlbook.publish import check_parameters
 check_parameters(globals())
 
 # %%
-import time
 from fractions import Fraction
+from functools import partial
+from timeit import repeat
 
 import cvxpy as cp
 import numpy as np
@@ -50,12 +50,12 @@ rng = np.random.default_rng(seed)
 # %% [markdown]
 # ## Two numbers, by hand
 #
-# Take $\kappa = (1, 0)$ and $\rho = 1$. With $\mu = (p, 1 - p)$ the objective is $p^2 + (1-p)^2 +
-# p$. Its derivative $4p - 1$ vanishes at $p = 1/4$, so $\mu = (1/4, 3/4)$. The cheaper entry gets
-# more, and the quadratic term stops it from getting everything.
+# Take $\kappa = (1, 0)$ and $\rho = 1$. With $\mu = (p, 1 - p)$ the objective is
+# $p^2 + (1-p)^2 + p$. Its derivative $4p - 1$ vanishes at $p = 1/4$, so $\mu = (1/4, 3/4)$. The
+# cheaper entry gets more, and the quadratic term stops it from getting everything.
 #
-# With $\kappa = (3, 0)$ the derivative is $4p + 1$, which is positive all the way. So $\mu = (0,
-# 1)$. The difficulty of the general problem lies in finding out which entries are zero.
+# With $\kappa = (3, 0)$ the derivative is $4p + 1$, which is positive all the way. So
+# $\mu = (0, 1)$. The difficulty of the general problem lies in finding out which entries are zero.
 #
 # ## The dual
 #
@@ -63,17 +63,20 @@ rng = np.random.default_rng(seed)
 # the Lagrangian falls apart into one parabola an entry:
 #
 # $$
-# \mathcal{L}(\mu, \tau) = \sum_i \big(\rho\mu_i^2 + (\kappa_i + \tau)\mu_i\big) - \tau,
-# \qquad
-# \mu_i = \max\Big(0,\; -\frac{\kappa_i + \tau}{2\rho}\Big) .
-# \tag{13}
+# \sum_i \big(\rho\mu_i^2 + (\kappa_i + \tau)\mu_i\big) - \tau .
 # $$
 #
-# Put these $\mu_i$ back and multiply by $-4\rho$. What is left is a problem in one variable:
+# Each parabola is least at its vertex, or at zero if the vertex is negative:
 #
 # $$
-# \min_\tau \; D(\tau) = 4\rho\tau + \sum_{i:\; \tau \le -\kappa_i} (\tau + \kappa_i)^2 .
-# \tag{14}
+# \mu_i = \max\Big(0,\; -\frac{\kappa_i + \tau}{2\rho}\Big) . \tag{13}
+# $$
+#
+# Put these $\mu_i$ back and multiply by $-4\rho$. What is left is the *dual*, a function $D(\tau)$
+# of one variable, and we want its minimum:
+#
+# $$
+# 4\rho\tau + \sum_{i:\; \tau \le -\kappa_i} (\tau + \kappa_i)^2 . \tag{14}
 # $$
 
 
@@ -121,21 +124,26 @@ claim(
 # remain and $D$ is a parabola $c_2\tau^2 + c_1\tau + c_0$ with
 #
 # $$
-# c_2 = m - i + 1, \qquad c_1 = 4\rho + 2\sum_{j \ge i} \kappa_j, \qquad c_0 = \sum_{j \ge i}
-# \kappa_j^2 .
+# \begin{aligned}
+# c_2 &= m - i + 1, \\
+# c_1 &= 4\rho + 2(\kappa_i + \dots + \kappa_m), \\
+# c_0 &= \kappa_i^2 + \dots + \kappa_m^2 .
+# \end{aligned}
 # $$
 
 # %% tags=["hide-input"]
 grid, edges = np.linspace(-4, 0.6, 461), np.append(-np.inf, -kappa)
 figure, axis = figures.subplots(height=3.3)
-for i, color in zip(range(len(kappa)), figures.COLORS, strict=False):
+for i in range(len(kappa)):
+    color = figures.color("group", i)
     c2, c1, c0 = len(kappa) - i, 4 * rho + 2 * kappa[i:].sum(), np.sum(kappa[i:] ** 2)
     piece = np.linspace(max(edges[i], grid[0]), edges[i + 1])
     lowest = np.clip(-c1 / (2 * c2), edges[i], edges[i + 1])
     axis.plot(grid, np.polyval([c2, c1, c0], grid), color=color, linewidth=0.8, linestyle="--")
     axis.plot(piece, dual(piece, kappa, rho), color=color, linewidth=3, label=f"piece {i + 1}")
     axis.plot(lowest, dual(lowest, kappa, rho), "o", color=color, markeredgecolor="black", zorder=3)
-axis.plot([0, 0.6], dual(np.array([0, 0.6]), kappa, rho), color="black", label="no term left")
+beyond = np.array([0, 0.6])
+axis.plot(beyond, dual(beyond, kappa, rho), color=figures.color("group", 4), label="no term left")
 axis.set(xlabel="τ", ylabel="D(τ)", ylim=(-4.5, 12), xlim=(-4, 0.6))
 figure.legend(loc="outside right center")
 show(
@@ -145,64 +153,76 @@ show(
 )
 
 # %% [markdown]
-# The algorithm now writes itself. Find each parabola's vertex, clip it to the piece, and keep the
-# lowest. From one piece to the next the coefficients change by a single term, so the whole scan
-# takes $O(m)$ steps.
+# The pieces join into one smooth bowl. Only one of them holds its own parabola's vertex, and each
+# of the others is lowest at the end that faces it. After the last piece no term is left, and $D$
+# only rises.
 #
-# ## The printed version
+# ## The algorithm
 #
-# Here is Algorithm 1 in Python, counting from zero. The argument `leaving` says which term is
-# removed on entering piece $i$. Lines 8 and 9 of the supplement remove that of $\kappa_i$.
+# So visit the pieces from left to right, and keep the lowest point. Here is Algorithm 1 in our own
+# words, with the supplement's line numbers. Two steps differ from our copy.
+#
+# 1. Work out $c_2$, $c_1$ and $c_0$ for piece 1, which has every term (lines 1 to 3).
+# 2. Find that piece's lowest point, and call it the best so far (lines 4 and 5).
+# 3. Move to the next piece, $i$, and take the term of $\kappa_{i-1}$ out of the coefficients
+#    (lines 6 to 10). **Changed:** as printed, lines 8 and 9 take out the term of $\kappa_i$.
+# 4. Find this piece's lowest point: its parabola's vertex, or the nearer end if the vertex lies
+#    outside. If it is lower than the best so far, keep it (lines 11 to 16).
+# 5. Go back to step 3 until piece $m$ is done. **Changed:** we drop line 17, which adds 1 to $i$
+#    although the loop already does.
+# 6. Put the best $\tau$ into (13), which gives $\mu$.
+#
+# From one piece to the next the coefficients change by a single term, so the scan takes $O(m)$
+# steps. In Python we count from zero. The argument `leaving` says whose term step 3 takes out, so
+# that we can run both versions. Neither has line 17, which `stride=2` will imitate below.
+
+
+# %%
+def lowest_point(c2, c1, c0, left, right):
+    tau = min(right, max(left, -c1 / (2 * c2)))
+    return c2 * tau**2 + c1 * tau + c0, tau
 
 
 # %%
 def scan(kappa, rho, leaving, stride=1):
-    c0, c1, c2 = sum(k**2 for k in kappa), 2 * (sum(kappa) + 2 * rho), len(kappa)
-    tau = min(-kappa[0], -c1 / (2 * c2))
-    lowest = c0 + c1 * tau + c2 * tau**2
+    c2, c1, c0 = len(kappa), 4 * rho + 2 * sum(kappa), sum(k**2 for k in kappa)
+    best = lowest_point(c2, c1, c0, -np.inf, -kappa[0])
     for i in range(1, len(kappa), stride):
         gone = kappa[leaving(i)]
-        c0, c1, c2 = c0 - gone**2, c1 - 2 * gone, c2 - 1
-        vertex = min(-kappa[i], max(-kappa[i - 1], -c1 / (2 * c2)))
-        if (value := c0 + c1 * vertex + c2 * vertex**2) < lowest:
-            tau, lowest = vertex, value
-    return primal(tau, kappa, rho)
+        c2, c1, c0 = c2 - 1, c1 - 2 * gone, c0 - gone**2
+        best = min(best, lowest_point(c2, c1, c0, -kappa[i - 1], -kappa[i]))
+    return primal(best[1], kappa, rho)
 
 
-def printed(kappa, rho):
-    return scan(kappa, rho, leaving=lambda i: i)
+printed = partial(scan, leaving=lambda i: i)
+corrected = partial(scan, leaving=lambda i: i - 1)
 
 
-printed([1, 0], 1), printed([3, 0], 1)
-
-# %% [markdown]
-# Neither answer is the one that we found by hand. They do not even sum to 1.
-#
-# The picture shows why. On entering piece $i$, the multiplier has just passed $-\kappa_{i-1}$, so
-# it is the term of $\kappa_{i-1}$ that leaves. The term of $\kappa_i$ is still there. The printed
-# scan minimises the wrong parabola, and may believe a value that $D$ never takes.
-
-
-# %%
-def corrected(kappa, rho):
-    return scan(kappa, rho, leaving=lambda i: i - 1)
+# %% tags=["hide-input"]
+def written(vector):
+    return f"({', '.join(str(Fraction(entry).limit_denominator()) for entry in vector)})"
 
 
 examples = [[1, 0], [3, 0]]
-confirm(
-    "the corrected scan gives both answers found by hand",
-    [corrected(kappa, 1) for kappa in examples],
-    [[1 / 4, 3 / 4], [0, 1]],
-    wrong=[printed(kappa, 1) for kappa in examples],
-)
+answers = {
+    "by hand": [[1 / 4, 3 / 4], [0, 1]],
+    "corrected": [corrected(kappa, 1) for kappa in examples],
+    "as printed": [printed(kappa, 1) for kappa in examples],
+}
+table = pd.DataFrame(answers, [f"κ = {written(kappa)}" for kappa in examples])
+show_table(table.map(written).T, "The answers $\\mu$ to our two examples, with $\\rho = 1$.")
+by_hand, mended, as_printed = answers.values()
+confirm("the corrected scan gives both answers found by hand", mended, by_hand, wrong=as_printed)
 
 # %% [markdown]
+# The printed answers do not even sum to 1. On entering piece $i$, the multiplier has just passed
+# $-\kappa_{i-1}$, so that is the term that leaves. The term of $\kappa_i$ is still there. The
+# printed scan minimises the wrong parabola, and may believe a value that $D$ never takes.
+#
 # ## How often does it matter?
 #
-# To judge many cases we need no solver. The problem is convex, so $\mu$ is optimal exactly when it
-# is feasible and no mass can move to an entry with a lower slope $2\rho\mu_i + \kappa_i$. In
-# rational arithmetic that test is exact. We draw $\kappa$ from a coarse grid, so that ties are
-# common.
+# To judge many answers we need no solver. The problem is convex, so $\mu$ is optimal exactly when
+# it sums to 1 and no mass can move to an entry with a lower slope $2\rho\mu_i + \kappa_i$.
 
 
 # %%
@@ -211,58 +231,51 @@ def is_optimal(mu, kappa, rho):
     return sum(mu) == 1 and max(slopes[mu > 0]) == min(slopes)
 
 
-def draw_case():
+# %% [markdown]
+# We compute in fractions, so that the test is exact, and draw $\kappa$ from a coarse grid, so that
+# ties are common.
+
+
+# %% tags=["hide-input"]
+def judged():
     quarters = np.sort(rng.integers(-12, 13, rng.integers(2, 9)))[::-1]
-    return np.array([Fraction(int(q), 4) for q in quarters]), Fraction(int(rng.integers(1, 41)), 4)
-
-
-cases = [draw_case() for _ in range(n_cases)]
-exact = [corrected(*case) for case in cases]
-outcomes = pd.DataFrame(
-    {
-        "solution": ["has a zero" if min(mu) == 0 else "is all positive" for mu in exact],
-        "cases": 1,
-        "printed is right": [is_optimal(printed(*case), *case) for case in cases],
-        "corrected is right": [
-            is_optimal(mu, *case) for mu, case in zip(exact, cases, strict=True)
-        ],
+    kappa = np.array([Fraction(int(quarter), 4) for quarter in quarters])
+    rho = Fraction(int(rng.integers(1, 41)), 4)
+    mu = corrected(kappa, rho)
+    return {
+        "solution": "has a zero" if min(mu) == 0 else "is all positive",
+        "problems": 1,
+        "corrected": is_optimal(mu, kappa, rho),
+        "as printed": is_optimal(printed(kappa, rho), kappa, rho),
     }
-)
-show_table(outcomes.groupby("solution").sum(), "Both scans on random problems, judged exactly.")
+
+
+outcomes = pd.DataFrame(judged() for _ in range(n_cases))
+counts = outcomes.groupby("solution", as_index=False).sum()
+show_table(counts, "How many random problems each scan gets right.")
+
+# %% [markdown]
+# Steps 1 and 2 are the same in both versions. They deal with piece 1, on which every $\mu_i$ is
+# positive, and that is why the printed scan often gets such problems right. The corrected scan also
+# bears out the supplement's remark that, once piece 1 is solved, only the $\tau$ from $-\kappa_1$
+# to $-\kappa_m$ remain to be searched. It looks nowhere else.
 
 # %%
-right = outcomes["corrected is right"]
-confirm("the corrected scan is optimal every time", right, True, wrong=outcomes["printed is right"])
-failures = int((~outcomes["printed is right"]).sum())
+right, failures = outcomes["corrected"], (~outcomes["as printed"]).sum()
+confirm("the corrected scan is optimal every time", right, True, wrong=outcomes["as printed"])
 claim(
     "l2mt-algorithm-1",
     "holds with a correction" if failures else "holds",
     f"As printed it failed {failures:,} times. Removing $\\kappa_{{i-1}}$ in lines 8 and 9, in "
-    f"place of $\\kappa_i$, it failed {(~right).sum()} times.",
+    f"place of $\\kappa_i$, it failed {(~right).sum()} times. Our copy of the pseudocode is "
+    "garbled, so the fault may not be the authors'.",
     f"{n_cases:,} random problems in exact arithmetic",
 )
-
-# %% [markdown]
-# The first piece is handled before the loop, by lines that are correct. That is the piece on which
-# every $\mu_i$ is positive, which is why the printed scan often gets those cases right.
-#
-# The same piece is at odds with a sentence of the supplement, which says that only
-# $\tau \in (-\kappa_1, -\kappa_m]$ needs to be considered. Our first example has its optimum
-# further left. The text just before it solves that piece, and so does the pseudocode, so only the
-# sentence needs changing.
-
-# %%
-mu = corrected([1, 0], 1)
-tau = -(0 + 2 * 1 * mu[-1])  # Equation (13) for the last entry
-stated = np.linspace(-1, 0, 101)[1:]  # a search of the stated range alone
-confined = stated[dual(stated, [1, 0], 1).argmin()]
-confirm("for $\\kappa = (1, 0)$ the best multiplier is $-3/2$", tau, -3 / 2, wrong=confined)
 claim(
     "l2mt-multiplier-range",
-    "holds with a correction" if tau < -1 else "holds",
-    f"For $\\kappa = (1, 0)$ and $\\rho = 1$ the optimum is $\\tau = {tau:g}$, left of "
-    "$-\\kappa_1$. Line 4 of the algorithm does cover it.",
-    "a two-entry example",
+    "holds" if right.all() else "does not hold here",
+    f"A search of the first piece and of that range found the optimum {right.sum():,} times.",
+    f"{n_cases:,} random problems in exact arithmetic",
 )
 
 # %% [markdown]
@@ -272,19 +285,19 @@ claim(
 #
 # **Order.** The largest $\kappa_i$ must come first, but `numpy.linalg.eigh` puts it last.
 #
-# **Line 17.** The pseudocode adds 1 to $i$ inside a `for` loop. Copied literally into C, that skips
-# every other piece.
+# **Line 17.** Python ignores a change to a loop's counter, but C does not. There, keeping line 17
+# skips every other piece.
 
-# %%
+# %% tags=["hide-input"]
 slips = {
-    "κ = (0, 3), ρ = 1, not sorted": (corrected([0, 3], 1), l2mt.simplex_qp([0, 3], 1)),
-    "κ = (2, 1, 0), ρ = 1/4, with line 17": (
-        scan([2, 1, 0], 1 / 4, lambda i: i - 1, stride=2),
-        l2mt.simplex_qp([2, 1, 0], 1 / 4),
-    ),
+    "not sorted": ([0, 3], 1, corrected([0, 3], 1)),
+    "with line 17": ([2, 1, 0], Fraction(1, 4), corrected([2, 1, 0], 1 / 4, stride=2)),
 }
-rows = {name: [str(mu.tolist()) for mu in pair] for name, pair in slips.items()}
-show_table(pd.DataFrame(rows, ["the scan gives", "the solution"]).T, "Two ways to misread it.")
+rows = {
+    name: [written(kappa), str(rho), written(l2mt.simplex_qp(kappa, float(rho))), written(mu)]
+    for name, (kappa, rho, mu) in slips.items()
+}
+show_table(pd.DataFrame(rows, ["κ", "ρ", "right μ", "the scan's μ"]), "What each slip does.")
 
 # %% [markdown]
 # **Rounding.** Adding a constant to every $\kappa_i$ leaves the solution unchanged. But the scan
@@ -298,23 +311,31 @@ show_table(pd.DataFrame(rows, ["the scan gives", "the solution"]).T, "Two ways t
 # %% tags=["hide-input"]
 offsets, samples = 10.0 ** np.arange(0, 13), np.sort(rng.normal(size=(40, 6)))[:, ::-1]
 solvers = {"corrected scan": corrected, "dual_scan": l2mt.dual_scan, "simplex_qp": l2mt.simplex_qp}
-
-
-def error(solve, kappa):
-    truth = corrected([Fraction(k) for k in kappa], 1)
-    return np.abs(solve(kappa, 1) - truth.astype(float)).max()
-
-
-worst = {
-    name: np.array([max(error(solve, kappa) for kappa in samples + offset) for offset in offsets])
-    for name, solve in solvers.items()
+styles = {
+    "corrected scan": {"color": figures.color("method"), "marker": "o"},
+    "dual_scan": {"color": figures.color("ours"), "marker": "s", "markerfacecolor": "white"},
+    "simplex_qp": {"color": figures.color("ours"), "marker": "x", "linestyle": "-."},
+    "CVXPY": {"color": figures.color("rival"), "marker": "^"},
 }
+
+
+def errors(kappa):
+    truth = corrected([Fraction(k) for k in kappa], 1).astype(float)
+    return [np.abs(solve(kappa, 1) - truth).max() for solve in solvers.values()]
+
+
+found = [np.max([errors(kappa) for kappa in samples + offset], axis=0) for offset in offsets]
+worst = pd.DataFrame(found, offsets, list(solvers))
 figure, axis = figures.subplots(height=2.8)
-for (name, errors), marker in zip(worst.items(), "osx", strict=True):
-    axis.loglog(offsets, np.maximum(errors, 1e-17), marker=marker, label=name)
+for name in solvers:
+    axis.loglog(worst[name].clip(1e-17), label=name, **styles[name])
 axis.set(xlabel="constant added to κ", ylabel="worst error in μ")
 axis.legend()
 show(figure, "Error against exact arithmetic, in double precision. Zero is drawn at $10^{-17}$.")
+
+# %% [markdown]
+# The bare scan does well as long as rounding is too small to make it prefer the wrong piece. Beyond
+# that its answer is worthless. The library's solvers remove the constant first, and never see it.
 
 # %%
 confirm(
@@ -328,8 +349,7 @@ confirm(
 # %% [markdown]
 # ## Against CVXPY
 #
-# On larger problems, in any order, we compare objectives with a general solver. The wrong version
-# is the printed scan again.
+# On larger problems, in any order, we compare objectives with CVXPY, a general solver.
 
 
 # %%
@@ -355,19 +375,17 @@ for solve in (l2mt.dual_scan, l2mt.simplex_qp):
 # ## How the time grows
 #
 # These timings were taken while this page was built, so they differ from one build to the next.
-# CVXPY's include the time that it spends translating the problem, and we stop it at 10,000 entries.
+# Each is the best of three. CVXPY's include the time that it spends translating the problem, and we
+# stop it at 10,000 entries. We call the scan faster only if it wins at every size.
 
 
 # %% tags=["hide-input"]
 def seconds(solve, m):
-    kappa, repeats = rng.normal(size=m), 2 if solve is by_cvxpy else max(2, 1000 // m)
-    start = time.process_time()
-    for _ in range(repeats):
-        solve(kappa, 1.0)
-    return max(time.process_time() - start, 1e-7) / repeats
+    kappa, number = rng.normal(size=m), 1 if solve is by_cvxpy else max(1, 300 // m)
+    return min(repeat(lambda: solve(kappa, 1.0), number=number, repeat=3)) / number
 
 
-sizes = np.geomspace(10, largest, 11).round().astype(int)
+sizes = np.geomspace(10, largest, 6).round().astype(int)
 timed = {"CVXPY": by_cvxpy, "dual_scan": l2mt.dual_scan, "simplex_qp": l2mt.simplex_qp}
 times = {
     name: pd.Series({m: seconds(solve, m) for m in sizes if name != "CVXPY" or m <= 10_000})
@@ -375,20 +393,26 @@ times = {
 }
 figure, axis = figures.subplots(height=3)
 for name, series in times.items():
-    axis.loglog(series, marker="o", label=name)
-axis.loglog(sizes[5:], times["dual_scan"].iloc[-1] * sizes[5:] / largest, "k:", label="slope 1")
-axis.set(xlabel="entries of κ", ylabel="CPU seconds")
+    axis.loglog(series, label=name, **styles[name])
+linear = 3 * times["dual_scan"].iloc[-1] * sizes[3:] / largest
+axis.loglog(sizes[3:], linear, ":", color=figures.color("reference"), label="slope 1")
+axis.set(xlabel="entries of κ", ylabel="seconds")
 axis.legend()
 show(figure, "Time to solve problem (8) for unsorted $\\kappa$.")
 
 # %%
-common = times["CVXPY"].index[-1]
-slope = np.polyfit(np.log(sizes[-4:]), np.log(times["dual_scan"].iloc[-4:]), 1)[0]
+ratios = (times["CVXPY"] / times["dual_scan"]).dropna()
+slope = np.polyfit(np.log(sizes[-3:]), np.log(times["dual_scan"].iloc[-3:]), 1)[0]
 say(
-    f"At {largest:,} entries the scan took {1000 * times['dual_scan'].iloc[-1]:.3g} ms, and its "
-    f"time was growing like $m^{{{slope:.1f}}}$. At {common:,} entries CVXPY took "
-    f"{times['CVXPY'][common] / times['simplex_qp'][common]:,.0f} times as long as `simplex_qp`."
+    "The curves start flat, because a small problem's time is all the overhead of the call. At the "
+    f"right, the scan's time grows like $m^{{{slope:.1f}}}$, sorting included."
 )
+
+# %% [markdown]
+# Keep this in proportion. In L2MT, $m$ is the number of tasks, which is rarely more than a hundred,
+# and as $m$ grows, the eigendecomposition that yields $\kappa$ soon costs more than the scan. The
+# method matters in inner loops: the library calls `simplex_qp` at every step of a squared
+# trace-norm fit.
 
 # %%
 visited = []
@@ -400,29 +424,35 @@ claim(
     "assumes sorted input, and leaves out the $O(m^3)$ eigendecomposition that produces it.",
     "a count of steps; the chapter also draws timings",
 )
-faster = (times["dual_scan"] / times["CVXPY"]).max() < 1
+speed = f"CVXPY took {ratios.min():,.0f} to {ratios.max():,.0f} times as long as the corrected scan"
 claim(
     "l2mt-algorithm-1-speed",
-    "holds" if faster else "does not hold here",
-    f"The corrected scan {'beat' if faster else 'did not beat'} CVXPY at every size up to "
-    f"{common:,} entries, sorting included.",
+    "holds" if ratios.min() > 1 else "does not hold here",
+    f"{speed}, for up to {ratios.index[-1]:,} entries.",
     "random problems, timed in this build",
 )
 
 # %% [markdown]
-# Keep this in proportion. In L2MT, $m$ is the number of tasks, which is rarely more than a hundred,
-# and as $m$ grows, the eigendecomposition that yields $\kappa$ soon costs more than the scan. The
-# method earns its keep in inner loops: the library calls `simplex_qp` at every step of a squared
-# trace-norm fit.
-#
+# ## Summary
+
+# %%
+say(f"""
+    - One multiplier turns problem (8) into a bowl made of $m$ parabolas. A scan finds its bottom.
+    - As printed in our garbled copy, the scan takes out the wrong term, and it failed on
+      {failures / n_cases:.0%} of our random problems. Corrected, it failed on {(~right).sum()}.
+    - It needs sorted input, with any large constant removed. `simplex_qp` sees to both.
+    - {speed}.
+""")
+
+# %% [markdown]
 # ## Exercises
 #
 # **1.** Solve $\kappa = (3, 1, 0)$ with $\rho = 1$ by hand. Which piece holds its own vertex?
 #
 # ```{admonition} Solution
 # :class: dropdown
-# Piece 1 has its vertex at $-(4 + 8)/6 = -2$, but it ends at $-3$. Piece 2 has its vertex at $-(4 +
-# 2)/4 = -3/2$, which lies in $(-3, -1]$. So $\tau = -3/2$ and $\mu = (0, 1/4, 3/4)$.
+# Piece 1 has its vertex at $-(4 + 8)/6 = -2$, but it ends at $-3$. Piece 2 has its vertex at
+# $-(4 + 2)/4 = -3/2$, which lies in $(-3, -1]$. So $\tau = -3/2$ and $\mu = (0, 1/4, 3/4)$.
 # ```
 #
 # **2.** Show that $D'(\tau) = 4\rho\,(1 - \sum_i \mu_i)$, with $\mu$ from (13). What cheap test of
@@ -438,6 +468,6 @@ claim(
 #
 # ```{admonition} Solution
 # :class: dropdown
-# Expand $\frac12\lVert \mu - v \rVert^2$ and drop the constant. What is left is (8) with $\kappa =
-# -v$ and $\rho = 1/2$, so the answer is `l2mt.simplex_qp(-v, 0.5)`.
+# Expand $\frac12\lVert \mu - v \rVert^2$ and drop the constant. What is left is (8) with
+# $\kappa = -v$ and $\rho = 1/2$, so the answer is `l2mt.simplex_qp(-v, 0.5)`.
 # ```

@@ -13,17 +13,16 @@
 # function is quadratic in $\Omega$, so the choice is the supplement's problem (7):
 #
 # $$
-# \min_\Omega \; \rho \operatorname{tr}(\Omega^2) + \operatorname{tr}(\Phi\Omega)
-# \qquad\text{subject to}\qquad \Omega \succeq 0, \quad \operatorname{tr}\Omega = 1 .
-# \tag{7}
+# \min_\Omega \; \rho \operatorname{tr}(\Omega^2) + \operatorname{tr}(\Phi\Omega) \tag{7}
 # $$
 #
-# The symmetric matrix $\Phi$ describes the new problem, and the number $\rho$ is learned. [A later
-# chapter](l2mt_experiment.ipynb) shows where they come from. Here we take them as given.
+# over the *feasible* $\Omega$, those that are positive semidefinite and have trace 1. The symmetric
+# matrix $\Phi$ describes the new problem, and the number $\rho$ is learned.
+# [A later chapter](l2mt_learner.ipynb) shows where they come from. Here we take them as given.
 #
 # Since $\rho$ is learned, it can have either sign, and for $\rho < 0$ the problem is not even
-# convex. Theorem 3 says that one eigendecomposition solves it all the same. We check its three
-# cases, and look closely at what happens when eigenvalues repeat.
+# convex. Theorem 3 says that one eigendecomposition solves it all the same. We take positive, zero
+# and negative $\rho$ in turn, and look closely at what happens when eigenvalues repeat.
 
 # %% tags=["parameters"]
 eigenvalues: list[float] = [2.0, 1.0, 0.3, -0.5, -0.5]  # of Φ; the least one is repeated
@@ -41,7 +40,6 @@ import cvxpy as cp
 import numpy as np
 import pandas as pd
 from scipy.optimize import minimize
-from scipy.stats import ortho_group
 
 from mtlbook import figures, l2mt
 from mtlbook.publish import claim, confirm, say, show, show_table
@@ -69,13 +67,18 @@ rng = np.random.default_rng(seed)
 # $$
 #
 # For $\rho > 0$ this is a bowl with its bottom at $x = 0$, $y = 1/\rho$, or on the rim if that
-# point lies outside the disc. For $\rho = 0$ it is a slope, and for $\rho < 0$ a dome. In those two
-# cases, the lowest point is the top of the rim.
+# point lies outside the disc. For $\rho = 0$ it is a slope, and for $\rho < 0$ a dome, and the
+# lowest point of both is the top of the rim. `optimal_covariance` solves (7) for any $\rho$.
 
 # %%
-reward, examples = np.array([[0.0, -1], [-1, 0]]), (4, 2, 0.5, 0, -1)
+reward = np.array([[0.0, -1], [-1, 0]])
+omega = l2mt.optimal_covariance(reward, rho=2)
+
+# %%
+say(f"For $\\rho = 2$ it gives $\\Omega_{{12}} = {omega[0, 1]:g}$, so $y = {2 * omega[0, 1]:g}$.")
+examples = (4, 2, 0.5, 0, -1)
 confirm(
-    "the library finds $y = 1/\\rho$, or the rim",
+    "it finds $y = 1/\\rho$, or the rim, for five values of $\\rho$",
     [2 * l2mt.optimal_covariance(reward, rho)[0, 1] for rho in examples],
     [1 / 4, 1 / 2, 1, 1, 1],
     wrong=[1 / rho if rho > 0 else 1 for rho in examples],  # the bowl's bottom, even off the disc
@@ -86,11 +89,14 @@ radius, angle = np.meshgrid(np.linspace(0, 1, 40), np.linspace(0, 2 * np.pi, 120
 x, y = radius * np.cos(angle), radius * np.sin(angle)
 figure, axes = figures.subplots(1, 3, height=3, sharey=True)
 for axis, rho in zip(axes, (2, 0, -2), strict=True):
-    axis.contourf(x, y, rho / 2 * (1 + radius**2) - y, levels=12, cmap="Blues_r")
-    axis.plot(x[:, -1], y[:, -1], color="0.4", linewidth=0.8)
+    axis.contourf(x, y, rho / 2 * (1 + radius**2) - y, levels=12, cmap="Purples_r")
+    axis.plot(x[:, -1], y[:, -1], color=figures.color("reference"), linewidth=0.8)
     omega = l2mt.optimal_covariance(reward, rho)
-    axis.plot(2 * omega[0, 0] - 1, 2 * omega[0, 1], "o", color=figures.COLORS[1], markersize=9)
-    axis.set(title=f"ρ = {rho}", xlabel="x", aspect="equal", xlim=(-1.15, 1.15), ylim=(-1.15, 1.15))
+    axis.plot(
+        2 * omega[0, 0] - 1, 2 * omega[0, 1], "o", color=figures.color("method"), markersize=9
+    )
+    axis.set(title=f"ρ = {rho}".replace("-", "−"), xlabel="x", aspect="equal")
+    axis.set(xlim=(-1.15, 1.15), ylim=(-1.15, 1.15))
 axes[0].set_ylabel("y")
 show(
     figure,
@@ -98,8 +104,8 @@ show(
 )
 
 # %% [markdown]
-# So $\Phi$ says *which way* to share, and $\rho$ says *how cautiously*. For this $\Phi$, only a
-# positive $\rho$ can give an answer inside the disc.
+# The slope from $\Phi$ pushes the answer upwards in every panel, and only the bowl pushes back. So
+# $\Phi$ says *which way* to share, and $\rho$ says *how cautiously*.
 #
 # ## The theorem
 #
@@ -117,13 +123,12 @@ show(
 #   $U_t$. The minimum is $\rho + \kappa_m$.
 # ```
 #
-# To test it, we build a $\Phi$ with chosen eigenvalues and random eigenvectors. The functions under
-# test are given only $\Phi$.
+# To test it, we build a $\Phi$ with chosen eigenvalues and random eigenvectors.
 
-# %%
+# %% tags=["hide-input"]
 kappa = np.sort(eigenvalues)[::-1]
 m, t = len(kappa), int(np.sum(kappa == kappa[-1]))
-U = ortho_group.rvs(m, random_state=rng)
+U = np.linalg.qr(rng.normal(size=(m, m)))[0]
 phi, least = U * kappa @ U.T, U[:, m - t :]
 
 
@@ -158,39 +163,46 @@ figure, axes = figures.subplots(1, len(rhos), height=2.6, squeeze=False)
 steps, base = np.arange(1, m + 1), kappa[-1] - 0.5
 for axis, rho in zip(axes.flat, rhos, strict=True):
     depth = 2 * rho * l2mt.simplex_qp(kappa, rho)
-    axis.bar(steps, kappa - base, 1, base, color="0.7", label="κ")
-    axis.bar(steps, depth, 1, kappa, color=figures.COLORS[5], label="2ρμ")
+    axis.bar(steps, kappa - base, 1, base, color=figures.color("group", 1), label="floor, κ")
+    axis.bar(steps, depth, 1, kappa, color=figures.color("group", 3), label="water, 2ρμ")
     axis.set(title=f"ρ = {rho:g}", xticks=steps, xlabel="i")
-figure.legend(*axis.get_legend_handles_labels(), loc="outside right center")
-show(figure, "Problem (8) as water over a floor. More water reaches more eigenvectors.")
+figure.legend(*axis.get_legend_handles_labels(), loc="outside upper center", ncols=2)
+show(figure, "Problem (8) as water over a floor. Each panel has its own scale.")
 
 # %% [markdown]
-# CVXPY solves (7) as a semidefinite program, with no use of eigenvectors. The deliberately wrong
-# version here puts the right eigenvalues on the coordinate axes.
+# A little water wets only the lowest steps, so $\Omega$ has a low rank and the tasks are tied
+# closely together. A flood stands almost equally deep everywhere, which is single-task learning.
+#
+# The whole solution is three lines. `simplex_qp` pours the water, and is the subject of
+# [the next chapter](l2mt_algorithm.ipynb).
+
 
 # %%
-solutions = [l2mt.optimal_covariance(phi, rho) for rho in rhos]
+def by_theorem(phi, rho):
+    kappa, vectors = np.linalg.eigh(phi)
+    mu = l2mt.simplex_qp(kappa, rho)
+    return vectors @ np.diag(mu) @ vectors.T
+
+
+# %% [markdown]
+# The general solver CVXPY makes no use of eigenvectors, so it is an independent judge.
+
+# %% tags=["hide-input"]
+solutions = [by_theorem(phi, rho) for rho in rhos]
 ours = np.array([objective(omega, rho) for omega, rho in zip(solutions, rhos, strict=True)])
 theirs = np.array([by_cvxpy(rho) for rho in rhos])
-on_axes = [objective(np.diag(l2mt.simplex_qp(kappa, rho)), rho) for rho in rhos]
-confirm(
-    "the theorem's $\\Omega$ matches CVXPY's minimum", ours, theirs, tolerance=1e-6, wrong=on_axes
-)
-
-# %%
 ranks = [np.linalg.matrix_rank(omega, tol=1e-9) for omega in solutions]
 table = pd.DataFrame({"ρ": rhos, "Theorem 3": ours, "CVXPY": theirs, "rank of Ω": ranks})
-show_table(table, "The minimum of (7) by the theorem and by a general solver.")
-claim(
-    "l2mt-theorem-3-positive",
-    "holds" if np.allclose(ours, theirs, atol=1e-6) else "does not hold here",
-    f"It agrees with CVXPY to $10^{{-6}}$ for {len(rhos)} values of $\\rho$.",
-    f"a random {m} × {m} matrix whose least eigenvalue occurs {t} times",
-)
+show_table(table.round(3), "The minimum of (7) by the theorem and by a general solver.")
+on_axes = [np.diag(l2mt.simplex_qp(kappa, rho)) for rho in rhos]  # without Φ's eigenvectors
+astray = [objective(omega, rho) for omega, rho in zip(on_axes, rhos, strict=True)]
+confirm("the two minima agree", ours, theirs, tolerance=1e-6, wrong=astray)
+library = [l2mt.optimal_covariance(phi, rho) for rho in rhos]
+confirm("`optimal_covariance` gives the same matrices", library, solutions, wrong=on_axes)
 
 # %% [markdown]
-# A repeated eigenvalue does no harm in this case. Its eigenvectors are not unique, but they all get
-# the same $\mu_i$, so every choice of them gives the same $\Omega$.
+# A repeated eigenvalue does no harm here. Its eigenvectors are not unique, but they all get the
+# same $\mu_i$, so every choice of them gives the same $\Omega$.
 
 # %%
 turned = U.copy()
@@ -201,6 +213,12 @@ confirm(
     turned * mu @ turned.T,
     solutions[0],
     wrong=turned * mu[::-1] @ turned.T,
+)
+claim(
+    "l2mt-theorem-3-positive",
+    "holds" if np.allclose(ours, theirs, atol=1e-6) else "does not hold here",
+    f"It agrees with CVXPY to $10^{{-6}}$ for {len(rhos)} values of $\\rho$.",
+    f"a random {m} × {m} matrix whose least eigenvalue occurs {t} times",
 )
 
 # %% [markdown]
@@ -247,13 +265,6 @@ pooled = np.full((2, 2), 1 / 2)
 hull = np.array([np.diag([share, 1 - share]) for share in np.linspace(0, 1, 101)])
 distance, single = (np.linalg.norm(hull - x, axis=(1, 2)).min() for x in (pooled, np.eye(2) / 2))
 confirm("the pooled $\\Omega$ is $1/\\sqrt2$ away from the hull", distance, 0.5**0.5, wrong=single)
-claim(
-    "l2mt-theorem-3-zero",
-    "holds with a correction" if distance > 0 else "holds",
-    "The minimum is $\\kappa_m$, and every listed point reaches it. When that eigenvalue repeats "
-    f"there are more solutions: one lies {distance:.2f} from the hull.",
-    f"the same {m} × {m} matrix, and $\\Phi = 0$",
-)
 
 # %% [markdown]
 # A program has to return one of them. The library returns $U_t U_t^\top / t$, the only choice that
@@ -268,6 +279,13 @@ confirm(
     tolerance=1e-6,
     wrong=np.outer(U[:, 0], U[:, 0]),
 )
+claim(
+    "l2mt-theorem-3-zero",
+    "holds with a correction" if distance > 0 else "holds",
+    "The minimum is $\\kappa_m$, and every listed point reaches it. When that eigenvalue repeats "
+    f"there are more solutions: one lies {distance:.2f} from the hull.",
+    f"the same {m} × {m} matrix, and $\\Phi = 0$",
+)
 
 # %% [markdown]
 # ## Negative ρ: both terms can be satisfied at once
@@ -275,7 +293,7 @@ confirm(
 # A concave objective usually means a hard problem. The supplement's way out is neat: minimise the
 # two terms separately, and look for a matrix that is best for both.
 #
-# The second term, its problem (11), is the case that we have just solved. The first, its problems
+# The second term, its problem (11), is the one that we have just solved. The first, its problems
 # (10) and (12), asks for the largest $\operatorname{tr}(\Omega^2)$. The eigenvalues of $\Omega$ lie
 # in $[0, 1]$ and sum to 1, so their squares sum to at most 1, with equality only at rank 1.
 
@@ -285,21 +303,14 @@ rank_one = np.linalg.matrix_rank(anywhere, tol=1e-12) == 1
 trace_m = np.sum((m * anywhere) ** 2, axis=(1, 2))  # Ω scaled to trace m, like the identity
 confirm("$\\operatorname{tr}(\\Omega^2) \\le 1$", np.maximum(purity, 1), 1, wrong=trace_m)
 confirm("rank 1 reaches that bound", purity[rank_one], 1, wrong=purity)
-claim(
-    "l2mt-problems-10-to-12",
-    "holds" if purity.max() <= 1 + 1e-12 else "does not hold here",
-    f"The largest $\\operatorname{{tr}}(\\Omega^2)$ was {purity.max():.6f}, and every matrix of "
-    "rank 1 reached it.",
-    f"{n_draws:,} random feasible matrices",
-)
 
 # %% [markdown]
 # Any $uu^\top$ with $u$ in the lowest eigenspace wins both contests, so it solves (7). CVXPY cannot
-# judge a non-convex problem, so we use two other judges. One is our pile of random matrices. The
+# judge a non-convex problem, so we use two other judges. One is a pile of random matrices. The
 # other is a local search over $\Omega = RR^\top / \lVert R \rVert_F^2$, from several starts.
 
 
-# %%
+# %% tags=["hide-input"]
 def by_search(rho):
     def value(flat):
         root = flat.reshape(m, m)
@@ -310,16 +321,23 @@ def by_search(rho):
 
 negative = pd.DataFrame({"ρ": -np.array(rhos)})
 negative["ρ + least κ"] = negative["ρ"] + kappa[-1]
-negative["library"] = [objective(l2mt.optimal_covariance(phi, -rho), -rho) for rho in rhos]
+reached = [objective(l2mt.optimal_covariance(phi, -rho), -rho) for rho in rhos]
 negative["local search"] = [by_search(-rho) for rho in rhos]
 negative["best random"] = [objective(anywhere, -rho).min() for rho in rhos]
-show_table(negative, "The minimum of (7) for negative $\\rho$, and two attempts to beat it.")
+show_table(negative.round(3), "The theorem's minimum of (7), and two attempts to beat it.")
 
 # %%
 bound = negative["ρ + least κ"]
 spread = [objective(np.eye(m) / m, -rho) for rho in rhos]
-confirm("the library reaches $\\rho + \\kappa_m$", negative["library"], bound, wrong=spread)
+confirm("the library reaches $\\rho + \\kappa_m$", reached, bound, wrong=spread)
 confirm("the search finds the same", bound, negative["local search"], tolerance=1e-5, wrong=spread)
+claim(
+    "l2mt-problems-10-to-12",
+    "holds" if purity.max() <= 1 + 1e-12 else "does not hold here",
+    f"The largest $\\operatorname{{tr}}(\\Omega^2)$ was {purity.max():.6f}, and every matrix of "
+    "rank 1 reached it.",
+    f"{n_draws:,} random feasible matrices",
+)
 beaten = int((negative[["local search", "best random"]].min(axis=1) < bound - 1e-9).sum())
 claim(
     "l2mt-theorem-3-negative",
@@ -339,21 +357,23 @@ claim(
 sweep = np.concatenate([np.linspace(-1, -1e-9, 20), np.linspace(0, 6, 200)])
 spectra = np.linalg.eigvalsh([l2mt.optimal_covariance(phi, rho) for rho in sweep])[:, ::-1]
 figure, axis = figures.subplots(height=2.7)
-axis.stackplot(sweep, spectra.T, labels=[f"eigenvalue {i + 1}" for i in range(m)], linewidth=0.3)
+colors = [figures.color("ordered", m - 1 - i, m) for i in range(m)]
+labels = [f"eigenvalue {i + 1}" for i in range(m)]
+axis.stackplot(sweep, spectra.T, labels=labels, colors=colors, edgecolor="white", linewidth=0.6)
 axis.set(xlabel="ρ", ylabel="share of the trace", xlim=(-1, 6), ylim=(0, 1))
-figure.legend(loc="outside right center")
-show(figure, "The eigenvalues of the optimal $\\Omega$, stacked. For $\\rho < 0$ one takes it all.")
+figure.legend(loc="outside right center", reverse=True)
+show(figure, "The eigenvalues of the optimal $\\Omega$, stacked with the largest at the bottom.")
 
 # %%
 say(
-    f"For this $\\Phi$ the solution has full rank only when $\\rho$ exceeds "
-    f"{np.sum(kappa[0] - kappa) / 2:.3g}. Below that it is singular, and problem (1) must be "
-    "solved without inverting it."
+    "Left of zero, one eigenvalue takes the whole trace. To the right, the others come in as the "
+    f"water rises, and the rank is full only beyond $\\rho = {np.sum(kappa[0] - kappa) / 2:.3g}$. "
+    "Until then $\\Omega$ is singular, and problem (1) must be solved without inverting it."
 )
 
 # %% [markdown]
-# At rank 1, every task's weights are a multiple of one vector. That is a drastic model, and nothing
-# in the training of our meta-learner keeps $\rho$ positive.
+# At rank 1, every task's weights are a multiple of one vector. That is a drastic model, and a
+# learner that is free to choose $\rho$ can fall into it.
 #
 # It is also an unstable one. When the two least eigenvalues are close, a tiny change in $\Phi$
 # swaps them, and the answer jumps. For $\rho > 0$ it cannot jump: a projection never stretches
@@ -371,6 +391,16 @@ say(
 )
 
 # %% [markdown]
+# ## Summary
+#
+# - To choose $\Omega$ for a new problem, L2MT minimises a quadratic function over matrices of
+#   trace 1. One eigendecomposition of $\Phi$ solves that, whatever the sign of $\rho$.
+# - For $\rho > 0$, $\Omega$ has the eigenvectors of $\Phi$, and favours those with low eigenvalues.
+#   The larger $\rho$ is, the less the tasks share.
+# - For $\rho = 0$, every feasible matrix within the lowest eigenspace is a solution. If that
+#   eigenvalue repeats, these are more than the supplement lists.
+# - For $\rho < 0$ the answer has rank 1, and a tiny change in $\Phi$ can make it jump.
+#
 # ## Exercises
 #
 # **1.** Show that adding a multiple of $I$ to $\Phi$ does not change the solution, and nor does

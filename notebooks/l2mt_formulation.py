@@ -14,10 +14,9 @@
 # differ only in how they choose a small matrix $\Omega$ that says which tasks resemble which.
 # Choosing a model is then choosing a matrix, and a program can learn to do it.
 #
-# This chapter covers the supplement's first section and its Table 1. We check each row's algebra,
-# and then let every row loose on tasks whose relations we planted. We worked from extracted text of
-# the supplement, without the main paper. The factors $\lambda_1/2$ and $\lambda_2$ below are
-# therefore our reconstruction, which two of the printed formulas bear out.
+# We go through the seven models in Table 1 of the paper's supplement, and then try them on tasks
+# whose relations we planted. The factors $\lambda_1/2$ and $\lambda_2$ below are our
+# reconstruction, which two of the supplement's formulas bear out.
 
 # %% tags=["parameters"]
 n_train: int = 20  # training examples a task; as many again are for validation
@@ -32,12 +31,15 @@ from mtlbook.publish import check_parameters
 check_parameters(globals())
 
 # %%
+from functools import partial
+
 import cvxpy as cp
 import numpy as np
 import pandas as pd
-from scipy.stats import multivariate_normal
+from scipy.stats import multivariate_normal, t
 from sklearn.covariance import graphical_lasso
 from sklearn.linear_model import Lasso
+from tqdm import tqdm
 
 from mtlbook import figures, l2mt
 from mtlbook.publish import claim, confirm, say, show, show_table
@@ -48,11 +50,10 @@ rng = np.random.default_rng(seed)
 # ## Two tasks, by hand
 #
 # Give each of two tasks one example, $x = 1$ with label $y_i$, and one weight $w_i$. Fit both at
-# once, with the penalty $w^\top \Omega^{-1} w$:
+# once, by minimising $\lVert w - y \rVert^2 + w^\top \Omega^{-1} w$ with
 #
 # $$
-# \min_w \; \lVert w - y \rVert^2 + w^\top \Omega^{-1} w,
-# \qquad \Omega = \begin{pmatrix} 1 & c \\ c & 1 \end{pmatrix}.
+# \Omega = \begin{pmatrix} 1 & c \\ c & 1 \end{pmatrix}.
 # $$
 #
 # Setting the gradient to zero gives $w = \Omega (\Omega + I)^{-1} y$. Let the first task see the
@@ -65,6 +66,7 @@ def by_hand(c):
     return omega @ np.linalg.solve(omega + np.eye(2), [3, 0])
 
 
+# %% tags=["hide-input"]
 weights = pd.DataFrame([[c, *by_hand(c)] for c in (-1, 0, 0.5, 1)], columns=["c", "w1", "w2"])
 show_table(weights, "The two weights as the covariance $c$ of the tasks varies.")
 
@@ -77,41 +79,43 @@ show_table(weights, "The two weights as the covariance $c$ of the tasks varies."
 # ## Problem (1)
 #
 # Now take $m$ tasks. Task $i$ has $n_i$ examples in $\mathbb{R}^d$, weights $w_i$ and a bias $b_i$.
-# The weights are the columns of a $d \times m$ matrix $W$.
+# The weights are the columns of a $d \times m$ matrix $W$. With a loss $\ell$, and over all $W$,
+# $b$ and positive semidefinite $\Omega$, minimise
 #
 # $$
-# \min_{W,\, b,\; \Omega \succeq 0} \;
-# \sum_{i=1}^m \frac{1}{n_i} \sum_{j=1}^{n_i} \ell\big(w_i^\top x_j^i + b_i,\; y_j^i\big)
-# + \frac{\lambda_1}{2} \operatorname{tr}\big(W \Omega^{-1} W^\top\big) + \lambda_2\, g(\Omega)
-# \tag{1}
+# \begin{aligned}
+# &\sum_{i=1}^m \frac{1}{n_i} \sum_{j=1}^{n_i} \ell\big(w_i^\top x_j^i + b_i,\; y_j^i\big) \\
+# &+ \frac{\lambda_1}{2} \operatorname{tr}\big(W \Omega^{-1} W^\top\big) + \lambda_2\, g(\Omega) .
+# \qquad (1)
+# \end{aligned}
 # $$
 #
 # Left alone, $\Omega$ would grow without bound and switch the penalty off. The function $g$
 # prevents that, and each choice of $g$ is a model. A constraint is a $g$ that is zero where the
-# constraint holds and infinite elsewhere.
+# constraint holds and infinite elsewhere. Here are the seven, under their names in `mtlbook.l2mt`.
 #
-# Here are the seven rows of Table 1, under their names in `mtlbook.l2mt`.
+# | Row | $g(\Omega)$ |
+# |---|---|
+# | `Graph` | $\Omega^{-1} = L$, a Laplacian |
+# | `Clustered` | $\operatorname{tr}\Omega = a$, and $bI \preceq \Omega \preceq cI$ |
+# | `GraphicalLasso` | $\frac{d\lambda_1}{2\lambda_2}\ln\det\Omega$ plus $\Vert\Omega^{-1}\Vert_1$ |
+# | `SparseCovariance` | $\lVert\Omega\rVert_1$ |
+# | `Schatten` | $\operatorname{tr}\Omega^r$ |
+# | `SquaredSchatten` | $\operatorname{tr}\Omega^r \le 1$ |
+# | `SparseCombination` | $\lVert A\rVert_1$, where $\Omega^{-1}$ is $(I - A)(I - A)^\top$ |
 #
-# | Row | $g(\Omega)$ | Is (1) convex? |
-# |---|---|---|
-# | `Graph` | $\Omega^{-1} = L$, a Laplacian | yes |
-# | `Clustered` | $\operatorname{tr}\Omega = a,\; bI \preceq \Omega \preceq cI$ | yes |
-# | `GraphicalLasso` | $\frac{d\lambda_1}{2\lambda_2}\ln\det\Omega+\Vert\Omega^{-1}\Vert_1$ | no |
-# | `SparseCovariance` | $\lVert\Omega\rVert_1$ | yes |
-# | `Schatten` | $\operatorname{tr}\Omega^r$ | if $r \ge 1$ |
-# | `SquaredSchatten` | $\operatorname{tr}\Omega^r \le 1$ | if $r \ge 1$ |
-# | `SparseCombination` | $\lVert A\rVert_1,\; \Omega^{-1} = (I - A)(I - A)^\top$ | no |
+# Problem (1) is convex, except for the graphical lasso, the sparse combination and $r < 1$.
 #
 # To understand a row, freeze $W$ and ask which $\Omega$ it picks. That is the *Ω-step*, and each
-# class has it as the method `step`. It takes $W^\top$, the shape of scikit-learn's `coef_`. We use
-# one random $W$ throughout, with $\lambda_1 = \lambda_2 = 1$ unless we say otherwise, and CVXPY as
-# an independent judge.
+# class has it as the method `step`. It takes one row of weights a task, which is $W^\top$, and
+# returns the best `covariance` and the `value` of the two penalties there. We check each row on one
+# random $W$, with $\lambda_1 = \lambda_2 = 1$ unless we say otherwise. The general solver CVXPY is
+# our independent judge.
 
-# %%
+# %% tags=["hide-input"]
 d, m = 6, 4
 W = 1 + rng.normal(size=(d, m)) / 2  # four tasks with something in common
-I = np.eye(m)  # noqa: E741
-Omega = cp.Variable((m, m), symmetric=True)
+I, Omega = np.eye(m), cp.Variable((m, m), symmetric=True)  # noqa: E741
 
 
 def judge(g=0, constraints=()):
@@ -121,9 +125,7 @@ def judge(g=0, constraints=()):
 
 
 # %% [markdown]
-# ## The rows, one at a time
-#
-# ### Graph: similar tasks get similar weights
+# ## Graph: similar tasks get similar weights
 #
 # Suppose that you know a similarity $s_{ij} = s_{ji} \ge 0$ for each pair of tasks. The natural
 # penalty is $\sum_{ij} s_{ij} \lVert w_i - w_j \rVert^2$. The supplement says that this is the
@@ -146,12 +148,8 @@ confirm(r"the pairwise sum is $2\operatorname{tr}(W L W^\top)$", 2 * trace, pair
 # tasks have in common.
 
 # %%
-confirm(
-    r"`Graph` charges the pairwise sum plus a ridge",
-    l2mt.Graph(s, ridge=0.1).step(W.T).value,
-    pairs / 4 + 0.1 / 2 * np.sum(W**2),
-    wrong=trace / 2,
-)
+charged, ridged = l2mt.Graph(s, ridge=0.1).step(W.T).value, pairs / 4 + 0.1 / 2 * np.sum(W**2)
+confirm("`Graph` charges the pairwise sum plus a ridge", charged, ridged, wrong=trace / 2)
 claim(
     "l2mt-graph-row",
     "holds" if np.isclose(pairs, trace) else "holds with a correction",
@@ -161,7 +159,7 @@ claim(
 )
 
 # %% [markdown]
-# ### Clustered: k-means on the tasks
+# ## Clustered: k-means on the tasks
 #
 # Split the tasks into clusters, and let $M$ be the matrix that replaces each task's weights by its
 # cluster's mean. Put $\Omega = b(I - M) + cM$ with $b < c$. The trace then charges $1/b$ for the
@@ -195,7 +193,7 @@ claim(
 )
 
 # %% [markdown]
-# ### Graphical lasso: few direct links
+# ## Graphical lasso: few direct links
 #
 # Take the prior seriously: each of the $d$ rows of $W$ is a draw from $N(0, \Omega)$. Its negative
 # log-likelihood holds both the trace and a term $\frac{d}{2}\ln\det\Omega$, which explains the odd
@@ -210,20 +208,16 @@ total = surprise + lambda2 * np.abs(np.linalg.inv(omega)).sum()
 confirm("the penalties are that likelihood term plus the norm", total, value, wrong=surprise)
 
 # %% [markdown]
-# So this step is the graphical lasso of statistics, and scikit-learn can check it. There is one
-# trap: Table 1's norm includes the diagonal, which scikit-learn's leaves out. Adding the penalty to
-# the diagonal of the sample covariance makes up for that.
+# So this step is the graphical lasso of statistics. scikit-learn's version leaves the diagonal out
+# of the norm, and adding the penalty to the sample covariance's diagonal makes up for that.
 
 # %%
 alpha, tight = 2 * lambda2 / d, {"tol": 1e-8, "enet_tol": 1e-12, "max_iter": 1000}
 theirs = graphical_lasso(W.T @ W / d + alpha * I, alpha, **tight)[0]
 unshifted = graphical_lasso(W.T @ W / d, alpha, **tight)[0]
 confirm("the step matches scikit-learn's", theirs, omega, tolerance=1e-4, wrong=unshifted)
-
-zeros = [
-    int(np.sum(np.abs(np.linalg.inv(l2mt.GraphicalLasso().step(W.T, 1, strength)[0])) < 1e-9))
-    for strength in (0.001, 100)
-]
+inverses = [np.linalg.inv(l2mt.GraphicalLasso().step(W.T, 1, each)[0]) for each in (0.001, 100)]
+zeros = np.sum(np.abs(inverses) < 1e-9, axis=(1, 2))
 claim(
     "l2mt-graphical-lasso-row",
     "holds" if zeros[1] > zeros[0] else "does not hold here",
@@ -233,21 +227,24 @@ claim(
 )
 
 # %% [markdown]
-# ### Sparse: a row that cannot share
+# ## Sparse: a row that cannot share
 #
-# With many tasks, most pairs are probably unrelated, so why not make $\Omega$ itself sparse? Try $g
-# = \lVert\Omega\rVert_1$ on two tasks whose weights are almost the same.
+# With many tasks, most pairs are probably unrelated, so why not make $\Omega$ itself sparse? Try
+# $g = \lVert\Omega\rVert_1$ on two tasks whose weights are almost the same.
 
 # %%
 twins = np.array([[1, 0], [0.99, np.sqrt(1 - 0.99**2)]])  # unit vectors with cosine 0.99
-l2mt.SparseCovariance().step(twins, lambda1=2).covariance.round(3)
+omega = l2mt.SparseCovariance().step(twins, lambda1=2).covariance
+
+# %%
+say(f"The relation that it finds is $\\Omega_{{12}} = {omega[0, 1]:g}$.")
 
 # %% [markdown]
-# It finds no relation, and it never will. At $\Omega \propto \operatorname{diag}(\lVert w_i
-# \rVert)$, moving the entry $\Omega_{ij}$ away from zero gains $\lambda_2 \lvert\cos(w_i,
-# w_j)\rvert$ a unit and costs $\lambda_2$ a unit. A cosine never exceeds 1, and the step is convex,
-# so the diagonal matrix is optimal. What remains is the penalty $\sqrt{2\lambda_1\lambda_2} \sum_i
-# \lVert w_i \rVert$, one separate term for each task.
+# No $W$ does better. Start at $\Omega \propto \operatorname{diag}(\lVert w_i \rVert)$. Each unit
+# that $\Omega_{ij}$ moves from zero saves $\lambda_2 \lvert\cos(w_i, w_j)\rvert$ in the trace, and
+# costs $\lambda_2$ in the norm. A cosine never exceeds 1, and the step is convex, so the diagonal
+# matrix is optimal. What remains is $\sqrt{2\lambda_1\lambda_2} \sum_i \lVert w_i \rVert$, one
+# separate penalty for each task.
 
 # %%
 printed = judge(cp.sum(cp.abs(Omega)))
@@ -260,14 +257,6 @@ confirm(
     tolerance=1e-6,
     wrong=[np.sqrt(2) * np.linalg.norm(W, "nuc"), printed],
 )
-claim(
-    "l2mt-sparse-row",
-    "does not hold here" if off_diagonal < 1e-3 else "holds",
-    "The optimal $\\Omega$ is diagonal for every $W$, so the tasks share nothing."
-    if off_diagonal < 1e-3
-    else f"The largest relation is {off_diagonal:.3f}.",
-    "random weights, solved by CVXPY",
-)
 
 # %% [markdown]
 # The paper that the supplement cites for this row, which we have not read, may define it
@@ -275,23 +264,32 @@ claim(
 # entries off the diagonal. Tasks then start to share once a cosine passes $\theta$.
 
 # %%
+omega = l2mt.SparseCovariance(theta=0.25).step(twins, lambda1=2).covariance
+
+# %%
+say(f"Now the same two tasks get $\\Omega_{{12}} = {omega[0, 1]:.2f}$.")
 repaired = l2mt.SparseCovariance(theta=0.25).step(W.T).value
 best = judge(cp.sum(cp.multiply(np.where(I, 1, 0.25), cp.abs(Omega))))
 confirm("the repaired step matches CVXPY", repaired, best, tolerance=1e-6, wrong=printed)
-l2mt.SparseCovariance(theta=0.25).step(twins, lambda1=2).covariance.round(3)
+claim(
+    "l2mt-sparse-row",
+    "does not hold here" if off_diagonal < 1e-3 else "holds",
+    f"The optimal $\\Omega$ is diagonal for every $W$. CVXPY's largest entry off the diagonal is "
+    f"{off_diagonal:.3f}.",
+    "random weights",
+)
 
 # %% [markdown]
-# ### The Schatten rows: a few shared directions
+# ## The Schatten rows: a few shared directions
 #
 # These two rows penalise the singular values of $W$, which draws the tasks into a common subspace.
 # With $r = 1$ they give the trace norm, the sum of the singular values, and its square.
-# [The next chapter](l2mt_schatten.ipynb) derives the penalty for every $r$, and checks it against a
-# general solver.
+# [The next chapter](l2mt_schatten.ipynb) derives the penalty for every $r$.
 #
-# ### Sparse combination: each task is a mix of a few others
+# ## Sparse combination: each task is a mix of a few others
 #
-# If $w_i \approx W a_i$ with few nonzero entries in $a_i$, the natural penalty is $\lVert W - WA
-# \rVert_F^2$. Equation (9) of the supplement puts it in the form of (1).
+# If $w_i \approx W a_i$ with few nonzero entries in $a_i$, the natural penalty is
+# $\lVert W - WA \rVert_F^2$. Equation (9) of the supplement puts it in the form of (1).
 
 # %%
 A = rng.normal(size=(m, m))
@@ -311,12 +309,10 @@ claim(
 # step is one lasso a task, so we can watch it happen for $W = 2I$ and $\lambda_2 = 0.1$.
 
 # %%
-lasso = Lasso(0.1 / 2, fit_intercept=False)  # scikit-learn divides the residual by the two rows
-cheat = lasso.fit(2 * np.eye(2), 2 * np.eye(2)).coef_
-undivided = Lasso(0.1, fit_intercept=False).fit(2 * np.eye(2), 2 * np.eye(2)).coef_
-confirm(
-    "the lasso picks $A = (1 - \\lambda_2/4) I$", (1 - 0.1 / 4) * np.eye(2), cheat, wrong=undivided
-)
+# scikit-learn divides the residual by the two rows, so its strength is half of ours.
+two = 2 * np.eye(2)
+cheat, undivided = (Lasso(each, fit_intercept=False).fit(two, two).coef_ for each in (0.05, 0.1))
+confirm("the lasso picks $A = (1 - \\lambda_2/4) I$", cheat, 0.975 * np.eye(2), wrong=undivided)
 claim(
     "l2mt-sparse-combination-diagonal",
     "does not hold here" if cheat[0, 0] > 0.5 else "holds",
@@ -332,7 +328,7 @@ claim(
 # variations on a weight vector A, and one is A's opposite. Three vary a vector B. The last has
 # nothing to do with the rest.
 
-# %%
+# %% tags=["hide-input"]
 names = ["A1", "A2", "A3", "not A", "B1", "B2", "B3", "alone"]
 loadings = np.eye(3)[[0, 0, 0, 0, 1, 1, 1, 2]] * np.array([1, 1, 1, -1, 1, 1, 1, 1])[:, None]
 planted = loadings @ loadings.T + 0.2**2 * np.eye(8)
@@ -347,83 +343,89 @@ def draw_tasks():
 
 
 # %% [markdown]
-# Each model gets the same number of tries, and the validation examples choose among them. Where
-# $\lambda_2$ is only a second way to set the strength, we keep it equal to $\lambda_1$. In the two
-# non-convex rows the ratio sets the sparsity, and we fix it lower, to suit weights of about unit
-# length.
-#
-# The seven rows make ten models: each Schatten row runs with $r = 1$ and $r = 2$, and the sparse
-# row both as printed and repaired. The graph takes its similarities from the training data. For
-# reference we add single-task learning, $\Omega = I$, and an oracle that is handed the planted
-# $\Omega$.
-
-# %%
-penalties = {"planted": l2mt.Given(planted), "single-task": l2mt.Given(), **l2mt.table1()}
-ratios = {"graphical-lasso": 0.1, "sparse-combination": 0.1}
-
-
-def tuned(name, train, validation):
-    models = [
-        l2mt.MultitaskModel(
-            penalties[name], strength, strength * ratios.get(name, 1), loss="squared", tol=1e-5
-        ).fit(train)
-        for strength in np.geomspace(3, 0.003, 10)
-    ]
-    return min(models, key=lambda model: model.errors(validation).mean())
-
+# `MultitaskModel` solves problem (1) for any row. It is fitted to a `Problem`, which holds each
+# task's inputs and labels, and keeps the $\Omega$ that it learned as `covariance_`.
 
 # %%
 draws = [list(draw_tasks()) for _ in range(n_repeats)]
-fitted = [{name: tuned(name, *draw[:2]) for name in penalties} for draw in draws]
-omegas = {name: model.covariance_ for name, model in fitted[0].items()}
+train, validation, test = draws[0]
+model = l2mt.MultitaskModel(l2mt.Schatten(r=1), lambda1=0.1, loss="squared").fit(train)
+
+# %%
+_, twin, _, opposite, *_ = model.covariance_[0]
+say(f"This fit relates A1 to A2 by {twin:.2f}, and to A's opposite by ${opposite:.2f}$.")
+
+# %% [markdown]
+# The seven rows make ten models: each Schatten row runs with $r = 1$ and $r = 2$, and the sparse
+# row both as printed and repaired. The graph takes its similarities from the training data. We add
+# single-task learning, $\Omega = I$, and an oracle that is handed the planted $\Omega$.
+#
+# Each model tries ten values of $\lambda_1$, and the validation examples choose among them. We keep
+# $\lambda_2 = \lambda_1$, except in the two non-convex rows. There the ratio sets the sparsity, and
+# a tenth suits weights of about unit length.
+
+# %% tags=["hide-input"]
+penalties = {"planted": l2mt.Given(planted), "single-task": l2mt.Given(), **l2mt.table1()}
+
+
+def tuned(name, train, validation):
+    fit = partial(l2mt.MultitaskModel, penalties[name], loss="squared", tol=1e-5)
+    strengths = np.geomspace(3, 0.003, 10)
+    if name in ("graphical-lasso", "sparse-combination"):
+        models = [fit(strength, strength / 10).fit(train) for strength in strengths]
+    else:  # a convex fit may start from the last one
+        models = fit().path(train, strengths)
+    return min(models, key=lambda model: model.errors(validation).mean())
+
+
+fitted = [{name: tuned(name, *draw[:2]) for name in penalties} for draw in tqdm(draws, delay=2)]
+drawn = ["planted", "schatten-1", "graph", "sparse"]
 show(
-    figures.covariances(omegas, names),
-    "The planted task covariance, and what each model learns from the first draw.",
-    alt="Twelve heat maps of eight-by-eight task covariances, the planted one first.",
+    figures.covariances({name: fitted[0][name].covariance_ for name in drawn}, names),
+    "The planted task covariance, and what three of the models learn from the first draw.",
 )
 
 # %% [markdown]
-# Red is a positive relation and blue a negative one. Two things hold on any draw. The sparse row as
-# printed is diagonal, as we proved. And the graph model has no blue: a Laplacian can only pull
-# tasks together, so it cannot use the task that is A's opposite.
+# Look along the row of *not A*. The Schatten model is free to make it red, as it was planted. The
+# graph model has no red anywhere, because a Laplacian can only pull tasks together. The sparse row
+# as printed has only its diagonal, as we proved.
 #
 # A good picture is not the aim, though. Our measure is the *relative error*: a model's test error
-# over that of single-task learning.
+# over that of single-task learning. A model *clearly* helps if its 95% interval lies below 1.
 
 # %% tags=["hide-input"]
 tests = zip(fitted, (draw[2] for draw in draws), strict=True)
 errors = np.array([[model.errors(test) for model in row.values()] for row, test in tests])
-relative = errors.mean(axis=2) / errors[:, 1:2].mean(axis=2)
+relative = pd.DataFrame(errors.mean(axis=2) / errors[:, 1:2].mean(axis=2), columns=list(penalties))
 by_task = pd.DataFrame(errors.mean(axis=0) / errors[:, 1].mean(axis=0), list(penalties), names)
-overall = {"all tasks": relative.mean(0), "least": relative.min(0), "most": relative.max(0)}
-table = pd.DataFrame(overall, list(penalties)).join(by_task[["A1", "not A", "alone"]])
+overall = {"all tasks": relative.mean(), "±": t.ppf(0.975, n_repeats - 1) * relative.sem()}
+table = pd.DataFrame(overall).join(by_task[["not A", "alone"]]).drop("single-task")
 show_table(
-    table.round(3),
-    f"Relative test error: its mean, least and most over {n_repeats} draws, and for three tasks.",
+    table.round(2),
+    f"Relative test error over {n_repeats} draws: for all tasks, with a 95% interval, and for two.",
 )
 
 # %%
-learnt = table.drop(["planted", "single-task"])
-winner = learnt["all tasks"].idxmin()
+learnt = table.drop("planted")
+winner, helping = learnt["all tasks"].idxmin(), (learnt["all tasks"] + learnt["±"] < 1).sum()
+helped = f"{helping} of the {len(learnt)} models clearly beat single-task learning"
 say(
-    f"The oracle's relative error is {table.loc['planted', 'all tasks']:.2f}. The best learned "
-    f"model here is `{winner}`, at {learnt.loc[winner, 'all tasks']:.2f}, and the sparse row as "
-    f"printed scores {learnt.loc['sparse', 'all tasks']:.2f}. The unrelated task does worse than "
-    f"it would alone under {(learnt['alone'] > 1).sum()} of the {len(learnt)} models."
+    f"Here {helped}. The lowest relative error is that of `{winner}`, "
+    f"{learnt.loc[winner, 'all tasks']:.2f}, and knowing the planted $\\Omega$ gives "
+    f"{table.loc['planted', 'all tasks']:.2f}."
 )
 claim(
     "l2mt-table-1",
     "holds with a correction" if off_diagonal < 1e-3 or cheat[0, 0] > 0.5 else "holds",
     "Each row's identity checks out, and one solver fits them all. The graph, sparse and "
-    f"sparse-combination rows need repairs. {(learnt['all tasks'] < 1).sum()} of {len(learnt)} "
-    "models beat single-task learning.",
+    f"sparse-combination rows need repairs. On planted tasks, {helped}.",
     f"{n_repeats} draws of eight planted tasks",
 )
 
 # %% [markdown]
 # ## Where it fails
 #
-# **Sharing can hurt.** A task with no relatives has nothing to gain, and chance correlations in a
+# **Sharing can hurt.** A task with no relatives has nothing to borrow, and chance correlations in a
 # small sample drag it towards the others. It must also use the strength that suits the rest, so it
 # can lose even under the planted $\Omega$. An average over tasks hides this, so look at each one.
 #
@@ -436,13 +438,25 @@ claim(
 # *free*, which is the opposite. The library never inverts $\Omega$, and gives the limit.
 
 # %%
-train = draws[0][0]
 ones, null_space = np.ones((8, 8)), np.eye(8) - 1 / 8
 pooled, nearly, free = (
     l2mt.MultitaskModel(l2mt.Given(omega), 0.1, loss="squared").fit(train).coef_
     for omega in (ones, ones + 1e-10 * np.eye(8), ones + 1e6 * null_space)
 )
 confirm("a singular $\\Omega$ gives that limit", pooled, nearly, tolerance=1e-6, wrong=free)
+
+# %% [markdown]
+# ## Summary
+
+# %%
+say(f"""
+    - The task covariance $\\Omega$ says which tasks borrow from which, and with what sign.
+    - Seven multitask models are one problem, (1). They differ only in the penalty $g(\\Omega)$.
+    - Three need a repair: a ridge for the graph, a lower charge off the diagonal for the sparse
+      row, and a zero diagonal for the sparse combination.
+    - On planted tasks, {helped}. Yet the unrelated task's mean error rose under
+      {(learnt["alone"] > 1).sum()} of them.
+""")
 
 # %% [markdown]
 # ## Exercises
@@ -466,8 +480,8 @@ confirm("a singular $\\Omega$ gives that limit", pooled, nearly, tolerance=1e-6,
 # $\lambda_2$ plays no part at all.
 # ```
 #
-# **3.** Predict what more data do to the relative errors, and then run `mtlbook run
-# l2mt_formulation -p n_train 200`.
+# **3.** Predict what more data do to the relative errors, and then run
+# `mtlbook run l2mt_formulation -p n_train 200`.
 #
 # ```{admonition} Solution
 # :class: dropdown

@@ -1,5 +1,5 @@
 - {id: l2mt-equations-13-14, paper: L2MT, where: "Equations (13) and (14)", says: "Problem (8) has a piecewise quadratic dual in one variable, from which μ follows."}
 - {id: l2mt-algorithm-1, paper: L2MT, where: "Algorithm 1", says: "One scan over the pieces finds the dual's minimum."}
-- {id: l2mt-multiplier-range, paper: L2MT, where: "Before Algorithm 1", says: "The multiplier need only be sought between the first and last breakpoints."}
+- {id: l2mt-multiplier-range, paper: L2MT, where: "Before Algorithm 1", says: "Once the first piece is solved, the multiplier need only be sought between the first and last breakpoints."}
 - {id: l2mt-algorithm-1-cost, paper: L2MT, where: "Before Algorithm 1", says: "The algorithm takes time linear in the number of tasks."}
 - {id: l2mt-algorithm-1-speed, paper: L2MT, where: "Before Algorithm 1", says: "The algorithm is faster than a general solver of quadratic programs."}
