@@ -39,6 +39,13 @@ def test_every_model_is_reported_on_equal_terms(folder):
     assert str(folder) not in (folder / "record.json").read_text()
 
 
+def test_the_oracle_fits_with_the_covariance_that_it_brings():
+    x = np.random.default_rng(0).normal(size=(2, 6, 3))
+    problem, omega = l2mt.Problem(x, np.sign(x[..., 0])), np.array([[0.5, -0.4], [-0.4, 0.5]])
+    (model,) = l2mt.fits("class-mean-oracle", [(1.0, 0.1)], problem, "squared", omega)
+    assert model.covariance_ == pytest.approx(2 * omega)
+
+
 def test_a_rerun_computes_only_what_is_missing(folder, tmp_path, monkeypatch):
     out, asked = shutil.copytree(folder, tmp_path / "copy"), []
     done = {path.stem: pd.read_csv(path) for path in (out / "size-6").iterdir()}

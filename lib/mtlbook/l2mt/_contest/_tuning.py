@@ -47,7 +47,7 @@ def fits(
 
 
 def _penalty(name: str, omega: Array | None, shape: float | None, problem: Problem) -> Penalty:
-    if name.startswith("class-mean"):
+    if omega is None and name.startswith("class-mean"):
         omega = class_mean_covariance(problem)
     if omega is not None:
         return Given(problem.n_tasks * (omega if shape is None else amplify(omega, shape)))
