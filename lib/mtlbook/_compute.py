@@ -1,6 +1,7 @@
 """Bounded blocks of rows, threads to work through them, and kernels compiled on first use."""
 
 import functools
+import gc
 import os
 import threading
 from collections.abc import Callable
@@ -16,6 +17,11 @@ BLOCK = 2**18  # numbers in one temporary array: 2 MB, which stays in the proces
 MAX_THREADS = 8  # more gain little, and each holds its own temporaries
 
 _compiling = threading.Lock()
+
+
+def collect_less() -> None:
+    """For a process of our own: searching for garbage is a fifth of the time of importing torch."""
+    gc.set_threshold(100_000)
 
 
 def blocks(n_rows: int, width: int, size: int = BLOCK) -> list[slice]:

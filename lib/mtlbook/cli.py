@@ -16,6 +16,7 @@ from typer import Argument, Option
 from typer.core import TyperCommand
 
 from mtlbook import InputError
+from mtlbook._compute import collect_less
 from mtlbook._words import some
 
 app = typer.Typer(
@@ -389,6 +390,7 @@ def _interrupt(*_: object) -> NoReturn:
 
 def main() -> None:
     """Run the command line. A fault that the user can mend is one message, with no traceback."""
+    collect_less()
     if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows has no α
         sys.stdout.reconfigure(errors="backslashreplace")
     for number in (signal.SIGINT, signal.SIGTERM):

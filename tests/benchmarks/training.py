@@ -89,7 +89,7 @@ def loop_speeds(recipe, shape, n_batches):
     )
     network = make_network("stn", (2, 2), inputs, recipe).train()
     _training.place(network, torch.device("cpu"))
-    adam = _training.make_optimiser(network, recipe)
+    adam = _training.Adam(network, recipe)
     batch, target = (torch.from_numpy(array[: recipe.batch_size]) for array in (inputs, labels))
     batch = _training.centre_crop(batch, recipe).contiguous()
     rounds = []
@@ -99,7 +99,6 @@ def loop_speeds(recipe, shape, n_batches):
             _training.train_epoch(network, adam, inputs, labels, np.arange(n), recipe, rng)
         with timed(seconds, "bare"):
             for _ in range(n_batches):
-                adam.zero_grad()
                 sum(map(torch.nn.functional.nll_loss, network(batch), target.T)).backward()
                 adam.step()
         rounds.append(seconds)

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from mtlbook import InputError
+from mtlbook import InputError, datasets
 from mtlbook.datasets import (
     ImageFiles,
     TableSource,
@@ -20,6 +20,7 @@ from mtlbook.datasets import (
     split_rows,
 )
 from mtlbook.datasets._images import _decoding
+from mtlbook.datasets._images._lookup import inspect_images
 from mtlbook.datasets._user._new_examples import read_inputs
 
 TASKS = ["hat", "colour"]
@@ -256,3 +257,13 @@ def test_after_a_quota_has_refused_the_cache_no_run_tries_again(photo, tmp_path,
     monkeypatch.setattr(_decoding, "atomic", over_quota)
     assert [decode_images(files, (4, 4))[:].shape for _ in range(3)] == [(1, 3, 4, 4)] * 3
     assert len(tries) == 1
+
+
+def test_checking_and_decoding_show_progress_even_in_a_log(tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("MTLBOOK_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr("mtlbook._progress.QUIET_SECONDS", 0)
+    Image.new("RGB", (4, 4)).save(path := tmp_path / "a.png")
+    inspect_images([path])
+    datasets.decode_images(datasets.ImageFiles((path,)), (2, 2))
+    shown = capsys.readouterr().err
+    assert "Checking images" in shown and "Decoding images" in shown

@@ -176,6 +176,28 @@ def test_rebuilding(root, write):
     assert (root / "_build/html/notebooks/tiny.ipynb").read_text() == good
 
 
+def test_only_a_change_renders_the_book_again(root, write, monkeypatch):
+    rendered = []
+
+    def render(source):
+        rendered.append(source)
+        return source.rename(source.with_name("html"))
+
+    monkeypatch.setattr(_build, "_render", render)
+    write()
+    changes = [
+        lambda: None,
+        lambda: (root / "book/index.md").write_text("# Another front\n"),
+        lambda: (root / "_config.yml").write_text("title: Mine\n"),
+        lambda: (root / "_build/html/book/index.md").unlink(),
+    ]
+    for count, change in enumerate(changes, start=1):
+        change()
+        publish.build(root)
+        publish.build(root)
+        assert len(rendered) == count
+
+
 def test_the_key_changes_with_all_that_a_chapter_reads(root, write, library, tmp_path, monkeypatch):
     monkeypatch.setenv("MTLBOOK_DATA", str(tmp_path))
 

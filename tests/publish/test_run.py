@@ -120,3 +120,13 @@ def test_a_report_does_not_replace_its_own_notebook(tmp_path):
     with pytest.raises(InputError, match="is the notebook itself"):
         publish.write_report(path, None, tmp_path / "mine.html")
     assert path.read_bytes() == before
+
+
+def test_a_long_wait_shows_how_far_the_notebook_has_come(write, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("mtlbook.publish._run.PULSE_SECONDS", 0.5)
+    path = write(
+        "import time\nfrom tqdm import tqdm\n"
+        "for _ in tqdm(range(6), 'Training'):\n    time.sleep(0.3)"
+    )
+    publish.run_notebook(path, out=tmp_path / "out.ipynb")
+    assert re.search(r"tiny: running for [\d.]+ s \(Training: \d/6\)", capsys.readouterr().err)

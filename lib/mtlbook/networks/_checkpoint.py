@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from mtlbook._files import atomic
+from mtlbook.networks._adam import Adam
 
 
 @dataclass
@@ -25,12 +26,10 @@ def snapshot(network: nn.Module) -> dict[str, Tensor]:
     return {name: _on_cpu(tensor) for name, tensor in network.state_dict().items()}
 
 
-def save(
-    path: Path, epoch: int, network: nn.Module, adam: torch.optim.Adam, best: dict[int, Best]
-) -> None:
+def save(path: Path, epoch: int, network: nn.Module, adam: Adam, best: dict[int, Best]) -> None:
     """Write the state after `epoch` epochs, atomically."""
     parts = {"network": network.state_dict()}
-    parts |= {f"adam{index}": state for index, state in adam.state_dict()["state"].items()}
+    parts |= {f"adam{index}": state for index, state in enumerate(adam.state)}
     parts |= {f"best{role}": record.weights for role, record in best.items()}
     tensors = {f"{part}/{k}": _on_cpu(v) for part, named in parts.items() for k, v in named.items()}
     progress = {"epoch": epoch, "best": [(r, b.loss, b.epoch) for r, b in best.items()]}
@@ -38,7 +37,7 @@ def save(
         scratch.write_bytes(safetensors.torch.save(tensors, {"progress": json.dumps(progress)}))
 
 
-def restore(path: Path, network: nn.Module, adam: torch.optim.Adam) -> tuple[int, dict[int, Best]]:
+def restore(path: Path, network: nn.Module, adam: Adam) -> tuple[int, dict[int, Best]]:
     """Load a checkpoint into the network and optimiser; return its epoch and best weights."""
     parts: dict[str, dict[str, Tensor]] = {}
     with safetensors.safe_open(path, "pt") as file:
@@ -47,16 +46,9 @@ def restore(path: Path, network: nn.Module, adam: torch.optim.Adam) -> tuple[int
             part, name = key.split("/", 1)
             parts.setdefault(part, {})[name] = file.get_tensor(key).clone()
     network.load_state_dict(parts["network"])
-    # Adam's fused step walks a weight and its moments in memory order, so they must agree.
-    weights = [weight for group in adam.param_groups for weight in group["params"]]
-    state = {
-        index: {
-            name: torch.empty_like(weight).copy_(value) if value.ndim else value
-            for name, value in parts[f"adam{index}"].items()
-        }
-        for index, weight in enumerate(weights)
-    }
-    adam.load_state_dict(adam.state_dict() | {"state": state})
+    for index, state in enumerate(adam.state):
+        for name, value in parts.get(f"adam{index}", {}).items():
+            state[name].copy_(value)  # the fused step needs the moments laid out as the weights are
     best = {r: Best(loss, at, parts.get(f"best{r}", {})) for r, loss, at in progress["best"]}
     return progress["epoch"], best
 

@@ -16,7 +16,7 @@ from tqdm import tqdm
 from mtlbook._errors import InputError
 from mtlbook.datasets import Split
 from mtlbook.networks import _checkpoint
-from mtlbook.networks._architectures._cross_stitch import CrossStitch
+from mtlbook.networks._adam import Adam
 from mtlbook.networks._architectures._network import Network
 from mtlbook.networks._batches import Inputs, Rows, augment, batches, centre_crop, in_groups
 from mtlbook.networks._checkpoint import Best
@@ -83,8 +83,9 @@ def train(
     roles = _checked_roles(roles, inputs, labels, split)
     device = torch.device(device)
     place(network, device)
-    adam = make_optimiser(network, recipe)
-    peak_rates = [group["lr"] for group in adam.param_groups]
+    network.zero_grad()
+    adam = Adam(network, recipe)
+    peak_rates = adam.rates
     epoch, best = 0, {role: Best() for role in roles}
     if checkpoint and checkpoint.exists():
         with suppress(SafetensorError):  # a damaged checkpoint only costs its epochs
@@ -97,8 +98,8 @@ def train(
         total=recipe.epochs, initial=epoch, unit="epoch", leave=False, disable=not progress
     ) as bar:
         while epoch < recipe.epochs and (waiting := _waiting(best, epoch, recipe.patience)):
-            for group, peak in zip(adam.param_groups, peak_rates, strict=True):
-                group["lr"] = cosine_rate(peak, recipe.final_learning_rate, epoch / recipe.epochs)
+            done = epoch / recipe.epochs
+            adam.rates = [cosine_rate(top, recipe.final_learning_rate, done) for top in peak_rates]
             # Each epoch has a stream of its own, so a checkpoint needs no generator state.
             rng = np.random.default_rng([seed, epoch])
             with repeatable(int(rng.integers(2**32)), device):
@@ -124,7 +125,7 @@ def train(
 
 def train_epoch(
     network: Network,
-    adam: torch.optim.Adam,
+    adam: Adam,
     inputs: Inputs,
     labels: NDArray[np.int64],
     rows: Rows,
@@ -140,7 +141,6 @@ def train_epoch(
     for batch, target in zip(batches(inputs, groups, device), targets, strict=True):
         with mixed_precision(device):
             heads = network(augment(batch, recipe, rng))
-        adam.zero_grad()
         torch.autograd.backward(network.loss(heads, target))
         adam.step()
 
@@ -167,19 +167,6 @@ def place(network: torch.nn.Module, device: torch.device) -> None:
 def cosine_rate(peak: float, final: float, done: float) -> float:
     """The learning rate once the share `done` of the epochs has passed."""
     return final + (peak - final) * (1 + math.cos(math.pi * done)) / 2
-
-
-def make_optimiser(network: Network, recipe: Recipe) -> torch.optim.Adam:
-    """Adam, with a rate of their own for cross-stitch units."""
-    if isinstance(network, CrossStitch):
-        groups = [
-            {"params": network.columns.parameters(), "lr": recipe.csn_learning_rate},
-            {"params": network.stitches.parameters(), "lr": recipe.stitch_learning_rate},
-        ]
-    else:
-        groups = [{"params": network.parameters(), "lr": recipe.learning_rate}]
-    fused = next(network.parameters()).device.type in ("cpu", "cuda")
-    return torch.optim.Adam(groups, weight_decay=recipe.weight_decay, fused=fused)
 
 
 def _checked_roles(

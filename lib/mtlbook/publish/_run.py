@@ -31,6 +31,7 @@ from mtlbook.publish import _book_sources
 from mtlbook.publish._parameters import checked
 
 PULSE_SECONDS = 10.0
+_QUICK = ["--IPKernelApp.exec_lines=__import__('mtlbook._compute')._compute.collect_less()"]
 
 # papermill's guess at the declared names misses `X | None`; ours are checked before it runs.
 logging.getLogger("papermill").addHandler(logging.NullHandler())
@@ -176,7 +177,8 @@ def _kernel(
         variables = {**os.environ, **environment, "IPYTHONDIR": scratch}
         variables.pop("MPLBACKEND", None)
         quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-        loop.run_until_complete(manager.start_kernel(cwd=str(cwd), env=variables, **quiet))
+        start = manager.start_kernel(cwd=str(cwd), env=variables, extra_arguments=_QUICK, **quiet)
+        loop.run_until_complete(start)
         watcher = loop.create_task(kill_when_stopped())
         try:
             yield manager

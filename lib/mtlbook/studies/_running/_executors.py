@@ -9,6 +9,7 @@ from contextlib import contextmanager
 
 from joblib.externals import loky
 
+from mtlbook._compute import collect_less
 from mtlbook._errors import InputError
 from mtlbook._progress import counted
 
@@ -78,4 +79,5 @@ def _end_with(parent: int) -> None:
             time.sleep(0.5)
         os._exit(1)
 
+    collect_less()
     threading.Thread(target=watch, daemon=True).start()
