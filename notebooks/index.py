@@ -6,11 +6,21 @@
 # %% [markdown]
 # # Multitask learning, executed
 #
-# A companion to the appendices of two papers, with every result computed by a notebook that you
-# can run.
+# A companion to the appendices of two papers:
+# [*Generative multitask learning mitigates target-causing confounding*][gmtl] (GMTL; Makino, Geras
+# and Cho, 2022) and [*Learning to multitask*][l2mt] (L2MT; Zhang, Wei and Yang, 2018). Every result
+# comes from a notebook that you can run.
+#
+# **GMTL is for a classifier that leans on a coincidence**, such as telling a waterbird by the water
+# behind it. It predicts two labels, such as the bird and the background, and discounts the
+# combinations, or *groups*, that were common in training. One number, α, sets how strongly. Nothing
+# is retrained.
+#
+# [gmtl]: https://arxiv.org/abs/2202.04136
+# [l2mt]: https://arxiv.org/abs/1805.07541
 
 # %% tags=["parameters", "remove-cell"]
-study: str = "waterbirds"  # the GMTL study on the left; its first pair and task
+study: str = "waterbirds"  # the GMTL study; its first pair and task
 size: int = 20  # training examples a task in the recorded L2MT experiment: 10, 20, 40 or 60
 recompute: bool = False  # train the GMTL study again, from its data
 
@@ -22,19 +32,45 @@ check_parameters(globals())
 # %% tags=["remove-input"]
 import numpy as np
 import pandas as pd
+from matplotlib.patches import Patch
 
 from mtlbook import figures, studies
 from mtlbook.publish import escape, say, show
 
 opened = studies.load(study, recompute=recompute)
 results = opened.results()
+task = results.tasks[0]
+method, scorer = results.recommend(task).method, results.scorer(task)
+origin = f"{'recorded' if opened.recorded else 'live'} runs on {escape(opened.name)}"
+
+
+def group_name(labels):
+    names = [classes[k] for classes, k in zip(results.classes, labels, strict=True)]
+    if results.tasks == ("bird", "background"):
+        return " on ".join(names)
+    return ", ".join(f"{each}: {name}" for each, name in zip(results.tasks, names, strict=True))
+
+
+# Of many groups, the two commonest and the two rarest among the better tested half.
+cells, examples = results.tally.cells, scorer.examples.sum(axis=0)
+tested = np.flatnonzero((cells >= 0).all(axis=1) & (examples > 0))
+shown = tested if len(tested) <= 8 else tested[examples[tested] >= np.median(examples[tested])]
+shown = shown[np.argsort(-results.prior[*cells[shown].T])]
+shown = shown if len(shown) <= 4 else shown[[0, 1, -2, -1]]
+shares = [float(f"{100 * share:.2g}") for share in results.prior[*cells[shown].T]]
+names = [f"{group_name(cells[g])} ({share:g}%)" for g, share in zip(shown, shares, strict=True)]
+correct = results.correct(method, task)
+accuracy = pd.DataFrame(correct.sum(axis=0)[:, shown] / examples[shown], results.alphas, names)
+say(
+    f"**Move α**, and watch the test accuracy for *{escape(task)}* in "
+    + ("each group. " if len(shown) == len(tested) else "two common groups and two rare ones. ")
+    + "Brackets give a group's share of the training set, and dashes mark where it started. "
+    f"These are our {origin}."
+)
+figures.group_slider(accuracy.assign(**{"all, in the training mix": scorer.pooled(correct)[0]}))
+
+# %% tags=["remove-input"]
 by_group = results.goal == "worst-group"
-models = studies.L2MTResults.load("l2mt-newsgroups").table().set_index(["size", "model"]).loc[size]
-fixed = [name for name in models.index if not name.startswith(("l2mt", "single", "best", "class"))]
-error = models["relative_error"]
-best_fixed = error[fixed].idxmin()
-unseen = studies.L2MTResults.load("l2mt-newsgroups-unseen").table().set_index("model")
-unseen_error = unseen["relative_error"]
 
 
 def under_shift(results):
@@ -45,117 +81,108 @@ def under_shift(results):
         own = results.within_budget(rule=rule).query("main == @task and method == @method")
         columns[name] = own["accuracy"].to_numpy()
     columns["no adjustment"] = scorer.pooled(results.correct(method, task))[:, 0]
-    answers = np.arange(len(results.classes[0]))[:, None] == results.tally.cells[:, 0]
-    columns["best constant"] = scorer.pooled(scorer.examples[:, None] * answers).max(axis=1)
+    columns["best constant"] = results.best_constant(task)
     return pd.DataFrame(columns, scorer.severities["severity"].tolist()).dropna()
 
 
-def in_words(table):
-    calm, harsh = table.iloc[0], table.iloc[-1]
-    return (
-        f"under {harsh.name} shift GMTL takes the accuracy from {harsh['no adjustment']:.0%} to "
-        f"{harsh['GMTL']:.0%}, where adjusting the main task alone gives "
-        f"{harsh['main task alone']:.0%} and the best constant answer "
-        f"{harsh['best constant']:.0%}. With no shift it goes from {calm['no adjustment']:.0%} to "
-        f"{calm['GMTL']:.0%}."
-    )
+def against(table, rival):
+    lead = table["GMTL"].iloc[-1] - table[rival].iloc[-1]
+    return "about level with" if abs(lead) < 0.02 else "above" if lead > 0 else "below"
 
+
+common, rare = accuracy.iloc[-1, [0, -1]] - accuracy.iloc[0, [0, -1]]
+reading = (
+    "As α grows, the rarest group rises and the commonest falls. That is a good trade if every "
+    "group matters, or if the mix of groups may change."
+    if rare > 0 > common
+    else "GMTL is meant to trade accuracy in common groups for accuracy in rare ones, but here it "
+    "does not make that trade."
+)
+if opened.name != "street-photos":
+    hats = under_shift(studies.load("street-photos").results(["hat", "sunglasses"]))
+    reading += (
+        " It is no cure-all: for hats in street photos, which are only weakly tied to sunglasses, "
+        f"GMTL under {hats.index[-1]} shift is {against(hats, 'main task alone')} adjusting for "
+        f"hats alone, and {against(hats, 'best constant')} the best constant answer."
+    )
+say(reading)
 
 # %% [markdown]
-# **[Generative multitask learning](https://arxiv.org/abs/2202.04136)** (GMTL; Makino, Geras and
-# Cho, 2022) is for a classifier that leans on a coincidence, such as telling a bird by its
-# background. It predicts both labels, and discounts the combinations, or *groups*, that were
-# common in training.
+# **L2MT is for many small tasks that might help each other**, each with too few examples to learn
+# well alone. There are many models of how tasks should share what they learn, and trying them all
+# is slow. L2MT uses experience on earlier problems to choose the sharing for a new one.
 
 # %% tags=["remove-input"]
-task = results.tasks[0]
+models = studies.L2MTResults.load("l2mt-newsgroups").table().set_index(["size", "model"]).loc[size]
+unseen = studies.L2MTResults.load("l2mt-newsgroups-unseen").table().set_index("model")
+fixed = [name for name in models.index if not name.startswith(("l2mt", "single", "best", "class"))]
+error = models["relative_error"]
+lead = "a clear lead" if models.loc[error[fixed].idxmin(), "behind_low"] > 0 else "no clear lead"
+say(
+    f"On newsgroup posts, our reconstruction, with remedies of our own, has {error['l2mt']:.2f} "
+    f"times the error of learning each task alone, which is {lead} over the best fixed model."
+)
+
+# %% tags=["remove-input"]
+meanings = {"no adjustment": "baseline", "GMTL": "method", "best constant": "reference"}
+figure, (left, right) = figures.subplots(1, 2, height=3.4, width_ratios=[3, 2])
 if by_group:
     ways = {
         "no adjustment": ("recommended", "plain"),
-        "main task alone": (results.recommend(task).method, "one-task"),
+        "main task alone": (method, "one-task"),
         "GMTL": ("recommended", "adjusted"),
         "groups reweighted": ("group-reweighted", "plain"),
         "refitted (DFR)": ("dfr", "plain"),
         "best constant": ("constant", "plain"),
     }
-    measures = opened.measures().query("main == @task")
-    worst, usual = (
-        measures[measures["measure"] == name]
-        .set_index(["method", "rule"])
-        .reindex(list(ways.values()))
-        .set_axis(list(ways))
-        .dropna(subset="value")
-        for name in ("worst-group", "no-shift")
-    )
-    finding = (
-        f"On {escape(opened.name)}, it takes the accuracy on the worst group from "
-        f"{worst.value['no adjustment']:.0%} to {worst.value['GMTL']:.0%}. Under the "
-        f"training mix of groups, accuracy goes from {usual.value['no adjustment']:.0%} to "
-        f"{usual.value['GMTL']:.0%}; always giving one answer scores "
-        f"{usual.value['best constant']:.0%} there."
+    measures = opened.measures().query("main == @task").set_index(["method", "rule"])
+    for measure, offset in {"worst-group": -0.2, "no-shift": 0.2}.items():
+        table = measures[measures["measure"] == measure].reindex(list(ways.values()))
+        table = table.set_axis(list(ways)).dropna(subset="value")
+        value, low, high = 100 * table[["value", "low", "high"]].to_numpy().T
+        rows = np.arange(len(table))
+        paint = [figures.color(meanings.get(name, "rival")) for name in table.index]
+        left.barh(rows + offset, value, 0.34, color=paint if offset < 0 else "white", ec=paint)
+        left.hlines(rows + offset, low, high, color="white", linewidth=2.6)
+        left.hlines(rows + offset, low, high, color="black", linewidth=1)
+        for x, end, row in zip(value, high, rows + offset, strict=True):
+            left.text(end + 1.5, row, f"{x:.0f}", va="center_baseline", fontsize=9)
+    left.set(yticks=rows, yticklabels=table.index, xlabel="accuracy, %", xlim=(0, 109))
+    left.invert_yaxis()
+    left.grid(visible=False, axis="y")
+    keys = [Patch(fc=fill, ec="black") for fill in ("black", "white")]
+    labels = ["filled: worst group", "hollow: training mix"]
+    figure.legend(keys, labels, loc="outside lower left", ncols=2)
+    details = (
+        "GMTL has calibrated outputs here, unlike in the slider, and an α chosen on validation "
+        "data. Its rivals, on the same features, are adjusting the main task alone, training with "
+        "the groups reweighted, and refitting the last layer (DFR)."
     )
 else:
     shifted = under_shift(results)
-    finding = f"For *{escape(task)}* on {escape(opened.name)}, {in_words(shifted)}"
-say(finding)
-if opened.name != "street-photos":
-    contrast = under_shift(studies.load("street-photos").results(["hat", "sunglasses"]))
-    say(
-        "Hats and sunglasses in street photos are the contrast, since they are only weakly tied. "
-        f"For hats, {in_words(contrast)}"
-    )
-
-# %% [markdown]
-# **[Learning to multitask](https://arxiv.org/abs/1805.07541)** (L2MT; Zhang, Wei and Yang, 2018) is
-# for many small tasks that might help each other. It uses experience on earlier problems to choose
-# how much they should share.
-
-# %% tags=["remove-input"]
-say(
-    f"With {size} examples a task, our reconstruction, with remedies of our own, has "
-    f"{error['l2mt']:.2f} times the error of learning each task alone. The best fixed model has "
-    f"{error[best_fixed]:.2f}, so that is "
-    + ("a clear lead" if models.loc[best_fixed, "behind_low"] > 0 else "no clear lead")
-    + f". On classes that it has not seen, it has {unseen_error['l2mt']:.2f} against "
-    f"{unseen_error[fixed].min():.2f}."
-)
-
-# %% tags=["remove-input"]
-figure, (left, right) = figures.subplots(1, 2, height=3.4, width_ratios=[3, 2])
-if by_group:
-    rows = np.arange(len(worst))
-    for table, label, color, y in [
-        (worst, "worst group", 0, -0.2),
-        (usual, "training mix", 5, 0.2),
-    ]:
-        value, low, high = 100 * table[["value", "low", "high"]].to_numpy().T
-        left.barh(rows + y, value, 0.4, color=figures.COLORS[color], label=label)
-        left.hlines(rows + y, low, high, color="black", linewidth=1)
-        for x, end, row in zip(value, high, rows + y, strict=True):
-            left.text(end + 1, row, f"{x:.0f}", va="center", fontsize=8)
-    left.set(yticks=rows, yticklabels=worst.index, xlabel="accuracy, %", xlim=(0, 108))
-    left.invert_yaxis()
-    left.grid(visible=False, axis="y")
-    figure.legend(loc="outside lower left", ncols=2)
-else:
-    for rule, style in zip(shifted, ["D-", "s-", "o-", "k:"], strict=True):
-        left.plot(shifted.index, 100 * shifted[rule], style, label=rule, markersize=4)
+    for name, style in zip(shifted, ["D-", "s-", "o--", ":"], strict=True):
+        paint = figures.color(meanings.get(name, "rival"))
+        left.plot(shifted.index, 100 * shifted[name], style, color=paint, label=name)
     left.set(xlabel="severity of the shift", ylabel="accuracy, %")
     left.legend()
+    details = "GMTL and its rival, adjusting the main task alone, choose α on validation data."
 left.set_title(f"GMTL on {figures.plain(opened.name)}")
 for classes, table in {"seen": models, "unseen": unseen}.items():
-    shown = table.loc[["l2mt", table.loc[fixed, "relative_error"].idxmin()]]
-    names = [f"{name},\n{classes} classes" for name in ("L2MT, remedied", "best fixed model")]
-    margins = shown["high"] - shown["relative_error"]
-    right.errorbar(shown["relative_error"], names, xerr=margins, fmt="o")
-right.axvline(1, color="black", linestyle="--", linewidth=1)
+    best_fixed = table.loc[fixed, "relative_error"].idxmin()
+    for model, name, meaning in [
+        ("l2mt", "L2MT, remedied", "ours"),
+        (best_fixed, "best fixed model", "rival"),
+    ]:
+        x, high = table.loc[model, ["relative_error", "high"]]
+        label = f"{name},\n{classes} classes"
+        right.errorbar([x], [label], xerr=high - x, fmt="o", color=figures.color(meaning))
+right.axvline(1, color=figures.color("baseline"), linestyle="--", linewidth=1)
 right.set(title="L2MT on newsgroups", xlabel="error ÷ single-task error", ylim=(3.5, -0.5))
 show(
     figure,
-    f"Our {'recorded' if opened.recorded else 'live'} runs on {escape(opened.name)}, and recorded "
-    "ones on 20 Newsgroups. Horizontal lines are 95% intervals. "
-    + ("Groups reweighted and DFR are rival methods, on the same features. " if by_group else "")
-    + "We did not run GMTL's own data sets.",
+    f"Each method beside its rivals. Left: our {origin}. "
+    f"{details} Right: recorded runs on 20 Newsgroups, on classes that L2MT has seen before "
+    f"({size} examples a task) and on others. Horizontal lines are 95% intervals.",
 )
 
 # %% [markdown]

@@ -16,7 +16,7 @@ from mtlbook.figures._pair import (
     joint_table,
     oracle_curves,
 )
-from mtlbook.figures._slider import Slider, shift_slider
+from mtlbook.figures._slider import Slider, group_slider, shift_slider
 from mtlbook.figures._style import COLORS, color, plain, subplots
 
 __all__ = [
@@ -31,6 +31,7 @@ __all__ = [
     "color",
     "covariances",
     "forecast_overview",
+    "group_slider",
     "heat_overview",
     "interval_table",
     "joint_table",

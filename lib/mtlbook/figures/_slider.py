@@ -1,4 +1,4 @@
-"""A figure with two sliders, as a few kilobytes of HTML that need no server and no network."""
+"""Figures with sliders, as a few kilobytes of HTML that need no server and no network."""
 
 import html
 import json
@@ -7,14 +7,16 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from mtlbook.figures._style import color
+
 if TYPE_CHECKING:
     import pandas as pd
 
 LEFT, RIGHT, TOP, BOTTOM = 52, 408, 10, 190  # the plot's edges in the SVG
-ACCENT = "#2b8fd6"  # clear on a white page and on a dark one
+ACCENT = color("method")  # clear on a white page and on a dark one
 
-# Every frame is drawn beforehand, so the script only chooses one.
-_SCRIPT = """
+# Every frame is drawn beforehand, so a script only chooses one.
+_SHIFT_SCRIPT = """
 const [alpha, beta] = this.querySelectorAll('input');
 const frame = JSON.parse(this.dataset.frames)[beta.value], stop = frame.stops[alpha.value];
 this.querySelector('polygon').setAttribute('points', frame.band);
@@ -23,6 +25,13 @@ this.querySelector('circle').setAttribute('transform', stop.place);
 this.querySelector('output').textContent = stop.text;
 alpha.setAttribute('aria-valuetext', stop.alpha);
 beta.setAttribute('aria-valuetext', frame.beta);
+"""
+_GROUP_SCRIPT = """
+const alpha = this.querySelector('input'), frame = JSON.parse(this.dataset.frames)[alpha.value];
+this.querySelectorAll('rect').forEach((bar, i) => bar.setAttribute('width', frame.values[i]));
+this.querySelectorAll('b').forEach((number, i) => number.textContent = frame.values[i]);
+this.querySelector('output').textContent = frame.alpha;
+alpha.setAttribute('aria-valuetext', frame.spoken);
 """
 
 
@@ -36,7 +45,7 @@ class Slider:
         return self.html
 
     def __repr__(self) -> str:
-        return "<sliders for α and the shift; open this page in a browser to move them>"
+        return "<a figure with sliders; open this page in a browser to move them>"
 
 
 def shift_slider(table: "pd.DataFrame") -> Slider:
@@ -75,10 +84,7 @@ def shift_slider(table: "pd.DataFrame") -> Slider:
     ]
     start = len(frames) // 2
     frame, stop = frames[start], stops[start][0]
-    data = html.escape(json.dumps(frames, ensure_ascii=False), quote=False).replace("'", "&#39;")
-    return Slider(f"""\
-<div class="mtl-slider" role="group" aria-label="Accuracy by α and shift" data-frames='{data}'
- style="max-width:36rem;margin:auto" oninput="{" ".join(_SCRIPT.split())}">
+    body = f"""\
 <svg viewBox="0 0 420 230" role="img" style="width:100%" font-size="13" fill="currentColor"
  aria-label="Accuracy against α. The text under the sliders gives the marked value.">
 {_axes(floor, ceiling, widest)}
@@ -89,8 +95,54 @@ def shift_slider(table: "pd.DataFrame") -> Slider:
 </svg>
 {_range("α, the strength of the correction", len(stops[0]), 0, stop["alpha"])}
 {_range("β, the shift: none, uniform, reversed", len(frames), start, str(frame["beta"]))}
-<output aria-live="polite" style="display:block;min-height:5em">{stop["text"]}</output>
-</div>""")
+<output aria-live="polite" style="display:block;min-height:5em">{stop["text"]}</output>"""
+    return _widget("Accuracy by α and shift", frames, _SHIFT_SCRIPT, body)
+
+
+def group_slider(table: "pd.DataFrame") -> Slider:
+    """A bar for each group's accuracy, with a slider for α. A dashed mark stays at the first α.
+
+    Parameters
+    ----------
+    table : pandas.DataFrame
+        Accuracies from 0 to 1, with a row for each α, which is the index, and a column for each
+        group or mix of groups.
+
+    Returns
+    -------
+    object
+        A notebook shows it, and its attribute `html` can go in any page.
+    """
+    if table.empty or not ((table >= 0) & (table <= 1)).all(axis=None):
+        raise ValueError(f"table must hold accuracies from 0 to 1, got {table.to_numpy()}.")
+    frames = [
+        {
+            "alpha": f"α = {alpha:g}",
+            "values": [f"{value:.1%}" for value in row],
+            "spoken": f"α = {alpha:g}; " + "; ".join(f"{k}: {v:.0%}" for k, v in row.items()),
+        }
+        for alpha, row in table.iterrows()
+    ]
+    bars = "".join(
+        f'<span>{html.escape(str(name))}</span><svg aria-hidden="true" width="100%" height="22" '
+        f'style="background:#8882"><rect y="3" height="16" width="{value}" fill="{ACCENT}"/>'
+        f'<line x1="{value}" x2="{value}" y2="22" stroke="currentColor" stroke-width="2" '
+        f'stroke-dasharray="4 2"/></svg><b style="text-align:right">{value}</b>'
+        for name, value in zip(table, frames[0]["values"], strict=True)
+    )
+    body = f"""<output style="float:right;font-weight:bold">{frames[0]["alpha"]}</output>
+{_range("α, the strength of the correction", len(frames), 0, str(frames[0]["spoken"]))}
+<div style="display:grid;grid-template-columns:fit-content(45%) 1fr 3.6em;gap:.3rem .6rem;
+ margin-top:.4rem;align-items:center;font-size:.9rem;line-height:1.2">{bars}</div>"""
+    return _widget("Accuracy by group and α", frames, _GROUP_SCRIPT, body)
+
+
+def _widget(name: str, frames: object, script: str, body: str) -> Slider:
+    data = html.escape(json.dumps(frames, ensure_ascii=False), quote=False).replace("'", "&#39;")
+    return Slider(
+        f"""<div class="mtl-slider" role="group" aria-label="{name}" data-frames='{data}' """
+        f'style="max-width:36rem;margin:auto" oninput="{" ".join(script.split())}">\n{body}\n</div>'
+    )
 
 
 def _stops(rows: "pd.DataFrame") -> list[dict[str, str]]:
@@ -131,6 +183,6 @@ def _axes(floor: float, ceiling: float, widest: float) -> str:
 def _range(label: str, n_stops: int, start: int, spoken: str) -> str:
     return (
         f'<label style="display:block">{label}<input type="range" min="0" max="{n_stops - 1}" '
-        f'value="{start}" aria-valuetext="{spoken}" autocomplete="off" '
+        f'value="{start}" aria-valuetext="{html.escape(spoken)}" autocomplete="off" '
         f'style="display:block;width:100%;height:2rem;margin:0;accent-color:{ACCENT}"></label>'
     )
