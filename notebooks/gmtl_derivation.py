@@ -45,11 +45,14 @@ from mtlbook.publish import claim, confirm, say, show, show_table
 #
 # Its output mixes two things: the evidence in the input, and the training shares. Divide the shares
 # out to leave the evidence, $(0.6/0.8,\ 0.4/0.2) = (0.75,\ 2)$. Multiply by the new shares and
-# normalise, to get $(3/11,\ 8/11)$. The decision flips.
+# normalise, to get $(3/11,\ 8/11)$. The decision flips. `gmtl.reweight` does this sum, on log
+# probabilities.
 
 # %%
-moved = np.exp(gmtl.reweight(np.log([[0.6, 0.4]]), prior=[0.8, 0.2], shift=[0.5, 0.5]))
-confirm("the library agrees with the sum by hand", moved[0], [3 / 11, 8 / 11])
+moved = gmtl.reweight(np.log([[0.6, 0.4]]), prior=[0.8, 0.2], shift=[0.5, 0.5])
+
+# %%
+confirm("the library agrees with the sum by hand", np.exp(moved[0]), [3 / 11, 8 / 11])
 
 # %% [markdown]
 # ## Two labels, in three steps
@@ -72,11 +75,12 @@ confirm("the library agrees with the sum by hand", moved[0], [3 / 11, 8 / 11])
 # _{\text{the GMTL score}} + \log p(x) - \log Z .
 # $$
 #
-# The last two terms are the same for every cell, so they do not affect which cell wins. SymPy can
-# check the algebra for all values at once.
+# The last two terms are the same for every group, that is, for every pair $(y, y')$. So they do not
+# affect which group wins. SymPy can check the algebra for all values at once, by taking the score
+# away from the left side.
 
 # %%
-head, head_aux, p, p_x, Z = sympy.symbols("h h' p p_x Z", positive=True)
+head, head_aux, p, p_x, Z = sympy.symbols("h h' p p(x) Z", positive=True)
 alpha = sympy.Symbol("alpha", real=True)
 likelihood = head * head_aux * p_x / p  # steps 1 and 2
 score = sympy.log(head) + sympy.log(head_aux) - alpha * sympy.log(p)
@@ -86,12 +90,10 @@ def leftover(q):
     return sympy.expand(sympy.expand_log(sympy.log(likelihood * q) - score))
 
 
-leftover(p ** (1 - alpha) / Z)
-
-# %% [markdown]
-# Nothing that depends on the cell is left. Had we guessed $q \propto p^\alpha$, something would be.
-
-# %%
+say(
+    f"What is left is ${sympy.latex(leftover(p ** (1 - alpha) / Z))}$, in which nothing depends on "
+    "the group. Had we guessed $q \\propto p^\\alpha$, something would."
+)
 constant = sympy.log(p_x) - sympy.log(Z)
 confirm(
     "the score is $\\log q(x, y, y')$ up to a constant",
@@ -114,20 +116,20 @@ prior = world.sum(axis=0)
 
 # %% [markdown]
 # For each $\alpha$ we form the test distribution $q(x, y, y')$ in full, and look up each input's
-# most probable cell. GMTL, which never sees that table, should pick the same cells.
+# most probable group. GMTL, which never sees that table, should pick the same groups.
 
 # %%
 alphas = np.linspace(0, 1, 11)
 tested = world / prior * gmtl.shift_path(prior, alphas)[:, None]  # (alphas, x, y, y')
 best = tested.reshape(len(alphas), n_inputs, -1).argmax(axis=2)
-chosen = gmtl.predict([np.log(first), np.log(second)], prior, alphas) @ [2, 1]  # cell numbers
-confirm("GMTL picks the most probable cell under $q$", chosen, best, wrong=chosen[::-1])
+chosen = gmtl.predict([np.log(first), np.log(second)], prior, alphas) @ [2, 1]  # group numbers
+confirm("GMTL picks the most probable group under $q$", chosen, best, wrong=chosen[::-1])
 
 # %%
 claim(
     "gmtl-equation-1",
     "holds" if (chosen == best).all() else "does not hold here",
-    f"Where the posterior factorises, the rule picks the most probable cell in "
+    f"Where the labels are independent given $x$, the rule picks the most probable group in "
     f"{(chosen == best).sum():,} of {best.size:,} decisions, and SymPy confirms the algebra.",
     "a finite model built to meet the assumption",
 )
@@ -136,27 +138,30 @@ claim(
 # ## What α means
 #
 # So choosing $\alpha$ is betting on a test distribution. The bets lie on a path from the training
-# prior to the uniform distribution.
+# prior to the uniform distribution, and `gmtl.shift_path` gives the $q$ at any point of it.
+
+# %%
+bets = np.linspace(0, 2, 81)
+path = gmtl.shift_path(np.reshape(prior_cells, (2, 2)), bets)  # (bets, y, y')
 
 # %% tags=["hide-input"]
 example = gmtl.GaussianExample(np.reshape(prior_cells, (2, 2)), separation)
-betas = np.linspace(0, 2, 81)
-path = gmtl.shift_path(example.prior, betas).reshape(-1, 4)
 figure, ax = figures.subplots(height=2.8)
 ax.axvspan(1, 2, color="0.93", zorder=0)
-for cell, share, style in zip(np.ndindex(2, 2), path.T, ["-", "--", "-.", ":"], strict=True):
-    ax.plot(betas, share, style, label=str(cell))
-ax.set(xlabel="α", ylabel="assumed q(y, y′)", xlim=(0, 2), ylim=(0, None))
-ax.legend(title="(y, y′)", loc="center left", bbox_to_anchor=(1, 0.5))
+for g, (group, marker) in enumerate(zip(np.ndindex(2, 2), "os^D", strict=True)):
+    paint = figures.color("group", g)
+    ax.plot(bets, path[:, *group], color=paint, marker=marker, markevery=10, label=str(group))
+ax.set(xlabel="α", ylabel="assumed q(y, y′)", xlim=(-0.03, 2.03), ylim=(0, None))
+ax.legend(title="group (y, y′)", loc="center left", bbox_to_anchor=(1, 0.5))
 show(figure, "The test distribution that each $\\alpha$ assumes. The paper stops at $\\alpha = 1$.")
 
 # %% [markdown]
-# Up to $\alpha = 1$ the lines do not cross: the bet is that rare cells become less rare, never that
-# they become the common ones. GMTL hedges against a reversal; it does not expect one.
+# Up to $\alpha = 1$ the lines do not cross: the bet is that rare groups become less rare, never
+# that they become the common ones. GMTL hedges against a reversal; it does not expect one.
 #
-# The appendix reaches this $q$ through the line $\log q \propto (1 - \alpha) \log p$. Read
-# literally, that says that $\log q / \log p$ is the same in every cell, and it is not. The two
-# sides differ by an added constant, $-\log Z$, not by a factor.
+# The appendix reaches this $q$ through the line $\log q \propto (1 - \alpha) \log p$. That is a
+# loose use of the sign, and changes no prediction: the two sides differ by an added constant,
+# $-\log Z$, and not by a factor.
 
 # %%
 two = np.array([0.8, 0.2])
@@ -169,27 +174,37 @@ claim(
     "gmtl-implied-prior",
     "holds with a correction" if np.ptp(ratios) > 1e-9 > np.ptp(differences) else "holds",
     f"The conclusion is right. The line before it needs an added constant: for $p = (0.8, 0.2)$ "
-    f"and $\\alpha = 1/2$, $\\log q / \\log p$ is {ratios[0]:.2f} in one cell and {ratios[1]:.2f} "
+    f"and $\\alpha = 1/2$, $\\log q / \\log p$ is {ratios[0]:.2f} in one group and {ratios[1]:.2f} "
     "in the other.",
-    "two cells, by hand",
+    "two groups, by hand",
 )
 
 # %% [markdown]
 # ## Where the assumption fails
 #
-# Step 2 is the weak one. GMTL is meant for labels that a confounder has made dependent, and the
-# labels stay dependent unless the input settles them. The extreme case is an input that says
-# nothing. Then $p(y, y' \mid x)$ is just the prior, and each head reports its marginal.
+# The appendix states step 2 as an assumption, and it is the weak step. GMTL is meant for labels
+# that a confounder has made dependent, and the labels stay dependent unless the input settles them.
+# The extreme is an input that says nothing. Then $p(y, y' \mid x)$ is just the prior, and each head
+# reports its own label's shares.
 
-# %%
+# %% tags=["hide-input"]
 linked = np.array([[0.4, 0.1], [0.1, 0.4]])
 product = np.outer(linked.sum(axis=1), linked.sum(axis=0))
-np.exp(gmtl.reweight(np.log([linked, product]), linked, shift=np.full((2, 2), 0.25)))
+beliefs = np.exp(gmtl.reweight(np.log([linked, product]), linked, shift=np.full((2, 2), 0.25)))
+show_table(
+    pd.DataFrame(
+        np.reshape([linked, product, *beliefs], (4, 4)),
+        ["prior", "product of the heads", "truth under q", "GMTL's belief"],
+        [str(group) for group in np.ndindex(2, 2)],
+    ),
+    "The probability of each group $(y, y')$, for an input that says nothing. The test "
+    "distribution $q$ is uniform, and $\\alpha = 1$.",
+)
 
 # %% [markdown]
-# The first table is the truth under a uniform $q$: we know nothing, so every cell is as likely as
-# another. The second is what GMTL believes at $\alpha = 1$. It has divided out a dependence that
-# the product of heads never held, and so it invents the opposite one.
+# We know nothing, so under a uniform $q$ every group is as likely as another. GMTL believes
+# otherwise. It has divided out a dependence that the product of heads never held, and so it invents
+# the opposite one.
 #
 # How much does this cost when the input is informative? Take two binary labels, and let each move
 # one coordinate of a Gaussian input by $\pm s$, the `separation`:
@@ -198,8 +213,15 @@ np.exp(gmtl.reweight(np.log([linked, product]), linked, shift=np.full((2, 2), 0.
 # x \sim \mathcal N\bigl(s\,(2y - 1,\ 2y' - 1),\ I\bigr) .
 # $$
 #
-# Here every posterior is known exactly, so no error comes from training. Let the test distribution
-# be uniform, which is just what $\alpha = 1$ assumes. We compare four rules.
+# `gmtl.GaussianExample` is this model. Its `log_probs` are two perfect heads, and its `log_joint`
+# is the true $\log p(y, y' \mid x)$, so no error comes from training. Let the test distribution be
+# uniform, which is just what $\alpha = 1$ assumes. We compare four rules:
+#
+# 1. no adjustment;
+# 2. the rule as printed;
+# 3. the same scores, added up over each main class's groups, where the printed rule takes the best
+#    single group ([the next chapter](gmtl_rule.ipynb) explains why);
+# 4. the rule without step 2, which `gmtl.predict_joint` applies to the true joint.
 
 
 # %%
@@ -213,25 +235,24 @@ def four_rules(model, x):
     }
 
 
-# %% [markdown]
-# The third adds up the scores of each main class's cells, where the second takes the best single
-# cell; [the next chapter](gmtl_rule.ipynb) explains why. The fourth skips step 2.
-
 # %% tags=["hide-input"]
 axis = np.linspace(-3, 3, 201)
 plane = np.stack(np.meshgrid(axis, axis), axis=-1).reshape(-1, 2)
 figure, axes = figures.subplots(1, 4, height=2.4, sharex=True, sharey=True)
 for ax, (name, decided) in zip(axes, four_rules(example, plane).items(), strict=True):
     regions = decided[:, 0].reshape(201, 201)
-    ax.contourf(axis, axis, regions, [-0.5, 0.5, 1.5], colors=figures.COLORS[:2], alpha=0.35)
+    paint = [figures.color("group", y) for y in (0, 1)]
+    ax.contourf(axis, axis, regions, [-0.5, 0.5, 1.5], colors=paint, alpha=0.3)
+    for x, y in [(-2.8, 0), (2.8, 1)]:
+        ax.text(x, -2.6 + 4.8 * y, f"y = {y}", size=9, ha=("left", "right")[y])
     ax.scatter(*separation * np.array([[-1, -1, 1, 1], [-1, 1, -1, 1]]), color="black", s=12)
-    ax.axvline(0, color="black", linestyle="--", linewidth=1)
+    ax.axvline(0, color=figures.color("reference"), linestyle=":")
     ax.set(title=name.replace(", ", ",\n"), xlabel="$x_1$", aspect="equal")
 axes[0].set_ylabel("$x_2$")
 show(
     figure,
-    "Where each rule answers $y = 0$ (blue, left) and $y = 1$ (orange, right). The dots are the "
-    "four means, and the dashed line is the best boundary under a uniform $q$.",
+    "Where each rule answers $y = 0$ (violet, left) and $y = 1$ (olive, right). The dots are the "
+    "four means, and the dotted line is the best boundary under a uniform $q$.",
 )
 
 # %% [markdown]
@@ -240,7 +261,7 @@ show(
 # so there is no sampling noise either.
 
 
-# %%
+# %% tags=["hide-input"]
 def accuracies(model):
     rules = four_rules(model, model.points)
     return pd.Series(model.accuracy(list(rules.values()), np.full((2, 2), 0.25)), list(rules))
@@ -272,7 +293,7 @@ say(
 # is left: the mutual information of the labels given $x$, which is zero exactly when step 2 holds.
 
 
-# %%
+# %% tags=["hide-input"]
 def dependence_left(model):
     x, labels = model.sample(20_000, seed=seed)
     (main, aux), rows, (y, y_aux) = model.log_probs(x), np.arange(len(x)), labels.T
@@ -287,38 +308,62 @@ shortfall = 100 * sweep.iloc[:, :3].rsub(sweep.iloc[:, 3], axis=0)
 
 # %% tags=["hide-input"]
 figure, (left, right) = figures.subplots(1, 2, sharex=True)
-left.plot(separations, [dependence_left(model) for model in models], "o-", color="black")
+left.plot(
+    separations, [dependence_left(model) for model in models], "o-", color=figures.color("ordered")
+)
 left.set(xlabel="separation s", ylabel="dependence given x (bits)")
-for name, marker in zip(shortfall, "os^", strict=True):
-    right.plot(shortfall[name], marker=marker, label=name)
+styles = {"baseline": "o--", "method": "s-", "ours": "^-"}
+for name, (meaning, style) in zip(shortfall, styles.items(), strict=True):
+    right.plot(shortfall[name], style, color=figures.color(meaning), label=name)
 right.set(xlabel="separation s", ylabel="points below the best rule")
 right.legend()
 show(figure, "How far the assumption is from true (left), and what each rule loses (right).")
 
 # %%
-worse = shortfall.iloc[:, 1] > shortfall.iloc[:, 0] + 0.1
+loss = shortfall.iloc[:, 1]
+worse = loss > shortfall.iloc[:, 0] + 0.1
 say(
-    f"The printed rule's largest loss is {shortfall.iloc[:, 1].max():.1f} points, at "
-    f"$s = {shortfall.iloc[:, 1].idxmax():.1f}$. At $s = {separations[-1]}$ it loses "
-    f"{abs(shortfall.iloc[-1, 1]):.1f}. It is over a tenth of a point worse than no adjustment at "
-    f"{worse.sum()} of the {len(worse)} separations."
+    "The dependence fades as the input settles the labels, and the assumption then does no harm. "
+    "It costs most when the input is weak, but not so weak that every rule must guess: the printed "
+    f"rule's largest loss is {loss.max():.1f} points, at $s = {loss.idxmax():.1f}$."
+    + " At some separations it is even worse than no adjustment."
+    * bool(worse.any())
 )
+
+# %% [markdown]
+# The remedy is to model $p(y, y' \mid x)$ itself, with one softmax over the groups.
+# [Part III](beyond_rule.ipynb) tries such a *joint head* on real data.
+
+# %%
 bits = dependence_left(example)
 claim(
     "gmtl-factorisation",
     "does not hold here" if bits > 1e-3 else "holds",
-    f"A.2 states this as an assumption. Under the paper's own graph the labels share {bits:.2f} "
-    f"bits given $x$, and with perfect heads the rule scores {printed:.3f} where {exact:.3f} is "
-    "possible.",
+    f"A.2 assumes this, and does not assert it. Under the paper's own graph the labels share "
+    f"{bits:.2f} bits given $x$, and with perfect heads the rule scores {printed:.3f} where "
+    f"{exact:.3f} is possible.",
     "the Gaussian example",
 )
 
 # %% [markdown]
-# The assumption becomes harmless as the input settles the labels. It is most harmful when the
-# input is weak, but not so weak that every rule must guess. The remedy is to model
-# $p(y, y' \mid x)$ itself, with one softmax over the cells. [Part III](beyond_rule.ipynb) tries
-# such a *joint head* on real data.
-#
+# ## Summary
+
+# %%
+say(
+    f"""
+    - To move a classifier to a new prior, divide its output by the old prior and multiply by the
+      new one.
+    - GMTL does this for the guess $q \\propto p^{{1 - \\alpha}}$, which runs from no shift at
+      $\\alpha = 0$ to equally common groups at $\\alpha = 1$.
+    - It then picks the most probable group, provided that the labels are independent given the
+      input.
+    - A confounder breaks that proviso unless the input settles the labels. In the Gaussian example
+      the rule scores {printed:.1%}, where {exact:.1%} is possible and no adjustment gives
+      {ordinary:.1%}.
+    """
+)
+
+# %% [markdown]
 # ## Exercises
 #
 # **1.** Show that if the labels are independent in training, GMTL treats each task on its own.

@@ -14,8 +14,8 @@
 #
 # Does that work? With photographs there is no way to know. Our garment pairs are different: each
 # image is two real Fashion-MNIST garments, put together after their labels were drawn. So we can
-# really draw a test set under any $q$, and see what the estimate should have said. These are not
-# the paper's data sets, and both garment studies are trained when the book is built.
+# really draw a test set under any $q$, and see what the estimate should have said. Both garment
+# studies are live: their networks are trained when the book is built.
 
 # %% tags=["parameters"]
 method: str = "stn"  # nps, stn, csn or joint-head
@@ -32,6 +32,7 @@ check_parameters(globals())
 # %%
 import numpy as np
 import pandas as pd
+from matplotlib.colors import LinearSegmentedColormap
 
 from mtlbook import datasets, figures, gmtl, studies
 from mtlbook.publish import claim, confirm, say, show, show_table
@@ -45,12 +46,16 @@ from mtlbook.publish import claim, confirm, say, show, show_table
 #
 # Give each example the weight $q/p$ of its class: $0.5/0.8 = 0.625$ for a common one, and
 # $0.5/0.2 = 2.5$ for a rare one. The weights sum to 10, and the right answers carry
-# $7 \cdot 0.625 + 2.5 = 6.875$ of that. So the estimate is 0.6875.
+# $7 \cdot 0.625 + 2.5 = 6.875$ of that. So the estimate is 0.6875. `gmtl.shifted_accuracy` does
+# this sum, given the labels and the answers with a column for each task.
 
 # %%
-labels, answers = np.c_[[0] * 8 + [1] * 2], np.c_[[0] * 7 + [1] + [1, 0]]
-estimate = gmtl.shifted_accuracy(labels, answers, [0.8, 0.2], [0.5, 0.5])
-confirm("The library agrees", estimate, 0.6875, wrong=(labels == answers).mean())
+labels = np.c_[[0, 0, 0, 0, 0, 0, 0, 0, 1, 1]]
+answers = np.c_[[0, 0, 0, 0, 0, 0, 0, 1, 1, 0]]
+estimate = gmtl.shifted_accuracy(labels, answers, prior=[0.8, 0.2], shifts=[0.5, 0.5])
+
+# %%
+confirm("the library's estimate is 0.6875", estimate, 0.6875, wrong=(labels == answers).mean())
 
 # %% [markdown]
 # This is *importance sampling*. A target shift leaves $p(x \mid y, y')$ alone, so the ratio of the
@@ -70,22 +75,27 @@ confirm("The library agrees", estimate, 0.6875, wrong=(labels == answers).mean()
 # $$
 
 # %%
-confirm("The library agrees", gmtl.effective_sample_size(labels, [0.8, 0.2], [0.5, 0.5]), 6.4)
+effective = gmtl.effective_sample_size(labels, [0.8, 0.2], [0.5, 0.5])
+confirm("`gmtl.effective_sample_size` gives 6.4", effective, 6.4)
 
 # %% [markdown]
 # ## Where the shifts come from
 #
 # The appendix does not give the recipe, so we follow the authors' published code. Start from the
-# table $\log p$, with its $K$ cells.
+# table $\log p$, with an entry for each of the $K$ groups.
 #
-# 1. Draw $f$ uniformly from $(0, \frac12)$, and swap $\lfloor fK \rfloor$ disjoint pairs of cells.
-# 2. Draw $\sigma$ uniformly from $(0, 5)$, and add normal noise of that size to every cell.
+# 1. Draw $f$ uniformly from $(0, \frac12)$, and swap $\lfloor fK \rfloor$ disjoint pairs of
+#    entries.
+# 2. Draw $\sigma$ uniformly from $(0, 5)$, and add normal noise of that size to every entry.
 # 3. Take the softmax. That is $q$, and its severity is the [weighted τ](gmtl_tau.ipynb) between $p$
 #    and $q$.
 #
-# We cut $\tau$ into four equal bins: *mild* from 1 down to 0.5, then *moderate*, *strong*, and
-# *severe* below $-0.5$. Here are the shifts of two studies, with $2 \times 2$ and $10 \times 10$
-# cells.
+# We cut the range of $\tau$ into four equal parts, the **severities**: *mild* from 1 down to 0.5,
+# then *moderate*, *strong*, and *severe* below $-0.5$.
+#
+# A *study* is a data set together with the networks trained on it. `studies.load` opens one, its
+# `results` hold the counts of right answers, and a `scorer` holds the shifts and weights the counts
+# by them. We open two studies, with $2 \times 2$ and $10 \times 10$ groups.
 
 # %%
 opened = {name: studies.load(name, seeds=seeds) for name in ("garments-binary", "garments")}
@@ -93,6 +103,7 @@ results = {name: study.results(seeds=1) for name, study in opened.items()}
 scorers = {name: each.scorer(each.tasks[0]) for name, each in results.items()}
 
 # %% tags=["hide-input"]
+shades = [figures.color("ordered", step, 2) for step in (0, 1)]
 figure, axes = figures.subplots(1, 2, sharex=True, sharey=True)
 for ax, (name, scorer) in zip(axes, scorers.items(), strict=True):
     shifts, shape = scorer.shifts, " × ".join(map(str, results[name].prior.shape))
@@ -101,46 +112,61 @@ for ax, (name, scorer) in zip(axes, scorers.items(), strict=True):
         s=7,
         c=shifts["total_variation"],
         clim=(0, 1),
+        cmap=LinearSegmentedColormap.from_list("ordered", shades),
     )
-    ax.axhline(scorer.examples.sum(), color="black", linestyle="--", linewidth=1)
-    ax.set(title=f"{name}, {shape}", xlabel="τ (harsher to the right)", yscale="log")
+    ax.axhline(scorer.examples.sum(), color=figures.color("reference"), linestyle=":")
+    ax.set(title=f"{name}, {shape}", xlabel="τ (more severe to the right)", yscale="log")
     ax.set(xlim=(1.08, -1.08), xticks=[1, 0.5, 0, -0.5, -1])
 axes[0].set_ylabel("effective sample size")
 figure.colorbar(dots, ax=axes, label="total variation")
 show(
     figure,
-    "Each dot is one shift. Total variation is the share of probability that it moves. The dashed "
+    "Each dot is one shift. Total variation is the share of probability that it moves. The dotted "
     "line is the size of the test set.",
-)
-
-# %% tags=["hide-input"]
-bins = pd.concat({name: s.severities.set_index("severity") for name, s in scorers.items()})
-bins["effective_size"] = bins["effective_size"].map("{:,.0f}".format, na_action="ignore")
-show_table(
-    bins.round(2).rename(columns=lambda name: name.replace("_", " ").replace("tau", "τ")),
-    "The number of shifts in each bin, and their medians. The last column is the share of $q$ on "
-    "cells that have a test example.",
 )
 
 # %%
 small, large = (scorer.shifts for scorer in scorers.values())
 say(
-    f"With four cells, $\\tau$ goes down to {small['tau'].min():.2f}. With a hundred it never goes "
-    f"below {large['tau'].min():.2f}. The median shift is worth "
-    f"{small['effective_size'].median():,.0f} test examples on the small grid, and "
-    f"{large['effective_size'].median():,.0f} on the large one."
+    "The more probability a shift moves, the more it leans on groups with few test examples, so "
+    "the dark dots lie low. A hundred groups spread the test set thinner than four do: the median "
+    f"shift is worth {small['effective_size'].median():,.0f} examples on the left, and "
+    f"{large['effective_size'].median():,.0f} on the right."
+)
+
+# %% [markdown]
+# The size of the grid also decides which severities occur at all. Two swaps can reverse the order
+# of four groups, but random swaps almost never reverse a long list.
+
+# %% tags=["hide-input"]
+table = pd.concat({name: s.severities.set_index("severity") for name, s in scorers.items()})
+table = table.drop(index="none", level="severity")
+table["effective_size"] = table["effective_size"].map("{:,.0f}".format, na_action="ignore")
+show_table(
+    table.round(2).rename(columns=lambda name: name.replace("_", " ").replace("tau", "τ")),
+    "The number of shifts of each severity, and their medians. *Covered* is the share of $q$ on "
+    "groups that have a test example.",
+)
+reaches = [(shifts["severity"] == "severe").any() for shifts in (small, large)]
+claim(
+    "gmtl-shift-range",
+    "holds with a correction" if reaches == [True, False] else studies.verdict(reaches),
+    f"We ask whether any of {len(small):,} shifts has $\\tau < -0.5$. The lowest $\\tau$ is "
+    f"${small['tau'].min():.2f}$ with 4 groups, and ${large['tau'].min():.2f}$ with 100."
+    + (" The missing condition is a small grid." if reaches == [True, False] else ""),
+    "garments-binary and garments (live)",
 )
 
 # %% [markdown]
 # ## The estimate against the truth
 #
-# Take the first few shifts of each bin. For each, we compute two numbers with one trained network
-# (the [next chapter](gmtl_accuracy.ipynb) describes the kinds): the estimate from the ordinary test
-# set, and its plain accuracy on a new test set drawn under that shift. No image in either was used
-# in training.
+# Take the first few shifts of each severity. For each, we compute two numbers with one trained
+# network ([a later chapter](gmtl_accuracy.ipynb) describes the kinds): the estimate from the
+# ordinary test set, and its plain accuracy on a new test set drawn under that shift. No image in
+# either was used in training.
 
 
-# %%
+# %% tags=["hide-input"]
 def compare(name):
     study, pair, main = opened[name], results[name], results[name].tasks[0]
     chosen = scorers[name].shifts.groupby("severity").head(per_bin)
@@ -169,7 +195,7 @@ trials = pd.concat({name: compare(name) for name in opened}, names=["study", "sh
 # \sqrt{a (1 - a) \left( \frac{1}{n_\text{eff}} + \frac{1}{n_\text{drawn}} \right)} .
 # $$
 
-# %%
+# %% tags=["hide-input"]
 a = (trials["drawn"] * n_drawn + 1) / (n_drawn + 2)  # kept off 0 and 1, where the variance vanishes
 trials["noise"] = np.sqrt(a * (1 - a) * (1 / trials["effective_size"] + 1 / n_drawn))
 trials["error"] = trials["estimated"] - trials["drawn"]
@@ -178,34 +204,36 @@ trials["naive"] = trials["unweighted"] - trials["drawn"]  # the error of ignorin
 # %% tags=["hide-input"]
 figure, axes = figures.subplots(1, 2, height=3.6)
 for ax, (name, own) in zip(axes, trials.groupby("study", sort=False), strict=True):
-    for (severity, rows), marker in zip(own.groupby("severity"), "os^D", strict=False):
-        x, y, noise = rows["drawn"], rows["estimated"], rows["noise"]
-        ax.errorbar(x, y, 2 * noise, fmt=marker, markersize=4, linewidth=0.8, label=severity)
-    ax.axline((own["drawn"].mean(),) * 2, slope=1, color="black", linestyle="--", linewidth=1)
-    ax.axhline(own["unweighted"].iloc[0], color="0.4", linestyle=":", label="no weights")
+    for severity, rows in own.groupby("severity"):
+        step = ["mild", "moderate", "strong", "severe"].index(severity)
+        style = {"fmt": "os^D"[step], "color": figures.color("ordered", step, 4), "linewidth": 0.8}
+        ax.errorbar(rows["drawn"], rows["estimated"], 2 * rows["noise"], label=severity, **style)
+    ax.axline((own["drawn"].mean(),) * 2, slope=1, color=figures.color("reference"), linestyle=":")
+    plain = {"color": figures.color("baseline"), "linestyle": "--", "linewidth": 1}
+    ax.axhline(own["unweighted"].iloc[0], label="no weights", **plain)
     ax.set(title=name, xlabel="accuracy on a drawn test set")
 axes[0].set_ylabel("estimate from the weights")
 figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=5)
 show(
     figure,
     f"The estimate against the truth for {method.upper()} at $\\alpha = {alpha:g}$. Bars reach two "
-    "standard errors. A perfect estimate would lie on the dashed line.",
+    "standard errors. A perfect estimate would lie on the dotted line.",
 )
 
 # %%
 errors = 100 * trials[["error", "naive"]].abs().groupby("study", sort=False).mean()
 within = trials["error"].abs() <= 2 * trials["noise"]
-for name, (weighted, naive) in errors.iterrows():
-    say(
-        f"On {name}, the estimate is off by {weighted:.1f} points on average, and is within two "
-        f"standard errors for {within[name].sum()} of {len(within[name])} shifts. With no weights "
-        f"it would be off by {naive:.1f}."
-    )
+say(
+    "Without weights, the estimate is the same for every shift. With them it can follow the "
+    f"diagonal, and is off by {errors['error'].iloc[0]:.1f} points on average on the left and by "
+    f"{errors['error'].iloc[1]:.1f} on the right. The long bars belong to shifts that rest on few "
+    "test examples."
+)
 
 # %%
 scaled = trials[["error", "naive"]].div(trials["noise"], axis=0).loc["garments-binary"]
 confirm(
-    "On the small grid, each error is under four standard errors",
+    "on the small grid, each error is under four standard errors",
     scaled["error"],
     0,
     tolerance=4,
@@ -214,30 +242,46 @@ confirm(
 
 # %% [markdown]
 # All the estimates in a panel come from one test set, so their errors are not independent. If that
-# set's rare cell happens to be easy, every shift that favours the cell is too hopeful. Averaging
+# set's rare group happens to be easy, every shift that favours the group is too hopeful. Averaging
 # over a thousand shifts, as the next chapters do, does not average that luck away.
-#
-# ## Where the estimate fails
-#
-# **The weights collapse.** Noise of size $\sigma = 5$ in the logarithm puts most of $q$ on a few
-# cells. On a large grid those are usually rare ones, with a handful of test examples each.
-#
-# **Some of $q$ is never seen.** A cell with no test example gets no say at all. The estimate
-# then describes only the *covered* cells, and gives no sign of it.
 
 # %%
-thin, worst = large["effective_size"] < 30, trials.loc[trials["error"].abs().idxmax()]
-say(
-    f"On the large grid, {thin.mean():.0%} of the shifts are worth fewer than 30 examples, and for "
-    f"{(large['covered'] < 0.9).mean():.0%} more than a tenth of $q$ is not covered. The largest "
-    f"error above is {100 * abs(worst['error']):.0f} points, for a shift with an effective size of "
-    f"{worst['effective_size']:,.0f} and {worst['covered']:.0%} of $q$ covered."
+thin = trials["effective_size"] < 30
+agrees = [None if close and few else close for close, few in zip(within, thin, strict=True)]
+claim(
+    "gmtl-shift-estimate",
+    studies.verdict(agrees),
+    "An estimate fails if it is over two standard errors from the drawn test set. Otherwise it "
+    "passes, or is left open if it is worth fewer than 30 examples. Of "
+    f"{len(agrees)} shifts, {agrees.count(True)} pass, {agrees.count(False)} fail and "
+    f"{agrees.count(None)} are open. The mean error is {errors['error'].iloc[0]:.1f} points with 4 "
+    f"groups and {errors['error'].iloc[1]:.1f} with 100; with no weights it is "
+    f"{errors['naive'].iloc[0]:.1f} and {errors['naive'].iloc[1]:.1f}.",
+    "garments-binary and garments (live)",
 )
 
 # %% [markdown]
-# A test set of a given size gets thinner as the grid grows. The paper's Taskonomy grid has 6,400
-# cells; we do not know the size of its test set. Our reports and every `results.csv` give the
-# effective size and the covered share beside the accuracy.
+# ## Where the estimate fails
+#
+# **The weights collapse.** Noise of size $\sigma = 5$ in the logarithm puts most of $q$ on a few
+# groups. On a large grid those are usually rare ones, with a handful of test examples each.
+#
+# **Some of $q$ is never seen.** A group with no test example gets no say at all. The estimate
+# then describes only the *covered* groups, and gives no sign of it.
+
+# %%
+worst = trials.loc[trials["error"].abs().idxmax()]
+say(
+    f"On the large grid, {(large['effective_size'] < 30).mean():.0%} of the shifts are worth fewer "
+    f"than 30 examples, and {(large['covered'] < 0.9).mean():.0%} leave more than a tenth of $q$ "
+    f"uncovered. The largest error above, of {100 * abs(worst['error']):.0f} points, is for a "
+    f"shift that is worth {worst['effective_size']:,.0f} examples."
+)
+
+# %% [markdown]
+# A test set of a given size gets thinner as the grid grows. The paper's largest grid, for the
+# Taskonomy data, has 6,400 groups, and the appendix does not give the size of its test set. Our
+# reports and every `results.csv` give the effective size and the covered share beside the accuracy.
 #
 # **The test set may not follow $p$.** The weight $q/p$ assumes that it does. In Waterbirds, a
 # benchmark of birds pasted on land or water, the background nearly always matches the bird in
@@ -251,36 +295,26 @@ right, scorer = birds.correct("nps", "bird")[:, 0], birds.scorer("bird")
 say(
     f"It matters. For $q = p$, every $q/p$ is 1, which puts the accuracy on the bird at "
     f"{right.sum() / scorer.examples.sum():.1%}. The test rows' own shares put it at "
-    f"{scorer.pooled(right)[0]:.1%}. [A later chapter](gmtl_waterbirds.ipynb) is about these data."
+    f"{scorer.pooled(right)[0]:.1%}. [The next chapter](gmtl_waterbirds.ipynb) is about these "
+    "recorded runs."
 )
 
 # %% [markdown]
 # **The shift may be of another kind.** If the images themselves change, so that $p(x \mid y, y')$
 # moves, no weights on the labels can show it.
 #
-# ## The claims behind A.5 to A.8
-#
-# The appendix relies on the first of these without stating it. Where a claim is about many cases,
-# it *holds* if it is true in all, and *holds with a correction* if in at least three quarters.
+# ## Summary
 
 # %%
-data = "garments-binary and garments (live)"
-close = trials["error"].abs() <= 0.05
-claim(
-    "gmtl-shift-estimate",
-    studies.verdict(close),
-    f"The estimate is within five points of a drawn test set for {close.sum()} of {len(close)} "
-    f"shifts. It is off by {errors['error'].iloc[0]:.1f} points on average with 4 cells, and by "
-    f"{errors['error'].iloc[1]:.1f} with 100, where the effective sample is smaller.",
-    data,
-)
-reaches = [(shifts["severity"] == "severe").any() for shifts in (small, large)]
-claim(
-    "gmtl-shift-range",
-    "holds with a correction" if reaches == [True, False] else studies.verdict(reaches),
-    f"The lowest $\\tau$ of {len(small):,} shifts is {small['tau'].min():.2f} with 4 cells, and "
-    f"{large['tau'].min():.2f} with 100.",
-    data,
+say(
+    f"""
+    - To estimate the accuracy under a shift, weight each test example by $q/p$ for its group.
+    - Against test sets that we really drew, that estimate was within two standard errors for
+      {within.sum()} of {len(within)} shifts.
+    - The effective sample size says what an estimate is worth. On a large grid it can be a handful
+      of examples, and some groups have none.
+    - If the test set does not follow the training prior, divide by its own shares in place of $p$.
+    """
 )
 
 # %% [markdown]
@@ -292,18 +326,18 @@ claim(
 # ```{admonition} Solution
 # :class: dropdown
 # The common examples get weight 0, and the two rare ones 5 each. The estimate is $1/2$, and
-# $n_\text{eff} = 10^2 / 50 = 2$. In general, a shift onto one cell is worth that cell's examples.
+# $n_\text{eff} = 10^2 / 50 = 2$. In general, a shift onto one group is worth that group's examples.
 # ```
 #
 # **2.** Show that if the test set has exactly the frequencies $p$, then
-# $n_\text{eff} = n / \sum_c q_c^2 / p_c$. What is that for a uniform $q$ on the cells
+# $n_\text{eff} = n / \sum_g q_g^2 / p_g$. What is that for a uniform $q$ on the groups
 # $(0.9, 0.09, 0.009, 0.001)$?
 #
 # ```{admonition} Solution
 # :class: dropdown
-# Cell $c$ has $n p_c$ examples of weight $q_c / p_c$, so the weights sum to $n$ and their squares
-# to $n \sum_c q_c^2 / p_c$. Here that sum is about 70, so 7,000 examples are worth 100. The rarest
-# cell sets the price almost alone.
+# Group $g$ has $n p_g$ examples of weight $q_g / p_g$, so the weights sum to $n$ and their squares
+# to $n \sum_g q_g^2 / p_g$. Here that sum is about 70, so 7,000 examples are worth 100. The rarest
+# group sets the price almost alone.
 # ```
 #
 # **3.** Suppose that by chance the test set has 4 rare examples of 10, and not 2, while $p$ is

@@ -10,8 +10,8 @@
 #
 # To plot accuracy against the severity of a shift, we need one number for how far the test
 # distribution $q$ is from the training distribution $p$. The GMTL paper asks how far the *order* of
-# the cells has changed. If every cell keeps its place from commonest to rarest, $\tau = 1$. If
-# the order is reversed, $\tau = -1$.
+# the groups, the combinations of labels, has changed. If every group keeps its place from commonest
+# to rarest, $\tau = 1$. If the order is reversed, $\tau = -1$.
 #
 # Appendix A.1 defines this number. Here we compute it by hand, find the choices that make the
 # printed formula agree with the code that the authors ran, and see what it cannot measure.
@@ -33,7 +33,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats import kendalltau, weightedtau
 
-from mtlbook import datasets, figures, gmtl
+from mtlbook import datasets, figures, gmtl, studies
 from mtlbook.publish import claim, confirm, say, show, show_table
 
 # %% [markdown]
@@ -51,7 +51,7 @@ from mtlbook.publish import claim, confirm, say, show, show_table
 # | (1, 3) | 1 | 3 | $-1$ | $8/6$ |
 # | (2, 3) | 2 | 3 | $-1$ | $5/6$ |
 #
-# Kendall's $\tau$ is the mean agreement, $-1/3$. But a swap among the commonest cells matters more
+# Kendall's $\tau$ is the mean agreement, $-1/3$. But a swap among the commonest groups matters more
 # than a swap among the rarest, so we take a weighted mean instead. With the weights of the last
 # column it is $(9 - 8 - 5)/22 = -2/11$.
 #
@@ -66,7 +66,8 @@ from mtlbook.publish import claim, confirm, say, show, show_table
 # $$
 #
 # The product of signs is the agreement, and the denominator is the total weight of the pairs. We
-# write $T$ for this formula, and keep $\tau$ for the number in the paper's plots.
+# write $T$ for this formula, and keep $\tau$ for the number in the paper's plots. In code, `signs`
+# makes the table of all the pairs' signs at once.
 
 
 # %%
@@ -74,6 +75,7 @@ def signs(values):
     return np.sign(np.subtract.outer(values, values))
 
 
+# %%
 def formula(x, y, weight=lambda i, j: 1 / i + 1 / j):
     i = np.arange(1, len(x) + 1)
     ranks_in_y = np.argsort(np.argsort(-y)) + 1
@@ -94,7 +96,10 @@ confirm("the formula gives the $-2/11$ found by hand", formula(x, y), -2 / 11, w
 # answers differ.
 
 # %%
-np.round([formula(x, y), formula(y, x), weightedtau(x, y).statistic], 3)
+say(
+    f"For our three items, $T(x, y) = {formula(x, y):.3f}$ and $T(y, x) = {formula(y, x):.3f}$, "
+    f"but SciPy gives ${weightedtau(x, y).statistic:.3f}$."
+)
 
 # %% [markdown]
 # $T$ is not symmetric, because the weights come from the ranks of its first argument. SciPy lets
@@ -129,15 +134,18 @@ confirm(
 )
 
 # %% [markdown]
-# ## Ties
-#
-# A prior made of counts has many ties: on a large grid, most cells hold the same few small numbers.
-# Ranks are then not defined, and $T$ depends on how the tie is broken.
+# **Ties** need one more rule. A prior made of counts has many ties: on a large grid, most groups
+# hold the same few small numbers. Ranks are then not defined, and $T$ depends on how the tie is
+# broken.
 
 # %%
 tied, falling = np.array([2, 1, 1]), np.array([3, 2, 1])
 nudge = np.array([0, 1e-9, 0])
-np.round([formula(tied + nudge, falling), formula(tied - nudge, falling)], 3)
+say(
+    f"Against $y = (3, 2, 1)$, the list $x = (2, 1, 1)$ has $T = "
+    f"{formula(tied + nudge, falling):.2f}$ if we rank its second item above its third, and "
+    f"$T = {formula(tied - nudge, falling):.2f}$ if below."
+)
 
 # %% [markdown]
 # SciPy takes the signs from the values instead, so a tied pair counts as zero. With
@@ -151,7 +159,7 @@ np.round([formula(tied + nudge, falling), formula(tied - nudge, falling)], 3)
 # where the items are sorted by $x$, and ties in $x$ by $y$.
 
 
-# %%
+# %% tags=["hide-input"]
 def cosine(x, y):
     order = np.lexsort((-y, -x))
     a, b, h = signs(x[order]), signs(y[order]), 1 / np.arange(1, len(x) + 1)
@@ -167,9 +175,19 @@ ranked = [(formula(a, b) + formula(b, a)) / 2 for a, b in counts]
 confirm("with ties, the averaged cosine is SciPy's default", cosines, with_ties, wrong=ranked)
 
 # %% [markdown]
-# From here on we use `gmtl.weighted_tau`. It gives the same number, for many shifts in one call.
+# From here on we use `gmtl.weighted_tau`, which gives SciPy's number. It takes a prior and one
+# shift, or a whole stack of shifts.
 
 # %%
+p = [0.4, 0.3, 0.2, 0.1]
+swaps = [[0.3, 0.4, 0.2, 0.1], [0.4, 0.3, 0.1, 0.2]]
+top_swapped, bottom_swapped = gmtl.weighted_tau(p, swaps)
+
+# %%
+say(
+    f"Swapping the two commonest groups gives $\\tau = {top_swapped:.2f}$, and swapping the two "
+    f"rarest gives {bottom_swapped:.2f}. Each is one swap, so the difference is the weights' doing."
+)
 confirm("the library agrees with SciPy", [gmtl.weighted_tau(a, b) for a, b in counts], with_ties)
 
 # %%
@@ -184,12 +202,15 @@ claim(
 )
 
 # %% [markdown]
+# ## Which weights are allowed
+#
 # The appendix allows any real weights. But a weighted mean of $\pm 1$ is sure to stay between $-1$
 # and $1$ only if no weight is negative. The weights $w_{ij} = 4.5 - i - j$ are bounded and
 # symmetric, and they take $x = (3, 2, 1)$ and $y = (3, 1, 2)$ out of range.
 
 # %%
 extreme = formula(x, np.array([3, 1, 2]), lambda i, j: 4.5 - i - j)
+say(f'The "correlation" is then {extreme:.2f}.')
 claim(
     "gmtl-tau-weights",
     "holds with a correction" if extreme > 1 >= np.abs(one_way).max() else "holds",
@@ -202,12 +223,12 @@ claim(
 #
 # $\tau$ depends on order alone. So it is the same for $q$ as for $\log q$, and it says nothing
 # about how much probability has moved. **Total variation**,
-# $\frac12 \sum_c |p(c) - q(c)|$, measures exactly that. It is also the most by which the shift can
-# change any classifier's accuracy.
+# $\frac12 \sum_g |p(g) - q(g)|$ over the groups $g$, measures exactly that. It is also the most by
+# which the shift can change any classifier's accuracy.
 
-# %%
+# %% tags=["hide-input"]
 cases = {
-    "one cell takes nearly all": ([0.4, 0.3, 0.2, 0.1], [0.97, 0.015, 0.01, 0.005]),
+    "one group takes nearly all": ([0.4, 0.3, 0.2, 0.1], [0.97, 0.015, 0.01, 0.005]),
     "a near-tie is reversed": ([0.253, 0.251, 0.249, 0.247], [0.247, 0.249, 0.251, 0.253]),
 }
 rows = [(p, q, gmtl.weighted_tau(p, q), gmtl.total_variation(p, q)) for p, q in cases.values()]
@@ -215,60 +236,86 @@ blind = pd.DataFrame(rows, list(cases), ["p", "q", "τ", "total variation"])
 show_table(blind, "Two shifts that $\\tau$ and total variation put in opposite orders.")
 
 # %% [markdown]
-# By $\tau$, the first is no shift at all and the second is the worst possible. These cases were
+# By $\tau$, the first is no shift at all and the second is the worst possible. These two were
 # built to mislead. How do the two measures compare on the random shifts that the paper uses? Those
-# swap some cells of $\log p$ and add noise; [a later chapter](gmtl_shift.ipynb) has the details.
+# swap some entries of $\log p$ and add noise; [a later chapter](gmtl_shift.ipynb) has the details.
+# `gmtl.sample_shifts` draws them. We start from the priors of the garment pairs, with 2 and with 10
+# classes a task.
 
 # %%
-priors = {
-    "2 × 2": datasets.garment_prior("garments-binary"),
-    "10 × 10": datasets.garment_prior("garments"),
-}
 taus, moved = {}, {}
-for grid, prior in priors.items():
+for grid, name in {"2 × 2": "garments-binary", "10 × 10": "garments"}.items():
+    prior = datasets.garment_prior(name)
     shifts = gmtl.sample_shifts(prior, n_shifts, seed)
     taus[grid], moved[grid] = gmtl.weighted_tau(prior, shifts), gmtl.total_variation(prior, shifts)
 
 # %% tags=["hide-input"]
 figure, axes = figures.subplots(1, 2, sharex=True, sharey=True)
-for ax, grid in zip(axes, priors, strict=True):
-    ax.scatter(taus[grid], moved[grid], s=9, alpha=0.4, linewidths=0)
-    ax.set(title=f"{grid} cells", xlabel="τ (more severe to the right)", xlim=(1.08, -1.08))
-axes[0].set(ylabel="total variation", ylim=(-0.02, 1))
+for ax, grid in zip(axes, taus, strict=True):
+    ax.scatter(taus[grid], moved[grid], 9, figures.color("ordered"), alpha=0.35, linewidths=0)
+    ax.set(title=f"{grid} groups", xlabel="τ (more severe to the right)", xlim=(1.08, -1.08))
+axes[0].set(ylabel="total variation", ylim=(-0.02, 1.02))
 show(figure, "Each dot is one random shift of a garment prior, under the two measures.")
 
 # %%
-small, large = priors
+small, large = taus
 orders = gmtl.weighted_tau([4, 3, 2, 1], list(permutations(range(4))))
-link = {grid: kendalltau(-taus[grid], moved[grid]).statistic for grid in priors}
 mildest = moved[small][taus[small] == taus[small].max()]
 say(
-    f"Four cells have {len(orders)} orders, which give only {len(set(orders.round(9)))} values of "
-    f"$\\tau$: hence the stripes on the left. Within the mildest stripe, up to {mildest.max():.0%} "
-    f"of the probability has moved. On the right, the lowest $\\tau$ in {n_shifts} draws is "
-    f"{taus[large].min():.2f}, since random swaps scramble a long list but rarely reverse it."
+    f"The left panel has stripes because the orders of four groups give only "
+    f"{len(set(orders.round(9)))} values of $\\tau$, and each stripe holds large shifts and small. "
+    f"On the right, $\\tau$ never falls below ${taus[large].min():.2f}$, since random swaps "
+    "scramble a long list but rarely reverse it."
 )
-reversed_order = blind["τ"].idxmin() == blind["total variation"].idxmin()
+
+
+def link(grid):
+    """The rank correlation of -τ with total variation, and its 95% bootstrap interval."""
+    draws = np.random.default_rng(seed).integers(n_shifts, size=(200, n_shifts))
+    again = [kendalltau(-taus[grid][rows], moved[grid][rows]).statistic for rows in draws]
+    return kendalltau(-taus[grid], moved[grid]).statistic, *np.quantile(again, [0.025, 0.975])
+
+
+links = {grid: link(grid) for grid in taus}
+found = " and ".join(
+    f"{value:.2f} ({low:.2f} to {high:.2f}) on {grid} groups"
+    for grid, (value, low, high) in links.items()
+)
 claim(
     "gmtl-tau-severity",
-    "does not hold here"
-    if min(link.values()) <= 0
-    else "holds with a correction"
-    if reversed_order
-    else "holds",
-    f"The rank correlation of $-\\tau$ with total variation is {link[small]:.2f} on {small} cells "
-    f"and {link[large]:.2f} on {large}. But $\\tau$ measures order only: it is "
-    f"{blind['τ'].iloc[0]:.0f} for a shift that moves {blind['total variation'].iloc[0]:.0%} of "
-    "the probability.",
-    f"{n_shifts} random shifts of each garment prior, and two made by hand",
+    studies.verdict(
+        True if low > 0 else False if high < 0 else None for _, low, high in links.values()
+    ),
+    "We ask whether shifts with a lower $\\tau$ tend to move more probability: whether the 95% "
+    f"interval of the rank correlation of $-\\tau$ with total variation is above 0. It is {found}. "
+    "That is a tendency only. One shift made by hand moves "
+    f"{blind['total variation'].iloc[0]:.0%} of the probability and has "
+    f"$\\tau = {blind['τ'].iloc[0]:.0f}$.",
+    f"{n_shifts:,} random shifts of each garment prior",
 )
 
 # %% [markdown]
 # Neither measure says whether a shift is *harmful*. That depends on whether probability moves to
-# cells where the classifier is weak, which is the key to
+# groups where the classifier is weak, which is the key to
 # [the anomaly of A.5](gmtl_anomaly.ipynb). We keep $\tau$ as the axis, so that our plots can be
 # read beside the paper's.
 #
+# ## Summary
+
+# %%
+say(
+    f"""
+    - $\\tau$ compares the order of the groups in training and at test time, from 1 for the same
+      order to −1 for its reverse. Swaps among common groups count most.
+    - The printed formula gives the authors' number once we add SciPy's choices: the weights
+      $1/i + 1/j$, the mean of both directions, and zero for a tie.
+    - $\\tau$ does not say how much probability has moved. Among our mildest shifts of four groups,
+      one moved {mildest.max():.0%} of it. Total variation measures that.
+    - Neither number says whether a shift will hurt.
+    """
+)
+
+# %% [markdown]
 # ## Exercises
 #
 # **1.** Compute $T(y, x)$ by hand for the first example, and then $\tau$.
@@ -295,7 +342,7 @@ claim(
 #
 # ```{admonition} Solution
 # :class: dropdown
-# The change is $\sum_c (q(c) - p(c))\, \text{accuracy}(c)$, and each accuracy lies in $[0, 1]$. The
+# The change is $\sum_g (q(g) - p(g))\, \text{accuracy}(g)$, and each accuracy lies in $[0, 1]$. The
 # sum is largest when the accuracy is 1 wherever $q > p$ and 0 elsewhere. It then equals the total
-# excess of $q$ over $p$, which is half of $\sum_c |q(c) - p(c)|$. The same holds for a fall.
+# excess of $q$ over $p$, which is half of $\sum_g |q(g) - p(g)|$. The same holds for a fall.
 # ```

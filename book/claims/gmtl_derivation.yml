@@ -1,3 +1,3 @@
-- {id: gmtl-equation-1, paper: GMTL, where: "A.2, Eq. (1)", says: "If the posterior factorises, the adjusted score picks the most probable pair of labels under the test distribution."}
+- {id: gmtl-equation-1, paper: GMTL, where: "A.2, Eq. (1)", says: "If the labels are independent given the input, the adjusted score picks the most probable pair of labels under the test distribution."}
 - {id: gmtl-implied-prior, paper: GMTL, where: "A.2", says: "Using α amounts to assuming a test distribution proportional to the training one raised to the power 1 − α."}
 - {id: gmtl-factorisation, paper: GMTL, where: "A.2", says: "The two labels can be taken as independent given the input."}

@@ -1,4 +1,4 @@
-- {id: gmtl-inference-code, paper: GMTL, where: "A.3", says: "Three steps (add the heads, subtract the prior, take the best cell) compute the GMTL prediction."}
+- {id: gmtl-inference-code, paper: GMTL, where: "A.3", says: "Three steps (add the heads, subtract the prior, take the best group) compute the GMTL prediction."}
 - {id: gmtl-empty-cells, paper: GMTL, where: "A.3", says: "The printed code needs only the heads, the training distribution of the labels, and α."}
 - {id: gmtl-joint-argmax, paper: GMTL, where: "A.2, A.3", says: "The best pair of labels is the optimal prediction."}
 - {id: gmtl-full-reproduction, paper: GMTL, where: "A.3", says: "The authors' public code and settings reproduce all their experiments."}

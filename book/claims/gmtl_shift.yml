@@ -1,2 +1,2 @@
 - {id: gmtl-shift-estimate, paper: GMTL, where: "A.5 to A.8, implicitly", says: "Weighting an ordinary test set gives the accuracy under a target shift."}
-- {id: gmtl-shift-range, paper: GMTL, where: "A.8", says: "The simulated shifts run from the mildest, at τ = 1, to the most severe, at τ = −1."}
+- {id: gmtl-shift-range, paper: GMTL, where: "A.8, implicitly", says: "The simulated shifts run from the mildest, at τ = 1, to the most severe, at τ = −1."}

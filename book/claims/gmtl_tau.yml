@@ -1,3 +1,3 @@
 - {id: gmtl-tau-definition, paper: GMTL, where: "A.1", says: "The printed formula is the weighted Kendall's τ of the experiments."}
 - {id: gmtl-tau-weights, paper: GMTL, where: "A.1", says: "Any bounded, symmetric, real weights make the formula a rank correlation."}
-- {id: gmtl-tau-severity, paper: GMTL, where: "A.1, A.8", says: "τ measures a shift's severity, from the mildest at 1 to the worst at −1."}
+- {id: gmtl-tau-severity, paper: GMTL, where: "A.1, A.8", says: "A lower τ marks a more severe shift, from the mildest at 1 to the worst at −1."}
