@@ -210,3 +210,18 @@ def test_a_small_batch_s_diagnosis_says_how_little_it_can_see(adjuster):
     outputs = MODEL.log_joint(MODEL.sample(500, PRIOR[::-1], seed=1)[0])
     assert "So few can hide" in str(adjuster.diagnose(outputs[:50]))
     assert "So few can hide" not in str(adjuster.diagnose(outputs))
+
+
+@pytest.mark.filterwarnings("error")
+def test_adapting_to_a_small_batch_logs_one_caution_and_raises_no_warning(caplog):
+    adjuster, outputs = fitted(), MODEL.log_joint(MODEL.sample(200, PRIOR[::-1], seed=1)[0])
+    adjuster.adapt(outputs)
+    adjuster.adapt(outputs[:50], earlier=outputs[50:])
+    forced = adjuster.adapt(outputs[:50], force=True)
+    assert not caplog.records
+    for _ in range(2):
+        np.testing.assert_array_equal(adjuster.adapt(outputs[:50]), forced)
+    fitted().predict_proba(outputs[:199], adapt=True)
+    first, second = caplog.records
+    assert (first.name, first.levelname) == ("mtlbook.gmtl", "WARNING")
+    assert "only 50 outputs. So few can hide" in first.message and "only 199" in second.message

@@ -1,6 +1,7 @@
 """GMTL for the saved outputs of any model, as one fitted object."""
 
 import json
+import logging
 import warnings
 from collections.abc import Iterator
 from dataclasses import KW_ONLY, asdict, dataclass
@@ -14,6 +15,7 @@ from numpy.typing import ArrayLike
 from mtlbook._compute import blocks
 from mtlbook._errors import InputError
 from mtlbook._files import atomic
+from mtlbook._words import count
 from mtlbook.gmtl._adaptation import estimate_prior, reweight, tilt
 from mtlbook.gmtl._budget import select_alpha
 from mtlbook.gmtl._calibration import Calibration, calibrate
@@ -30,7 +32,7 @@ from mtlbook.gmtl._checks import (
     check_outputs,
     check_prior,
 )
-from mtlbook.gmtl._diagnosis import Bins, Diagnosis
+from mtlbook.gmtl._diagnosis import FEWEST_TO_TRUST, TOO_FEW, Bins, Diagnosis
 from mtlbook.gmtl._goals import FINE_ALPHAS, GOALS, best_alpha, goal_value
 from mtlbook.gmtl._kinds import KINDS, NOT_LOGITS, are_probabilities, log_scores
 from mtlbook.gmtl._mix import own_mix
@@ -93,6 +95,8 @@ class Adjuster:
     kind: str
     rule: str = "joint"
     goal: str = "accuracy"
+
+    _has_cautioned = False  # once is enough for a stream of small batches
 
     def __post_init__(self) -> None:
         self.budget = check_number("budget", self.budget, high=1)
@@ -175,7 +179,9 @@ class Adjuster:
     ) -> Integers:
         """The (n, T) class numbers under the batch's own mix of labels. Alpha plays no part.
 
-        If `diagnose` would say "other", it warns and gives the answers of alpha = 0.
+        If `diagnose` would say "other", it warns and gives the answers of alpha = 0. Under 200 rows
+        that check can miss a harmful shift, so the first such batch logs a caution to
+        "mtlbook.gmtl", which shows on standard error unless you have set logging up otherwise.
 
         Parameters
         ----------
@@ -319,6 +325,13 @@ class Adjuster:
                 f"Not adapted: no mix of labels explains this batch's outputs (p = {p_value:.1g}), "
                 "so adapting could do harm. These are the answers of α = 0; force=True adapts.",
                 stacklevel=3,
+            )
+        elif len(heads[0]) < FEWEST_TO_TRUST and not self._has_cautioned:
+            self._has_cautioned = True
+            # Not a warning, which would stop older programs that run with warnings as errors.
+            logging.getLogger("mtlbook.gmtl").warning(
+                f"Adapted to only {count(len(heads[0]), 'output')}. {TOO_FEW} Check a few labels, "
+                f"or reach {FEWEST_TO_TRUST} outputs with adapt(..., earlier=recent batches)."
             )
         return shift != "other"
 

@@ -22,6 +22,7 @@ OTHER_LEVEL, LABELS_LEVEL = 0.005, 0.01
 LEAST_MISFIT = 0.05  # no real shift is purely one of labels, and a large batch shows the least flaw
 MOST_INVERTED = 2000  # cells
 FEWEST_TO_TRUST = 200  # rows; a smaller batch often passes though its examples have changed
+TOO_FEW = "So few can hide a change in the examples themselves, under which adapting does harm."
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,11 +60,7 @@ class Diagnosis:
     def finding(self) -> str:
         """The kind of shift, in words."""
         outputs, moved = f"{self.rows:,} outputs", np.abs(self.estimate - self.prior).sum() / 2
-        too_few = (
-            " So few can hide a change in the examples themselves, under which adapting does harm."
-            if self.rows < FEWEST_TO_TRUST
-            else ""
-        )
+        too_few = f" {TOO_FEW}" if self.rows < FEWEST_TO_TRUST else ""
         p = f"p = {self.p_labels:.3f}" if self.p_labels >= 0.001 else "p < 0.001"
         return {
             "none": f"These {outputs} show no shift.{too_few}",
