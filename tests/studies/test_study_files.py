@@ -91,3 +91,14 @@ def test_bad_study_files_are_named(tmp_path, monkeypatch, text, message):
     (tmp_path / "BAD.YML").write_text(text)
     with pytest.raises(InputError, match=message):
         studies.run(tmp_path / "BAD.YML", tmp_path / "out")
+
+
+def test_a_table_in_place_of_a_study_is_told_how_to_study_it(shop, tmp_path):
+    table, tasks = str(shop["data"]["table"]), ["hat", "size"]
+    advice = {"data": {"table": table}}
+    with pytest.raises(InputError, match="To study a table") as caught:
+        studies.run(table, tmp_path / "out", tasks=tasks)
+    assert f"studies.run({advice}, out, tasks=[" in str(caught.value)
+    assert describe(advice, {"tasks": tasks}).pairs == [tasks]
+    with pytest.raises(InputError, match="no study 'yest'.*Did you mean 'yeast'"):
+        studies.run("yest", tmp_path / "out")

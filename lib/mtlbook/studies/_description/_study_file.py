@@ -37,9 +37,16 @@ def read_fields(study: str | os.PathLike[str]) -> dict[str, Any]:
     """The settings in a study file, given by path or by name. Its paths start at its folder."""
     path = Path(study)
     if path.suffix.lower() not in (".yml", ".yaml"):
-        if str(study) not in bundled_studies():
+        if str(study) in bundled_studies():
+            path = bundled_studies()[str(study)]
+        elif path.suffix or path.is_file():
+            raise InputError(
+                f"{path} is not a study file, whose name ends in .yml. To study a table, call "
+                f"studies.run({ {'data': {'table': str(path)}} }, out, tasks=['A', 'B']) with its "
+                f"label columns, or run `mtlbook study {path} --tasks A B --out DIR`."
+            )
+        else:
             raise unknown("study", str(study), bundled_studies())
-        path = bundled_studies()[str(study)]
     try:
         _check_shape(path)
         fields = yaml.load(path.read_bytes(), _AsTyped)
