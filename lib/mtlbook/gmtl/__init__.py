@@ -6,7 +6,7 @@ of shape (n, K_t), and `prior` is the (K_1, ..., K_T) table of training label pr
 
 import lazy_loader
 
-# Only the classifier needs scikit-learn, which takes a second to load.
+# Only the classifier needs scikit-learn, and only the paper's tables pandas. Both load slowly.
 __getattr__, __dir__, _ = lazy_loader.attach_stub(__name__, __file__)
 
 __all__ = [

@@ -1,23 +1,25 @@
 from ._adaptation import (
+    default_estimates as default_estimates,
     estimate_alpha as estimate_alpha,
     estimate_prior as estimate_prior,
     predict_under as predict_under,
     reweight as reweight,
+    shrink_prior as shrink_prior,
     tilt as tilt,
 )
 from ._adjuster import Adjuster as Adjuster
-from ._budget import select_alpha as select_alpha
+from ._arrays import marginals as marginals
 from ._calibration import Calibration as Calibration, calibrate as calibrate
 from ._classifier import AdjustedClassifier as AdjustedClassifier
 from ._diagnosis import Diagnosis as Diagnosis
 from ._gaussian import GaussianExample as GaussianExample
 from ._goals import (
     FINE_ALPHAS as FINE_ALPHAS,
-    GOALS as GOALS,
     best_alpha as best_alpha,
     by_group as by_group,
     goal_value as goal_value,
     judged as judged,
+    select_alpha as select_alpha,
 )
 from ._interval import (
     Interval as Interval,
@@ -30,23 +32,21 @@ from ._kinds import (
     SUM_TOLERANCE as SUM_TOLERANCE,
     are_probabilities as are_probabilities,
 )
-from ._mix import (
+from ._paper import paper_tables as paper_tables
+from ._path import alpha_path as alpha_path
+from ._prior import (
     cell_counts as cell_counts,
+    joint_prior as joint_prior,
     mix_weights as mix_weights,
     own_mix as own_mix,
     shares as shares,
 )
-from ._paper import paper_tables as paper_tables
-from ._path import alpha_path as alpha_path
-from ._prior import joint_prior as joint_prior
 from ._rule import predict as predict, predict_joint as predict_joint
-from ._scores import marginals as marginals
 from ._shifts import (
     sample_shifts as sample_shifts,
     shift_path as shift_path,
     total_variation as total_variation,
 )
-from ._shrinkage import default_estimates as default_estimates, shrink_prior as shrink_prior
 from ._small_batches import adapt_posterior as adapt_posterior
 from ._tau import weighted_tau as weighted_tau
 from ._weighting import (

@@ -16,14 +16,10 @@ from mtlbook._compute import blocks
 from mtlbook._errors import InputError
 from mtlbook._files import atomic
 from mtlbook._words import count
-from mtlbook.gmtl._adaptation import estimate_prior, reweight, tilt
-from mtlbook.gmtl._budget import select_alpha
+from mtlbook.gmtl._adaptation import default_estimates, estimate_prior, reweight, tilt
+from mtlbook.gmtl._arrays import Array, Floats, Integers, as_floats, marginals
 from mtlbook.gmtl._calibration import Calibration, calibrate
 from mtlbook.gmtl._checks import (
-    Array,
-    Floats,
-    Integers,
-    as_floats,
     check_choice,
     check_count,
     check_labelled,
@@ -33,13 +29,11 @@ from mtlbook.gmtl._checks import (
     check_prior,
 )
 from mtlbook.gmtl._diagnosis import FEWEST_TO_TRUST, TOO_FEW, Bins, Diagnosis
-from mtlbook.gmtl._goals import FINE_ALPHAS, GOALS, best_alpha, goal_value
+from mtlbook.gmtl._goals import FINE_ALPHAS, GOALS, best_alpha, goal_value, select_alpha
 from mtlbook.gmtl._kinds import KINDS, NOT_LOGITS, are_probabilities, log_scores
-from mtlbook.gmtl._mix import own_mix
 from mtlbook.gmtl._path import alpha_path, grid_accuracy
+from mtlbook.gmtl._prior import own_mix
 from mtlbook.gmtl._rule import RULES, decide, predict_joint
-from mtlbook.gmtl._scores import marginals
-from mtlbook.gmtl._shrinkage import default_estimates
 from mtlbook.gmtl._small_batches import adapt_posterior
 
 FORMAT, VERSION = "mtlbook.gmtl.Adjuster", 2

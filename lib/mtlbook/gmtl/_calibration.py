@@ -5,19 +5,19 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from mtlbook.gmtl._checks import (
+from mtlbook.gmtl._arrays import (
     Array,
     Floats,
     Integers,
-    check_labelled,
-    check_number,
-    check_outputs,
-    check_prior,
+    log_softmax,
+    marginals,
+    outer_sum,
+    two_factors,
 )
-from mtlbook.gmtl._mix import cell_counts, own_mix, shares
-from mtlbook.gmtl._scores import log_softmax, outer_sum, two_factors
+from mtlbook.gmtl._checks import check_labelled, check_number, check_outputs, check_prior
+from mtlbook.gmtl._prior import cell_counts, own_mix, shares
 
 LOG_TEMPERATURE_SPREAD = 2.0  # a wide normal prior; it keeps a perfect classifier's fit finite
 HIGHEST_FLOOR = -14.0  # probability 0 stands for at most one in a million
@@ -104,7 +104,8 @@ def calibrate(
     masks = two_factors(possible if len(heads) > 1 else [outer_sum(possible)])
 
     # The temperature scales the evidence alone: the scores less the prior that the heads imply.
-    implied = np.log(_independent(table) if len(heads) > 1 else table).ravel()
+    independent = functools.reduce(np.multiply.outer, marginals(table[None]))
+    implied = np.log(independent if len(heads) > 1 else table).ravel()
     differs = own_mix(rows, table) is not None
     held_out = shares(cell_counts(rows, table.shape) + table) if differs else table
     log_prior = np.log(held_out).ravel()
@@ -171,10 +172,3 @@ def _possible(rows: Integers, shape: tuple[int, ...]) -> list[Floats]:
         np.where((column[:, None] == np.arange(size)) | (column[:, None] < 0), 0.0, -np.inf)
         for column, size in zip(rows.T, shape, strict=True)
     ]
-
-
-def _independent(prior: Floats) -> NDArray[Any]:
-    """The product of the prior's marginals."""
-    axes = set(range(prior.ndim))
-    marginals = [prior.sum(axis=tuple(axes - {task}), keepdims=True) for task in axes]
-    return np.asarray(functools.reduce(np.multiply, marginals))

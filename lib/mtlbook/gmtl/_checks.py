@@ -1,46 +1,15 @@
-"""Turn arguments into arrays, or say by name what is wrong with them."""
+"""Pass arguments of the right shape and range, or say by name what is wrong with them."""
 
 import sys
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-Floats: TypeAlias = NDArray[np.float64]
-Integers: TypeAlias = NDArray[np.int64]
-Array: TypeAlias = Any  # a NumPy array or a torch tensor; naming the latter would import torch
+from mtlbook.gmtl._arrays import Array, Floats, Integers, as_floats, as_numpy, first_true, is_tensor
 
 PRIOR_ROUNDING = 1e-2  # a table of label shares is used as given, so it may be off by little
-
-
-def is_tensor(value: object) -> bool:
-    """Whether this is a torch tensor. It cannot be one if torch was never imported."""
-    return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
-
-
-def as_numpy(name: str, value: Array) -> NDArray[Any]:
-    """A numeric NumPy array, not copied if it is one already."""
-    if is_tensor(value):
-        value = value.detach().cpu()
-        value = (value.float() if str(value.dtype) == "torch.bfloat16" else value).numpy()
-    try:
-        array = np.asarray(value)
-        if array.dtype == object and hasattr(value, "isna"):  # nullable, Arrow or categorical
-            array = np.where(value.isna(), np.nan, array).astype(np.float64)
-    except (ValueError, TypeError) as error:
-        raise ValueError(f"{name} must be a rectangular array of numbers: {error}") from None
-    if array.dtype.kind not in "biuf":
-        raise ValueError(f"{name} must hold numbers, not values of type {array.dtype}.")
-    return array
-
-
-def as_floats(name: str, value: Array) -> Floats:
-    """A float64 array with no NaN."""
-    array = as_numpy(name, value).astype(np.float64, copy=False)
-    if array.size and np.isnan(array.min()):
-        raise ValueError(f"{name} holds NaN at index {_first(np.isnan(array))}.")
-    return array
 
 
 def check_number(name: str, value: Any, high: float = np.inf) -> float:
@@ -85,7 +54,7 @@ def check_prior(prior: ArrayLike) -> Floats:
     if table.ndim == 0 or table.size == 0:
         raise ValueError(f"prior must have one axis for each task, got shape {table.shape}.")
     if table.min() <= 0:
-        cell = _first(table <= 0)
+        cell = first_true(table <= 0)
         raise ValueError(
             f"prior must be positive in every cell, but cell {cell} is {table[cell]:g}. Pass "
             "probabilities, not logarithms, and smooth empty cells with a positive pseudocount."
@@ -225,7 +194,3 @@ def _check_log_scores(name: str, scores: Array) -> None:
         row = int(np.isfinite(tops).argmin())
         fault = {np.inf: "holds +inf", -np.inf: "gives every class probability 0"}
         raise ValueError(f"{name} {fault.get(float(tops[row]), 'holds NaN')} in row {row}.")
-
-
-def _first(mask: NDArray[np.bool_]) -> tuple[int, ...]:
-    return tuple(int(index) for index in np.unravel_index(mask.argmax(), mask.shape))

@@ -12,7 +12,8 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted
 
 from mtlbook.gmtl._adjuster import Adjuster
-from mtlbook.gmtl._checks import Floats, check_number
+from mtlbook.gmtl._arrays import Floats
+from mtlbook.gmtl._checks import check_number
 from mtlbook.gmtl._prior import joint_prior
 
 METHOD = "predict_proba"

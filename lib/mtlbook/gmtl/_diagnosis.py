@@ -11,9 +11,8 @@ from typing import Self
 import numpy as np
 
 from mtlbook.gmtl._adaptation import estimate_prior
-from mtlbook.gmtl._checks import Floats, Integers
+from mtlbook.gmtl._arrays import Floats, Integers, marginals
 from mtlbook.gmtl._interval import wilson
-from mtlbook.gmtl._scores import marginals
 
 MOST_BINS, FEWEST_IN_BIN = 24, 10
 MOST_JOINT_CELLS = 64  # a larger grid is binned by each task's own probabilities
@@ -110,12 +109,9 @@ class Bins:
         """Judge a batch by its calibrated and adapted posteriors, and its answers at α = 0."""
         shift, p_labels, p_none = self.test(posterior, prior)
         estimate, beliefs = adapted.mean(axis=0), marginals(adapted)[main]
-        forecasts = (
-            float(beliefs[np.arange(len(plain)), plain].mean()),
-            float(beliefs.max(1).mean()),
-        )
+        as_it_is, if_adapted = beliefs[np.arange(len(plain)), plain].mean(), beliefs.max(1).mean()
         low, high = self._interval(posterior, prior, estimate)
-        expected = (None, None) if shift == "other" else forecasts
+        expected = (None, None) if shift == "other" else (float(as_it_is), float(if_adapted))
         return Diagnosis(shift, len(plain), prior, estimate, low, high, p_labels, p_none, *expected)
 
     def test(self, posterior: Floats, prior: Floats) -> tuple[str, float, float]:

@@ -6,18 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mtlbook.gmtl._checks import (
-    Floats,
-    Integers,
-    as_floats,
-    as_numpy,
-    check_count,
-    check_main,
-    check_number,
-    check_prior,
-    check_shifts,
-)
-from mtlbook.gmtl._scores import log_softmax, softmax_rows
+from mtlbook.gmtl._arrays import Floats, Integers, as_floats, as_numpy, log_softmax, softmax_rows
+from mtlbook.gmtl._checks import check_count, check_main, check_number, check_prior, check_shifts
 
 CELLS = np.array([[0, 0], [0, 1], [1, 0], [1, 1]])
 # Consecutive Fibonacci numbers. Unlike a square grid, their lattice lines up with no boundary.

@@ -1,14 +1,49 @@
-"""What α can be chosen for besides accuracy: the rare classes, or the worst group."""
+"""Choosing α: within a budget of accuracy, or for the rare classes or the worst group."""
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from mtlbook.gmtl._checks import Floats, Integers
+from mtlbook.gmtl._arrays import Floats, Integers, as_floats
+from mtlbook.gmtl._checks import check_alphas, check_number
 
 GOALS = ("accuracy", "balanced", "worst-group")
 FINE_ALPHAS = np.arange(251) / 100  # past 1, since a rare group may also be a hard one
 FEWEST_IN_GROUP = 5  # a smaller group would be the worst by luck
 SMOOTHING = 0.05  # of α. A few rows make each step of the curve, so its very peak is luck too
+ROUNDING = 1e-7  # a loss equal to the budget is within it, in float32 too
+
+
+def select_alpha(alphas: ArrayLike, accuracies: ArrayLike, budget: float) -> float:
+    """The largest alpha whose accuracy is within `budget` of the accuracy at alpha = 0.
+
+    Accuracy can fall and recover as alpha grows, so every alpha is considered.
+
+    Parameters
+    ----------
+    alphas : array of shape (A,)
+        In any order; one of them must be 0.
+    accuracies : array of shape (A,)
+        Measured on validation data, from 0 to 1.
+    budget : float
+        Absolute: 0.02 allows two points.
+
+    Examples
+    --------
+    >>> select_alpha([0, 0.5, 1], [0.90, 0.88, 0.80], budget=0.02)
+    0.5
+    """
+    grid, scores = check_alphas("alphas", alphas), as_floats("accuracies", accuracies)
+    budget = check_number("budget", budget, high=1)
+    if grid.ndim != 1 or scores.shape != grid.shape:
+        raise ValueError(
+            f"alphas and accuracies must be lists of one length, got shapes {grid.shape} and "
+            f"{scores.shape}."
+        )
+    if grid.min() != 0:
+        raise ValueError(f"alphas must include 0, the budget's baseline; got {grid}.")
+    if scores.min() < 0 or scores.max() > 1 + ROUNDING:
+        raise ValueError(f"accuracies must be from 0 to 1, got {scores}.")
+    return float(grid[scores >= scores[grid.argmin()] - budget - ROUNDING].max())
 
 
 def by_group(

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mtlbook.gmtl._checks import Floats, as_floats, check_labels, check_prior, check_shifts
+from mtlbook.gmtl._arrays import Floats, as_floats
+from mtlbook.gmtl._checks import check_labels, check_prior, check_shifts
 from mtlbook.gmtl._weighting import cell_weights, occupied_cells
 
 Z = NormalDist().inv_cdf(0.975)

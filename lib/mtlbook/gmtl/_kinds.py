@@ -3,7 +3,8 @@
 import numpy as np
 
 from mtlbook._compute import blocks
-from mtlbook.gmtl._checks import Array, as_numpy, check_outputs, is_lone
+from mtlbook.gmtl._arrays import Array, as_numpy
+from mtlbook.gmtl._checks import check_outputs, is_lone
 
 KINDS = ("logits", "log-probabilities", "probabilities")
 SUM_TOLERANCE = 0.1  # a table rounded to two decimals passes; another kind of output does not

@@ -1,14 +1,11 @@
 """The numbers that the GMTL appendix prints."""
 
-from typing import TYPE_CHECKING
+import pandas as pd
 
 from mtlbook._files import sources_dir
 
-if TYPE_CHECKING:
-    import pandas as pd
 
-
-def paper_tables() -> "pd.DataFrame":
+def paper_tables() -> pd.DataFrame:
     """Tables 1 to 4 of Makino, Geras and Cho (2022): their test accuracies at alpha = 0.
 
     Returns
@@ -22,6 +19,4 @@ def paper_tables() -> "pd.DataFrame":
     >>> sorted(set(paper_tables().method))
     ['csn', 'nps', 'stn']
     """
-    import pandas as pd
-
     return pd.read_csv(sources_dir() / "data" / "paper" / "gmtl_tables.csv")

@@ -6,19 +6,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mtlbook._compute import blocks
+from mtlbook.gmtl._arrays import Array, Floats, Integers, outer_sum
 from mtlbook.gmtl._checks import (
-    Array,
-    Floats,
-    Integers,
     check_labelled,
     check_main,
     check_number,
     check_outputs,
     check_prior,
 )
-from mtlbook.gmtl._mix import mix_weights, own_mix
+from mtlbook.gmtl._prior import mix_weights, own_mix
 from mtlbook.gmtl._rule import decide
-from mtlbook.gmtl._scores import outer_sum
 
 INSET = 1e-7  # at a corner two cells tie, and rounding would pick the winner
 

@@ -8,7 +8,7 @@ arithmetic as the dense rule, so the answers are the same, ties included.
 import numpy as np
 
 from mtlbook._compute import compiled
-from mtlbook.gmtl._checks import Floats, Integers
+from mtlbook.gmtl._arrays import Floats, Integers
 
 SLACK = 1e-12  # relative; thousands of times the rounding error of a score
 

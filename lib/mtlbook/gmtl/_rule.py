@@ -9,19 +9,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mtlbook._compute import BLOCK, blocks, in_threads
-from mtlbook.gmtl._checks import (
+from mtlbook.gmtl._arrays import (
     Array,
     Floats,
     as_numpy,
-    check_alphas,
-    check_choice,
-    check_heads,
-    check_joint,
-    check_prior,
+    first_best,
     is_tensor,
+    outer_sum,
+    two_factors,
 )
+from mtlbook.gmtl._checks import check_alphas, check_choice, check_heads, check_joint, check_prior
 from mtlbook.gmtl._pruning import pruned_winners
-from mtlbook.gmtl._scores import first_best, outer_sum, two_factors
 
 RULES = ("joint", "marginal")
 WORTH_COMPILING = 500_000  # with fewer scores than this, plain arrays take a few milliseconds

@@ -6,16 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mtlbook._compute import blocks, compiled, in_threads
-from mtlbook.gmtl._checks import (
-    Floats,
-    Integers,
-    as_floats,
-    check_alphas,
-    check_count,
-    check_prior,
-    check_shifts,
-)
-from mtlbook.gmtl._scores import softmax_rows
+from mtlbook.gmtl._arrays import Floats, Integers, as_floats, softmax_rows
+from mtlbook.gmtl._checks import check_alphas, check_count, check_prior, check_shifts
 
 STREAM_BLOCK = 2**17  # numbers drawn from one seed; changing it changes every seeded result
 

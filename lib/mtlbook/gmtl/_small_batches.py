@@ -5,8 +5,8 @@ from numpy.typing import ArrayLike
 
 from mtlbook._compute import compiled
 from mtlbook.gmtl._adaptation import likelihoods
-from mtlbook.gmtl._checks import Array, Floats, check_prior
-from mtlbook.gmtl._scores import softmax_rows
+from mtlbook.gmtl._arrays import Array, Floats, softmax_rows
+from mtlbook.gmtl._checks import check_prior
 from mtlbook.gmtl._shifts import shift_path
 
 CENTRES = (0.0, 0.5, 1.0)  # along `shift_path`: the prior, its root, and uniform

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from mtlbook._compute import BLOCK, blocks, compiled, in_threads
-from mtlbook.gmtl._checks import Floats, Integers, as_floats, as_numpy
+from mtlbook.gmtl._arrays import Floats, Integers, as_floats, as_numpy
 
 Order: TypeAlias = NDArray[np.uint32]
 

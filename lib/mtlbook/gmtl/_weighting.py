@@ -7,15 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mtlbook._compute import blocks
-from mtlbook.gmtl._checks import (
-    Floats,
-    Integers,
-    as_numpy,
-    check_labels,
-    check_main,
-    check_prior,
-    check_shifts,
-)
+from mtlbook.gmtl._arrays import Floats, Integers, as_numpy
+from mtlbook.gmtl._checks import check_labels, check_main, check_prior, check_shifts
 
 
 def cell_weights(cells: ArrayLike, prior: ArrayLike, shifts: ArrayLike) -> Floats:
@@ -120,9 +113,8 @@ def effective_sample_size(
     """
     table = check_prior(prior)
     tables, single = check_shifts("shifts", shifts, table.shape)
-    cells, _, examples = occupied_cells(
-        check_labels("labels", labels, table.shape), table.shape, main
-    )
+    rows = check_labels("labels", labels, table.shape)
+    cells, _, examples = occupied_cells(rows, table.shape, main)
     sizes = np.zeros(len(tables))
     for part in blocks(len(tables), table.size):
         weights = _weights(cells, table, tables[part])
