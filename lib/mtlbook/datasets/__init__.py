@@ -27,7 +27,6 @@ from mtlbook.datasets._tables._writing import write_table
 from mtlbook.datasets._user._describe import Description, column_uses as column_uses, describe
 from mtlbook.datasets._user._labelled import read_labelled
 from mtlbook.datasets._user._new_examples import (
-    NewExamples as NewExamples,
     find_labels as find_labels,
     find_tasks as find_tasks,
     read_inputs as read_inputs,

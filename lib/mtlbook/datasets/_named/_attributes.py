@@ -5,9 +5,8 @@ from pathlib import Path
 import numpy as np
 
 from mtlbook._errors import InputError
-from mtlbook.datasets._data import MISSING, NO_YES, TEST, TRAIN, ImageFiles, LabelledData
-from mtlbook.datasets._images._lookup import report_bad
-from mtlbook.datasets._named._download import Archive
+from mtlbook.datasets._data import MISSING, NO_YES, TEST, TRAIN, LabelledData
+from mtlbook.datasets._named._download import Archive, unpacked_images
 from mtlbook.datasets._splits import hold_out
 
 ARCHIVE = Archive(
@@ -27,13 +26,8 @@ def attributes_of_people(*, download: bool = False) -> LabelledData:
     """Photos of people with nine optional attributes, in the official split."""
     folder = ARCHIVE.locate(download)
     train, test = (read_annotations(folder / part / "labels.txt") for part in ("train", "test"))
-    paths = tuple(path for path, _ in train + test)
-    if absent := [
-        f"{path.parent.name}/{path.name} is absent" for path in paths if not path.is_file()
-    ]:
-        raise InputError(report_bad(absent, folder, "Unpack the set again"))
     data = LabelledData(
-        ImageFiles(paths),
+        unpacked_images(folder, [path for path, _ in train + test]),
         np.array([labels for _, labels in train + test], np.int64),
         TASKS,
         (NO_YES,) * len(TASKS),

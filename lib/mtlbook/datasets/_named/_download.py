@@ -13,6 +13,8 @@ import platformdirs
 from filelock import FileLock
 
 from mtlbook._errors import InputError
+from mtlbook.datasets._data import ImageFiles
+from mtlbook.datasets._images._lookup import report_bad
 
 MAX_UNPACKED_BYTES = 20 * 2**30
 
@@ -20,6 +22,13 @@ MAX_UNPACKED_BYTES = 20 * 2**30
 def data_dir() -> Path:
     """The folder that holds data sets by name: `MTLBOOK_DATA`, or the user's data folder."""
     return Path(os.environ.get("MTLBOOK_DATA") or platformdirs.user_data_dir("mtlbook")).absolute()
+
+
+def unpacked_images(folder: Path, paths: list[Path]) -> ImageFiles:
+    """The images of the set in this folder, of which none may be absent."""
+    if absent := [f"{os.path.relpath(p, folder)} is absent" for p in paths if not p.is_file()]:
+        raise InputError(report_bad(absent, folder, "Unpack the set again"))
+    return ImageFiles(tuple(paths))
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,9 @@ from numpy.typing import NDArray
 
 from mtlbook._errors import InputError
 from mtlbook._files import atomic, cache_dir, digest_files
-from mtlbook.datasets._data import NO_YES, ImageFiles, LabelledData
-from mtlbook.datasets._images._lookup import report_bad
+from mtlbook.datasets._data import NO_YES, LabelledData
 from mtlbook.datasets._images._twins import near_twins
-from mtlbook.datasets._named._download import Archive
+from mtlbook.datasets._named._download import Archive, unpacked_images
 
 COMMIT = "fe34fb77721a9973fbae92c05f7f12b664d10110"
 ARCHIVE = Archive(
@@ -32,20 +31,18 @@ def street_photos(*, download: bool = False) -> LabelledData:
     )
     if not files:
         raise InputError(f"{folder / 'annotations'} holds no annotations. Unpack the set again.")
-    photos = tuple(folder / "photos" / f"{file.stem}.jpg" for file in files)
-    if absent := [f"photos/{photo.name} is absent" for photo in photos if not photo.is_file()]:
-        raise InputError(report_bad(absent, folder, "Unpack the set again"))
+    photos = unpacked_images(folder, [folder / "photos" / f"{file.stem}.jpg" for file in files])
     cache = cache_dir("labels") / f"street-photos-{len(names)}-{digest_files(files)}.npy"
     if not cache.exists():
         shown = [np.isin(range(len(names)), _variable(f, HALVES[f.parent.name])) for f in files]
         with atomic(cache) as scratch:
             np.save(scratch, shown)
     return LabelledData(
-        ImageFiles(photos),
+        photos,
         np.load(cache)[:, 1:].astype(np.int64),  # label 0 is the background
         tasks=tuple(names[1:]),
         classes=(NO_YES,) * (len(names) - 1),
-        groups=near_twins(ImageFiles(photos)),
+        groups=near_twins(photos),
         strata=np.array([list(HALVES).index(file.parent.name) for file in files], np.int64),
     )
 

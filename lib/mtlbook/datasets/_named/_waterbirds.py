@@ -2,10 +2,8 @@
 
 import numpy as np
 
-from mtlbook._errors import InputError
-from mtlbook.datasets._data import ImageFiles, LabelledData
-from mtlbook.datasets._images._lookup import report_bad
-from mtlbook.datasets._named._download import Archive
+from mtlbook.datasets._data import LabelledData
+from mtlbook.datasets._named._download import Archive, unpacked_images
 from mtlbook.datasets._tables._reading import read_table
 from mtlbook.datasets._user._partition import read_split
 
@@ -22,14 +20,13 @@ def waterbirds(*, download: bool = False) -> LabelledData:
     folder = ARCHIVE.locate(download)
     table = read_table(folder / ARCHIVE.landmark, expect=["img_filename", "y", "place"])
     names = table.text(table.find("img_filename"))
-    if absent := [f"{name} is absent" for name in names if not (folder / name).is_file()]:
-        raise InputError(report_bad(absent, folder, "Unpack the set again"))
+    images = unpacked_images(folder, [folder / name for name in names])
     labels = []
     for column, _ in TASKS.values():
         labels.append(table.numbers(table.find(column)))
         table.refuse(~np.isin(labels[-1], (0, 1)), column, "is not 0 or 1. Unpack the set again")
     return LabelledData(
-        ImageFiles(tuple(folder / name for name in names)),
+        images,
         np.stack(labels, axis=1).astype(np.int64),
         tuple(TASKS),
         tuple(classes for _, classes in TASKS.values()),

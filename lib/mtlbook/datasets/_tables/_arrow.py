@@ -1,17 +1,15 @@
 """Tables whose columns have types: Parquet files and DataFrames."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from mtlbook._errors import InputError
 from mtlbook._words import quote
 from mtlbook.datasets._tables._cells import Grid, check_size
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 
 def read_parquet(raw: bytes) -> Grid:
@@ -47,7 +45,7 @@ def _unpacked_size(raw: bytes, facts: Any) -> int:
     return int(size)
 
 
-def read_frame(frame: "pd.DataFrame") -> Grid:
+def read_frame(frame: pd.DataFrame) -> Grid:
     """The cells that the frame would write to a file. A named index is a column."""
     check_size(n_rows=len(frame), n_columns=frame.shape[1])
     named = [name for name in frame.index.names if name is not None and name not in frame]
@@ -72,9 +70,8 @@ def _as_text(names: list[str], columns: list[Any], n_rows: int) -> Grid:
                 items = pc.binary_join(column.cast(pa.list_(pa.string())), ",")
                 text = pc.binary_join_element_wise("[", items, "]", "")
             else:
-                text = pc.if_else(
-                    pc.is_null(column, nan_is_null=True), "", column.cast(pa.string())
-                )
+                is_blank = pc.is_null(column, nan_is_null=True)
+                text = pc.if_else(is_blank, "", column.cast(pa.string()))
         except pa.ArrowException:
             grid.notes.append(f"Column {quote(name)} holds {column.type}, and was skipped.")
             continue

@@ -8,9 +8,10 @@ import zlib
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
@@ -24,16 +25,13 @@ from mtlbook.datasets._tables._numbers import Habit, find_habit, parse_numbers
 from mtlbook.datasets._tables._table import Table
 from mtlbook.datasets._tables._workbook import read_workbook
 
-if TYPE_CHECKING:
-    import pandas as pd
-
 SAMPLE_CELLS = 50_000  # enough to see which decimal mark a table uses
 FOOTER_ROWS = 5
 ZIP = b"PK\x03\x04"
 
 
 def read_table(
-    source: "Path | str | pd.DataFrame",
+    source: Path | str | pd.DataFrame,
     *,
     expect: Sequence[str] = (),
     ragged_rows: bool = False,

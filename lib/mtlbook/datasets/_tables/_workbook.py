@@ -76,12 +76,8 @@ def _sheet(raw: bytes, expect: Sequence[str]) -> tuple[str, int, list[list[str]]
             cells.pop()
     with sheet._get_source() as source:  # noqa: SLF001 - a read-only sheet does not list its merges
         merges = re.findall(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"', source.read())
-    return (
-        sheet.title,
-        len(sheets),
-        rows,
-        [openpyxl.utils.range_boundaries(m.decode()) for m in merges],
-    )
+    bounds = [openpyxl.utils.range_boundaries(merge.decode()) for merge in merges]
+    return sheet.title, len(sheets), rows, bounds
 
 
 def _without_empty_cells(raw: bytes) -> bytes:

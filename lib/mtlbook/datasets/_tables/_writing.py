@@ -2,16 +2,15 @@
 
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+import pandas as pd
 
 from mtlbook._errors import InputError
 from mtlbook._files import atomic
 
-if TYPE_CHECKING:
-    import pandas as pd
 
-
-def write_table(frame: "pd.DataFrame", path: Path | str) -> None:
+def write_table(frame: pd.DataFrame, path: Path | str) -> None:
     """Write a frame as UTF-8 CSV without its index, whole or not at all.
 
     Text that a spreadsheet would run as a formula gets an apostrophe in front.

@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mtlbook._words import count, quote, some
 from mtlbook.datasets._data import MISSING, Column, ImageFiles, LabelledData
 from mtlbook.datasets._splits import is_cross_validated
 from mtlbook.datasets._user._labelled import examine
-from mtlbook.datasets._user._review import joint_counts
 from mtlbook.datasets._user._source import TableSource
+from mtlbook.gmtl import cell_counts
 
 SHOWN_CLASSES = 20
 SHOWN_GRID = (40, 10)
@@ -44,14 +45,14 @@ class Description:
 
     def to_json(self) -> str:
         """The description as JSON text. `joint` is nested in the order of tasks and classes."""
-        data, joint = self.data, joint_counts(self.data)
+        data = self.data
         n_missing = (data.labels == MISSING).sum(axis=0).tolist()
         return json.dumps(
             {
                 "rows": len(data),
                 "classes": dict(zip(data.tasks, data.classes, strict=True)),
                 "missing": dict(zip(data.tasks, n_missing, strict=True)),
-                "joint": joint.tolist(),
+                "joint": self._joint().tolist(),
                 "empty_cells": self._empty_cells(),
                 "features": [*data.feature_names, *(column.name for column in data.columns)],
                 "kinds": dict.fromkeys(data.feature_names, "number")
@@ -86,6 +87,9 @@ class Description:
                 lines += ["", f"{title}:", *(f"- {item}" for item in items)]
         return "\n".join(lines)
 
+    def _joint(self) -> NDArray[np.int64]:
+        return cell_counts(self.data.labels, self.data.n_classes).astype(np.int64)
+
     def _split(self) -> str:
         if self.data.split is None:
             return "five folds" if is_cross_validated(self.data) else "one fixed split"
@@ -96,11 +100,11 @@ class Description:
     def _empty_cells(self) -> list[list[str]]:
         return [
             [names[k] for names, k in zip(self.data.classes, cell, strict=True)]
-            for cell in np.argwhere(joint_counts(self.data) == 0).tolist()
+            for cell in np.argwhere(self._joint() == 0).tolist()
         ]
 
     def _grid(self) -> list[str]:
-        data, joint = self.data, joint_counts(self.data)
+        data, joint = self.data, self._joint()
         if joint.ndim != 2 or not joint.size or np.greater(joint.shape, SHOWN_GRID).any():
             return [f"The joint table is {' × '.join(map(str, joint.shape))}; --json prints it."]
         down, across = ([quote(name) for name in names] for names in data.classes)

@@ -1,11 +1,13 @@
-"""Columns that only name a table's rows."""
+"""Columns that only name something: a table's rows, or their images."""
 
 import re
 from collections.abc import Collection
 
 import numpy as np
 
-from mtlbook._words import fold_name
+from mtlbook._errors import InputError
+from mtlbook._words import fold_name, some
+from mtlbook.datasets._images._lookup import ImageFolder, has_image_suffix
 from mtlbook.datasets._tables._table import Table
 
 ID_NAME = re.compile(r"(.+[ .])?(id|uid|uuid|guid)|id .+|key|(row|record) ?(no\.?|number)")
@@ -46,3 +48,25 @@ def numbers_rows(table: Table, column: str) -> bool:
     values = table.numbers(column)
     is_first = column == next(name for name in table.columns if not is_index(name))
     return len(table) >= ENOUGH_ROWS and bool(is_first or np.ptp(values) == len(table) - 1)
+
+
+def find_image_column(folder: ImageFolder, table: Table, taken: Collection[str]) -> str:
+    """The column that names these images."""
+    sample = table.take(np.arange(0, len(table), 1 + len(table) // 200))
+    ranks, found = {}, {}
+    for column in (column for column in table.columns if column not in taken):
+        cells = sample.text(column)
+        fits = {cell: tuple(folder.fits(cell)) for cell in set(cells)}
+        n_found, has_suffix = len(set(fits.values()) - {()}), any(map(has_image_suffix, fits))
+        if has_suffix or n_found > len(sample) / 4:
+            ranks[column] = (has_suffix, not is_index(column), n_found)
+            found[column] = [fits[cell] for cell in cells]
+    if not ranks:
+        raise InputError(
+            f"No column of {table.path} names the images in {folder.folder}, which has "
+            f"{some(folder.names, 3) or 'none'}. Check the folder, or set image_column."
+        )
+    best = [column for column, rank in ranks.items() if rank == max(ranks.values())]
+    if any(found[column] != found[best[0]] for column in best):
+        raise InputError(f"{table.path}: {some(best)} all name images. Set image_column.")
+    return best[0]

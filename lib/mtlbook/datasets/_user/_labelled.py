@@ -24,7 +24,7 @@ from mtlbook.datasets._tables._table import Table
 from mtlbook.datasets._user import _partition
 from mtlbook.datasets._user._classes import Labels, read_classes
 from mtlbook.datasets._user._features import choose_features
-from mtlbook.datasets._user._image_column import find_image_column
+from mtlbook.datasets._user._ids import find_image_column
 from mtlbook.datasets._user._review import review
 from mtlbook.datasets._user._source import TableSource, open_table
 
@@ -191,9 +191,8 @@ def examine(source: TableSource, tasks: Sequence[str]) -> tuple[LabelledData, li
     image_column = roles.image
     if source.images is not None:
         folder = ImageFolder(source.images)
-        image_column = image_column or find_image_column(
-            folder, table, roles.taken - {roles.id, roles.group}
-        )
+        taken = roles.taken - {roles.id, roles.group}
+        image_column = image_column or find_image_column(folder, table, taken)
         notes.append(f"The column {quote(image_column)} names the images.")
         reading.check_images(folder, image_column)
         inputs = ImageFiles(tuple(image.path for image in reading.images))

@@ -24,8 +24,7 @@ from mtlbook.datasets._tables._table import Table
 from mtlbook.datasets._user._classes import class_key, find_classes, refuse_signs
 from mtlbook.datasets._user._column_kinds import read_column
 from mtlbook.datasets._user._features import read_numbers
-from mtlbook.datasets._user._ids import find_ids, is_id
-from mtlbook.datasets._user._image_column import find_image_column
+from mtlbook.datasets._user._ids import find_ids, find_image_column, is_id
 
 
 class NewExamples(NamedTuple):
@@ -125,9 +124,8 @@ def _usable(
             raise InputError(report_bad(faults, folder.folder, MEND))
         notes += (report_bad(faults, folder.folder, SKIPPED),)
     files = ImageFiles(tuple(checked[i].path for i in good))
-    return NewExamples(
-        [ids[i] for i in good], files, notes, (), table and table.take(np.array(good))
-    )
+    kept = table and table.take(np.array(good))
+    return NewExamples([ids[i] for i in good], files, notes, table=kept)
 
 
 def find_labels(
@@ -135,26 +133,23 @@ def find_labels(
 ) -> tuple[NDArray[np.int64], list[str]]:
     """Whatever labels (n, T) the new examples' table has, with -1 for the rest, and notes."""
     labels, notes = np.full((len(new.ids), len(classes)), MISSING), []
+    table, unknown = new.table, {*map(class_key, missing)}
     for t, (task, names) in enumerate(classes.items()):
-        if new.table and fold_name(task) in map(fold_name, new.table.columns):
-            column = new.table.find(task)
-            codes, texts = new.table.distinct(column)
-            unknown = {*map(class_key, missing)}
-            refuse_signs(
-                f"{new.table.path}", [x for x in texts if class_key(x) not in unknown], names
+        if not table or fold_name(task) not in map(fold_name, table.columns):
+            continue
+        codes, texts = table.distinct(column := table.find(task))
+        texts = ["" if class_key(text) in unknown else text for text in texts]
+        refuse_signs(str(table.path), texts, names)
+        found = find_classes(texts, names)
+        strange = found == len(names)
+        labels[:, t] = np.where(strange, MISSING, found)[codes]
+        if strange[codes].sum() > (labels[:, t] != MISSING).sum():
+            table.refuse(strange[codes], column, f"is none of {some(names, 20)}. Correct it")
+        if strange.any():
+            notes.append(
+                f"Task {quote(task)}: the study has no class {some(np.array(texts)[strange])}, "
+                f"so {count(strange[codes].sum(), 'row')} cannot be right, and went unscored."
             )
-            found = find_classes(["" if class_key(x) in unknown else x for x in texts], names)
-            strange = found == len(names)
-            labels[:, t] = np.where(strange, MISSING, found)[codes]
-            if strange[codes].sum() > (labels[:, t] != MISSING).sum():
-                new.table.refuse(
-                    strange[codes], column, f"is none of {some(names, 20)}. Correct it"
-                )
-            if strange.any():
-                notes.append(
-                    f"Task {quote(task)}: the study has no class {some(np.array(texts)[strange])}, "
-                    f"so {count(strange[codes].sum(), 'row')} cannot be right, and went unscored."
-                )
     return labels, notes
 
 

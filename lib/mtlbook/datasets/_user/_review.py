@@ -1,22 +1,15 @@
 """What a set's labels mean for a study: what stops it, and what its user should know."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from mtlbook._errors import InputError
 from mtlbook._words import MISSING_WORDS, NO, YES, fold, quote, some
 from mtlbook.datasets._data import MISSING, LabelledData
 from mtlbook.datasets._splits import N_FOLDS, is_cross_validated, split_rows
+from mtlbook.gmtl import cell_counts
 
 MANY_CLASSES = 20
 SUSPECTS = MISSING_WORDS | {"-1", "-99", "-999", "unknown", "missing"}
-
-
-def joint_counts(data: LabelledData) -> NDArray[np.int64]:
-    """The number of rows in each cell of the label grid, among those with every label."""
-    counts = np.zeros(data.n_classes, np.int64)
-    np.add.at(counts, tuple(data.labels[(data.labels != MISSING).all(axis=1)].T), 1)
-    return counts
 
 
 def review(data: LabelledData, will_train: bool) -> tuple[list[str], list[str]]:
@@ -41,7 +34,7 @@ def review(data: LabelledData, will_train: bool) -> tuple[list[str], list[str]]:
             )
     if problems:
         return problems, notes
-    counts = joint_counts(data)
+    counts = cell_counts(data.labels, data.n_classes)
     if not counts.any():
         problems.append("no row has a label for every task, so their joint prior is unknown.")
     elif not counts.all():

@@ -209,10 +209,8 @@ def _normalise(
 ) -> NDArray[np.float64]:
     def refuse(faulty: Any, fault: str) -> None:
         if faulty.any():
-            at = f"index {some(np.flatnonzero(faulty))}"
-            raise InputError(
-                f"{where}, {at if rows is None else f'row {some(rows[faulty])}'}: {fault}"
-            )
+            unit, at = ("index", np.flatnonzero(faulty)) if rows is None else ("row", rows[faulty])
+            raise InputError(f"{where}, {unit} {some(at)}: {fault}")
 
     check_kind = f"Check that they are {kind}, with one column for each class."
     scores = scores.astype(np.float64)

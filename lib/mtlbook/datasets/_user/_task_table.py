@@ -14,12 +14,7 @@ from mtlbook.datasets._tables._table import Table
 from mtlbook.datasets._user._classes import read_classes
 from mtlbook.datasets._user._describe import column_uses
 from mtlbook.datasets._user._features import choose_features
-from mtlbook.datasets._user._partition import (
-    crossings,
-    read_groups,
-    read_split,
-    repeated_ids,
-)
+from mtlbook.datasets._user._partition import crossings, read_groups, read_split, repeated_ids
 from mtlbook.datasets._user._source import Roles, TableSource, open_table
 
 Kind = Literal["classification", "regression"]
@@ -155,11 +150,7 @@ def _read_targets(
 
 
 def _read_features(
-    table: Table,
-    roles: Roles,
-    targets: NDArray[np.float64],
-    classifying: bool,
-    notes: list[str],
+    table: Table, roles: Roles, targets: NDArray[np.float64], classifying: bool, notes: list[str]
 ) -> tuple[NDArray[np.float64], tuple[str, ...], tuple[Column, ...]]:
     """The (n, d) numbers, their names and the other columns, without ids or copies of the label."""
     codes = {roles.labels[1]: targets.astype(np.int64)} if classifying else {}
