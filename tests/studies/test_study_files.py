@@ -100,5 +100,5 @@ def test_a_table_in_place_of_a_study_is_told_how_to_study_it(shop, tmp_path):
         studies.run(table, tmp_path / "out", tasks=tasks)
     assert f"studies.run({advice}, out, tasks=[" in str(caught.value)
     assert describe(advice, {"tasks": tasks}).pairs == [tasks]
-    with pytest.raises(InputError, match="no study 'yest'.*Did you mean 'yeast'"):
+    with pytest.raises(InputError, match=r"no study 'yest'.*Did you mean 'yeast'"):
         studies.run("yest", tmp_path / "out")

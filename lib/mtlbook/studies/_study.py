@@ -157,11 +157,9 @@ class Study:
         pair, method, main : optional
             By default, the first of each.
         """
-        index = self._edition.find_pair(pair)
-        tasks, method = self.pairs[index], self._methods([method] if method else None)[0]
-        if main and main not in tasks:
-            raise unknown("task", main, tasks)
-        return get_table(self._edition, name, index, method, tasks.index(main) if main else 0)
+        main = main or self.pairs[self._edition.find_pair(pair)][0]
+        index, method, _, role = self._locate(pair, method or self.methods[0], main, 0)
+        return get_table(self._edition, name, index, method, role)
 
     def _methods(self, methods: Sequence[str] | None) -> list[str]:
         for method in methods or ():

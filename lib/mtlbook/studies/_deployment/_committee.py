@@ -1,6 +1,6 @@
 """New examples, and the runs that answer for them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -85,33 +85,25 @@ class NewBatch:
             )
 
     def committees(
-        self,
-        pair: Sequence[str] | None,
-        method: str | None,
-        device: str,
-        weights: str | None,
-        backbone: Callable[..., Any] | None,
+        self, pair: Sequence[str] | None, method: str | None, **how: Any
     ) -> dict[tuple[str, ...], dict[str, Committee]]:
-        """For each pair, those of its tasks that no earlier pair answers for."""
+        """For each pair, those of its tasks that no earlier pair answers for.
+
+        `how` goes to `Study.apply`.
+        """
         study, seen = self._study, set[str]()
         found: dict[tuple[str, ...], dict[str, Committee]] = {}
         for tasks in [study.pairs[self._edition.find_pair(pair)]] if pair else study.pairs:
             results = study.results(tasks, methods=[method] if method else None)
             for main in (task for task in tasks if task not in seen):
                 advice = results.recommend(main)
-                which = [
-                    (tasks, m, main, s) for m, s in zip(advice.methods, advice.seeds, strict=True)
-                ]
+                chosen = zip(advice.methods, advice.seeds, strict=True)
+                which = [(tasks, name, main, seed) for name, seed in chosen]
                 if self._saved:
                     heads = [Heads(tuple(self._saved[task] for task in tasks))]
                 else:
-                    how: dict[str, Any] = {
-                        "device": device,
-                        "weights": weights,
-                        "backbone": backbone,
-                    }
-                    inputs, how["columns"] = self._new.inputs, self._new.columns
-                    heads = [study.apply(inputs, *one, **how) for one in which]
+                    inputs, columns = self._new.inputs, self._new.columns
+                    heads = [study.apply(inputs, *one, columns=columns, **how) for one in which]
                 runs = [study.outputs(*one) for one in which]
                 found.setdefault(tasks, {})[main] = Committee(advice, runs, heads)
             seen.update(tasks)

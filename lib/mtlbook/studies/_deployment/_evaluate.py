@@ -56,16 +56,11 @@ class Evaluation:
         for task, rule in self.use.items():
             forced = " --force" * (rule == "adapted" and self.diagnosis.shift == "other")
             line = f"For {task}, use `mtlbook {FLAGS[rule]}{forced}`."
-            if (forecast := self.expected.get(task)) and self.diagnosis.shift == "none":
-                line += f" Expect an accuracy of about {forecast['plain']:.0%} plain."
-            elif forecast:
-                plain, adapted = forecast["plain"], forecast["adapted"]
-                line += (
-                    f" Expect an accuracy of about {plain:.0%} plain, and {adapted:.0%} adapted."
-                )
-            own = self.measures[
-                self.measures[["main", "measure"]].eq([task, self.goal]).all(axis=1)
-            ]
+            if forecast := self.expected.get(task):
+                shifted = self.diagnosis.shift != "none"
+                adapted = f", and {forecast['adapted']:.0%} adapted" if shifted else ""
+                line += f" Expect an accuracy of about {forecast['plain']:.0%} plain{adapted}."
+            own = self.measures[(self.measures.main == task) & (self.measures.measure == self.goal)]
             if len(own):
                 scores = "; ".join(
                     "{rule} {value:.1%} ({low:.1%} to {high:.1%})".format_map(row)
@@ -100,7 +95,8 @@ def evaluate(
     study's goal. The arguments are those of `predict`, but `pair` is by default the study's first.
     """
     batch = NewBatch(study, source, reading, labelled=True)
-    found = batch.committees(pair or study.pairs[0], method, device, weights, backbone)
+    pair = pair or study.pairs[0]
+    found = batch.committees(pair, method, device=device, weights=weights, backbone=backbone)
     ((tasks, committees),) = found.items()
     diagnosis, classes = diagnose(committees), tuple(study.classes[task] for task in tasks)
     assert batch.labels is not None

@@ -67,7 +67,8 @@ def predict(
     batch = NewBatch(study, source, reading, labelled=False)
     columns: dict[str, Any] = {"example" if "id" in study.classes else "id": batch.ids}
     chances, notes = dict[str, Any](), batch.notes
-    for tasks, committees in batch.committees(pair, method, device, weights, backbone).items():
+    by_pair = batch.committees(pair, method, device=device, weights=weights, backbone=backbone)
+    for tasks, committees in by_pair.items():
         refused = adapt and not force and (found := diagnose(committees)).shift == "other"
         if refused:
             notes.append(f"Not adapted. {found} These are the answers of α = 0; --force adapts.")
@@ -80,13 +81,11 @@ def predict(
                 answers, shares = committee.adapted()
             else:
                 answers, shares = committee.at(fixed)
-                how = "α = " + ", ".join(
-                    f"{a:g}" for a in (advice.alphas if fixed is None else [fixed])
-                )
-            columns[main] = np.array(study.classes[main], object)[answers].tolist()
-            chances |= {
-                f"{main}:{name}": shares[:, k] for k, name in enumerate(study.classes[main])
-            }
+                alphas = advice.alphas if fixed is None else [fixed]
+                how = "α = " + ", ".join(f"{a:g}" for a in alphas)
+            classes = study.classes[main]
+            columns[main] = np.array(classes, object)[answers].tolist()
+            chances |= {f"{main}:{name}": shares[:, k] for k, name in enumerate(classes)}
             notes.append(f"{main}: {', '.join(dict.fromkeys(advice.methods))}, {how}.")
             if fixed is None and not adapt:
                 notes += study.results(tasks, methods=[method] if method else None).cautions(main)

@@ -51,8 +51,6 @@ def _explained(fault: Any, kind: type[BaseModel]) -> str:
             return f"There is no setting {name!r} for this kind of {names[0]}."
         case "missing":
             return f"{name} is needed, but is not given in full."
-    must = (
-        "a path" if name == "table" else _MUST_BE[next(filter(fault["type"].startswith, _MUST_BE))]
-    )
+    must = _MUST_BE["path" if name == "table" else next(filter(fault["type"].startswith, _MUST_BE))]
     subject = f"Each entry of {name}" if int in map(type, fault["loc"][-1:]) else name or "It"
     return f"{subject} must be {must.format(**fault.get('ctx', {}))}; got {fault['input']!r:.80}."

@@ -66,9 +66,8 @@ def _check_shape(path: Path) -> None:
         raise ValueError(f"it is past the limit of {MAX_BYTES:,} bytes.")
     depth = 0
     for event in yaml.parse(path.read_bytes(), _AsTyped):
-        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(
-            event, yaml.CollectionEndEvent
-        )
+        depth += isinstance(event, yaml.CollectionStartEvent)
+        depth -= isinstance(event, yaml.CollectionEndEvent)
         if depth > MAX_DEPTH:
             raise ValueError(f"it is nested past the limit of {MAX_DEPTH} levels.")
     waiting = [(yaml.compose(path.read_bytes(), _AsTyped), 0)]

@@ -182,17 +182,10 @@ def _read_json(path: Path, or_nothing: bool = False) -> dict[str, Any]:
 def check_destination(out: Path, source: Path, folder: Path) -> None:
     """Refuse to write over the input, or over any part of the study."""
     target, folder = out.resolve(), folder.resolve()
-    ours = (
-        "current.json",
-        *TABLES,
-        "study.json",
-        "report.html",
-        "report.ipynb",
-        "editions",
-        "runs",
-    )
+    ours = ("current.json", "study.json", "editions", "runs")
+    results = (*TABLES, "report.html", "report.ipynb")
     related = ("relations.json", "task_errors.csv", "covariances.csv")
-    is_ours = any(target.is_relative_to(folder / name) for name in (*ours, *related))
+    is_ours = any(target.is_relative_to(folder / name) for name in (*ours, *results, *related))
     if is_ours or target == source.resolve():
         raise InputError(f"--out {out} would replace a file that you need. Choose another.")
 

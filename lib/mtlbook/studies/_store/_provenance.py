@@ -5,6 +5,7 @@ import os
 import platform
 import re
 import subprocess
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -14,10 +15,8 @@ from mtlbook._files import PACKAGE, digest_files
 @cache
 def analysis_code() -> str:
     """A name for all the code that turns saved outputs into results."""
-    packages = ("gmtl", "studies")
-    return digest_files(
-        sorted(path for name in packages for path in (PACKAGE / name).rglob("*.py"))
-    )
+    paths = (path for name in ("gmtl", "studies") for path in (PACKAGE / name).rglob("*.py"))
+    return digest_files(sorted(paths))
 
 
 @cache
@@ -25,14 +24,11 @@ def commit() -> str:
     """The checkout's commit, marked if the library differs from it; else the package version."""
     root = PACKAGE.parents[1]
     if (root / ".git").exists():
-        try:
+        with suppress(OSError, subprocess.CalledProcessError):
             head, changes = (
                 subprocess.check_output(["git", "-C", root, *words], text=True).strip()
                 for words in (["rev-parse", "--short=12", "HEAD"], ["diff", "HEAD", "--", "lib"])
             )
-        except (OSError, subprocess.CalledProcessError):
-            pass
-        else:
             return f"{head} with changes" if changes else head
     return f"version {importlib.metadata.version('mtlbook')}"
 
