@@ -82,7 +82,7 @@ Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:1 and so on.")]
 Weights = Annotated[str | None, Option(help="huggingface, torchvision, or a model's local files.")]
 
 
-def _given(arguments: dict[str, Any]) -> dict[str, Any]:
+def _given(**arguments: Any) -> dict[str, Any]:
     """The options that the user set, so that the rest keep their defaults."""
     return {k: v for k, v in arguments.items() if v is not None and v is not False}
 
@@ -91,7 +91,7 @@ def _table_options(arguments: dict[str, Any]) -> dict[str, Any]:
     """Those of a command's arguments that say how to read a table."""
     from mtlbook.datasets import TableSource
 
-    return _given({name: arguments.get(name) for name in TableSource.model_fields})
+    return _given(**{name: arguments.get(name) for name in TableSource.model_fields})
 
 
 @app.command()
@@ -223,7 +223,7 @@ def study(
     record: Annotated[Path | None, Option(metavar="DIR", help="Also keep a recorded copy.")] = None,
 ) -> None:
     """Train and evaluate a task pair, and write results.csv and a report."""
-    options = _given(locals())
+    options = _given(**locals())
     from mtlbook import publish, studies
 
     description, settings = studies.from_options(source, options)
@@ -267,11 +267,9 @@ def predict(
     """Label new examples with a finished study, or with the model that relate saved."""
     from mtlbook import datasets, studies
 
-    options = _table_options(locals()) | _given(
-        {"pair": tasks, "method": method, "weights": weights}
-    )
+    options = _table_options(locals()) | _given(pair=tasks, method=method, weights=weights)
     studies.check_destination(out, source, folder)
-    options |= _given({"alpha": alpha, "adapt": adapt, "force": force})
+    options |= _given(alpha=alpha, adapt=adapt, force=force)
     if (folder / "relations.json").exists():
         if others := options.keys() - {"id_column", "ragged_rows", "encoding"}:
             raise InputError(f"{folder} is from relate, where {some(sorted(others))} has no use.")
@@ -305,9 +303,7 @@ def evaluate(
     """Say whether new examples have shifted, and which rule to use on them."""
     from mtlbook import publish, studies
 
-    options = _table_options(locals()) | _given(
-        {"pair": tasks, "method": method, "weights": weights}
-    )
+    options = _table_options(locals()) | _given(pair=tasks, method=method, weights=weights)
     if out:
         studies.check_destination(out, source, folder)
     found = studies.evaluate(studies.Study(folder), source, device=device, **options)
@@ -337,7 +333,7 @@ def relate(
     report: Annotated[bool, Option(help="Write report.html.")] = True,
 ) -> None:
     """Find out whether a table's small tasks gain from being learned together."""
-    options = _table_options(locals()) | _given({"kind": kind})
+    options = _table_options(locals()) | _given(kind=kind)
     from mtlbook import publish, studies
 
     found = studies.relate(task=task, label=label, out=out, seed=seed, jobs=jobs, **options)
