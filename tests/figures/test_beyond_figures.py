@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 from html.parser import HTMLParser
 
 import numpy as np
@@ -7,7 +9,7 @@ import pytest
 
 from mtlbook import figures
 
-RULES = ["alpha_0", "budget", "batch_alpha", "em", "best_alpha", "oracle", "commonest"]
+RULES = ["alpha_0", "budget", "batch_alpha", "em", "adapted", "best_alpha", "oracle", "commonest"]
 
 
 class Tags(HTMLParser):
@@ -27,7 +29,7 @@ def grid(**levels):
 @pytest.fixture
 def trial():
     table = grid(severity=["none", "mild", "strong"], batch_size=[50, 500])
-    table[RULES] = np.random.default_rng(0).random((6, 7))
+    table[RULES] = np.random.default_rng(0).random((6, len(RULES)))
     return table
 
 
@@ -50,9 +52,30 @@ def line(ax, label):
 
 def test_the_severity_figure_draws_the_chosen_batch_size(trial):
     (ax,) = figures.adaptation_by_severity(trial, 50).axes
-    np.testing.assert_allclose(line(ax, "adapted to the batch"), 100 * trial["em"][::2])
+    np.testing.assert_allclose(line(ax, "adapted to the batch"), 100 * trial["adapted"][::2])
     with pytest.raises(ValueError, match=r"one of \[50, 500\], got 7"):
         figures.adaptation_by_severity(trial, 7)
+
+
+def test_an_older_recording_s_em_is_not_called_adapted(trial):
+    (ax,) = figures.adaptation_by_severity(trial.drop(columns="adapted"), 50).axes
+    np.testing.assert_allclose(line(ax, "EM, shrunk to the prior"), 100 * trial["em"][::2])
+    assert not any("adapted" in each.get_label() for each in ax.lines)
+
+
+@pytest.mark.parametrize("absent", ["adapted", "em", "budget"])
+def test_a_rule_s_colour_says_what_it_is_and_no_two_lines_look_alike(trial, absent):
+    (ax,) = figures.adaptation_by_severity(trial.drop(columns=absent)).axes
+    looks = {each.get_label(): (each.get_color(), each.get_marker()) for each in ax.lines}
+    assert len(set(looks.values())) == len(ax.lines)
+    for label, (color, _) in looks.items():
+        assert (color == figures.color("reference")) == ("oracle" in label)
+        assert (color == figures.color("ours")) == ("adapted" in label)
+
+
+def test_figures_do_not_wait_for_the_studies_to_load():
+    code = "import sys, mtlbook.figures; sys.exit('mtlbook.studies' in sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 def test_the_size_figure_draws_gains_at_the_harshest_severity(trial):

@@ -6,30 +6,41 @@ from typing import TYPE_CHECKING, Any
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
-from mtlbook.figures._style import COLORS, subplots
-from mtlbook.studies import BATCH_RULES
+from mtlbook.figures._naming import BASELINE
+from mtlbook.figures._style import color, subplots
 
 if TYPE_CHECKING:
     import pandas as pd
 
+_ORACLE: dict[str, Any] = {"color": color("reference"), "linestyle": ":", "linewidth": 1.4}
+_RULE_STYLES: dict[str, dict[str, Any]] = {
+    "alpha_0": BASELINE,
+    "budget": {"color": color("method"), "marker": "o"},
+    "adapted": {"color": color("ours"), "marker": "D"},
+    "oracle": _ORACLE,
+    "commonest": _ORACLE | {"marker": "+", "markersize": 7},
+    "best_alpha": _ORACLE | {"marker": "o", "fillstyle": "none"},
+}
+
 
 def _rule_styles(table: "pd.DataFrame") -> dict[str, dict[str, Any]]:
-    """Solid lines can be had in use. Broken ones know the test labels or the shift."""
-    labels = {name: rule.label for name, rule in BATCH_RULES.items() if rule.label}
-    if "adapted" not in table:  # a recording in format 1 adapted by EM
-        labels = {name.replace("adapted", "em"): label for name, label in labels.items()}
+    """The line of each rule that the table has, since a recording may be older than a rule."""
+    from mtlbook.studies import BATCH_RULES  # slow to import, and most figures do without it
+
+    labels = {name: rule.label for name, rule in BATCH_RULES.items()}
+    if "adapted" not in table:  # a recording in format 1 has only the older method
+        labels["em"] = "EM, shrunk to the prior"
     labels["best_alpha"] = "best α (oracle)"
-    colors = [COLORS[6], COLORS[3], COLORS[2], COLORS[0], "black", COLORS[4], COLORS[1], COLORS[5]]
+    rivals = ({"color": color("rival"), "marker": marker} for marker in cycle("^svP"))
     return {
-        name: {"label": label, "color": color}
-        | ({"linestyle": "--"} if "oracle" in label else {"marker": marker})
-        for (name, label), color, marker in zip(labels.items(), cycle(colors), cycle("os^Dv"))
-        if name in table  # a recording may be older than a rule
+        name: {"label": label} | (_RULE_STYLES.get(name) or next(rivals))
+        for name, label in labels.items()
+        if label and name in table
     }
 
 
 def adaptation_by_severity(table: "pd.DataFrame", batch_size: int = 500) -> Figure:
-    """Each rule's accuracy against severity.
+    """Each rule's accuracy against severity. Dotted lines are oracles.
 
     Parameters
     ----------
@@ -44,7 +55,7 @@ def adaptation_by_severity(table: "pd.DataFrame", batch_size: int = 500) -> Figu
         raise ValueError(f"batch_size must be one of {sizes}, got {batch_size}.")
     figure, ax = subplots(height=3.6)
     for rule, style in _rule_styles(table).items():
-        ax.plot(rows["severity"].tolist(), 100 * rows[rule], markersize=5, **style)
+        ax.plot(rows["severity"].tolist(), 100 * rows[rule], **style)
     ax.set(xlabel="severity of the shift", ylabel="main-task accuracy, %")
     figure.legend(loc="outside right center")
     return figure
@@ -53,19 +64,21 @@ def adaptation_by_severity(table: "pd.DataFrame", batch_size: int = 500) -> Figu
 def adaptation_by_batch_size(table: "pd.DataFrame") -> Figure:
     """Each rule's gain over α = 0 against batch size, with no shift and at the harshest severity.
 
+    Of the oracles, only the one that knows the prior is drawn.
+
     Parameters
     ----------
     table : pandas.DataFrame
         From ``Study.table("adaptation")``.
     """
     severities = list(dict.fromkeys(table["severity"].iloc[[0, -1]]))
-    figure, axes = subplots(1, len(severities), height=3.6, squeeze=False)
+    figure, axes = subplots(1, len(severities), height=3.4, squeeze=False)
     for ax, severity in zip(axes[0], severities, strict=True):
         rows = table[table["severity"] == severity]
         sizes = rows["batch_size"].tolist()
         for rule, style in _rule_styles(table).items():
-            if rule != "commonest":  # with no shift it lies far below the rest
-                ax.plot(sizes, 100 * (rows[rule] - rows["alpha_0"]), markersize=5, **style)
+            if rule not in ("commonest", "best_alpha"):
+                ax.plot(sizes, 100 * (rows[rule] - rows["alpha_0"]), **style)
         title = "no shift" if severity == "none" else f"{severity} shift"
         ax.set(title=title, xscale="log", xlabel="unlabelled examples in the batch")
         ax.set_xticks(sizes, map(str, sizes))
@@ -85,11 +98,13 @@ def reversal(table: "pd.DataFrame") -> Figure:
     """
     table = table.assign(**{name: 100 * table[name] for name in ("accuracy", "low", "high")})
     figure, (left, right) = subplots(1, 2, sharex=True, width_ratios=[3, 2])
-    for alpha, color in zip(sorted({*table["alpha"].agg(["min", "max"])}), COLORS, strict=False):
+    alphas = sorted({*table["alpha"].agg(["min", "max"])})
+    for alpha, style in zip(alphas, [BASELINE, {"color": color("method")}], strict=False):
         rows = table[table["alpha"] == alpha]
-        left.plot(rows["beta"], rows["accuracy"], color=color, label=f"α = {alpha:g}")
-        left.fill_between(rows["beta"], rows["low"], rows["high"], color=color, alpha=0.2, lw=0)
-    right.plot(rows["beta"], rows["effective_size"], color=COLORS[6])
+        left.plot(rows["beta"], rows["accuracy"], label=f"α = {alpha:g}", **style)
+        band = rows["beta"], rows["low"], rows["high"]
+        left.fill_between(*band, color=style["color"], alpha=0.25 if alpha else 0.1, lw=0)
+    right.plot(rows["beta"], rows["effective_size"], color=color("reference"))
     if len(collapsed := rows[rows["collapsed"]]):
         for ax, column in ((left, "accuracy"), (right, "effective_size")):
             ax.plot(collapsed["beta"], collapsed[column], "kx", label="too little evidence")
