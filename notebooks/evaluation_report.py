@@ -3,9 +3,6 @@
 #   kernelspec: {display_name: Python 3, language: python, name: python3}
 # ---
 
-# %% [markdown]
-# # Has this batch shifted?
-
 # %% tags=["parameters"]
 evaluation: str = ""  # what `mtlbook evaluate --json` prints
 
@@ -28,6 +25,7 @@ if not evaluation:
     raise InputError("This page is written by `mtlbook evaluate DIR INPUT --out REPORT.html`.")
 found = json.loads(evaluation)
 finding, *advice = (escape(line).replace("\\`", "") for line in found["summary"].splitlines())
+say(f"# {escape(found['study'])}, {escape(' × '.join(found['tasks']))}: has this batch shifted?")
 say(f"**{finding}** They were compared with the study {escape(found['study'])}.")
 say("\n".join(f"- {line}" for line in [*advice, *map(escape, found["notes"])]))
 
@@ -46,8 +44,8 @@ side_by_side = {
 }
 show_table(
     pd.DataFrame(side_by_side).rename_axis(", ".join(found["tasks"])),
-    "The share of each combination of labels, in per cent. The batch's is estimated from the "
-    "model's outputs alone, with a 95% interval."
+    "The share of each group, or combination of labels, in per cent. The batch's is estimated from "
+    "the model's outputs alone, with a 95% interval."
     + (" These twelve moved most." if len(cells) > 12 else "")
     + (
         " **Do not trust it:** more than the labels has changed."
@@ -63,6 +61,7 @@ if found["measures"]:
         show_table(
             figures.measure_table(own),
             f"**{escape(task)}**, in per cent with 95% intervals, on "
-            f"{own['examples'].iloc[0]:,} rows. *Plain* is α = 0, and *constant* always gives the "
-            "commonest training class.",
+            f"{own['examples'].iloc[0]:,} rows. *Plain* is α = 0, *recommended* is the study's "
+            "α, *adapted* estimates the batch's own mix, and *constant* always gives the commonest "
+            "training class.",
         )

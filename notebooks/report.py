@@ -5,14 +5,6 @@
 #     small: {seeds: 2}
 # ---
 
-# %% [markdown]
-# # Report on a task pair
-#
-# Generative multitask learning (GMTL; Makino et al., 2022) subtracts $\alpha \log p(y, y')$ from a
-# model's scores. A larger $\alpha$ protects against a change in how often the labels occur
-# together, and costs some accuracy if there is no change. A.4 to A.8 in the headings are the
-# sections of that paper's appendix which make the same analyses, on its own data.
-
 # %% tags=["parameters"]
 study: str = "yeast"  # one of the book's studies, a study file, or a study's folder
 pair: list[str] = []  # its tasks; empty means the study's first pair
@@ -42,8 +34,15 @@ advice = {task: results.recommend(task) for task in roles}
 spread = f"one standard deviation across {results.spread}"
 if len(results.seeds) == 1:
     spread = "absent, since one run has no spread"
+say(f"# Report on {escape(opened.name)}: {escape(' × '.join(results.tasks))}")
 
 # %% [markdown]
+# Generative multitask learning (GMTL; Makino et al., 2022) subtracts $\alpha \log p(y, y')$ from a
+# model's scores, where $p(y, y')$ is how often the labels occur together in training. A larger
+# $\alpha$ protects against a *shift* in those frequencies, and costs some accuracy if there is
+# none. The *main* task is the one that is scored. A.4 to A.8 in the headings are the sections of
+# that paper's appendix which make the same analyses, on its own data.
+#
 # ## Recommendation
 
 # %% tags=["remove-input"]
@@ -51,7 +50,8 @@ say("\n".join(f"- {escape(advice[task])}" for task in roles))
 say(
     f"This is for {escape(results)}. It comes from validation rows alone, and each run chooses "
     "on its own rows. The budget is the accuracy that may be lost with no shift, and a point is "
-    "one percentage point. The gains are averages over simulated shifts, and one shift can lose."
+    "one percentage point. A gain is accuracy above that of $\\alpha = 0$. These gains are "
+    "averages over simulated shifts, and one shift can lose."
 )
 for caution in dict.fromkeys(line for task in roles for line in results.cautions(task)):
     say(f"**Warning.** {escape(caution)}")
@@ -137,14 +137,14 @@ sizes = shown["effective_size"].map("{:,.0f}".format, na_action="ignore")
 shown = shown.round(2).assign(effective_size=sizes)
 show_table(
     shown.rename(columns=lambda name: name.replace("_", " ").replace("tau", "τ")),
-    "The number of shifts in each bin, and their medians. Total variation is the share of "
+    "The number of shifts of each severity, and their medians. Total variation is the share of "
     "probability moved. The effective size is how many test examples an estimate is worth, each "
-    "counted once. The last column is the share of $q$ on cells that have a test example.",
+    "counted once. The last column is the share of $q$ on groups that have a test example.",
 )
 
 # %% tags=["remove-input"]
 if results.scorer(roles[0]).harshest == "none":
-    say("**Every bin is empty.** All cells are equally common, so no shift has a $\\tau$.")
+    say("**No shift has a severity.** All groups are equally common, so there is no $\\tau$.")
 if len(thin := bins[bins["effective_size"] < 30]):
     say(
         f"**Read with care:** at severity {', '.join(thin['severity'].unique())}, a typical "
@@ -152,17 +152,17 @@ if len(thin := bins[bins["effective_size"] < 30]):
     )
 if bins["covered"].min() < 0.9:
     say(
-        f"**Some cells are untested.** In the worst bin, a typical shift puts "
-        f"{1 - bins['covered'].min():.0%} of its weight on cells with no fully labelled test "
+        f"**Some groups are untested.** At the worst severity, a typical shift puts "
+        f"{1 - bins['covered'].min():.0%} of its weight on groups with no fully labelled test "
         "example. The estimates say little about those."
     )
 
 # %% [markdown]
 # ## Accuracy with no shift (A.4)
 #
-# NPS trains a network for each task, STN shares one between the tasks, and CSN lets separate
-# networks mix. The *joint head*, which is not in the appendix, has one softmax over all the labels'
-# combinations.
+# NPS (no parameter sharing) trains a network for each task, STN (a shared trunk network) shares one
+# between the tasks, and CSN (a cross-stitch network) lets separate networks mix. The *joint head*,
+# which is not in the appendix, has one softmax over all the groups.
 
 # %% tags=["remove-input"]
 accuracy = results.in_distribution()
@@ -191,8 +191,8 @@ if len(beside):
 # %% [markdown]
 # ## Does shift raise or lower accuracy? (A.5)
 #
-# A shift changes only how much each combination of labels, or *cell*, counts. Harsh shifts favour
-# rare cells, so accuracy falls if those are hard, and rises if they are easy.
+# A shift changes only how much each group counts. Harsh shifts favour rare groups, so accuracy
+# falls if those are hard, and rises if they are easy.
 
 # %% tags=["remove-input"]
 recommended = pd.DataFrame(
@@ -200,7 +200,7 @@ recommended = pd.DataFrame(
 )
 show(
     figures.cell_accuracies(results.cell_accuracies().merge(recommended), roles),
-    "Test accuracy in each cell at $\\alpha = 0$, for the recommended method. Each disc is one "
+    "Test accuracy in each group at $\\alpha = 0$, for the recommended method. Each disc is one "
     f"combination of ({escape(', '.join(results.tasks))}), and its area is its weight under the "
     "harshest shifts.",
 )
@@ -249,8 +249,8 @@ for task, own in tested.groupby("main", sort=False):
 # %% tags=["remove-input"]
 show(
     figures.oracle_curves(results.oracle(), roles),
-    "Left: test accuracy at the oracle's $\\alpha$ (solid) and at $\\alpha = 0$ (dashed). Right: "
-    "that $\\alpha$.",
+    "Left: test accuracy at the oracle's $\\alpha$ (solid), and at $\\alpha = 0$ (dashed, with "
+    "hollow markers). Right: that $\\alpha$.",
 )
 
 # %% [markdown]
@@ -261,7 +261,8 @@ sweep = results.sweep()
 for task in roles:
     show(
         figures.alpha_sweeps(sweep, task),
-        f"Test accuracy against $\\alpha$ with {escape(task)} as main task. Bands are {spread}.",
+        f"Test accuracy against $\\alpha$ with {escape(task)} as main task, in a row for each "
+        f"network. Bands are {spread}.",
     )
 
 # %% [markdown]
@@ -282,8 +283,9 @@ say(
 show_table(
     figures.interval_table(extra["intervals"]),
     "Test accuracy in per cent, with a 95% interval that counts each test example once. Accuracy, "
-    "$\\tau$ and total variation are the bin's means, but the effective size is that of one "
-    "typical shift. A warning means that it is below 30, or that over a tenth of $q$ is untested.",
+    "$\\tau$ and total variation are means over a severity's shifts, but the effective size is "
+    "that of one typical shift. A warning means that it is below 30, or that over a tenth of $q$ "
+    "is untested.",
 )
 rules = extra["rules"][extra["rules"]["alpha"] == extra["rules"]["alpha"].max()]
 names = {
@@ -297,7 +299,7 @@ show_table(
     (100 * rules.set_index("severity")[list(names)].dropna(axis=1)).round(1).rename(columns=names),
     f"Test accuracy in per cent under other rules, at $\\alpha = {rules['alpha'].max():g}$. Where "
     "the last column is as high as the first, the gain does not need an auxiliary task. The last "
-    "row makes all cells equally common.",
+    "row makes all groups equally common.",
 )
 
 # %% tags=["remove-input"]
@@ -310,23 +312,23 @@ say(
 )
 show(
     figures.adaptation_by_severity(extra["adaptation"], 500),
-    "Accuracy on unlabelled batches of 500, resampled from test rows. Broken lines are oracles. "
+    "Accuracy on unlabelled batches of 500, resampled from test rows. Dotted lines are oracles. "
     "Each severity has few batches, so its level is noisier than in the tables above.",
 )
 trial = extra["adaptation"].set_index(["batch_size", "severity"])
-adapted = "adapted" if "adapted" in trial else "em"
+adapted, how = ("adapted", "adapting") if "adapted" in trial else ("em", "EM, an older method,")
 for size in (500, 50):
     calm, harsh = trial.loc[size].iloc[0], trial.loc[size].iloc[-1]
     say(
-        f"With batches of {size} at the harshest severity ({harsh.name}), adapting scores "
-        f"{harsh[adapted]:.1%} and the budget heuristic {harsh['budget']:.1%}. Such a batch holds "
-        f"about {harsh['distinct_in_batch']:.0f} distinct examples. With no shift, it changes "
-        f"the accuracy by {100 * (calm[adapted] - calm['alpha_0']):+.1f} points."
+        f"With batches of {size} at the harshest severity ({harsh.name}), {how} scores "
+        f"{harsh[adapted]:.1%} and the budget heuristic {harsh['budget']:.1%}. With no shift, "
+        f"the former gains {100 * (calm[adapted] - calm['alpha_0']):+z.1f} points. A shifted batch "
+        f"holds about {harsh['distinct_in_batch']:.0f} distinct examples."
     )
 
 # %% [markdown]
 # The sliders move $\alpha$ and the shift $q \propto p^{1-\beta}$: none at $\beta = 0$, uniform at
-# 1, and reversed at 2. The blue line is the accuracy under that shift, with its 95% interval. The
+# 1, and reversed at 2. The solid line is the accuracy under that shift, with its 95% interval. The
 # dashed line is the accuracy with no shift.
 
 # %% tags=["remove-input"]
