@@ -22,7 +22,7 @@ main: str = ""  # by default, the pair's first task
 methods: list[str] = []  # by default, all; the first is shown in full
 seeds: int = 5  # runs of a live study; a recorded one has those that it has
 large: str = "fashion-products"  # a study with many classes
-others: list[str] = ["garments-binary", "garments", "yeast"]  # their first pairs are summed up
+others: list[str] | None = None  # more studies; by default three live ones, but none beside yours
 recompute: bool = False  # train the recorded studies again
 batches: int = 400  # simulated batches for each point; a tenth as many on the large grid
 
@@ -32,9 +32,13 @@ from mtlbook.publish import check_parameters
 check_parameters(globals())
 
 # %%
+from itertools import product
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
-from scipy.special import log_softmax, rel_entr, softmax
+from scipy.special import rel_entr, softmax
+from tqdm import tqdm
 
 from mtlbook import figures, gmtl, studies
 from mtlbook.publish import confirm, escape, say, show, show_table
@@ -48,7 +52,8 @@ from mtlbook.publish import confirm, escape, say, show, show_table
 #
 # But those probabilities assumed $p$. Under the new estimate, the odds of class 0 are 0.633 / 0.367
 # times larger, and the three become 0.940, 0.940 and 0.161. Their mean is 0.680. Repeating this is
-# the EM algorithm (Saerens et al., 2002). With $c$ for a *cell*, that is, a pair of labels:
+# the expectation-maximisation algorithm, or EM (Saerens et al., 2002). With two tasks, $c$ runs
+# over the *groups*, which are the combinations of labels:
 #
 # $$
 # q(c \mid x_i) \propto p(c \mid x_i)\,\frac{q(c)}{p(c)}, \qquad
@@ -57,35 +62,49 @@ from mtlbook.publish import confirm, escape, say, show, show_table
 
 
 # %%
-def em(posteriors, p, rounds=100, trust=1.0):  # `trust` is for later
-    q, ratios = p, posteriors / p
-    for _ in range(rounds):
-        mean_posterior = q * (ratios.T @ (1 / (ratios @ q))) / len(ratios)
-        q = trust * mean_posterior + (1 - trust) / len(p)
-    return q
+def em_round(posteriors, p, q):
+    reweighted = posteriors * q / p
+    return (reweighted / reweighted.sum(axis=1, keepdims=True)).mean(axis=0)
 
 
 # %% [markdown]
 # Each round raises the batch's likelihood, $\prod_i \sum_c q(c)\,p(c \mid x_i)/p(c)$. For our three
-# inputs that is proportional to $(0.1 + 0.8q)^2 (0.9 - 0.8q)$, which peaks at $q = 17/24$.
+# inputs that is proportional to $(0.1 + 0.8q)^2 (0.9 - 0.8q)$, which peaks at $q = 17/24$. The
+# library's `gmtl.estimate_prior` finds the same peak, from the logarithms of the posteriors.
 
 # %%
 three, even = np.array([[0.9, 0.1], [0.9, 0.1], [0.1, 0.9]]), np.array([0.5, 0.5])
-confirm("EM ends at 17/24", em(three, even)[0], 17 / 24, wrong=three.mean(axis=0)[0])
+q = even
+for _ in range(100):
+    q = em_round(three, even, q)
 library = gmtl.estimate_prior(np.log(three), even, tol=1e-10)
-confirm("so does `gmtl.estimate_prior`", library[0], 17 / 24, tolerance=1e-6)
+
+
+# %%
+def em(posteriors, p, trust=1.0):
+    """100 rounds on a whole stack of batches. Only MAPLS, below, lowers `trust`."""
+    ratios, q = np.float32(posteriors / p), p[None]
+    for _ in range(100):
+        q = np.float32(q + 1e-15)  # a share that sinks further only slows the arithmetic
+        mean_posterior = q * (1 / (q @ ratios.mT) @ ratios) / ratios.shape[-2]
+        q = trust * mean_posterior + (1 - trust) / len(p)
+    return q
+
+
+ends = [q[0], library[0], em(three, even)[0, 0]]
+confirm("EM ends at 17/24", ends, 17 / 24, tolerance=1e-6, wrong=em_round(three, even, even)[0])
 
 # %% [markdown]
 # ## Small batches
 #
-# EM lets each row vote for its own cell, and then labels the row by the result of that vote. With
-# thousands of rows, one vote does not matter. With ten rows and hundreds of cells, EM finds a large
-# shift in every batch, even when there is none.
+# EM lets each row vote for its own group, and then labels the row by the result of that vote. With
+# thousands of rows, one vote does not matter. With ten rows and hundreds of groups, EM finds a
+# large shift in every batch, even when there is none.
 #
 # `gmtl.adapt_posterior` does not settle on one $q$. The method is ours, and in neither paper.
 #
 # 1. **Hold several beliefs about $q$.** Each is a Dirichlet distribution, which acts as imagined
-#    counts $a_c$ in the cells. They are spread like $p$, like $\sqrt{p}$ or evenly, and add up to
+#    counts $a_c$ in the groups. They are spread like $p$, like $\sqrt{p}$ or evenly, and add up to
 #    anything from half a row to 512. One more belief, with half the weight, is "nothing has moved".
 # 2. **Weigh each by how well it foretells the batch.** Predict a row from the counts so far, add
 #    its posterior to the counts, and go on to the next.
@@ -106,7 +125,7 @@ ours = {n: gmtl.adapt_posterior(batch, skewed)[0, 1] for n, batch in company.ite
 # %%
 by_em = {}
 for n, batch in company.items():
-    by_em[n] = np.exp(gmtl.reweight(batch, skewed, em(np.exp(batch), skewed)))[0, 1]
+    by_em[n] = np.exp(gmtl.reweight(batch, skewed, gmtl.estimate_prior(batch, skewed)))[0, 1]
 show_table(
     pd.DataFrame({"EM": by_em, "ours": ours}).T.round(2).rename_axis(columns="clear examples"),
     "The doubtful row's probability of the rare class. The model said 0.3, under a prior of 0.2.",
@@ -120,35 +139,33 @@ say(
 # ### A rival, and a limit
 #
 # The nearest published method is MAPLS (Ye et al., WACV 2024). It is EM with a symmetric Dirichlet
-# prior: each round keeps a share $\lambda$ of EM's update, our `trust`, and spreads the rest
-# evenly. We set $\lambda$ for each batch by the rule and the constants in
-# [the authors' code](https://github.com/ChangkunYe/MAPLS), with its 100 rounds, and take the cells
+# prior: each round keeps a share $\lambda$ of EM's update, and spreads the rest evenly. We set
+# $\lambda$ for each batch by the rule and the constants in
+# [the authors' code](https://github.com/ChangkunYe/MAPLS), with its 100 rounds, and take the groups
 # for its classes. Mostly, $\lambda$ grows with the distance from plain EM's estimate to uniform.
+#
+# How well could *any* rule do? If we know that $q$ comes from the
+# [GMTL authors' recipe](gmtl_shift.ipynb), the best rule averages over its draws, each weighted by
+# the batch's likelihood. This is the *Bayes limit*. With four groups, a few thousand draws are
+# enough to compute it.
 
 
-# %%
-def mapls(posteriors, p):
+# %% tags=["hide-input"]
+def mapls(posteriors, p, by_em):
     def far(a, b, level):  # a KL divergence, squashed so that 0.5 becomes `level`
-        odds = 2 * rel_entr(a, b + 1e-8).sum() * level / (1 - level)
+        odds = 2 * rel_entr(a, b + 1e-8).sum(axis=-1, keepdims=True) * level / (1 - level)
         return odds / (1 + odds)
 
-    q, uniform = em(posteriors, p), 1 / len(p)
-    level = 1 - far(p, uniform, 0.2)
-    return em(posteriors, p, trust=0.9 * far(q, uniform, level) + 0.1 * (1 - far(q, p, level)))
+    level = 1 - far(p, 1 / len(p), 0.2)
+    trust = 0.9 * far(by_em, 1 / len(p), level) + 0.1 * (1 - far(by_em, p, level))
+    return em(posteriors, p, trust)
 
 
-# %% [markdown]
-# How well could *any* rule do? If we know that $q$ comes from the
-# [authors' recipe](gmtl_shift.ipynb), the best rule averages over its draws, each weighted by the
-# batch's likelihood. This is the *Bayes limit*. With four cells, a few thousand draws are enough.
-
-
-# %%
-def bayes_limit(posteriors, p, draws):
-    ratios = posteriors / p
-    evidence = ratios @ draws.T  # each row's likelihood under each draw
+def bayes_limit(ratios, draws):
+    evidence = np.float32(ratios) @ draws.T  # each row's likelihood under each draw
     weights = softmax(np.log(evidence).sum(axis=0))
-    return ratios * ((weights / evidence) @ draws)
+    likely = weights > 1e-9
+    return ratios * ((weights[likely] / evidence[:, likely]) @ draws[likely])
 
 
 # %% [markdown]
@@ -156,91 +173,115 @@ def bayes_limit(posteriors, p, draws):
 #
 # We simulate a model whose posteriors are exact, so that only the estimate of $q$ can be at fault.
 # Each task has one input for each class: standard normal noise, plus a signal on the true class.
-# EM runs for 100 rounds, and the *oracle* is told $q$ itself.
+# We try two tasks of two classes each, and two with 31 and 20. EM runs for 100 rounds. Each rule
+# is set against an *oracle* that is told $q$ itself.
 
 # %% tags=["hide-input"]
 SIZES = [10, 20, 50, 150, 500]
+rng = np.random.default_rng(0)
 
 
-def simulate(prior, signal, n_batches):
-    """Each rule's mean accuracy on the first task, by the kind of shift and the batch's size."""
-    rng, p, records = np.random.default_rng(0), prior.ravel(), []
-    draws = gmtl.sample_shifts(prior, 2000, seed=1).reshape(-1, p.size) if p.size == 4 else None
-    shifts = gmtl.sample_shifts(prior, n_batches, seed=2).reshape(-1, p.size)
-    cases = [("no shift", p)] * n_batches + [("the authors' shifts", q) for q in shifts]
-    for kind, q, size in ((*case, size) for case in cases for size in SIZES):
-        labels = np.unravel_index(rng.choice(p.size, size, p=q), prior.shape)
-        first, second = (
-            signal * (signal * np.eye(k)[y] + rng.standard_normal((size, k)))
-            for y, k in zip(labels, prior.shape, strict=True)
-        )
-        logits = (first[:, :, None] + second[:, None, :]).reshape(size, -1) + np.log(p)
-        posteriors = softmax(logits, axis=1)
-        ratios = posteriors / p
-        scores = {
-            "plain": posteriors,
-            "EM": ratios * em(posteriors, p),
-            "MAPLS": ratios * mapls(posteriors, p),
-            "ours": gmtl.adapt_posterior(log_softmax(logits, axis=1), p),
-            "known prior (oracle)": ratios * q,
-        }
-        if draws is not None and kind != "no shift":
-            scores["Bayes limit"] = bayes_limit(posteriors, p, draws)
-        by_class = {rule: s.reshape(size, len(prior), -1).sum(axis=2) for rule, s in scores.items()}
-        # An answer earns its true probability of being right: accuracy, with less noise.
-        truth = by_class["known prior (oracle)"] / (ratios @ q)[:, None]
-        earned = {rule: truth[np.arange(size), s.argmax(1)].mean() for rule, s in by_class.items()}
-        records.append({"kind": kind, "size": size, **earned})
-    return 100 * pd.DataFrame(records).groupby(["kind", "size"]).mean()
+def shortfalls(prior, signal, shifts, size, draws):
+    """For one batch from each shift, the points by which each rule trails the oracle."""
+    p = prior.ravel()
+    labels = np.unravel_index([rng.choice(p.size, size, p=q) for q in shifts], prior.shape)
+    first, second = (
+        softmax(signal * (signal * np.eye(k)[y] + rng.standard_normal((*y.shape, k))), axis=2)
+        for y, k in zip(labels, prior.shape, strict=True)
+    )
+    ratios = (first[..., :, None] * second[..., None, :]).reshape(len(shifts), size, -1)
+    ratios /= (ratios @ p)[..., None]
+    posteriors = ratios * p
+    by_em = em(posteriors, p)
+    scores = {
+        "plain": posteriors,
+        "EM": ratios * by_em,
+        "MAPLS": ratios * mapls(posteriors, p, by_em),
+        "ours": np.array([gmtl.adapt_posterior(batch, p) for batch in np.log(posteriors)]),
+    }
+    if draws is not None:
+        scores["Bayes limit"] = np.array([bayes_limit(batch, draws) for batch in ratios])
+
+    def by_class(score):
+        return score.reshape(len(shifts), size, *prior.shape).sum(axis=3)
+
+    # An answer earns its true probability of being right: accuracy, with less noise.
+    truth = by_class(ratios * shifts[:, None])
+    lost = 100 * (truth.max(axis=2, keepdims=True) - truth) / truth.sum(axis=2, keepdims=True)
+    answers = {rule: by_class(s).argmax(axis=2, keepdims=True) for rule, s in scores.items()}
+    return pd.DataFrame(
+        {r: np.take_along_axis(lost, a, 2).mean((1, 2)) for r, a in answers.items()}
+    )
+
+
+def simulate(prior, signal, n_batches, kind, size):
+    shifts, draws = np.tile(prior.ravel(), (n_batches, 1)), None
+    if kind == "shifted":
+        shifts = gmtl.sample_shifts(prior, n_batches, seed=2).reshape(shifts.shape)
+        if prior.size == 4:
+            draws = np.float32(gmtl.sample_shifts(prior, 2000, seed=1).reshape(-1, 4))
+    step = max(2**18 // (size * prior.size), 1)  # batches that fit in the processor's cache
+    stacks = (shifts[start : start + step] for start in range(0, n_batches, step))
+    return pd.concat(shortfalls(prior, signal, stack, size, draws) for stack in stacks)
 
 
 long_tailed = np.outer(1 / np.arange(1, 32), 1 / np.arange(1, 21))
 long_tailed *= np.random.default_rng(0).lognormal(sigma=1.5, size=long_tailed.shape)
-grids = {
-    "2 × 2": simulate(np.array([[0.6, 0.05], [0.1, 0.25]]), 1.0, batches),
-    "31 × 20": simulate(long_tailed / long_tailed.sum(), 2.5, max(batches // 10, 1)),
+GRIDS = {
+    "2 × 2": (np.array([[0.6, 0.05], [0.1, 0.25]]), 1.0, batches),
+    "31 × 20": (long_tailed / long_tailed.sum(), 2.5, max(batches // 10, 1)),
 }
+KINDS = ["no shift", "shifted"]
+points = tqdm(list(product(GRIDS, KINDS, SIZES)), "Simulating", delay=2)
+trials = pd.concat({point: simulate(*GRIDS[point[0]], *point[1:]) for point in points})
+short, error = (trials.groupby(level=[0, 1, 2]).agg(how) for how in ("mean", "sem"))
 
-# %%
-grey, blue, red, green, purple = (figures.COLORS[k] for k in (6, 0, 1, 2, 4))
-styles = {"plain": ("o-", grey), "EM": ("s-", red), "MAPLS": ("^-", green), "ours": ("D-", blue)}
-styles |= {"Bayes limit": (":", purple), "known prior (oracle)": ("--", "black")}
-figure, axes = figures.subplots(2, 2, height=5.6, sharex=True)
-for row, (grid, table) in zip(axes, grids.items(), strict=True):
-    for ax, (kind, lines) in zip(row, table.groupby("kind"), strict=True):
-        for rule in (rule for rule in styles if rule in lines):
-            ax.plot(SIZES, lines[rule], styles[rule][0], color=styles[rule][1], label=rule)
-        ax.set(title=f"{grid} cells, {kind}", xscale="log")
-        ax.set_xticks(SIZES, map(str, SIZES))
-        ax.minorticks_off()
-    row[0].set_ylabel("main-task accuracy, %")
+rival = {"color": figures.color("rival"), "linewidth": 1.4}
+styles = {
+    "EM": rival | {"marker": "s", "markersize": 7, "markerfacecolor": "white"},
+    "MAPLS": rival | {"marker": "^", "linestyle": "-."},
+    "ours": {"color": figures.color("ours"), "marker": "D"},
+}
+figure, axes = figures.subplots(2, 2, height=5.6, sharex=True, sharey="row")
+for ax, (grid, kind) in zip(axes.flat, product(GRIDS, KINDS), strict=True):
+    lines = short.loc[grid, kind]
+    for rule, style in styles.items():
+        ax.plot(SIZES, lines[rule], label=rule, **style)
+    if lines["Bayes limit"].notna().all():
+        limit = {"color": figures.color("reference"), "linestyle": ":"}
+        ax.plot(SIZES, lines["Bayes limit"], label="Bayes limit", **limit)
+    note = f"not adapting: {lines['plain'].mean():.0f}"
+    ax.text(0.97, 0.95, note, ha="right", va="top", transform=ax.transAxes)
+    ax.set(title=f"{grid} groups, {kind}", xscale="log")
+    ax.set_xticks(SIZES, map(str, SIZES))
+    ax.minorticks_off()
+figure.supylabel("points short of the oracle (lower is better)")
 for ax in axes[1]:
     ax.set_xlabel("unlabelled rows in the batch")
-figure.legend(handles=axes[0, 1].lines, loc="outside lower center", ncols=6)
+figure.legend(handles=axes[0, 1].lines, loc="outside lower center", ncols=4)
 show(
     figure,
-    "Accuracy with exact posteriors. The panels have different scales. With no shift, plain "
-    "prediction is the oracle. It ignores the batch, so its line varies only by chance.",
+    "What it costs to estimate $q$ and not be told it, with exact posteriors. On the left nothing "
+    "has shifted, so the oracle is the same as not adapting. On the right each batch has its own "
+    "shift, by the GMTL authors' recipe. Each corner gives the shortfall of not adapting at all.",
 )
-calm = pd.concat({grid: table.loc["no shift"] for grid, table in grids.items()})
-lost = calm[["EM", "MAPLS", "ours"]].rsub(calm["plain"], axis=0).loc[:, [10, 50], :]
-show_table(
-    lost.round(2).sort_index().reset_index(names=["cells", "rows"]),
-    "The price of adapting when nothing has shifted, in points of accuracy.",
-)
-few, many = (table.loc["the authors' shifts", 10] for table in grids.values())
+few = short.loc["2 × 2", "shifted", 10]
 say(
-    "The left panels show a price, and the right ones what it buys. With ten shifted rows on four "
-    f"cells, ours is {few['Bayes limit'] - few['ours']:.1f} points short of the Bayes limit, and "
-    f"EM {few['Bayes limit'] - few['EM']:.1f}. The limit is sure that a shift has come, while ours "
-    "keeps half its weight on no shift. No rule can close the gap from that limit to the oracle, "
-    "since ten rows do not reveal $q$.\n\n"
-    f"On the large grid, ten shifted rows give ours {many['ours'] - many['plain']:+.1f} points "
-    f"over plain prediction, and MAPLS {many['MAPLS'] - many['plain']:+.1f}."
+    "In small batches EM and MAPLS chase noise, which on the left is pure loss. Ours keeps half "
+    "its weight on no shift, so it loses little there, and is slower to believe a real shift. With "
+    f"ten shifted rows on four groups it is {few['ours'] - few['Bayes limit']:.1f} points behind "
+    f"the Bayes limit, and EM {few['EM'] - few['Bayes limit']:.1f}. No rule can close the gap from "
+    "that limit to the oracle, since ten rows do not reveal $q$."
+)
+listed = short.map("{:.1f}".format) + " ± " + (1.96 * error).map("{:.1f}".format)
+listed = listed.loc[(slice(None), slice(None), [10, 50]), ["plain", *styles]].sort_index()
+show_table(
+    listed.rename(columns={"plain": "not adapting"}).reset_index(names=["groups", "mix", "rows"]),
+    "The same shortfalls in small batches, in points, with 95% intervals over the batches.",
 )
 
 # %% [markdown]
-# What MAPLS spreads over hundreds of cells is too thin to outweigh a row's own vote, so there it
+# What MAPLS spreads over hundreds of groups is too thin to outweigh a row's own vote, so there it
 # acts much as EM does. It was made for large data sets, and these batches are far from its home.
 # We chose our beliefs on simulations like this one, so it is no independent test of them.
 #
@@ -248,14 +289,15 @@ say(
 #
 # Every method here takes the model's outputs for true probabilities, and they seldom are. So
 # `gmtl.Adjuster` first calibrates them on validation data (Alexandari et al., 2020), with one
-# temperature and one bias for each cell. To see it work, we make a simulated model three times too
-# confident.
+# temperature and one bias for each group. To see it work, we make a simulated model three times
+# too confident. `fit` takes labelled validation rows, and `adapt` labels a batch.
 
 # %%
 model = gmtl.GaussianExample([[0.6, 0.05], [0.1, 0.25]])
 x, labels = model.sample(2000, seed=0)
 adjuster = gmtl.Adjuster(kind="logits").fit(3 * model.log_joint(x), labels, model.prior)
 
+# %%
 x, labels = model.sample(500, shift=[[0.05, 0.1], [0.7, 0.15]], seed=2)
 outputs = 3 * model.log_joint(x)
 adapted = adjuster.adapt(outputs)  # no labels go in
@@ -279,7 +321,8 @@ say(
 # [next chapter](beyond_real_shift.ipynb) shows why.
 #
 # Now for trained networks. For each of the authors' shifts we resample a batch from one run's test
-# examples. These are label shifts by construction, so the guard is off.
+# examples. These are label shifts by construction, so the guard is off. A study's table
+# `"adaptation"` has every rule's accuracy on those batches.
 
 # %%
 opened = studies.load(study, seeds=seeds, recompute=recompute)
@@ -287,14 +330,14 @@ results = opened.results(pair, methods=methods)
 main, method = results.roles(main)[0], results.methods[0]
 trial = opened.table("adaptation", pair, method=method, main=main)
 
-# %%
+# %% tags=["hide-input"]
 rule = "adapted" if "adapted" in trial else "em"
+origin = f"{escape(opened.name)} ({'recorded' if opened.recorded else 'live'}), {method.upper()}"
 show(
     figures.adaptation_by_severity(trial, 500),
-    f"Batches of 500: {escape(opened.name)} ({'recorded' if opened.recorded else 'live'}), "
-    f"{method}, main task {escape(main)}. Only the solid lines need no oracle. *α from the batch* "
-    "takes the likeliest $q \\propto p^{1-\\alpha}$."
-    + (" This recording adapted by EM, shrunk towards the prior." if rule == "em" else ""),
+    f"Batches of 500: {origin}, main task {escape(main)}. The dotted lines are oracles. *α from "
+    "the batch* takes the likeliest $q \\propto p^{1-\\alpha}$."
+    + (" This recording is older than our method, so EM stands in for it." if rule == "em" else ""),
 )
 worst = trial[trial["batch_size"] == 500].iloc[-1]
 say(
@@ -308,15 +351,19 @@ say(
 )
 
 # %% [markdown]
-# One pair could be a lucky one, so here are its other networks, and the first pair of other
-# studies.
+# One network could be a lucky one. The next table adds others, and the first pair of other studies,
+# each with the network that its report recommends.
 
 # %% tags=["hide-input"]
-cases = [(opened, results.tasks, network, main) for network in results.methods]
+if others is None:  # a reader's own study trains none of ours
+    others = [] if Path(study).exists() else ["garments-binary", "garments", "yeast"]
+networks = results.methods if opened.recorded or methods else [method]
+compared = [(opened, results.tasks, network, main) for network in networks]
 for each in (studies.load(name, seeds=seeds, recompute=recompute) for name in [large, *others]):
-    cases.append((each, each.pairs[0], each.methods[0], each.pairs[0][0]))
+    task = each.pairs[0][0]
+    compared.append((each, each.pairs[0], each.results().recommend(task).method, task))
 summary = []
-for each, tasks, network, task in cases:
+for each, tasks, network, task in tqdm(compared, "Studies", delay=2):
     table = each.table("adaptation", tasks, method=network, main=task)
     column = "adapted" if "adapted" in table else "em"
     gains = table.set_index(["batch_size", "severity"])
@@ -324,24 +371,25 @@ for each, tasks, network, task in cases:
     harshest = table["severity"].iloc[-1]
     summary.append(
         {
-            "study": each.name + " *" * (column == "em"),
-            "network": network,
+            "study": f"{each.name} ({'recorded' if each.recorded else 'live'})",
+            "network": "joint head" if network == "joint-head" else network.upper(),
+            "method": "ours" if column == "adapted" else "EM",
             **{f"no shift, {n}": gains[column][n, "none"] for n in (50, 500)},
             **{f"harshest, {n}": gains[column][n, harshest] for n in (50, 500)},
             "oracle, 500": gains["oracle"][500, harshest],
         }
     )
-summary = pd.DataFrame(summary)
+summary = pd.DataFrame(summary).set_index(["study", "network", "method"])
 show_table(
-    summary.set_index(["study", "network"]).map("{:+z.1f}".format).reset_index(),
-    "Points that adapting gains over $\\alpha = 0$, calibration included, in batches of 50 and "
-    "500, with no shift and at the harshest severity. A star marks any study that was recorded "
-    "with EM, shrunk towards the prior, in place of ours.",
+    summary.map("{:+z.1f}".format).reset_index(),
+    "The gain of adapting over $\\alpha = 0$ in points, calibration included, in batches of 50 and "
+    "500, with no shift and at the harshest severity. A recording that is older than our method "
+    "has EM, shrunk towards the prior, in its place.",
 )
 say(
     f"With no shift and 50 rows, the worst change is {summary['no shift, 50'].min():+z.1f} points. "
     "A real model has one more source of error than the simulation had: its calibration is learnt "
-    "from few examples of the rare cells. No batch size removes that error."
+    "from few examples of the rare groups. No batch size removes that error."
 )
 
 # %% [markdown]
@@ -362,7 +410,7 @@ say(
 # ```{admonition} Solution
 # :class: dropdown
 # Reweighting turns every posterior into the current $q$, whose mean is $q$. So EM stays where it
-# started, at $p$. A shift can be seen only through inputs that tell the cells apart.
+# started, at $p$. A shift can be seen only through inputs that tell the groups apart.
 # ```
 #
 # **2.** Run EM on a batch of *one* input, with the posterior $(0.7, 0.3)$ and the prior

@@ -39,8 +39,9 @@ from mtlbook.publish import confirm, escape, say, show, show_table
 # %% [markdown]
 # ## Two examples, by hand
 #
-# Take one task with the prior $(0.8, 0.2)$. The rare class gains $\alpha \log 4$ on the common one,
-# so an example switches to it when $4^\alpha$ passes the model's odds against it.
+# Take one task with the prior $(0.8, 0.2)$. The rule raises the rare class's score by
+# $\alpha \log 4$ more than the common one's. So an example switches to the rare class when
+# $4^\alpha$ passes the model's odds against it.
 #
 # | Example | Model's odds against class 1 | Switches at | True class | The switch makes it |
 # |---|---|---|---|---|
@@ -49,27 +50,34 @@ from mtlbook.publish import confirm, escape, say, show, show_table
 #
 # Accuracy is one half up to 0.25, zero up to 0.75, and one half again after that. With a budget of
 # zero the heuristic takes $\alpha = 1$. A search that stopped at the first loss would take 0.25.
-# The library returns $\alpha = 0$, and then the right end of each step, each with its accuracy.
+#
+# `gmtl.alpha_path` takes a model's log scores, the true labels and the prior. It returns
+# $\alpha = 0$ and then the right end of each step, each with its accuracy. `gmtl.select_alpha`
+# makes the heuristic's choice among them.
 
 # %%
-odds = [np.log([[2**0.5, 1], [2**1.5, 1]])]
+odds = [np.log([[2**0.5, 1], [2**1.5, 1]])]  # one head, and a row for each of A and B
 ends, accuracies = gmtl.alpha_path(odds, [0, 1], [0.8, 0.2])
-confirm("the steps end where the table says", ends, [0, 0.25, 0.75, 1], tolerance=1e-6)
-confirm("their accuracies", accuracies, [0.5, 0.5, 0, 0.5])
-confirm("the heuristic's choice", gmtl.select_alpha(ends, accuracies, 0), 1, wrong=ends[1])
+choice = gmtl.select_alpha(ends, accuracies, budget=0)
+
+# %%
+confirm("The steps end where the table says", ends, [0, 0.25, 0.75, 1], tolerance=1e-6)
+confirm("Their accuracies are a half, zero and a half", accuracies, [0.5, 0.5, 0, 0.5])
+confirm("The heuristic chooses $\\alpha = 1$", choice, 1, wrong=ends[1])
 
 # %% [markdown]
 # ## Walking along the top
 #
-# With two tasks, each cell $c$ has a score that is [a line in $\alpha$](gmtl_rule.ipynb),
-# $s_c + \alpha b_c$, with the slope $b_c = -\log p(c)$. If $c$ is winning, only a steeper line $d$
-# can overtake it, and does so at
+# With two tasks, each *group* $c$, or combination of labels, has a score that is
+# [a line in $\alpha$](gmtl_rule.ipynb), $s_c + \alpha b_c$, with the slope $b_c = -\log p(c)$. If
+# $c$ is winning, only a steeper line $d$ can overtake it, and does so at
 #
 # $$
 # \alpha = \frac{s_c - s_d}{b_d - b_c} .
 # $$
 #
-# The earliest such line is the next winner. We repeat this until none is left before $\alpha = 1$.
+# The earliest such line is the next winner. We call the meeting a *corner*, and walk from one to
+# the next until none is left before $\alpha = 1$.
 
 
 # %%
@@ -85,7 +93,7 @@ def corners(scores, slopes):
 
 # %% [markdown]
 # Only a corner at which the *main* label changes can change the accuracy. We collect those for 300
-# examples of the Gaussian model, whose cells 0 and 1 have $y = 0$, and compare with the library.
+# examples of the Gaussian model, whose groups 0 and 1 have $y = 0$, and compare with the library.
 
 # %%
 model = gmtl.GaussianExample([[0.6, 0.05], [0.1, 0.25]])
@@ -94,10 +102,8 @@ heads = model.log_probs(x)
 scores = (heads[0][:, :, None] + heads[1][:, None, :]).reshape(-1, 4)
 slopes = -np.log(model.prior).ravel()
 ours = sorted(at for row in scores for at, old, new in corners(row, slopes) if old // 2 != new // 2)
-
-# %%
 ends, accuracies = gmtl.alpha_path(heads, labels, model.prior)
-confirm("our corners are the library's", ends[1:-1], ours, tolerance=1e-6)
+confirm("Our corners are the library's", ends[1:-1], ours, tolerance=1e-6)
 
 # %% [markdown]
 # A second check shares no code with the walk. We apply the rule at every point of a fine grid, and
@@ -107,10 +113,13 @@ confirm("our corners are the library's", ends[1:-1], ours, tolerance=1e-6)
 fine = np.linspace(0, 1, n_grid)
 direct = (gmtl.predict(heads, model.prior, fine)[:, :, 0] == labels[:, 0]).mean(axis=1)
 step = np.searchsorted(ends, fine)
-confirm("the path agrees with the fine grid", accuracies[step], direct, wrong=accuracies[step - 1])
+confirm("The path agrees with the fine grid", accuracies[step], direct, wrong=accuracies[step - 1])
 
 # %% [markdown]
 # ## The path of a trained network
+#
+# A study keeps its first run's path in the table `"path"`. The table `"budget"` has every run's
+# choice of $\alpha$, made once on the grid and once on the path.
 
 # %%
 opened = studies.load(study, seeds=seeds, recompute=recompute)
@@ -126,20 +135,23 @@ first = choices[(choices["seed"] == 0) & np.isclose(choices["budget"], results.b
 chosen = first.set_index("search")["alpha"]
 
 figure, ax = figures.subplots()
-ax.step(path["alpha"], 100 * path["accuracy"], where="pre", label="the exact path")
-ax.plot(results.alphas, 100 * on_grid, "o", label="the grid")
-ax.axhline(100 * (on_grid[0] - results.budget), color="black", lw=0.8, label="the budget's limit")
-for search, color in zip(["exact", "grid"], figures.COLORS, strict=False):
-    ax.axvline(chosen[search], color=color, linestyle="--", lw=1.2, label=f"{search} choice")
+colors = {"exact": figures.color("ours"), "grid": figures.color("method")}
+ax.step(path["alpha"], 100 * path["accuracy"], color=colors["exact"], label="the exact path")
+ax.plot(results.alphas, 100 * on_grid, "o", color=colors["grid"], label="the grid")
+limit = 100 * (on_grid[0] - results.budget)
+ax.axhline(limit, color=figures.color("reference"), ls=":", lw=1.4, label="the budget's limit")
+for search, color in colors.items():
+    ax.axvline(chosen[search], color=color, linestyle="-.", lw=1.2, label=f"{search} choice")
 ax.set(xlabel="α", ylabel="validation accuracy, %")
 figure.legend(loc="outside right center")
 kind = "recorded" if opened.recorded else "live"
-origin = f"{escape(opened.name)} ({kind}), {method}, main task {escape(main)}"
-show(figure, f"The first run's validation accuracy: {origin}.")
+origin = f"{escape(opened.name)} ({kind}), {method.upper()}, main task {escape(main)}"
+show(figure, f"The first run's accuracy on its {examples:,} validation examples: {origin}.")
 say(
-    f"The path has {len(path) - 1} steps, from {examples:,} validation examples. With a budget of "
-    f"{100 * results.budget:g} points, the grid chooses $\\alpha = {chosen['grid']:g}$ and the "
-    f"path $\\alpha = {chosen['exact']:.3f}$."
+    "Each step is an example that changes its answer, for better or worse. Either search takes "
+    "its last point that is not below the dotted line. The grid sees only the dots, and chooses "
+    f"$\\alpha = {chosen['grid']:g}$. The path also sees between them, and chooses "
+    f"$\\alpha = {chosen['exact']:.3f}$."
 )
 
 # %% [markdown]
@@ -175,16 +187,15 @@ say(
 
 # %%
 picked = choices.pivot(index=["seed", "budget"], columns="search", values="alpha")
-confirm(
-    "the path never chooses a smaller α", (picked["exact"] >= picked["grid"] - 1e-5).all(), True
-)
+never_smaller = (picked["exact"] >= picked["grid"] - 1e-5).all()
+confirm("In no run does the path choose a smaller α", never_smaller, True)
 
 # %% [markdown]
 # ## Where exactness fails
 #
 # The path is exact for the validation set, and the validation set is a sample. Its choice sits at
-# the very edge of a step, where one more example is about to go wrong. Another sample would put
-# that edge elsewhere.
+# the very end of a step, where one more example is about to go wrong. Another sample would put
+# that end elsewhere.
 
 # %%
 own = choices[(choices["search"] == "exact") & np.isclose(choices["budget"], results.budget)]
@@ -201,36 +212,49 @@ say(
 #
 # The first slider sets $\alpha$. The second moves the test prior along
 # [the path $q \propto p^{1-\beta}$](beyond_uncertainty.ipynb): the training prior at $\beta = 0$,
-# uniform at 1, and reversed at 2. The blue line is the accuracy under that shift, with its 95%
+# uniform at 1, and reversed at 2. The solid line is the accuracy under that shift, with its 95%
 # interval. The dashed line is the accuracy with no shift.
 
-# %%
+# %% tags=["hide-input"]
 shifted = opened.table("reversal", pair, method=method, main=main)
 figures.shift_slider(shifted)
 
 # %%
 best = shifted.loc[shifted.groupby("beta")["accuracy"].idxmax()].set_index("beta")["alpha"]
 say(
-    f"The sliders show {origin}. Move $\\beta$ and watch the peak. On the test data, the best "
-    f"$\\alpha$ is {best[0]:g} with no shift, {best[1]:g} under the uniform prior, and "
-    f"{best[2]:g} under the reversed one, on a grid that ends at {results.alphas[-1]:g}. "
-    "With true joint posteriors and [the summed rule](beyond_rule.ipynb), it would "
-    "equal $\\beta$."
+    f"The sliders show {origin}. Move $\\beta$ and watch the peak. With true joint posteriors and "
+    "[the summed rule](beyond_rule.ipynb), the best $\\alpha$ would equal $\\beta$. On these test "
+    f"rows it is {best[0]:g} with no shift, and {best[1]:g} under the uniform prior."
+)
+
+# %% [markdown]
+# ## Summary
+
+# %%
+say(
+    f"""
+    - Each group's score is a line in $\\alpha$, so an answer changes only where two lines cross.
+    - Those crossings give the validation accuracy at every $\\alpha$, with no grid.
+    - On this pair, the exact path changes the gain under {scorer.harshest} shift by
+      {change["gain"].mean():+z.1f} points, and the cost with no shift by
+      {change["test cost"].mean():+z.1f}.
+    - It removes rounding and not noise. Another validation set would choose another $\\alpha$.
+    """
 )
 
 # %% [markdown]
 # ## Exercises
 #
-# **1.** At most how many corners can one example have, on a grid of $K$ cells?
+# **1.** At most how many corners can one example have, if there are $K$ groups?
 #
 # ```{admonition} Solution
 # :class: dropdown
-# Each corner leads to a steeper line, so no cell wins twice, and there are at most $K - 1$. Cells
-# with equal priors are parallel, so all the empty cells of a sparse table give one corner at most.
+# Each corner leads to a steeper line, so no group wins twice, and there are at most $K - 1$. Groups
+# with equal priors are parallel, so all the empty groups of a sparse table give at most one corner.
 # ```
 #
-# **2.** In the opening case, which $\alpha$ does a budget of zero choose if example B's odds are 8
-# to 1? What does the authors' grid choose?
+# **2.** In the opening example, which $\alpha$ does a budget of zero choose if example B's odds are
+# 8 to 1? What does the authors' grid choose?
 #
 # ```{admonition} Solution
 # :class: dropdown

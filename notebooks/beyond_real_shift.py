@@ -31,6 +31,7 @@ check_parameters(globals())
 # %%
 import numpy as np
 import pandas as pd
+from tqdm import tqdm
 
 from mtlbook import figures, gmtl, studies
 from mtlbook.publish import escape, say, show, show_table
@@ -47,7 +48,6 @@ census = pd.read_csv(sources_dir() / "data" / "adult.csv.gz")
 people = census[census["split"] == "test"].drop(columns="split")
 
 # %%
-study, tasks = studies.load("adult", seeds=seeds), ["income", "sex"]
 slices = {
     "everyone": people,
     "women": people[people["sex"] == "Female"],
@@ -64,36 +64,62 @@ batches = {name: rows.sample(batch_size, random_state=0) for name, rows in slice
 # picked as any other, so these are true label shifts, if extreme ones. The last four are chosen by
 # an *input*. Their mix of labels differs too, but that is not all that differs.
 #
-# We label each batch twice: plainly, at $\alpha = 0$, and adapted to the batch. `force=True` turns
-# off a guard that we come to below.
-
-
-# %%
-def right(batch, **how):  # for each row and task, whether the answer is right
-    answers = studies.predict(study, batch.drop(columns=tasks), **how)
-    return answers[tasks] == batch[tasks].to_numpy()
-
-
-plain = {name: right(batch, alpha=0) for name, batch in batches.items()}
-forced = {name: right(batch, adapt=True, force=True) for name, batch in batches.items()}
+# We take one run of the network that the study recommends. The run has kept its outputs on every
+# test row, and `run.adjuster()` is a `gmtl.Adjuster` that is fitted on its validation rows.
 
 # %%
+study, tasks = studies.load("adult", seeds=seeds), ["income", "sex"]
+run = study.outputs(tasks, study.results().recommend("income").method, "income")
+adjuster = run.adjuster()
+
+# %% tags=["hide-input"]
+position = pd.Series(
+    range(len(run.test.rows)), run.test.rows
+)  # of a census row among the test rows
+
+
+def outputs(rows):
+    """The run's outputs for some people, or for some positions among the test rows."""
+    rows = position[rows.index] if isinstance(rows, pd.DataFrame) else rows
+    return studies.Heads(tuple(head[rows] for head in run.test.heads.arrays)).outputs
+
+
+plainly = np.column_stack([run.test.heads.marginal(task).argmax(axis=1) for task in (0, 1)])
+
+
+def right(batch, answers=None):
+    """For each row and task, whether the answer is right. By default it is the plain one."""
+    rows = position[batch.index]
+    answers = plainly[rows] if answers is None else answers
+    return pd.DataFrame(answers == run.test.labels[rows], columns=tasks)
+
+
+# %% [markdown]
+# We label each batch twice: plainly, at $\alpha = 0$, and adapted to the batch. Our helper
+# `outputs` looks up a batch's outputs, and `force=True` turns off a guard that we come to below.
+
+# %%
+adapted = {name: adjuster.adapt(outputs(batch), force=True) for name, batch in batches.items()}
+
+# %% tags=["hide-input"]
+plain = {name: right(batch) for name, batch in batches.items()}
+forced = {name: right(batch, adapted[name]) for name, batch in batches.items()}
 figure, axes = figures.subplots(1, 2, height=3.3, sharex=True, sharey=True)
 for ax, task in zip(axes, tasks, strict=True):
     before, after = ([100 * way[name][task].mean() for name in batches] for way in (plain, forced))
     ax.hlines(list(batches), before, after, color="0.7", zorder=1)
-    ax.plot(before, list(batches), "o", color=figures.COLORS[6], label="plain", markersize=7)
-    ax.plot(after, list(batches), "D", color=figures.COLORS[0], label="adapted, with no guard")
+    ax.plot(before, list(batches), "o", color=figures.color("baseline"), mfc="white", ms=8)
+    ax.plot(after, list(batches), "D", color=figures.color("ours"))
     ax.set(title=task, xlabel="accuracy, %")
 axes[0].invert_yaxis()
-figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=2)
-show(figure, f"One batch of {batch_size} from each slice, labelled in two ways.")
-change = 100 * pd.Series(
-    {name: (forced[name].mean() - plain[name].mean())["income"] for name in batches}
-)
+labels = ["plain", "adapted, with no guard"]
+figure.legend(axes[0].lines, labels, loc="outside lower center", ncols=2)
+show(figure, f"One batch of {batch_size} from each slice of Adult (live), labelled in two ways.")
+won = 100 * pd.DataFrame({n: forced[n]["income"].astype(int) - plain[n]["income"] for n in batches})
+gain = won.mean()
 say(
-    f"On income, adapting does best on *{change.idxmax()}* ({change.max():+.1f} points) and worst "
-    f"on *{change.idxmin()}* ({change.min():+.1f})."
+    f"On income, adapting does best on *{gain.idxmax()}* ({gain.max():+.1f} points) and worst "
+    f"on *{gain.idxmin()}* ({gain.min():+.1f})."
 )
 
 # %% [markdown]
@@ -105,90 +131,82 @@ say(
 # have become common, and raises every probability again. The same evidence is counted twice.
 
 # %%
-evaluations = {name: studies.evaluate(study, b.drop(columns=tasks)) for name, b in batches.items()}
-
-# %%
-true_share = {name: np.mean(b["income"] == ">50K") for name, b in batches.items()}
-believed = {name: each.diagnosis.estimate[1].sum() for name, each in evaluations.items()}
+true_share = {name: np.mean(batch["income"] == ">50K") for name, batch in batches.items()}
+graduates = adjuster.diagnose(outputs(batches["graduates"]))
 say(
     f"Among the graduates, {true_share['graduates']:.0%} are high earners. Adaptation believes "
-    f"that {believed['graduates']:.0%} are."
+    f"that {graduates.estimate[1].sum():.0%} are."
 )
 
 # %% [markdown]
 # ## Telling them apart, with no labels
 #
 # Label shift makes a prediction that we can check. The validation rows show what outputs each
-# *cell*, or combination of labels, produces. If only the mix of cells has changed, then a batch's
+# *group*, or combination of labels, produces. If only the mix of groups has changed, then a batch's
 # outputs must be some mixture of those.
 #
 # Try it by hand. Say that 10% of low earners get a high output, and 60% of high earners. A batch in
 # which 35% get one could be an even mix of the two. A batch in which 80% do is no mix at all: even
 # high earners alone would reach only 60%.
 #
-# `studies.evaluate`, which we have just called, does this with up to 24 bins of outputs in place of
-# "high" and "low". It finds the mixture that fits best, and a χ² test asks whether chance explains
-# what is left over. Its diagnosis is `none`, `labels` or `other`.
+# `adjuster.diagnose` does this with up to 24 kinds of output in place of "high" and "low". It finds
+# the mixture that fits best, and a χ² test asks whether chance explains what is left over. Its
+# diagnosis is `none` for no shift, `labels` for a label shift, or `other`.
 
 # %%
-verdicts = pd.DataFrame(
+diagnoses = {name: adjuster.diagnose(outputs(batch)) for name, batch in batches.items()}
+
+# %%
+findings = pd.DataFrame(
     {
-        "diagnosis": {name: each.diagnosis.shift for name, each in evaluations.items()},
-        "p-value": {name: f"{each.diagnosis.p_labels:.1g}" for name, each in evaluations.items()},
+        "diagnosis": {name: each.shift for name, each in diagnoses.items()},
+        "p-value": {name: f"{each.p_labels:.1g}" for name, each in diagnoses.items()},
         "high earners": {name: f"{share:.0%}" for name, share in true_share.items()},
-        "estimated": {name: f"{share:.0%}" for name, share in believed.items()},
-        "gain": change.map("{:+z.1f}".format),
+        "estimated": {name: f"{each.estimate[1].sum():.0%}" for name, each in diagnoses.items()},
+        "gain": gain.map("{:+z.1f}".format) + (1.96 * won.sem()).map(" ± {:.1f}".format),
     }
 )
 show_table(
-    verdicts,
+    findings,
     "A small p-value speaks against label shift. *Gain* is what unguarded adapting does to the "
-    "accuracy on income, in points. The diagnosis saw no label.",
+    "accuracy on income, in points, with a 95% interval. The diagnosis saw no label.",
 )
-say(f"In its own words, for the graduates:\n\n> {escape(evaluations['graduates'].diagnosis)}")
+say(f"In its own words, for the graduates:\n\n> {escape(graduates)}")
 
 # %% [markdown]
-# This is the guard. Without `force`, `predict(..., adapt=True)` runs the same check, and on `other`
-# it warns and gives the plain answers. Note that `other` does not say that adapting *will* harm,
-# only that its reason is gone.
+# This is the guard. Without `force`, `adapt` runs the same check, and on `other` it warns and gives
+# the plain answers. Note that `other` does not say that adapting *will* harm, only that its reason
+# is gone. The commands `mtlbook evaluate` and `mtlbook predict --adapt` make these two calls for
+# every run of a study.
 #
 # ## How often is the check right?
 #
-# One batch could be a lucky one. For many, we take one run's saved outputs on the test rows, and a
-# `gmtl.Adjuster` that is fitted on its validation rows.
+# One batch could be a lucky one, so we draw many from each slice, without replacement.
+#
+# We also count *false alarms*, which are diagnoses of `other` under a pure label shift. For each
+# such batch we draw a new mix by the [GMTL authors' recipe](gmtl_shift.ipynb), and fill it with
+# test rows of the right groups, with replacement.
 
-# %%
-run = study.outputs(tasks, study.results().recommend("income").method, "income")
-adjuster, rng = run.adjuster(), np.random.default_rng(0)
-
-
-def diagnose(rows):  # positions among the test rows
-    outputs = studies.Heads(tuple(head[rows] for head in run.test.heads.arrays)).outputs
-    return adjuster.diagnose(outputs).shift
+# %% tags=["hide-input"]
+rng = np.random.default_rng(0)
+groups = np.ravel_multi_index(run.test.labels.T, run.prior.shape)
 
 
-# %% [markdown]
-# A *false alarm* is `other` under a pure label shift. To count them, we draw a new mix by the
-# [authors' recipe](gmtl_shift.ipynb) for each batch, and fill it with test rows of the right cells,
-# with replacement. Batches from the slices are drawn without replacement.
-
-# %%
-cells = np.ravel_multi_index(run.test.labels.T, run.prior.shape)
+def diagnose(rows):
+    return adjuster.diagnose(outputs(rows)).shift
 
 
-def label_shifted(q, size):
-    return rng.choice(len(cells), size, p=(q.ravel() / np.bincount(cells))[cells])
+def label_shifted(q):
+    return rng.choice(len(groups), batch_size, p=(q.ravel() / np.bincount(groups))[groups])
 
 
 shifts = gmtl.sample_shifts(run.prior, 4 * repeats)
-false_alarms = [diagnose(label_shifted(q, batch_size)) == "other" for q in shifts]
-
-# %%
+false_alarms = [diagnose(label_shifted(q)) == "other" for q in tqdm(shifts, "Shifts", delay=2)]
 sizes = sorted({25, 50, 100, 200, batch_size})
 by_input = ["graduates", "self-employed", "married", "under 30"]
 found = {}
-for name, rows in slices.items():
-    pool = np.flatnonzero(np.isin(run.test.rows, rows.index))
+for name, rows in tqdm(slices.items(), "Slices", delay=2):
+    pool = position[rows.index].to_numpy()
     for size in sizes if name in by_input else [batch_size]:
         drawn = [rng.choice(pool, size, replace=False) for _ in range(repeats)]
         found[name, size] = [diagnose(positions) for positions in drawn]
@@ -215,10 +233,12 @@ say(
 #
 # A test needs evidence. With few rows, a misfit could be chance, and the check lets it pass.
 
-# %%
+# %% tags=["hide-input"]
 figure, ax = figures.subplots(height=2.9)
-for name, marker in zip(by_input, "os^D", strict=True):
-    ax.plot(sizes, rates["other"][name], marker=marker, label=name)
+for index, (name, marker) in enumerate(zip(by_input, "os^D", strict=True)):
+    ax.plot(
+        sizes, rates["other"][name], marker=marker, color=figures.color("group", index), label=name
+    )
 ax.set(xscale="log", xlabel="rows in the batch", ylabel="diagnosed as other, %", ylim=(-4, 104))
 ax.set_xticks(sizes, map(str, sizes))
 ax.minorticks_off()
@@ -234,12 +254,14 @@ say(
 # ### A perfect imitation
 #
 # Some shifts fool it at any size. Suppose that a firm builds a mailing list, and takes each person
-# with the probability that the model gives to their being a high earner.
+# with the probability that the model gives to their being a high earner, which we call `chances`.
+
+# %% tags=["hide-input"]
+chances = np.exp(run.test.heads.marginal(0)[position[people.index], 1])
 
 # %%
-chances = studies.predict(study, people, alpha=0, probabilities=True)["income:>50K"].to_numpy()
 mailing = people[rng.random(len(people)) < chances].sample(batch_size, random_state=0)
-fooled = studies.evaluate(study, mailing.drop(columns=tasks))
+fooled = adjuster.diagnose(outputs(mailing))
 
 # %% [markdown]
 # The inputs on that list have the density $p(x)\,p(\text{high} \mid x)$, up to a constant. By
@@ -248,12 +270,12 @@ fooled = studies.evaluate(study, mailing.drop(columns=tasks))
 # people on the list are not high earners.
 
 # %%
-plain["mailing list"] = right(mailing, alpha=0)
-forced["mailing list"] = right(mailing, adapt=True, force=True)
+plain["mailing list"] = right(mailing)
+forced["mailing list"] = right(mailing, adjuster.adapt(outputs(mailing), force=True))
 before, after = plain["mailing list"].mean(), forced["mailing list"].mean()
 say(
-    f"The diagnosis is `{fooled.diagnosis.shift}`, with an estimated "
-    f"{fooled.diagnosis.estimate[1].sum():.0%} of high earners where there are "
+    f"The diagnosis is `{fooled.shift}`, with an estimated "
+    f"{fooled.estimate[1].sum():.0%} of high earners where there are "
     f"{np.mean(mailing['income'] == '>50K'):.0%}. Adapting takes the accuracy on income from "
     f"{before['income']:.1%} to {after['income']:.1%}."
 )
@@ -264,27 +286,26 @@ say(
 #
 # ## A few labels are the better check
 #
-# Labels test the thing that we care about: which rule is right more often. Leave the rest blank,
-# and `evaluate` scores each rule on the rows that have one. It drops the diagnosis' advice if
-# another rule wins in 95% of resamples of those rows. To stop adapting, 75% is enough.
-
-
-# %%
-def with_some_labels(batch, seed):
-    known = batch[tasks].sample(min(n_labels, len(batch)), random_state=seed)
-    return batch.drop(columns=tasks).join(known)
-
-
-checked = studies.evaluate(study, with_some_labels(mailing, seed=0))
+# Labels test the thing that we care about: which rule is right more often. `studies.evaluate` takes
+# a table in which some rows have labels and the rest are blank. It makes the diagnosis, and scores
+# each rule on the labelled rows. It drops the diagnosis' advice if another rule wins in 95% of
+# resamples of those rows. To stop adapting, 75% is enough.
 
 # %%
-scored = figures.measure_table(checked.measures.query("main == 'income'"))[["accuracy"]]
-show_table(scored, f"Income on {n_labels} labelled rows of the mailing list, with 95% intervals.")
-advised = [studies.evaluate(study, with_some_labels(mailing, s)).use["income"] for s in range(10)]
+known = mailing[tasks].sample(min(n_labels, len(mailing)), random_state=0)
+checked = studies.evaluate(study, mailing.drop(columns=tasks).join(known))
+
+# %%
+show_table(
+    figures.measure_table(checked.measures.query("main == 'income'"))[["accuracy"]],
+    f"Income on {len(known)} labelled rows of the mailing list, in per cent with 95% intervals. "
+    "*Recommended* is the study's $\\alpha$, and *constant* always gives the commonest training "
+    "class. Here all the study's runs vote.",
+)
+unaided = "adapted" if checked.diagnosis.shift == "labels" else "plain"
 say(
-    f"With no labels, the advice for income was *{fooled.use['income']}*, and with these it is "
-    f"*{checked.use['income']}*. Over ten random choices of the rows to label, `evaluate` advises "
-    f"against adapting {sum(rule != 'adapted' for rule in advised)} times."
+    f"For income, the diagnosis alone would advise *{unaided}*. With these labels, the advice is "
+    f"*{checked.use['income']}*."
 )
 
 # %% [markdown]
@@ -293,10 +314,11 @@ say(
 # than either level. How often would a simple count of right answers point the right way?
 
 # %% tags=["hide-input"]
-ahead = {}
+ahead, labelled = {}, {}
 for name in plain:
     gains = (forced[name]["income"].astype(int) - plain[name]["income"]).to_numpy()
-    leads = np.array([rng.permutation(gains)[:n_labels].sum() for _ in range(1000)])
+    labelled[name] = rng.permuted(np.tile(gains, (1000, 1)), axis=1)[:, :n_labels]
+    leads = labelled[name].sum(axis=1)
     ahead[name] = {
         "true gain": f"{100 * gains.mean():+z.1f}",
         "adapting is ahead": f"{np.mean(leads > 0):.0%}",
@@ -305,14 +327,15 @@ for name in plain:
     }
 show_table(
     pd.DataFrame(ahead).T,
-    f"Which rule gets more of {n_labels} labelled rows right on income, over 1,000 random choices "
-    "of those rows. The true gain of adapting, in points, is on the whole batch.",
+    f"Which rule gets more of {len(known)} labelled rows right on income, over 1,000 random "
+    "choices of those rows. The true gain of adapting, in points, is on the whole batch.",
 )
+wins = [rng.choice(rows, (400, len(rows))).sum(axis=1) < 0 for rows in labelled["mailing list"]]
 say(
-    f"Plain prediction comes out ahead in {ahead['mailing list']['plain is ahead']} of the choices "
-    f"from the mailing list, and in {ahead['high earners']['plain is ahead']} of those from the "
-    "real high earners. A few labels are least sure where the gain is near zero, and there the "
-    "choice matters least. Do pick the rows at random, and not because they look doubtful."
+    f"On the mailing list, plain prediction is ahead in {ahead['mailing list']['plain is ahead']} "
+    f"of the choices, and in {np.mean(np.mean(wins, axis=1) >= 0.75):.0%} it leads by enough to "
+    "clear `evaluate`'s bar. A few labels are least sure where the gain is near zero, and there "
+    "the choice matters least. Do pick the rows at random, and not because they look doubtful."
 )
 
 # %% [markdown]
@@ -329,12 +352,14 @@ say(
 # ## Exercises
 #
 # **1.** In the example by hand, 10% of low earners and 60% of high earners get a high output. In a
-# batch, 50% do. What mix does that suggest? Could these two bins have shown that it is wrong?
+# batch, 50% do. What mix does that suggest? Could these two kinds of output have shown
+# that it is wrong?
 #
 # ```{admonition} Solution
 # :class: dropdown
 # From $0.1\,(1 - q) + 0.6\,q = 0.5$ we get $q = 0.8$. Any share from 10% to 60% is fitted exactly,
-# so no. A misfit has room to show only when there are more bins than cells.
+# so no. A misfit has room to show only when there are more kinds of output than
+# groups.
 # ```
 #
 # **2.** Suppose that the study had `income` as its only task. Would a batch of women still be a
