@@ -54,7 +54,7 @@ for place, group in enumerate(groups):
         counts = news.inputs[[post]]
         bag = rng.permutation(np.repeat(words[counts.indices], counts.data.astype(int)))
         bags.append((" ".join(bag[:40]), group))
-messages = pd.DataFrame(bags, columns=["text", "group"]).sample(frac=1, random_state=0)
+messages = pd.DataFrame(bags, columns=["text", "topic"]).sample(frac=1, random_state=0)
 people = pd.read_csv(sources_dir() / "data" / "adult.csv.gz").drop(columns="split")
 people = people.sample(rows, random_state=0)
 scratch = tempfile.TemporaryDirectory()  # this chapter's files go here, and vanish with it
@@ -65,27 +65,27 @@ os.chdir(scratch.name)
 #
 # The book embeds 20 Newsgroups as word counts, and keeps no text. So the table `messages` holds
 # *bags of words* that we rebuilt from those counts: up to 40 of a post's words, in a random order,
-# with no stop words. Your own sentences would be read in the same way. We made some groups rarer
-# than others.
+# with no stop words. Your own sentences would be read in the same way. A post's `topic` is its
+# newsgroup, and we made some topics rarer than others.
 
-# %%
+# %% tags=["hide-input"]
 glimpse = messages.head(3).assign(text=lambda frame: frame["text"].str[:60] + "…")
 show_table(glimpse, "The first rows of `messages`.")
-sizes = ", ".join(f"{n} from {escape(name)}" for name, n in messages.value_counts("group").items())
+sizes = ", ".join(f"{n} from {escape(name)}" for name, n in messages.value_counts("topic").items())
 say(f"There are {len(messages):,} in all: {sizes}.")
 
 # %% [markdown]
-# A column with several words in a cell is taken for free text. It becomes *tf-idf* features: each
-# word is counted, and weighted down if many texts have it.
+# A column whose entries have several words is taken for free text. It becomes *tf-idf* features:
+# each word is counted, and weighted down if many texts have it.
 #
 # This table has only one label, and that is a valid study. GMTL is then *logit adjustment*: each
 # class's probability is divided by its training share to the power $\alpha$. The goal `balanced`
-# chooses $\alpha$ for the mean accuracy over the classes, so a rare group counts as much as a
-# common one.
+# chooses $\alpha$ for the mean accuracy over the classes, so a rare topic counts as much as a
+# common one. `studies.run` takes the table, a folder for the results, and the study's settings.
 
 # %%
-quick = {"methods": ["nps"], "seeds": 1, "jobs": 1}
-topics = studies.run(messages, "topics", tasks=["group"], goal="balanced", **quick)
+quick = {"methods": ["nps"], "seeds": 1, "jobs": 1}  # one network for each task, trained once
+topics = studies.run(messages, "topics", tasks=["topic"], goal="balanced", **quick)
 
 
 # %% tags=["hide-input"]
@@ -94,12 +94,15 @@ def overview(study, task):
     return figures.measure_table(measures)[["accuracy", "balanced", "worst group"]]
 
 
-show_table(overview(topics, "group"), "Test results in per cent, with 95% intervals.")
+show_table(
+    overview(topics, "topic"),
+    "Test results in per cent, with 95% intervals. With one task, a group is just a class.",
+)
 chosen = topics.measures().query("method == 'recommended' and measure == 'balanced'")
 balanced = chosen.set_index("rule")["value"]
 say(
     f"Balanced accuracy is {balanced['plain']:.1%} at $\\alpha = 0$ and {balanced['adjusted']:.1%} "
-    "with the adjustment. A rare group has few test rows, so read the intervals too."
+    "with the adjustment. A rare topic has few test rows, so read the intervals too."
 )
 
 # %% [markdown]
@@ -108,7 +111,7 @@ say(
 # it is not run here.
 #
 # ```sh
-# mtlbook study messages.csv --tasks group --goal balanced --out topics \
+# mtlbook study messages.csv --tasks topic --goal balanced --out topics \
 #     --backbone sentence-transformers/all-MiniLM-L6-v2
 # ```
 #
@@ -142,27 +145,33 @@ tasks = ["income", "sex"]
 gated = studies.run(people, "gated", tasks=tasks, backbone=backbone, **quick)
 labels = studies.predict(gated, people.head(), backbone=backbone)
 
-# %% tags=["remove-input"]
-show_table(overview(gated, "income"), "Test results for income, with `Gated` as the backbone.")
+# %% tags=["hide-input"]
+show_table(
+    overview(gated, "income"),
+    "Test results for income in per cent, with `Gated` as the backbone. A *group* is one "
+    "combination of income and sex.",
+)
 
 # %% [markdown]
 # ## Any scikit-learn classifier
 #
 # `gmtl.AdjustedClassifier` fits a copy of your classifier for each task, and chooses $\alpha$ on
 # cross-validated outputs. Here it wraps boosted trees. The goal `worst-group` asks for the best
-# accuracy on whichever combination of income and sex is served worst.
+# accuracy on whichever combination of income and sex is served worst. We train on half of
+# `people`, `X_train` and `y_train`, and keep the other half as `X_rest` and `y_rest`.
 
-# %%
+# %% tags=["hide-input"]
 X = people.drop(columns=tasks)
 X = X.astype(dict.fromkeys(X.select_dtypes(exclude="number"), "category"))
 X_train, X_rest, y_train, y_rest = train_test_split(X, people[tasks], test_size=0.5, random_state=0)
 
+# %%
 trees = HistGradientBoostingClassifier(max_iter=50, max_depth=4, random_state=0)
 model = gmtl.AdjustedClassifier(trees, goal="worst-group").fit(X_train, y_train)
 adjusted = model.predict(X_rest)[:, 0]  # a column for each task; the first is income
 plain = model.estimators_[0].predict(X_rest)  # the trees alone
 
-# %%
+# %% tags=["hide-input"]
 right = pd.DataFrame({"trees alone": plain, "with GMTL": adjusted}, y_rest.index)
 right = right.eq(y_rest["income"], axis=0)
 by_group = right.groupby([y_rest[task] for task in tasks])
@@ -186,15 +195,21 @@ say(
 # about labelled rows that it did not train on, in one file for validation and one for testing. Each
 # task needs its scores, their class names and the true labels. The trees stand in for such a model.
 
+
 # %%
-half = len(X_rest) // 2
-for name, part in {"validation": slice(half), "test": slice(half, None)}.items():
+def save(name, X, y):
     arrays = {}
     for task, fitted in zip(tasks, model.estimators_, strict=True):
-        arrays[task] = fitted.predict_proba(X_rest[part])
+        arrays[task] = fitted.predict_proba(X)
         arrays[f"{task}_classes"] = fitted.classes_.astype(str)
-        arrays[f"{task}_labels"] = y_rest[task][part].to_numpy(str)
+        arrays[f"{task}_labels"] = y[task].to_numpy(str)
     np.savez(name, **arrays)
+
+
+# %%
+half = len(X_rest) // 2
+save("validation.npz", X_rest[:half], y_rest[:half])
+save("test.npz", X_rest[half:], y_rest[half:])
 y_train.to_csv("train.csv", index=False)
 
 # %% [markdown]
@@ -209,11 +224,12 @@ y_train.to_csv("train.csv", index=False)
 # %%
 files = {"validation": "validation.npz", "test": "test.npz", "train_labels": "train.csv"}
 mine = studies.run({"data": files | {"kind": "probabilities"}, "pairs": [tasks]}, "mine")
-at_zero, at_one = (studies.predict(mine, "test.npz", alpha=a)["income"] for a in (0, 1))
 
 # %%
+at_zero, at_one = (studies.predict(mine, "test.npz", alpha=a)["income"] for a in (0, 1))
 confirm("At $\\alpha = 0$ the files give the trees' answers", at_zero, plain[half:], wrong=at_one)
-say(f"> {escape(mine.results().recommend('income'))}")
+advice = mine.results().recommend("income")
+say(f"The study's advice, from the validation file:\n\n> {escape(advice)}")
 
 # %% [markdown]
 # This study has a report, and works with `evaluate` and `predict`, like any other. To skip the

@@ -38,6 +38,7 @@ check_parameters(globals())
 # %%
 import os
 import tempfile
+import textwrap
 
 import numpy as np
 import pandas as pd
@@ -56,11 +57,11 @@ if all(task.startswith("class") for task in tasks):
     n_new = 200
     about = "the yeast set: measurements of each gene, and the functional classes that it is in"
 else:
-    table = pd.read_csv(sources_dir() / "data" / "adult.csv.gz")
+    table = pd.read_csv(sources_dir() / "data" / "adult.csv.gz").sample(10_000, random_state=0)
     n_new = 1000
     about = (
-        "Adult, an extract of the 1994 US census (Becker and Kohavi, 1996), from the book's "
-        "`data/adult.csv.gz`. It mixes numbers with categories, and we encode and clean nothing"
+        f"{len(table):,} random rows of Adult, an extract of the 1994 US census (Becker and "
+        "Kohavi, 1996). The table mixes numbers with categories, and we encode and clean nothing"
     )
 scratch = tempfile.TemporaryDirectory()  # this chapter's files go here, and vanish with it
 os.chdir(scratch.name)
@@ -79,24 +80,14 @@ new.drop(columns=tasks).to_csv("new.csv", index=False)  # new data has no labels
 # mtlbook check people.csv --tasks income sex
 # ```
 #
-# This reads the table just as a study would, and trains nothing. Start with a typing mistake:
+# This reads the table just as a study would, and trains nothing. In Python it is
+# `datasets.describe`, which takes a description of the file and the tasks' names.
 
 # %%
 source = datasets.TableSource(table="people.csv")
-try:
-    datasets.describe(source, [tasks[0][1:], *tasks[1:]])
-except InputError as error:
-    print(str(error).partition(" Its columns")[0])
-
-# %% [markdown]
-# With the names right, it shows what it found.
-
-# %%
 found = datasets.describe(source, tasks).to_text()
 
 # %% tags=["remove-input"]
-import textwrap
-
 for line in found.splitlines():
     print(textwrap.fill(line, 69, subsequent_indent="  ", max_lines=4, break_on_hyphens=False))
 
@@ -105,12 +96,21 @@ for line in found.splitlines():
 #
 # - **The inputs.** Every other column is one, as a number, a category, a date or free text. Any
 #   column that gives the answer away, or that new data will lack, must go, with `--exclude`.
-# - **The joint counts.** GMTL moves predictions towards the rare combinations of labels, so one
-#   with a handful of rows gives noisy results.
+# - **The joint counts.** Each combination of labels is a *group*. GMTL moves predictions towards
+#   the rare groups, so one with a handful of rows gives noisy results.
 # - **The split.** A column named `split` is used as it is. Without one, a study makes its own. If
 #   several rows come from one patient or one video, name that column with `--group-column`, so
 #   that they never cross a split.
 #
+# A mistyped name is caught at this step too, before anything is trained:
+
+# %% tags=["hide-input"]
+try:
+    datasets.describe(source, [tasks[0][1:], *tasks[1:]])
+except InputError as error:
+    say(f"> {escape(str(error).partition(' Its columns')[0])}")
+
+# %% [markdown]
 # ## Run the study
 #
 # ```sh
@@ -118,11 +118,13 @@ for line in found.splitlines():
 # ```
 #
 # NPS trains a separate network for each task, and STN one shared trunk with a head for each. The
-# command's settings can also be a [study file](../book/manual/study-files.md), or a dictionary.
+# command's settings can also be a [study file](../book/manual/study-files.md), or a dictionary
+# for `studies.run`.
 
 # %%
 description = {"name": "people", "data": {"table": "people.csv"}, "pairs": [tasks]}
-study = studies.run(description, "people", methods=methods, seeds=seeds, budget=budget, jobs=1)
+settings = {"methods": methods, "seeds": seeds, "budget": budget}
+study = studies.run(description, "people", jobs=1, progress=True, **settings)
 
 # %% [markdown]
 # The command also writes `people/report.html`, which looks like any page of the
@@ -132,26 +134,28 @@ study = studies.run(description, "people", methods=methods, seeds=seeds, budget=
 #
 # Ask that before anything about $\alpha$. A study sets its networks beside two yardsticks on the
 # same test rows: always giving the commonest answer, and a plain scikit-learn model.
+# `study.measures` has the scores of all of them.
 
 # %%
 main = tasks[0]
 measures = study.measures().query("main == @main and method not in @methods")
 
-# %%
+# %% tags=["hide-input"]
 show_table(
     figures.measure_table(measures).drop(columns="with no shift"),
     f"Test results for {escape(main)} in per cent, with 95% intervals. *Balanced* is the mean "
-    "accuracy over its classes. *Worst group* is the lowest over the combinations of labels. "
+    "accuracy over its classes. *Worst group* is the lowest accuracy of any group. "
     "*AUROC* says how well the scores rank the examples, and 50 is chance.",
 )
 value = measures.set_index(["measure", "method", "rule"])["value"].sort_index()
 accuracy, worst = value["accuracy"], value["worst-group"]["recommended"]
 say(
     f"With no adjustment, the chosen network scores {accuracy['recommended']['plain']:.1%}, "
-    f"against {accuracy['reference'].iloc[0]:.1%} for scikit-learn and "
-    f"{accuracy['constant'].iloc[0]:.1%} for the constant. An average can hide a group that is "
-    f"served badly: the worst has {worst['plain']:.1%} at $\\alpha = 0$, and "
-    f"{worst['adjusted']:.1%} at the recommended $\\alpha$."
+    f"against {accuracy['reference'].iloc[0]:.1%} for scikit-learn. If yours is far behind, "
+    "improve the network before you think about $\\alpha$.\n\n"
+    "An average can also hide a group that is served badly. Here the worst has "
+    f"{worst['plain']:.1%} at $\\alpha = 0$, and {worst['adjusted']:.1%} at the recommended "
+    "$\\alpha$."
 )
 
 # %% [markdown]
@@ -159,9 +163,9 @@ say(
 #
 # ### Which α?
 #
-# A larger $\alpha$ trusts the training mix of labels less. It is insurance: you pay some accuracy
-# while the mix stays as it was, and are paid back if it changes much. The *budget* is the most that
-# you will pay.
+# A larger $\alpha$ trusts the training mix of labels less. It is insurance: it costs some accuracy
+# while the mix stays as it was, and helps if the mix changes much. The *budget* is the most
+# accuracy that you will give up. `recommend` chooses a network and an $\alpha$ within it.
 
 # %%
 results = study.results()
@@ -174,7 +178,7 @@ say(f"> {escape(' '.join([str(advice), *results.cautions(main)]))}")
 # That advice comes from validation rows, so the test rows can judge it. They are reweighted to
 # follow [simulated shifts](gmtl_shift.ipynb), from mild to severe.
 
-# %%
+# %% tags=["hide-input"]
 show(
     figures.budget_curves(results.within_budget([0, budget]), tasks),
     "Test accuracy against the severity of the shift, with each task as the main one in turn. "
@@ -184,7 +188,8 @@ show(
 tested = results.within_budget().query("main == @main and method == @advice.method")
 gains = 100 * tested.dropna(subset="gain").set_index("severity")["gain"]
 say(
-    f"For {escape(main)} with the recommended method, spending the budget changes test accuracy by "
+    "Harsher shifts put more weight on rare groups, and those are what $\\alpha$ favours. For "
+    f"{escape(main)} with the recommended method, spending the budget changes test accuracy by "
     f"{gains.iloc[0]:+.1f} points with no shift, and by {gains.iloc[-1]:+.1f} under "
     f"{gains.index[-1]} shift."
 )
@@ -213,9 +218,9 @@ say("\n>\n".join(f"> {line}" for line in str(unlabelled).splitlines()))
 # %%
 labelled = studies.evaluate(study, new)  # a DataFrame will do in place of a file
 
-# %%
+# %% tags=["hide-input"]
 on_new = labelled.measures.query("main == @main")
-show_table(figures.measure_table(on_new), f"Results for {escape(main)} on the new rows.")
+show_table(figures.measure_table(on_new), f"The new rows, in per cent, for {escape(main)}.")
 scores = 100 * on_new.query("measure == 'accuracy'").set_index("rule")["value"]
 say(
     "We did not shift these rows, so this shows each way's price. Against plain prediction, the "
