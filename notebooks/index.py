@@ -95,15 +95,16 @@ reading = (
     "As α grows, the rarest group rises and the commonest falls. That is a good trade if every "
     "group matters, or if the mix of groups may change."
     if rare > 0 > common
-    else "GMTL is meant to trade accuracy in common groups for accuracy in rare ones, but here it "
-    "does not make that trade."
+    else "GMTL is meant to trade accuracy in common groups for accuracy in rare ones, but these "
+    "groups do not show that trade."
 )
 if opened.name != "street-photos":
     hats = under_shift(studies.load("street-photos").results(["hat", "sunglasses"]))
     reading += (
         " It is no cure-all: for hats in street photos, which are only weakly tied to sunglasses, "
-        f"GMTL under {hats.index[-1]} shift is {against(hats, 'main task alone')} adjusting for "
-        f"hats alone, and {against(hats, 'best constant')} the best constant answer."
+        f"GMTL under {hats.index[-1]} shift is {against(hats, 'no adjustment')} no adjustment, "
+        f"{against(hats, 'main task alone')} adjusting for hats alone, and "
+        f"{against(hats, 'best constant')} the best constant answer."
     )
 say(reading)
 
