@@ -145,8 +145,8 @@ show(
 
 # %% [markdown]
 # A budget is spent at the left of each panel, and any return comes at the right, where the rare
-# groups count most. Mild shift can go either way. It keeps the order of the groups, and often makes
-# the commonest one commoner still, while $\alpha$ has bet on the opposite.
+# groups count most. A loss under mild shift is no accident. Such a shift keeps the order of the
+# groups, and often makes the commonest one commoner still, while $\alpha$ has bet on the opposite.
 #
 # Two numbers sum up a line. Its *cost* is the accuracy lost with no shift. Its *gain* is the
 # accuracy above that of $\alpha = 0$, which we take under the harshest shifts. A gain means little
@@ -280,6 +280,7 @@ show_table(
 mild = everything.loc[everything["severity"] == "mild", "gain"]
 verdict, words = judge(worth[~rises], wasted[~rises])
 buying = f"Where shift hurts, is the budget worth its cost? That is {words}."
+say(f"{buying} Of all {len(mild)}, {(mild < 0).sum()} lose accuracy under mild shift.")
 claim(
     "gmtl-budget-pays",
     verdict,
@@ -313,7 +314,9 @@ names = gain.index.get_level_values("case")
 hair = harshest[names.str.fullmatch(r"attributes-of-people .*: long_hair \(hat\)")]
 off = (hair["gain"] - 0.2).abs()
 verdict, words = judge(off + hair["margin"] <= 0.05, off - hair["margin"] > 0.05)
-measured = f"On that task, a gain of 15 to 25 points is {words}." if len(hair) else "Not run."
+measured = f"On that task, is the gain 15 to 25 points? That is {words}."
+if hair.empty:
+    measured = "That task was not run, and ours only give the scale."
 claim("gmtl-budget-twenty-points", verdict, f"{measured} {spread} {largest}", data)
 
 # %% [markdown]
@@ -347,8 +350,9 @@ if advised:
     say(
         f"It has a budget in the {len(advised)} comparisons whose study's goal is accuracy. There "
         f"its measured cost on test rows is within the budget in {ours_kept.sum()}, and that of "
-        f"the paper's rule in {paper_kept.sum()}. But $\\alpha = 0$ keeps any budget, so count "
-        f"only the {adjusts.sum()} where it really adjusts: it keeps {ours_kept[adjusts].sum()}."
+        f"the paper's rule in {paper_kept.sum()}. It really adjusts in {adjusts.sum()}, which "
+        f"matters because $\\alpha = 0$ keeps any budget, and keeps {ours_kept[adjusts].sum()} of "
+        "those."
     )
 
 # %% [markdown]
