@@ -42,7 +42,7 @@ def speeds(architecture, recipe, shape, n_batches, device):
     )
     network = make_network(architecture, (2, 2), inputs, recipe).train()  # random weights
     _training.place(network, device)
-    adam = _training.Adam(network, recipe)
+    adam = _training.make_optimiser(network, recipe)
     batch, target = (torch.from_numpy(a[: recipe.batch_size]).to(device) for a in (inputs, labels))
     batch = _training.centre_crop(batch, recipe).contiguous()
 

@@ -89,7 +89,7 @@ def loop_speeds(recipe, shape, n_batches):
     )
     network = make_network("stn", (2, 2), inputs, recipe).train()
     _training.place(network, torch.device("cpu"))
-    adam = _training.Adam(network, recipe)
+    adam = _training.make_optimiser(network, recipe)
     batch, target = (torch.from_numpy(array[: recipe.batch_size]) for array in (inputs, labels))
     batch = _training.centre_crop(batch, recipe).contiguous()
     rounds = []

@@ -129,7 +129,7 @@ def test_an_epoch_stays_on_its_device(pictures, architecture):
     # The meta device refuses CPU operands and has no values to fetch, so it needs no GPU.
     network = make_network(architecture, (2, 3), pictures.inputs, CONVNET)
     _training.place(network, torch.device("meta"))
-    adam = _training.Adam(network, CONVNET)
+    adam = _training.make_optimiser(network, CONVNET)
     data = (pictures.inputs, pictures.labels, pictures.split.train)
     _training.train_epoch(network, adam, *data, CONVNET, np.random.default_rng(0))
     assert {state["exp_avg"].device.type for state in adam.state} == {"meta"}
@@ -140,7 +140,7 @@ def test_our_adam_takes_exactly_the_steps_of_torchs(pictures, architecture):
     ours, theirs = (make_network(architecture, (2, 3), pictures.inputs, CONVNET) for _ in "ab")
     for network in (ours, theirs):
         _training.place(network, torch.device("cpu"))
-    adam = _training.Adam(ours, CONVNET)
+    adam = _training.make_optimiser(ours, CONVNET)
     parts = [theirs.columns, theirs.stitches] if architecture == "csn" else [theirs]
     groups = [{"params": p.parameters(), "lr": r} for p, r in zip(parts, adam.rates, strict=True)]
     judge = torch.optim.Adam(groups, weight_decay=CONVNET.weight_decay, fused=True)

@@ -8,8 +8,8 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
+from mtlbook._adam import Adam
 from mtlbook._files import atomic
-from mtlbook.networks._adam import Adam
 
 
 @dataclass

@@ -13,10 +13,11 @@ from safetensors import SafetensorError
 from torch import Tensor
 from tqdm import tqdm
 
+from mtlbook._adam import Adam
 from mtlbook._errors import InputError
 from mtlbook.datasets import Split
 from mtlbook.networks import _checkpoint
-from mtlbook.networks._adam import Adam
+from mtlbook.networks._architectures._cross_stitch import CrossStitch
 from mtlbook.networks._architectures._network import Network
 from mtlbook.networks._batches import Inputs, Rows, augment, batches, centre_crop, in_groups
 from mtlbook.networks._checkpoint import Best
@@ -84,7 +85,7 @@ def train(
     device = torch.device(device)
     place(network, device)
     network.zero_grad()
-    adam = Adam(network, recipe)
+    adam = make_optimiser(network, recipe)
     peak_rates = adam.rates
     epoch, best = 0, {role: Best() for role in roles}
     if checkpoint and checkpoint.exists():
@@ -167,6 +168,17 @@ def place(network: torch.nn.Module, device: torch.device) -> None:
 def cosine_rate(peak: float, final: float, done: float) -> float:
     """The learning rate once the share `done` of the epochs has passed."""
     return final + (peak - final) * (1 + math.cos(math.pi * done)) / 2
+
+
+def make_optimiser(network: Network, recipe: Recipe) -> Adam:
+    """Adam, with a rate of their own for cross-stitch units."""
+    parts = [(network.parameters(), recipe.learning_rate)]
+    if isinstance(network, CrossStitch):
+        parts = [
+            (network.columns.parameters(), recipe.csn_learning_rate),
+            (network.stitches.parameters(), recipe.stitch_learning_rate),
+        ]
+    return Adam(parts, recipe.weight_decay)
 
 
 def _checked_roles(

@@ -43,7 +43,7 @@ def feature_free_covariance(problem: Problem) -> Array:
     >>> bool(omega[0, 1] < 0)
     True
     """
-    return np.asarray(correlations(_weights(), *pair_statistics(problem))) / problem.n_tasks
+    return np.asarray(correlations(_weights(), *pair_statistics(problem)) / problem.n_tasks)
 
 
 @cache

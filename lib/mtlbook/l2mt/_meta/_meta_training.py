@@ -9,6 +9,7 @@ import torch
 from scipy.optimize import nnls
 from torch import Tensor
 
+from mtlbook._adam import Adam
 from mtlbook.l2mt._meta._class_means import past_directions
 from mtlbook.l2mt._meta._graph_network import Encoded, Network
 from mtlbook.l2mt._problem import Problem
@@ -93,23 +94,20 @@ def train(
     # Adam moves every entry by about the rate, which would erase an informed start in a few steps.
     layer_rate = learning_rate / (len(anchor) ** 0.5 if informed else 1)
     others = [network.biases, network.weights, network.bandwidth, network.link]
-    groups = [{"params": [network.layers], "lr": layer_rate}, {"params": others}]
-    optimizer = torch.optim.Adam(groups, lr=learning_rate, fused=True)  # type: ignore[arg-type]
-    steps = max(1, epochs * len(lessons))
-    schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: 1 - step / steps)
+    adam = Adam([([network.layers], layer_rate), (others, learning_rate)])
+    peak_rates, steps = adam.rates, epochs * len(lessons)
     curve = [mean_loss(network, held_out)] if held_out else []
     best = deepcopy(network.state_dict())
-    for _ in range(epochs):
-        for index in rng.permutation(len(lessons)):
+    for epoch in range(epochs):
+        for step, index in enumerate(rng.permutation(len(lessons)), epoch * len(lessons)):
+            adam.rates = [peak * (1 - step / steps) for peak in peak_rates]
             errors = losses(network, lessons[index])
             loss = errors.mean() if "link" in network.remedies else errors[rng.choice(len(errors))]
-            optimizer.zero_grad()
             loss.backward()  # type: ignore[no-untyped-call]
             # The gradient of decay * |L - anchor|², by hand, to spare autograd's copies of L.
             assert network.layers.grad is not None
             network.layers.grad.add_(network.layers.data - anchor, alpha=2 * decay)
-            optimizer.step()
-            schedule.step()
+            adam.step()
             if "link" in network.remedies:
                 network.weights.data *= network.weights.data * SIGNS > 0
         if held_out:

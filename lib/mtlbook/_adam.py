@@ -4,30 +4,23 @@
 seconds, and its hooks are a fifth of a small network's step.
 """
 
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.optim.adam import adam
-
-from mtlbook.networks._architectures._cross_stitch import CrossStitch
-from mtlbook.networks._architectures._network import Network
-from mtlbook.networks._recipe import Recipe
 
 _USUAL: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8}
 _USUAL |= {"amsgrad": False, "maximize": False}
 
 
 class Adam:
-    """Cross-stitch units have a rate of their own. `state` has an entry for each weight."""
+    """`parts` pairs weights with their learning rate. `state` has an entry for each weight."""
 
-    def __init__(self, network: Network, recipe: Recipe) -> None:
-        parts: list[tuple[nn.Module, float]] = [(network, recipe.learning_rate)]
-        if isinstance(network, CrossStitch):
-            rates = recipe.csn_learning_rate, recipe.stitch_learning_rate
-            parts = list(zip((network.columns, network.stitches), rates, strict=True))
-        self.rates, self.decay = [rate for _, rate in parts], recipe.weight_decay
-        self.groups = [[(w, _start(w)) for w in part.parameters()] for part, _ in parts]
+    def __init__(self, parts: Sequence[tuple[Iterable[Tensor], float]], decay: float = 0.0) -> None:
+        self.rates, self.decay = [rate for _, rate in parts], decay
+        self.groups = [[(weight, _start(weight)) for weight in weights] for weights, _ in parts]
         self.state = [state for group in self.groups for _, state in group]
 
     @torch.no_grad()
@@ -37,8 +30,8 @@ class Adam:
             moving = [(w, w.grad, *state.values()) for w, state in group if w.grad is not None]
             weights, gradients, means, squares, steps = map(list, zip(*moving, strict=True))
             fused = weights[0].device.type in ("cpu", "cuda")
-            given = _USUAL | {"lr": rate, "weight_decay": self.decay, "fused": fused}
-            adam(weights, gradients, means, squares, [], steps, **given)
+            given: dict[str, Any] = {"lr": rate, "weight_decay": self.decay, "fused": fused}
+            adam(weights, gradients, means, squares, [], steps, **given, **_USUAL)
             for weight in weights:
                 weight.grad = None
 
