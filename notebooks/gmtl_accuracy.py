@@ -34,7 +34,7 @@ check_parameters(globals())
 # %%
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri, stdtrit
+from scipy.special import stdtrit
 
 from mtlbook import figures, gmtl, studies
 from mtlbook.publish import claim, confirm, escape, say, show, show_table
@@ -112,16 +112,6 @@ gathered = studies.gather(
 )
 results = gathered[0]
 roles = results.roles(main)
-
-
-def judge(yes, no):
-    """The verdict, and its counts in words, from what is clearly true and what clearly false."""
-    found = np.where(yes, True, np.where(no, False, None)).tolist()
-    true, false, unsettled = (found.count(outcome) for outcome in (True, False, None))
-    words = (
-        f"true for {true} of {len(found)} main tasks, false for {false} and open for {unsettled}"
-    )
-    return studies.verdict(found), words
 
 
 rng = np.random.default_rng(0)
@@ -217,15 +207,6 @@ show_table(
 
 
 # %% tags=["hide-input"]
-def interval(each, task, changed, level=0.95):
-    """A change in right answers (run, ..., group) as one in accuracy, with its margin of error."""
-    scorer, runs, tail = each.scorer(task), len(changed), (1 + level) / 2
-    across = scorer.per_run(changed).std(axis=0) / np.sqrt(max(runs - 1, 1))
-    rows = np.sqrt(np.inner(scorer.weights**2, np.tensordot(scorer.repeats, abs(changed), 1)))
-    combine = np.hypot if each.spread == "seeds" else np.maximum
-    return scorer.pooled(changed), combine(stdtrit(runs - 1, tail) * across, ndtri(tail) * rows)
-
-
 def leads(each):
     """Each method's lead over NPS with no shift. `wide` makes all tasks' intervals hold at once."""
     rows, found = each.in_distribution().assign(runs=len(each.seeds)), []
@@ -234,7 +215,12 @@ def leads(each):
         return rows.assign(lead=np.nan, margin=np.nan, wide=np.nan)
     for task, name in zip(rows["main"], rows["method"], strict=True):
         changed = (each.correct(name, task) - each.correct("nps", task))[:, 0]
-        found.append([*interval(each, task, changed), interval(each, task, changed, together)[1]])
+        found.append(
+            [
+                *studies.change_interval(each, task, changed),
+                studies.change_interval(each, task, changed, together)[1],
+            ]
+        )
     lead, margin, wide = 100 * np.array(found)[:, :, 0].T
     return rows.assign(lead=lead, margin=margin, wide=wide)
 
@@ -308,7 +294,7 @@ stn, csn = (everything.query("method == @m").dropna(subset="lead") for m in ("st
 both = pd.concat([stn, csn]).groupby("case").filter(lambda rows: len(rows) == 2)
 near = (both["lead"] + both["margin"] <= 1).groupby(both["case"]).all()
 beaten = (both["lead"] - both["margin"] > 1).groupby(both["case"]).any()
-verdict, strong = judge(near, beaten)
+verdict, strong = studies.judge(near, beaten, "main tasks")
 strong = f"Is NPS within a point of the best of the three methods? That is {strong}."
 claim("gmtl-single-task-strong", verdict, strong, data)
 
@@ -319,7 +305,8 @@ def settle(rows, holds, fails):
 
 
 ahead, not_ahead = csn["lead"] > csn["margin"], csn["lead"] + csn["margin"] <= 0
-better = f"Is CSN ahead of NPS? That is {judge(ahead, not_ahead)[1]}. Without the intervals, it is "
+_, words = studies.judge(ahead, not_ahead, "main tasks")
+better = f"Is CSN ahead of NPS? That is {words}. Without the intervals, it is "
 better += f"ahead on {(csn['lead'] > 0).sum()}."
 verdict = settle(csn, ahead.mean() > 0.5, not_ahead.mean() >= 0.5)
 claim("gmtl-csn-usually-better", verdict, better, data)
@@ -361,7 +348,7 @@ for name, title in (("attributes_of_people", "attributes"), ("taskonomy", "tasko
     rows = paper[paper["data"] == name].merge(ours, on=["data", "main", "auxiliary", "method"])
     gap = (rows["accuracy_x"] - rows["accuracy_y"]).abs()
     error = stdtrit(rows["runs"] - 1, 0.975) * rows["sd"] / np.sqrt(rows["runs"])
-    verdict, words = judge(gap + error <= 0.02, gap - error > 0.02)
+    verdict, words = studies.judge(gap + error <= 0.02, gap - error > 0.02, "main tasks")
     measured = f"Agreement within two points is {words.replace('main tasks', 'accuracies')}."
     if rows.empty:
         measured = f"Not run. With the data, `mtlbook study {name.replace('_', '-')}` makes them."

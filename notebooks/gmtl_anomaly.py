@@ -167,16 +167,6 @@ say(
 
 
 # %% tags=["hide-input"]
-def judge(yes, no):
-    """The verdict, and its counts in words, from what is clearly true and what clearly false."""
-    found = np.where(yes, True, np.where(no, False, None)).tolist()
-    true, false, unsettled = (found.count(outcome) for outcome in (True, False, None))
-    words = (
-        f"true for {true} of {len(found)} main tasks, false for {false} and open for {unsettled}"
-    )
-    return studies.verdict(found), words
-
-
 pooled = studies.stack(gathered, studies.PairResults.cell_accuracies)
 pooled = pooled.groupby(["case", "cell"], sort=False).mean(numeric_only=True)
 smoothed = (pooled["accuracy"] * pooled["examples"] + 1) / (pooled["examples"] + 2)
@@ -198,14 +188,14 @@ data = escape(", ".join(swept["study"].unique()))
 sleeves = final.index.str.fullmatch(r"attributes-of-people .*: long_sleeves \(hat\)")
 claim(
     "gmtl-anomaly-long-sleeves",
-    judge(rises[sleeves], falls[sleeves])[0],
+    studies.judge(rises[sleeves], falls[sleeves], "main tasks")[0],
     f"Accuracy changes by {final[sleeves].mean():+.1f} ± {margin[sleeves].mean():.1f} points."
     if sleeves.any()
     else "Not run.",
     "Attributes of People" if sleeves.any() else "none",
 )
 others = ~sleeves & (margin > 0)  # with a uniform prior, no shift has a severity
-verdict, words = judge(falls[others], rises[others])
+verdict, words = studies.judge(falls[others], rises[others], "main tasks")
 claim(
     "gmtl-anomaly-only-one",
     verdict,
@@ -227,7 +217,7 @@ ranked = pooled.sort_values("share", kind="stable").groupby("case")
 rarest, commonest = ranked.first().loc[final.index], ranked.last().loc[final.index]
 easier = rarest["accuracy"] - commonest["accuracy"]
 error = 1.96 * np.sqrt(rarest["variance"] + commonest["variance"])
-verdict, words = judge((easier > error)[rises], (easier < -error)[rises])
+verdict, words = studies.judge((easier > error)[rises], (easier < -error)[rises], "main tasks")
 measured = (
     f"Where accuracy clearly rises, is the rarest group the easier? That is {words}. It is clearly "
     f"the easier for {(easier > error)[~rises].sum()} of the {(~rises).sum()} others."

@@ -41,7 +41,6 @@ from itertools import product
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtrit
 
 from mtlbook import figures, gmtl, studies
 from mtlbook.publish import claim, confirm, escape, say, show, show_table
@@ -155,15 +154,6 @@ show(
 
 
 # %% tags=["hide-input"]
-def interval(each, task, changed):
-    """A change in right answers (run, ..., group) as one in accuracy, with its 95% margin."""
-    scorer, runs = each.scorer(task), len(changed)
-    across = scorer.per_run(changed).std(axis=0) / np.sqrt(max(runs - 1, 1))
-    rows = np.sqrt(np.inner(scorer.weights**2, np.tensordot(scorer.repeats, abs(changed), 1)))
-    combine = np.hypot if each.spread == "seeds" else np.maximum
-    return scorer.pooled(changed), combine(stdtrit(runs - 1, 0.975) * across, 1.96 * rows)
-
-
 def bought(each):
     """What the budget does at each severity, with its margin and the best constant answer."""
     margins, constants = [], []
@@ -171,7 +161,7 @@ def bought(each):
         right = each.correct(name, task)
         places = each.alphas.searchsorted(each.chosen_alphas(name, task, budget))
         changed = right[np.arange(len(right)), places] - right[:, 0]
-        margins.extend(interval(each, task, changed)[1])
+        margins.extend(studies.change_interval(each, task, changed)[1])
         constants.extend(each.best_constant(task))
     return each.within_budget([budget]).assign(margin=margins, constant=constants)
 
@@ -202,28 +192,19 @@ show_table(
 # ## Is the budget kept?
 #
 # On the validation rows it is kept by construction, so only the test rows can say. We now take
-# every pair, and make one *comparison* with $\alpha = 0$ for each main task and method. The budget
-# is kept if the cost's whole interval is within it, and broken if the whole interval is beyond it.
+# every pair, and make one *comparison* with $\alpha = 0$ for each main task and method. The rule
+# is a promise about what it will cost, so we count it as kept if the measured cost is within the
+# budget. The intervals then say how much of a miss could be the test rows' luck.
 
 
 # %%
-def judge(yes, no):
-    """The verdict, and its counts in words, from what is clearly true and what clearly false."""
-    found = np.where(yes, True, np.where(no, False, None)).tolist()
-    true, false, unsettled = (found.count(outcome) for outcome in (True, False, None))
-    words = (
-        f"true for {true} of {len(found)} comparisons, false for {false} and open for {unsettled}"
-    )
-    return studies.verdict(found), words
-
-
 data = escape(", ".join(everything["study"].unique()))
 least, most = cost - none["margin"], cost + none["margin"]
 kept = cost <= budget + 1e-9
-verdict, words = judge(most <= budget, least > budget)
+_, words = studies.judge(most <= budget, least > budget)
 keeping = (
     f"On test rows, the measured cost is over the {100 * budget:g}-point budget in "
-    f"{(~kept).sum()} of {len(kept)} comparisons. By the intervals, is it kept? That is {words}."
+    f"{(~kept).sum()} of {len(kept)} comparisons. Is it kept beyond doubt? That is {words}."
 )
 say(
     f"{keeping} The rule takes the largest $\\alpha$ that passes, so it aims at the very limit, "
@@ -232,7 +213,7 @@ say(
 sizes = (
     f"The median cost is {100 * cost.median():.1f} points, and the largest {100 * cost.max():.1f}."
 )
-claim("gmtl-budget-kept", verdict, f"{keeping} {sizes}", data)
+claim("gmtl-budget-kept", studies.verdict(kept), f"{keeping} {sizes}", data)
 
 # %% [markdown]
 # ## Is it worth its cost?
@@ -278,7 +259,7 @@ show_table(
     "counts those that end above the best constant answer, under the harshest shifts.",
 )
 mild = everything.loc[everything["severity"] == "mild", "gain"]
-verdict, words = judge(worth[~rises], wasted[~rises])
+verdict, words = studies.judge(worth[~rises], wasted[~rises])
 buying = f"Where shift hurts, is the budget worth its cost? That is {words}."
 say(f"{buying} Of all {len(mild)}, {(mild < 0).sum()} lose accuracy under mild shift.")
 claim(
@@ -313,7 +294,7 @@ say(f"{spread} {largest}")
 names = gain.index.get_level_values("case")
 hair = harshest[names.str.fullmatch(r"attributes-of-people .*: long_hair \(hat\)")]
 off = (hair["gain"] - 0.2).abs()
-verdict, words = judge(off + hair["margin"] <= 0.05, off - hair["margin"] > 0.05)
+verdict, words = studies.judge(off + hair["margin"] <= 0.05, off - hair["margin"] > 0.05)
 measured = f"On that task, is the gain 15 to 25 points? That is {words}."
 if hair.empty:
     measured = "That task was not run, and ours only give the scale."

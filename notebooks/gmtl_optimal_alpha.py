@@ -41,7 +41,7 @@ from itertools import product
 
 import numpy as np
 import pandas as pd
-from scipy.special import logit, stdtrit
+from scipy.special import logit
 
 from mtlbook import figures, gmtl, studies
 from mtlbook.publish import claim, confirm, escape, say, show, show_table
@@ -143,15 +143,6 @@ def informed(each, task, method):
 
 
 # %% tags=["hide-input"]
-def interval(each, task, changed):
-    """A change in right answers (run, ..., group) as one in accuracy, with its 95% margin."""
-    scorer, runs = each.scorer(task), len(changed)
-    across = scorer.per_run(changed).std(axis=0) / np.sqrt(max(runs - 1, 1))
-    rows = np.sqrt(np.inner(scorer.weights**2, np.tensordot(scorer.repeats, abs(changed), 1)))
-    combine = np.hypot if each.spread == "seeds" else np.maximum
-    return scorer.pooled(changed), combine(stdtrit(runs - 1, 0.975) * across, 1.96 * rows)
-
-
 def points(value, margin):
     return f"{100 * value:z.1f}" + ("" if np.isnan(margin) else f" ± {100 * margin:.1f}")
 
@@ -165,7 +156,7 @@ ways = {
 }
 ladder, plain = {}, 100 * results.scorer(task).pooled(right[:, 0])[last]
 for name, counts in ways.items():
-    change, margin = interval(results, task, counts - right[:, 0])
+    change, margin = studies.change_interval(results, task, counts - right[:, 0])
     cost, gain = points(-change[0], margin[0]), points(change[last], margin[last])
     ladder[name] = {"cost": cost, "gain": gain, "accuracy, %": round(plain + 100 * change[last], 1)}
 show_table(
@@ -186,25 +177,20 @@ show_table(
 
 
 # %% tags=["hide-input"]
-def candidates(each, task, name):
-    """At each severity, the least and the greatest α that the best one does not clearly beat."""
-    right = each.correct(name, task)
-    best = np.nan_to_num(each.scorer(task).pooled(right)).argmax(axis=1)
-    behind, margin = interval(each, task, right[:, None] - right[:, best, None])
-    left = np.where((behind + margin).diagonal().T < -1e-12, np.nan, each.alphas)
-    return np.nanmin(left, axis=1), np.nanmax(left, axis=1)
-
-
 def examined(each):
     """The oracle of each severity, with its cost, its candidates and bounds on the best gain."""
     rows, found = each.oracle(), []
     for task, name in product(each.tasks, each.methods):
         right = each.correct(name, task)
-        gains, margins = interval(each, task, right - right[:, :1])
-        least = np.subtract(*interval(each, task, informed(each, task, name) - right[:, :1]))
+        gains, margins = studies.change_interval(each, task, right - right[:, :1])
+        least = np.subtract(
+            *studies.change_interval(each, task, informed(each, task, name) - right[:, :1])
+        )
         cost = -gains[0, np.nan_to_num(gains).argmax(axis=1)]
         bounds = least.diagonal(), (gains + margins).max(axis=1)
-        found.append([*candidates(each, task, name), *bounds, cost, each.best_constant(task)])
+        found.append(
+            [*studies.plausible_alphas(each, task, name), *bounds, cost, each.best_constant(task)]
+        )
     rows[["low", "high", "least", "most", "cost", "constant"]] = np.hstack(found).T
     return rows
 
@@ -229,16 +215,6 @@ show(
 
 
 # %%
-def judge(yes, no):
-    """The verdict, and its counts in words, from what is clearly true and what clearly false."""
-    found = np.where(yes, True, np.where(no, False, None)).tolist()
-    true, false, unsettled = (found.count(outcome) for outcome in (True, False, None))
-    words = (
-        f"true for {true} of {len(found)} comparisons, false for {false} and open for {unsettled}"
-    )
-    return studies.verdict(found), words
-
-
 keys, data = ["case", "method"], escape(", ".join(everything["study"].unique()))
 reached = everything.dropna(subset="accuracy").set_index(keys)
 shifted = reached[reached["severity"] != "none"]
@@ -249,7 +225,7 @@ rises = harshest["accuracy"] - harshest["gain"] > none["accuracy"] - none["gain"
 fell = (shifted["high"] < compared["low"].cummax()).groupby(keys, sort=False).any()
 grows, stays = (harshest["low"] > mildest["high"]) & ~fell, harshest["high"] <= mildest["low"]
 tested = ~rises & (compared.size() > 1)
-verdict, words = judge(grows[tested], (stays | fell)[tested])
+verdict, words = studies.judge(grows[tested], (stays | fell)[tested])
 growing = f"Where shift hurts, does the best $\\alpha$ grow? That is {words}."
 growing += (
     f" Without the intervals, it ends higher than it began in "
@@ -284,7 +260,7 @@ show_table(
     "The oracle for the harshest shifts: the points that it gains there, and those that it costs "
     "with no shift. The last column counts where it ends above the best constant answer.",
 )
-verdict, words = judge(large[~rises], small[~rises])
+verdict, words = studies.judge(large[~rises], small[~rises])
 gaining = (
     f"Under the harshest shifts the oracle gains a median of {100 * harshest['gain'].median():.1f} "
     f"points, at a median cost of {100 * harshest['cost'].median():.1f} with no shift. It ends "

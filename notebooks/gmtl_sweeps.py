@@ -37,7 +37,6 @@ from itertools import product
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtrit
 
 from mtlbook import figures, studies
 from mtlbook.publish import claim, confirm, escape, say, show, show_table
@@ -185,21 +184,12 @@ say(
 
 
 # %% tags=["hide-input"]
-def interval(each, task, changed):
-    """A change in right answers (run, ..., group) as one in accuracy, with its 95% margin."""
-    scorer, runs = each.scorer(task), len(changed)
-    across = scorer.per_run(changed).std(axis=0) / np.sqrt(max(runs - 1, 1))
-    rows = np.sqrt(np.inner(scorer.weights**2, np.tensordot(scorer.repeats, abs(changed), 1)))
-    combine = np.hypot if each.spread == "seeds" else np.maximum
-    return scorer.pooled(changed), combine(stdtrit(runs - 1, 0.975) * across, 1.96 * rows)
-
-
 def swept(each):
     """The sweep, with each gain's margin and the best constant answer."""
     margins, constants = [], []
     for task, name in product(each.tasks, each.methods):
         right = each.correct(name, task)
-        margins.extend(interval(each, task, right - right[:, :1])[1].ravel())
+        margins.extend(studies.change_interval(each, task, right - right[:, :1])[1].ravel())
         constants.extend(each.best_constant(task).repeat(len(each.alphas)))
     return each.sweep().assign(margin=margins, constant=constants)
 
@@ -223,22 +213,12 @@ show(
 
 
 # %%
-def judge(yes, no):
-    """The verdict, and its counts in words, from what is clearly true and what clearly false."""
-    found = np.where(yes, True, np.where(no, False, None)).tolist()
-    true, false, unsettled = (found.count(outcome) for outcome in (True, False, None))
-    words = (
-        f"true for {true} of {len(found)} comparisons, false for {false} and open for {unsettled}"
-    )
-    return studies.verdict(found), words
-
-
 keys, data = ["case", "method"], escape(", ".join(everything["study"].unique()))
 falls = harsh.groupby(keys)["accuracy"].first() <= calm.groupby(keys)["accuracy"].first()
 before, after = calm.groupby(keys).last(), harsh.groupby(keys).last()
 traded = (before["gain"] < -before["margin"]) & (after["gain"] > after["margin"])
 untraded = (before["gain"] >= before["margin"]) | (after["gain"] <= -after["margin"])
-verdict, words = judge(traded[falls], untraded[falls])
+verdict, words = studies.judge(traded[falls], untraded[falls])
 trading = f"Where shift hurts, is the largest $\\alpha$ a trade-off? That is {words}."
 price = (
     f"Over all {len(falls)}, it costs a median of {-100 * before['gain'].median():z.1f} points and "
@@ -263,18 +243,9 @@ claim("gmtl-sweep-trade-off", verdict, f"{trading} {aside} {price}", data)
 
 
 # %% tags=["hide-input"]
-def candidates(each, task, name):
-    """At each severity, the least and the greatest α that the best one does not clearly beat."""
-    right = each.correct(name, task)
-    best = np.nan_to_num(each.scorer(task).pooled(right)).argmax(axis=1)
-    behind, margin = interval(each, task, right[:, None] - right[:, best, None])
-    left = np.where((behind + margin).diagonal().T < -1e-12, np.nan, each.alphas)
-    return np.nanmin(left, axis=1), np.nanmax(left, axis=1)
-
-
 def tops(each):
     rows, found = each.oracle(), product(each.tasks, each.methods)
-    rows[["low", "high"]] = np.hstack([candidates(each, *which) for which in found]).T
+    rows[["low", "high"]] = np.hstack([studies.plausible_alphas(each, *which) for which in found]).T
     return rows
 
 
@@ -309,7 +280,7 @@ tests = {  # the question; where it can be tried; and if it is clearly true, cle
 }
 placing = []
 for name, (question, tried, (yes, no, plainly)) in tests.items():
-    verdict, words = judge(yes[tried], no[tried])
+    verdict, words = studies.judge(yes[tried], no[tried])
     placing.append(f"{question} That is {words}.")
     placing[-1] += f" Taking just the oracle's α, it is true for {plainly[tried].sum()}."
     claim(f"gmtl-sweep-{name}", verdict, f"{placing[-1]} {aside}", data)

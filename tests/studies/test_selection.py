@@ -2,9 +2,12 @@
 
 import shutil
 
+import numpy as np
 import pytest
+from scipy import stats
 
 from mtlbook import InputError, studies
+from mtlbook._files import sources_dir
 
 RECIPE = {"preset": "mlp", "epochs": 1}
 
@@ -77,3 +80,33 @@ def test_the_best_constant_is_the_commonest_class_with_no_shift():
     examples, labels = results.scorer("hat").examples.sum(axis=0), results.tally.cells[:, 0]
     commonest = max(examples[labels == k].sum() for k in (0, 1)) / examples.sum()
     assert results.best_constant("hat")[0] == pytest.approx(commonest)
+
+
+def test_a_live_study_is_read_again_only_when_its_sources_change(tmp_path, monkeypatch):
+    data = tmp_path / "book" / "data"
+    (data / "studies").mkdir(parents=True)
+    shutil.copy(sources_dir() / "data" / "yeast.npz", data)
+    monkeypatch.setenv("MTLBOOK_ROOT", str(data.parent))
+    monkeypatch.setenv("MTLBOOK_CACHE", str(tmp_path / "cache"))
+    runs = []
+
+    def run(*given, **settings):
+        runs.append(studies.run(*given, jobs=1, **settings))
+        return runs[-1]
+
+    monkeypatch.setattr("mtlbook.studies._catalogue.run", run)
+    text = "data: yeast\ntasks: [class1, class2]\nmethods: [stn]\nseeds: 1\nrecipe: {epochs: 1}\n"
+    for count, n_shifts in enumerate((10, 20), start=1):
+        (data / "studies" / "yeast.yml").write_text(f"{text}n_shifts: {n_shifts}")
+        assert [studies.load("yeast").results().n_shifts for _ in "ab"] == [n_shifts] * 2
+        assert len(runs) == count
+
+
+def test_the_margin_of_a_change_is_a_t_interval_over_folds_when_those_differ():
+    results = studies.load("street-photos").results(["hat", "sunglasses"])
+    right = results.correct("nps", "hat")
+    changed = (right[:, 0].T * np.linspace(0, 0.2, len(right))).T
+    by_fold = results.scorer("hat").per_run(changed)[:, 0]
+    low, high = stats.ttest_1samp(by_fold, 0).confidence_interval()
+    assert studies.change_interval(results, "hat", changed)[1][0] == pytest.approx((high - low) / 2)
+    assert studies.change_interval(results, "hat", 0 * changed)[1][0] == 0

@@ -2,6 +2,7 @@ from ._adaptation import (
     default_estimates as default_estimates,
     estimate_alpha as estimate_alpha,
     estimate_prior as estimate_prior,
+    likelihoods as likelihoods,
     predict_under as predict_under,
     reweight as reweight,
     shrink_prior as shrink_prior,

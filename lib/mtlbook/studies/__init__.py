@@ -14,13 +14,19 @@ from mtlbook.studies._description._command_line import (
     from_options as from_options,
     recording_command as recording_command,
 )
+from mtlbook.studies._judging import (
+    change_interval as change_interval,
+    judge as judge,
+    plausible_alphas as plausible_alphas,
+    verdict,
+)
 from mtlbook.studies._l2mt._experiment import L2MTExperiment
 from mtlbook.studies._l2mt._experiment_results import L2MTResults
 from mtlbook.studies._pipeline import run
 from mtlbook.studies._record import record
 from mtlbook.studies._relate._relating import relate
 from mtlbook.studies._relate._relations import Relations
-from mtlbook.studies._selection import gather, stack, verdict
+from mtlbook.studies._selection import gather, stack
 from mtlbook.studies._store._folder import (
     check_destination as check_destination,
     copy_reports as copy_reports,

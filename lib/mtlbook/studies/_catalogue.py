@@ -4,9 +4,12 @@ import os
 from pathlib import Path
 from typing import Any
 
-from mtlbook._files import cache_dir, digest, sources_dir
+from mtlbook._files import PACKAGE, cache_dir, digest, digest_files, sources_dir
 from mtlbook.studies._pipeline import run
+from mtlbook.studies._store._folder import is_whole
 from mtlbook.studies._study import Study
+
+LIVE = ("adult", "garments-binary", "garments", "yeast")  # their data comes with the book
 
 
 def load(
@@ -38,7 +41,17 @@ def load(
     if path.is_dir() and not is_ours:
         return Study(path)
     settings: dict[str, Any] = {} if seeds is None else {"seeds": seeds}
-    return run(study, live_folder(path.stem), progress=None, **settings)
+    if not (is_ours and name in LIVE):
+        return run(study, live_folder(path.stem), progress=None, **settings)
+    # Reading the data again, only to find nothing to do, would cost every chapter seconds.
+    data = sources_dir() / "data"
+    sources = sorted([*PACKAGE.rglob("*.py"), *data.glob("*.*"), data / f"studies/{name}.yml"])
+    note = live_folder(name) / f".edition-{digest(digest_files(sources), seeds)}"
+    if note.exists() and is_whole(edition := note.parent / "editions" / note.read_text()):
+        return Study(edition)
+    opened = run(study, note.parent, progress=None, **settings)
+    note.write_text(opened.folder.name)
+    return opened
 
 
 def live_folder(name: str) -> Path:

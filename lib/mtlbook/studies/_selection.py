@@ -1,18 +1,16 @@
-"""Results across studies: gathering them, stacking their tables, and judging a claim on them."""
+"""Results across studies: gathering them, and stacking their tables."""
 
-from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 import pandas as pd
 
 from mtlbook.studies._analysis._pair_results import PairResults
-from mtlbook.studies._catalogue import load
+from mtlbook.studies._catalogue import LIVE, load
 from mtlbook.studies._study import Study
 
 PAPER_METHODS = ("nps", "stn", "csn")
 RECORDED = ("waterbirds", "street-photos", "fashion-products")
-LIVE = ("adult", "garments-binary", "garments", "yeast")
 
 
 def gather(
@@ -93,24 +91,3 @@ def stack(
     return table.assign(
         case=table["study"] + ": " + table["main"] + " (" + table["auxiliary"] + ")"
     )
-
-
-def verdict(passed: Iterable[bool | None]) -> str:
-    """The ledger's verdict on a claim about every case, given whether it was true in each.
-
-    None stands for a case whose interval leaves it open. The claim "usually holds" if it is true
-    in three quarters of the cases, and "does not hold here" if it is false in over a quarter.
-
-    Examples
-    --------
-    >>> verdict([True, True]), verdict([True, True, True, False])
-    ('holds', 'usually holds')
-    >>> verdict([True, None]), verdict([True, False])
-    ('no clear evidence', 'does not hold here')
-    """
-    cases = Counter(None if pd.isna(case) else bool(case) for case in passed)
-    if not cases:
-        return "not testable here"
-    if 4 * cases[True] >= 3 * cases.total():
-        return "holds" if cases[True] == cases.total() else "usually holds"
-    return "does not hold here" if 4 * cases[False] > cases.total() else "no clear evidence"

@@ -28,10 +28,15 @@ class Batch:
 
     def under(self, shift: Floats) -> Integers:
         """The main task's best answers if the labels follow `shift`."""
-        return gmtl.predict_under(self.log_joint, self.prior, shift)[:, self.main]
+        # As `gmtl.predict_under`, whose checks would be most of a trial's time.
+        return np.asarray(gmtl.marginals(self._likelihood * shift)[self.main].argmax(axis=1))
 
     def main_shares(self, table: Floats) -> Floats:
         return np.asarray(table.sum(tuple(set(range(table.ndim)) - {self.main}), keepdims=True))
+
+    @cached_property
+    def _likelihood(self) -> Floats:
+        return gmtl.likelihoods(self.log_joint, self.prior).reshape(self.log_joint.shape)
 
     @cached_property
     def estimates(self) -> tuple[Floats, Floats]:

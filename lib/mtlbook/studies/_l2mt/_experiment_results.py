@@ -84,7 +84,7 @@ class L2MTResults:
             names = list(models["model"])
             if against not in names:
                 raise unknown("model", against, names)
-            trainings = list(tasks.dropna(axis=1).filter(regex=r"^l2mt(#\d+)?$"))
+            trainings = list(tasks.dropna(axis=1).filter(regex=r"^l2mt(#\d+)?$").columns)
             luck = _ratios(tasks, ["single-task", *trainings])[:, 1:].mean(axis=0)
             luck = luck.var(ddof=1 if len(luck) > 1 else 0) * np.equal(names, "l2mt")
             tasks = tasks.assign(l2mt=tasks[trainings].mean(axis=1))

@@ -63,9 +63,7 @@ class Relations:
     def helped(self, model: str) -> list[str]:
         """The tasks that do better under a model than alone by two standard errors, best first."""
         rows = self._rows(model).sort_values("change", kind="stable")
-        least = np.maximum(
-            2 * rows["standard_error"], 1e-4 * rows["error"]
-        )  # the solvers' tolerance
+        least = np.maximum(2 * rows["standard_error"], 1e-4 * rows["error"])  # solvers' tolerance
         return list(rows[-rows["change"] > least]["task"])
 
     def hurt(self, model: str, *, clearly: bool = False) -> list[str]:
@@ -78,8 +76,8 @@ class Relations:
         return list(rows.sort_values("change", ascending=False, kind="stable")["task"])
 
     def _rows(self, model: str) -> pd.DataFrame:
-        if model not in self.covariances:
-            raise ValueError(f"model must be one of {list(self.covariances)}; got {model!r}")
+        if model not in (known := list(self.results["model"])):
+            raise ValueError(f"model must be one of {known}; got {model!r}")
         return self.task_errors[self.task_errors["model"] == model]
 
     @classmethod
