@@ -23,8 +23,9 @@ parts:
       - file: notebooks/l2mt_schatten
       - file: notebooks/l2mt_covariance
       - file: notebooks/l2mt_algorithm
-      - file: notebooks/l2mt_bound
+      - file: notebooks/l2mt_learner
       - file: notebooks/l2mt_experiment
+      - file: notebooks/l2mt_bound
   - caption: "Part III. Beyond the papers"
     chapters:
       - file: notebooks/beyond_rule
@@ -49,21 +50,23 @@ parts:
     chapters:
       - file: book/manual/install
       - file: book/manual/commands
-      - file: book/manual/re-executing
       - file: book/manual/your-files
-      - file: book/manual/models
-      - file: book/manual/study-files
-      - file: book/manual/study-folder
       - file: book/manual/results
       - file: book/manual/new-examples
+      - file: book/manual/models
+      - file: book/manual/relate
+      - file: book/manual/re-executing
+      - file: book/manual/limits
+  - caption: Reference
+    chapters:
+      - file: book/manual/study-files
+      - file: book/manual/study-folder
       - file: book/manual/analysis-tables
       - file: book/manual/gmtl
       - file: book/manual/multitask-models
-      - file: book/manual/relate
       - file: book/manual/l2mt-experiments
       - file: book/manual/data-sets
       - file: book/manual/gpus-and-clusters
       - file: book/manual/performance
-      - file: book/manual/limits
       - file: book/manual/contributing
       - file: book/reference

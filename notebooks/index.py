@@ -114,14 +114,26 @@ say(reading)
 # is slow. L2MT uses experience on earlier problems to choose the sharing for a new one.
 
 # %% tags=["remove-input"]
-models = studies.L2MTResults.load("l2mt-newsgroups").table().set_index(["size", "model"]).loc[size]
-unseen = studies.L2MTResults.load("l2mt-newsgroups-unseen").table().set_index("model")
-fixed = [name for name in models.index if not name.startswith(("l2mt", "single", "best", "class"))]
-error = models["relative_error"]
-lead = "a clear lead" if models.loc[error[fixed].idxmin(), "behind_low"] > 0 else "no clear lead"
+recorded = {
+    "reviews": "reviews",
+    "newsgroups": "newsgroups",
+    "unseen\nclasses": "newsgroups-unseen",
+}
+contests, CONTROL = {}, "single-task-on-directions"
+for title, name in recorded.items():
+    table = studies.L2MTResults.load(f"l2mt-{name}").table()
+    contests[title] = table[table["size"] == (size if name == "newsgroups" else 20)].set_index(
+        "model"
+    )
+fixed = [
+    name for name in table["model"] if not name.startswith(("l2mt", "single", "best", "class"))
+]
+error = contests["reviews"]["relative_error"]
 say(
-    f"On newsgroup posts, our reconstruction, with remedies of our own, has {error['l2mt']:.2f} "
-    f"times the error of learning each task alone, which is {lead} over the best fixed model."
+    f"On product reviews, our reconstruction removes {1 - error['l2mt']:.0%} of the errors of "
+    f"learning each task alone, and the best fixed model {1 - error[fixed].min():.0%}. "
+    f"[Spent on the features instead](l2mt_experiment.ipynb), the same experience removes "
+    f"{1 - error[CONTROL]:.0%}."
 )
 
 # %% tags=["remove-input"]
@@ -168,22 +180,29 @@ else:
     left.legend()
     details = "GMTL and its rival, adjusting the main task alone, choose α on validation data."
 left.set_title(f"GMTL on {figures.plain(opened.name)}")
-for classes, table in {"seen": models, "unseen": unseen}.items():
-    best_fixed = table.loc[fixed, "relative_error"].idxmin()
-    for model, name, meaning in [
-        ("l2mt", "L2MT, remedied", "ours"),
-        (best_fixed, "best fixed model", "rival"),
-    ]:
+entrants = {"L2MT, remedied": "method", "best fixed model": "rival"}
+for row, table in enumerate(contests.values()):
+    models = "l2mt", table.loc[fixed, "relative_error"].idxmin()
+    for model, (name, meaning), offset in zip(models, entrants.items(), (-0.12, 0.12), strict=True):
         x, high = table.loc[model, ["relative_error", "high"]]
-        label = f"{name},\n{classes} classes"
-        right.errorbar([x], [label], xerr=high - x, fmt="o", color=figures.color(meaning))
+        style = {"fmt": "o" if model == "l2mt" else "s", "color": figures.color(meaning)}
+        right.errorbar(x, row + offset, xerr=high - x, label="" if row else name, **style)
 right.axvline(1, color=figures.color("baseline"), linestyle="--", linewidth=1)
-right.set(title="L2MT on newsgroups", xlabel="error ÷ single-task error", ylim=(3.5, -0.5))
+right.set(title="L2MT on text", xlabel="error ÷ single-task error", ylim=(2.5, -0.5))
+right.set_yticks(range(len(contests)), contests)
+figure.legend(
+    *right.get_legend_handles_labels(),
+    loc="outside lower right",
+    ncols=2,
+    columnspacing=0.8,
+    handletextpad=0.2,
+)
 show(
     figure,
     f"Each method beside its rivals. Left: our {origin}. "
-    f"{details} Right: recorded runs on 20 Newsgroups, on classes that L2MT has seen before "
-    f"({size} examples a task) and on others. Horizontal lines are 95% intervals.",
+    f"{details} Right: recorded runs with 20 examples a task"
+    + ("" if size == 20 else f" ({size} for the newsgroups)")
+    + ". The last is on newsgroups that L2MT has never seen. Horizontal lines are 95% intervals.",
 )
 
 # %% [markdown]

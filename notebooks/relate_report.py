@@ -14,8 +14,8 @@
 # manual](../book/manual/relate.md) explains how to run it on a table of your own.
 
 # %% tags=["parameters"]
-folder: str = ""  # what `mtlbook relate --out` wrote; empty for an example made from embedded data
-example_rows: int = 24  # training rows a task in that example; as many again are for validation
+folder: str = ""  # what `mtlbook relate --out` wrote; empty for our recorded run on School
+example_rows: int | None = None  # or a live example on clothes, with so many training rows a task
 
 # %% tags=["remove-input"]
 from mtlbook.publish import check_parameters
@@ -30,6 +30,7 @@ import numpy as np
 import pandas as pd
 
 from mtlbook import datasets, figures, studies
+from mtlbook._files import sources_dir
 from mtlbook.publish import escape, say, show, show_table
 
 
@@ -51,6 +52,20 @@ def example_table():
 
 if folder:
     found = studies.Relations.load(folder)
+elif example_rows is None:
+    found = studies.Relations.load(sources_dir() / "data/recorded/relate-school")
+    say(
+        f"""
+        **This copy is our recorded run on School**, the usual benchmark for multitask regression
+        (Goldstein, 1991, as coded in the MALSAR package). A row is a pupil, and a task is one of
+        {len(found.tasks)} London schools. The label is an exam score.
+
+        ```sh
+        mtlbook relate school.csv.gz --task school --label score --out schools
+        mtlbook predict schools new-pupils.csv --out scores.csv
+        ```
+        """
+    )
 else:
     with tempfile.TemporaryDirectory() as scratch:
         datasets.write_table(example_table(), table := Path(scratch, "clothes.csv"))
@@ -112,7 +127,7 @@ if "constant" in results.index:
 # ## Which tasks gain, and which are hurt?
 #
 # An average gain can hide a task that loses. A task's *change* is its test error less its error
-# alone, so a negative change is a gain. It is *clear* if it exceeds two standard errors.
+# alone, so a negative change is good. It is *clear* if it exceeds two standard errors.
 
 
 # %% tags=["hide-input"]
@@ -128,9 +143,15 @@ say(
 rows = found.task_errors.set_index("task").groupby("model")
 by_task = rows.get_group(chosen)[["test_rows", "error", "change", "standard_error"]]
 by_task.insert(1, "error alone", rows.get_group("single-task").error)
+by_task = by_task.sort_values("change").reset_index()
+many = len(by_task) > 30
 show_table(
-    by_task.sort_values("change").reset_index().rename(columns=lambda name: name.replace("_", " ")),
-    f"Each task's {found.metric} under `{chosen}`. `task_errors.csv` has every model.",
+    (by_task.iloc[np.r_[:8, -8:0]] if many else by_task).rename(
+        columns=lambda name: name.replace("_", " ")
+    ),
+    f"The {found.metric} under `{chosen}` of "
+    + ("the eight tasks at each extreme" if many else "each task")
+    + ". `task_errors.csv` has every task and model.",
 )
 
 # %% [markdown]
@@ -147,7 +168,7 @@ show_table(
 #   its own intercept.
 # - Ten [models come from L2MT's Table 1](l2mt_formulation.ipynb), each with its own rule for Ω.
 # - `l2mt` is our reconstruction of the meta-learner. It learns to choose Ω from small problems cut
-#   out of the training rows.
+#   out of the training rows. `l2mt-feature-free` is our own meta-learner, which comes trained.
 # - `mixed-effects` is the usual choice in statistics: common weights, plus a random intercept and
 #   random slopes for each task. `constant` gives each task its training mean or commonest class.
 # - `best-on-validation` is whichever of these did best on each run's validation rows.
@@ -155,8 +176,13 @@ show_table(
 # %% tags=["hide-input"]
 figure, axis = figures.subplots(height=3.8)
 places = np.arange(len(results))
-axis.errorbar(results.relative_error, places, xerr=2 * results.standard_error.fillna(0), fmt="o")
-axis.axvline(1, color="black", linewidth=0.8)
+meanings = {"l2mt": "method", "l2mt-feature-free": "ours", "single-task": "baseline"}
+for place, (name, row) in zip(
+    places, results.fillna({"standard_error": 0}).iterrows(), strict=True
+):
+    color = figures.color("reference" if name == "constant" else meanings.get(name, "rival"))
+    axis.errorbar(row.relative_error, place, xerr=2 * row.standard_error, fmt="o", color=color)
+axis.axvline(1, color=figures.color("baseline"), linestyle="--", linewidth=1)
 axis.set_yticks(places, results.index)
 axis.invert_yaxis()
 axis.set_xlabel(f"{found.metric}, relative to single-task")
@@ -173,12 +199,13 @@ show_table(
 #
 # ## Which tasks are alike?
 #
-# Red joins tasks whose weights move together, and blue those whose weights are opposed. The
+# Blue joins tasks whose weights move together, and red those whose weights are opposed. The
 # diagonal says how large a task's weights are allowed to be. A model that found nothing to share
 # has only a diagonal.
 
 # %% tags=["hide-input"]
-drawn = {name: found.covariances[name] for name in ("l2mt", "best-on-validation", "schatten-1")}
+learner = "l2mt-feature-free" if "l2mt-feature-free" in found.covariances else "l2mt"
+drawn = {name: found.covariances[name] for name in (learner, "schatten-1")}
 groups = [drawn] if len(found.tasks) <= 10 else [{name: omega} for name, omega in drawn.items()]
 for omegas in groups:
     show(
@@ -212,3 +239,35 @@ say(
 
 # %%
 say("\n".join(f"- {escape(note)}" for note in found.notes))
+
+# %%
+if not folder:
+    reviews = studies.Relations.load(sources_dir() / "data/recorded/relate-reviews")
+    table = reviews.results.set_index("model")
+    names = ["single-task", "pooled", "l2mt", "l2mt-feature-free", "mixed-effects", "constant"]
+    say(
+        f"""
+        ## A second example: text
+
+        Free text needs no preparation. In this **recorded** run a row is a product review (Liu,
+        Qiu and Huang, 2017), and a task is to tell the sentiment within one of
+        {len(reviews.tasks)} categories.
+
+        ```sh
+        mtlbook relate reviews.csv.gz --task category --label sentiment --out reviews
+        ```
+        """
+    )
+    columns = ["error", "relative_error", "standard_error", "auroc"]
+    show_table(
+        table.loc[["best-on-validation", *names], columns].rename(
+            columns=lambda name: name.replace("_", " ")
+        ),
+        "Some of the models, on the reviews' own test rows.",
+    )
+    say(
+        f"Choosing on validation rows, {len(reviews.helped('best-on-validation'))} categories "
+        f"clearly gain, and {len(reviews.hurt('best-on-validation', clearly=True))} are clearly "
+        "hurt. `relate` sees only the text's 100 leading directions, so a model of all the words "
+        "may do better than any of these."
+    )

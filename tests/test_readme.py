@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from mtlbook import studies
+from mtlbook import l2mt, studies
 
 ROOT = Path(__file__).parents[1]
 README = " ".join((ROOT / "README.md").read_text(encoding="utf-8").split())
@@ -57,20 +57,30 @@ def test_one_task_does_about_as_well_on_street_photos():
     assert joint == pytest.approx(alone, abs=0.03)
 
 
+def contest(name, against="l2mt"):
+    """The relative errors at 20 examples a task, and the best fixed model's row."""
+    rows = studies.L2MTResults.load(f"l2mt-{name}").table(against).query("size == 20")
+    error = rows.set_index("model")["relative_error"]
+    return error, rows.set_index("model").loc[error[list(l2mt.table1())].idxmin()]
+
+
 def test_the_l2mt_figures_are_the_recorded_ones():
-    seen, unseen = (
-        studies.L2MTResults.load(name).table().query("size == 20").set_index("model")
-        for name in ("l2mt-newsgroups", "l2mt-newsgroups-unseen")
-    )
-    fixed = [
-        name for name in seen.index if not name.startswith(("l2mt", "single", "best", "class"))
-    ]
-    error = seen["relative_error"]
+    error, rival = contest("reviews")
     assert f"it has {error['l2mt']:.2f} times the single-task error" in README
-    assert f"the best fixed model {error[fixed].min():.2f}" in README
-    assert seen["behind_low"][error[fixed].idxmin()] <= 0
-    assert error["l2mt-plain"] > 1
-    assert unseen["relative_error"]["l2mt"] > unseen["relative_error"][fixed].min()
+    assert f"the best fixed model {rival.relative_error:.2f}" in README
+    assert f"single-task learning to {error['single-task-on-directions']:.2f}" in README
+    assert rival.behind_low > 0
+    assert contest("newsgroups")[1].behind_low < 0 < contest("newsgroups")[1].behind_high
+    assert contest("newsgroups-unseen")[1].behind_high < 0
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["reviews", "newsgroups", "newsgroups-unseen", "fashion-mnist", "rcv1-subset", "waterbirds"],
+)
+def test_the_feature_free_learner_is_level_with_the_best_fixed_model(name):
+    rival = contest(name, "l2mt-feature-free")[1]
+    assert rival.behind_low < 0 < rival.behind_high
 
 
 def test_every_local_link_leads_to_a_file():

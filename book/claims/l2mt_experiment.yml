@@ -1,4 +1,3 @@
-- {id: l2mt-table-2, paper: L2MT, where: "Table 2", says: "The statistics of the four data sets."}
-- {id: l2mt-estimation, paper: L2MT, where: "Main text (reconstructed)", says: "An estimation function of task embeddings and a covariance predicts the relative test error."}
 - {id: l2mt-headline, paper: L2MT, where: "Main text (reconstructed)", says: "L2MT has a lower relative test error than every fixed model, at every training size."}
-- {id: l2mt-other-data, paper: L2MT, where: "Main text (reconstructed)", says: "L2MT also leads on RCV1, MIT Indoor 67 and Caltech-256."}
+- {id: l2mt-rcv1, paper: L2MT, where: "Main text (reconstructed)", says: "L2MT also leads on RCV1."}
+- {id: l2mt-other-data, paper: L2MT, where: "Main text (reconstructed)", says: "L2MT also leads on MIT Indoor 67 and Caltech-256."}

@@ -1,6 +1,7 @@
 """What a release stored must open in every later one. Never regenerate these files."""
 
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -100,3 +101,18 @@ def test_what_format_2_stored_gives_the_answers_that_it_gave():
     adjuster = gmtl.Adjuster.load(folder / "adjuster.json")
     assert adjuster.predict(answers["outputs"]).tolist() == answers["predicted"]
     assert adjuster.diagnose(answers["outputs"]).p_labels == pytest.approx(answers["p_labels"])
+
+
+def test_a_format_2_l2mt_experiment_gives_the_table_that_it_gave():
+    folder = FORMAT_1.with_name("format-2") / "l2mt"
+    table, stored = studies.L2MTResults.load(folder).table(), pd.read_csv(folder / "results.csv")
+    pd.testing.assert_frame_equal(table[stored.columns], stored, check_dtype=False, atol=1e-5)
+
+
+def test_a_format_1_l2mt_experiment_takes_another_size(tmp_path):
+    folder = shutil.copytree(FORMAT_1 / "l2mt", tmp_path / "l2mt")
+    before = studies.L2MTResults.load(folder)
+    experiment = studies.L2MTExperiment(**before.record["settings"] | {"sizes": (6, 8)})
+    table = experiment.run(folder, jobs=1).table()
+    pd.testing.assert_frame_equal(table.query("size == 6"), before.table(), check_dtype=False)
+    assert "l2mt-feature-free" in set(table.query("size == 8").model)

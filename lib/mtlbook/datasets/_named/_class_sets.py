@@ -26,6 +26,8 @@ class ClassSet:
     labels : ndarray of shape (n,)
         Positions in `classes`.
     classes : tuple of str
+    feature_names : tuple of str
+        The words, where they are known.
 
     Examples
     --------
@@ -38,6 +40,7 @@ class ClassSet:
     inputs: Any
     labels: NDArray[np.int64]
     classes: tuple[str, ...]
+    feature_names: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         files = isinstance(self.inputs, ImageFiles)

@@ -29,4 +29,4 @@ def newsgroups() -> ClassSet:
             (stored["counts"].astype(np.float32), indices, stored["indptr"]),
             shape=(len(labels), len(stored["words"])),
         )
-        return ClassSet(counts, labels, tuple(stored["classes"].tolist()))
+        return ClassSet(counts, labels, *(tuple(stored[k].tolist()) for k in ("classes", "words")))

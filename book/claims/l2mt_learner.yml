@@ -1,0 +1,2 @@
+- {id: l2mt-table-2, paper: L2MT, where: "Table 2", says: "The statistics of the four data sets."}
+- {id: l2mt-estimation, paper: L2MT, where: "Main text (reconstructed)", says: "An estimation function of task embeddings and a covariance predicts the relative test error."}
