@@ -323,7 +323,7 @@ say(
     - Our feature-free learner, which needs no past problems of yours, is clearly ahead in
       {ours.get("ahead", 0)} of {len(free)} and clearly behind in {ours.get("behind", 0)}.
     - Even the Ω of the true class means beats the best fixed model by at most {room:.2f}.
-    - If new tasks reuse old classes, spend your experience on the features.
+    - For text whose new tasks reuse old classes, spend your experience on the features.
     - The [manual](../book/manual/l2mt-experiments.md) shows how to run the contest on other data.
     """
 )

@@ -70,12 +70,12 @@ show(figure, "L2MT in two stages. What is learnt from past problems is outlined 
 # %%
 news = datasets.newsgroups()
 sampler = l2mt.ProblemSampler.from_classes(news.inputs, news.labels, n_words=words, seed=seed)
-example = sampler.draw("validation", 0, size)
+example = sampler.draw("validation", 4, size)
 
 # %% tags=["hide-input"]
 groups, vocabulary = [name.split(".", 1)[1] for name in news.classes], np.array(news.feature_names)
 rarity, rows = np.log(len(news.labels) / (news.inputs > 0).sum(axis=0)), []
-for pair, posts in zip(example.pairs, sampler.rows("validation", 0, [size])[1][0], strict=True):
+for pair, posts in zip(example.pairs, sampler.rows("validation", 4, [size])[1][0], strict=True):
     lean = np.repeat([1, -1], len(posts) // 2) @ (news.inputs[posts] > 0) * rarity
     telling = [", ".join(vocabulary[np.argsort(-side * lean)[:3]]) for side in (1, -1)]
     rows.append([groups[pair[0]], groups[pair[1]], *telling])
@@ -172,7 +172,7 @@ say(
 #
 # Never judge this learner by its loss. With $\gamma = 0$ and $\alpha = 0$ the loss is zero, and
 # nothing is learnt. Training drifts that way, so $\rho$ ends tiny or negative. Theorem 3 then
-# gives an $\Omega$ of rank 1, which forces every task to use the same weights, up to scale.
+# usually gives an $\Omega$ of rank 1, which forces all tasks onto the same weights, up to scale.
 #
 # That is ruinous if the tasks' signs are random, and the embedding cannot see a sign. Swap one
 # task's labels: its ideal weights change sign, but the graph records only whether labels agree.
@@ -239,7 +239,8 @@ confirm(
     "with them, a swap negates the embedding", after, flip * before, tolerance=1e-4, wrong=before
 )
 phi, rho = improved.coefficients(train)
-least = improved.estimate(train, held_out[0].covariances).min() + 1e-9
+probes = l2mt.gather_experience(train, example.test).covariances
+least = improved.estimate(train, probes).min() + 1e-9
 best, worst = improved.estimate(train, [l2mt.optimal_covariance(s * phi, s * rho) for s in (1, -1)])
 confirm("no covariance tried scores below Theorem 3's", best <= least, True, wrong=worst <= least)
 
@@ -259,7 +260,7 @@ show(figures.covariances(panels, names, columns=2), "**Live:** four Ω for the p
 # %% [markdown]
 # A mean of few posts is mostly noise, and noise pulls cosines towards zero, so the first panel is
 # paler than the second. The remedied embedding drops much of that noise, by keeping only the
-# directions in which past classes differed.
+# directions in which past classes differed. The plain learner's pattern owes little to the tasks.
 #
 # ## Does it predict errors?
 #
@@ -370,8 +371,8 @@ say(
 #
 # - L2MT embeds each task, estimates the error that an $\Omega$ would give, and takes the $\Omega$
 #   with the lowest estimate.
-# - As we first rebuilt it, it can reach a loss of zero without learning, and then forces all tasks
-#   onto one direction. Judge it by how it ranks covariances.
+# - As we first rebuilt it, it can reach a loss of zero without learning, and then tends to force
+#   all tasks onto one direction. Judge it by how it ranks covariances.
 # - Our six remedies mend that, but the learner still belongs to one feature space.
 # - Our feature-free learner reads only statistics of pairs of tasks, so it applies to any table.
 #
