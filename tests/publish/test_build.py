@@ -128,12 +128,12 @@ def test_folds_merge_unless_an_output_or_shown_code_parts_them():
 def test_a_notebook_for_jupyter_links_only_to_what_is_beside_it():
     text = "[One](one.ipynb#a), [two](two.ipynb), [3](../book/3.md#b), [web](https://a.org/b.md)"
     cells = [nbformat.v4.new_markdown_cell(text), nbformat.v4.new_code_cell(f"say('{text}')")]
-    notebook = _book_sources.for_jupyter(nbformat.v4.new_notebook(cells=cells), ["one.ipynb"])
+    notebook = _book_sources.for_jupyter(nbformat.v4.new_notebook(cells=cells), ["one"])
     note, prose, code = notebook.cells
     assert "not on PyPI" in note.source
     assert prose.source == "[One](one.ipynb), two, 3, [web](https://a.org/b.md)"
     assert code.source == f"say('{prose.source}')"
-    assert _book_sources.for_jupyter(notebook, ["one.ipynb"]) == notebook
+    assert _book_sources.for_jupyter(notebook, ["one"]) == notebook
 
 
 def test_a_copy_of_the_book_has_notebooks_with_no_myst_and_no_dead_link(tmp_path, monkeypatch):

@@ -22,13 +22,10 @@ from mtlbook.publish._parameters import declared
 SOURCES = ("_config.yml", "_toc.yml", "book", "data", "notebooks")
 LITTER = shutil.ignore_patterns("__pycache__", ".*")
 _KERNEL = {"display_name": "Python 3", "language": "python", "name": "python3"}
-_INSTALL = """\
-**To run this notebook**, install `mtlbook`, which is not on PyPI. In a clone of the book's
-repository, with Python 3.11 or later, run `pip install . jupyterlab`, and then `jupyter lab`."""
-_DIRECTIVE = re.compile(
-    r"^( *)(`{3,}|:{3,}) *\{([\w-]+)\}(.*)\n((?: *:[\w-]+:.*\n)*)((?s:.*?))^ *\2 *$", flags=re.M
-)
-_LINK = re.compile(r"\[([^][]*)\]\(([\w./-]+\.(?:ipynb|md))(?:#[^)\s]*)?\)")
+_INSTALL = """**To run this notebook**, install `mtlbook`, which is not on PyPI. In a clone of the
+book's repository, with Python 3.11 or later, run `pip install . jupyterlab`, then `jupyter lab`."""
+_DIRECTIVE = r"(?m)^( *)(`{3,}|:{3,}) *\{([\w-]+)\}(.*)\n((?: *:[\w-]+:.*\n)*)((?s:.*?))^ *\2 *$"
+_LINK = re.compile(r"\[([^][]*)\]\((([\w./-]+)\.(?:ipynb|md))(?:#[^)\s]*)?\)")
 
 
 def init(folder: str | Path) -> Path:
@@ -117,18 +114,17 @@ def write_notebook(notebook: NotebookNode, path: Path) -> None:
 
 
 def write_for_jupyter(notebooks: Mapping[str, NotebookNode], folder: Path) -> None:
-    beside = {f"{name}.ipynb": notebook for name, notebook in notebooks.items()}
-    for file, notebook in beside.items():
-        write_notebook(for_jupyter(notebook, beside), folder / file)
+    for name, notebook in notebooks.items():
+        write_notebook(for_jupyter(notebook, notebooks), folder / f"{name}.ipynb")
 
 
 def for_jupyter(notebook: NotebookNode, beside: Container[str] = ()) -> NotebookNode:
-    """A copy that says what to install, has no MyST, and links only to the files `beside` it."""
+    """A copy that says what to install, has no MyST, and links only to chapters `beside` it."""
     notebook = copy.deepcopy(notebook)
     cells = notebook.cells = [cell for cell in notebook.cells if cell.source != _INSTALL]
     for cell in cells:  # code too, since it may `say` a link
         text = without_myst(cell.source) if cell.cell_type == "markdown" else cell.source
-        cell.source = _LINK.sub(lambda m: f"[{m[1]}]({m[2]})" if m[2] in beside else m[1], text)
+        cell.source = _LINK.sub(lambda m: f"[{m[1]}]({m[2]})" if m[3] in beside else m[1], text)
     cells.insert(0, new_markdown_cell(_INSTALL, id="install", metadata={"tags": ["remove-cell"]}))
     return notebook
 
@@ -145,7 +141,7 @@ def without_myst(text: str) -> str:
         head = f"<details{state}><summary>{title.strip() or name.capitalize()}</summary>"
         return f"{indent}{head}\n\n{without_myst(body)}\n{indent}</details>\n"
 
-    return _DIRECTIVE.sub(plain, re.sub(r"^\([\w-]+\)=\n", "", text, flags=re.M))
+    return re.sub(_DIRECTIVE, plain, re.sub(r"^\([\w-]+\)=\n", "", text, flags=re.M))
 
 
 def read_yaml(path: Path) -> Any:

@@ -12,9 +12,8 @@ from mtlbook.publish._book_sources import read_yaml
 from mtlbook.publish._display import VERDICTS
 
 _LISTED = ("id", "paper", "where", "says")
-_STYLES = dict(
-    zip(VERDICTS, ("holds", "corrected", "usually", "unclear", "fails", "untested"), strict=True)
-)
+_CLASSES = ("holds", "corrected", "usually", "unclear", "fails", "untested")  # as in book.css
+_STYLES = dict(zip(VERDICTS, _CLASSES, strict=True))
 
 
 @dataclass(frozen=True)

@@ -100,9 +100,7 @@ def _blocks(executed: NotebookNode) -> Iterator[str]:
 
 def _output(output: Any) -> str:
     data, about = output.get("data", {}), output.get("metadata", {}).get("mtlbook", {})
-    caption = (
-        f"<figcaption>{_markdown(about['caption'])}</figcaption>" if "caption" in about else ""
-    )
+    caption = f"<figcaption>{_markdown(about.caption)}</figcaption>" if "caption" in about else ""
     if "image/png" in data:
         alt = html.escape(about.get("alt", "A figure"))
         image = f'<img alt="{alt}" src="data:image/png;base64,{data["image/png"].strip()}">'
@@ -120,9 +118,7 @@ def _markdown(text: str) -> str:
     page = parser.render(_book_sources.without_myst(text))
     page = re.sub(r"(?<=<summary>).+?(?=</summary>)", lambda title: parser.render(title[0]), page)
     # The book's other pages are not beside a report, so a link to one keeps only its words.
-    return re.sub(
-        r'<a href="(?!https?:|#)[^"]*\.(?:ipynb|md)\b[^"]*">(.*?)</a>', r"\1", page, flags=re.S
-    )
+    return re.sub(r'(?s)<a href="(?!https?:|#)[^"]*\.(?:ipynb|md)\b[^"]*">(.*?)</a>', r"\1", page)
 
 
 def _maths(tex: str, options: dict[str, Any]) -> str:

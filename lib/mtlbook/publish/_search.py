@@ -5,12 +5,11 @@ import re
 from sphinx.application import Sphinx
 from sphinx.search.en import SearchEnglish
 
-_NUMBERED = r"(?i)\b(?:[a-z]\.|(?:algorithm|equation|figure|lemma|problem|table|theorem) )\d+"
-
 
 class _Language(SearchEnglish):
     def split(self, text: str) -> list[str]:
-        return super().split(text) + re.findall(_NUMBERED, text.replace("(", ""))
+        names = r"(?i)\b(?:[a-z]\.|(?:algorithm|equation|figure|lemma|problem|table|theorem) )\d+"
+        return super().split(text) + re.findall(names, text.replace("(", ""))
 
 
 def setup(app: Sphinx) -> None:
