@@ -19,12 +19,17 @@
   };
   const BOXES = `pre, div.math, figure > a, .mtl-wide, .mtl-scroll, .mtl-scrolls, .output.text_html,
     .pst-scrollable-table-container`;
+  // A box keeps its cue until its width changes, since the cue can alter what Chromium measures.
+  const tooNarrow = new WeakMap();
   const markWide = () => {
     mark("span.math", "mtl-wide", (formula) => {
       const room = formula.parentElement.closest("p, li, dd, div").clientWidth;
       return formula.querySelector("mjx-math")?.getBoundingClientRect().width > room;
     });
-    mark(BOXES, "mtl-scrolls", (box) => box.scrollWidth > box.clientWidth + 1);
+    mark(BOXES, "mtl-scrolls", (box) => {
+      if (box.scrollWidth > box.clientWidth + 1) tooNarrow.set(box, box.clientWidth);
+      return tooNarrow.get(box) === box.clientWidth;
+    });
   };
 
   addEventListener("load", async () => {
