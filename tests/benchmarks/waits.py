@@ -58,17 +58,17 @@ def photos(folder, scratch):
     from mtlbook.networks._backbones._hub_vision import hub_vision
     from mtlbook.networks._backbones._resnet import resnet
 
+    torch.set_num_threads(1)
     paths = sorted(Path(folder).rglob("*.jpg"))
     for k, (name, make) in enumerate(
         {"resnet18": resnet, "facebook/dinov2-small": hub_vision}.items()
     ):
         recipe = networks.Recipe(backbone=name, frozen=True, image_size=(224, 224))
         network = make(recipe, (3, 224, 224), True).to(memory_format=torch.channels_last)
-        batch, start = (
-            torch.zeros(16, 3, 224, 224, dtype=torch.uint8).random_(),
-            time.process_time(),
-        )
+        batch = torch.zeros(16, 3, 224, 224, dtype=torch.uint8).random_()
         with torch.no_grad():
+            network.eval().stage_outputs(batch)  # the first pass is slower, and would flatter us
+            start = time.process_time()
             for _ in range(PHOTOS // 16):
                 network.stage_outputs(batch)
         bare, own = time.process_time() - start, paths[k * PHOTOS :][:PHOTOS]
