@@ -54,7 +54,7 @@ def test_the_ledger_filters_by_verdict_and_leads_to_the_evidence(visit):
 
 
 def test_a_chapter_on_a_phone(visit, sideways, expect):
-    page = visit("notebooks/l2mt_formulation.html")
+    page = visit("notebooks/gmtl_accuracy.html")
     kinds, faults = sideways(page)
     assert kinds >= {"formula", "code", "figure", "table"}
     assert not faults
@@ -72,7 +72,7 @@ def test_a_chapter_on_a_phone(visit, sideways, expect):
 
     with page.expect_download(timeout=5000) as saving:
         page.get_by_text("Download this page as a notebook").click()
-    assert saving.value.suggested_filename == "l2mt_formulation.ipynb"
+    assert saving.value.suggested_filename == "gmtl_accuracy.ipynb"
     notebook = nbformat.read(saving.value.path(), as_version=4)
     nbformat.validate(notebook)
     text = "\n".join(cell.source for cell in notebook.cells)
