@@ -194,6 +194,12 @@ def test_a_doubtful_number_is_named(row, message, write):
         read_table(write(f"x,y\n1,a\n\n{row}\n")).numbers("x")
 
 
+def test_between_semicolons_a_point_before_three_digits_needs_settling(write):
+    with pytest.raises(InputError, match=r"'27\.828' could mean decimals or thousands"):
+        read_table(write("x;y\n27.828;1\n0;2\n")).numbers("x")
+    assert read_table(write("x;y\n27.828;0.5\n")).numbers("x").tolist() == [27.828]
+
+
 def test_ragged_rows(write):
     path = write("id,hat,name\n1,no,Cap\n2,yes,Cap, red, wool\n3,no\n4,no,Fez\n")
     with pytest.raises(InputError, match=r"row 3.*ragged_rows"):

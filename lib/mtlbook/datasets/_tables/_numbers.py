@@ -50,7 +50,9 @@ def find_habit(sample: Any, delimiter: str | None) -> Habit:
     if mark == ",":
         # Where programs write points, a "1,2" in some other column proves little.
         return Habit(",", None if delimiter in (",", None) else ",")
-    return Habit(mark or ("," if delimiter == ";" else None), ".")
+    if mark is None and delimiter == ";":  # a sign of decimal commas, and so of 1.234 for 1234
+        return Habit(",", None)
+    return Habit(mark, ".")
 
 
 def parse_numbers(cells: Any, habit: Habit) -> Parsed:
