@@ -43,6 +43,8 @@ def test_every_kind_of_column_is_learnt_from_and_stored_without_pickle(tmp_path)
     found = studies.predict(studies.Study(tmp_path / "s"), tmp_path / "new.csv", alpha=0)
     assert found.id.tolist() == new.id.tolist()
     assert (found[TASKS] == new[TASKS]).mean().min() > 0.97
+    (unknown,) = (note for note in found.attrs["notes"] if "tells the model nothing" in note)
+    assert "'town'" in unknown and "1 row of 200" in unknown and "unheard of" in unknown.lower()
     assert studies.predict(study, new, alpha=0).equals(found)
     assert {path.suffix for path in (tmp_path / "s/runs").iterdir()} == {".safetensors"}
     assert "Free text, by its words: 'remark'." in study.inputs

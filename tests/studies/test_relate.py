@@ -136,6 +136,13 @@ def test_the_saved_model_predicts_known_tasks_by_their_own_weights_and_others_by
     assert "2 rows of new or blank tasks: 'new'" in ran.output, ran.exception
     guesses = pd.read_csv(tmp_path / "labels.csv").y
     np.testing.assert_allclose(guesses, [7, 1, 4 + 1.8, 4 + 1.8], atol=0.8)
+    assert "tells the model nothing" not in ran.output
+    recoded = studies.Relations.load(tmp_path).predict(
+        new.assign(x1=0, x2=1, shade=[*"ddd", "Dark"])
+    )
+    assert any(
+        "'shade' tells the model nothing in 3 rows of 4" in n for n in recoded.attrs["notes"]
+    )
     for wrong in (["x.csv", "--adapt"], ["x.csv", "--probabilities"], ["relations.json"]):
         ran = CliRunner().invoke(app, [*command, str(tmp_path / wrong[0]), *wrong[1:]])
         assert isinstance(ran.exception, InputError)

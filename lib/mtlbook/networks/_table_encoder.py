@@ -11,6 +11,7 @@ from pydantic import BaseModel
 from scipy import sparse
 
 from mtlbook._errors import InputError
+from mtlbook._words import count, quote, some
 from mtlbook.datasets import Column
 
 MOST_WORDS, MOST_CATEGORIES = 10_000, 1000  # of one column; the commonest are kept
@@ -76,6 +77,20 @@ class TableEncoder(BaseModel):
                 vectoriser.idf_ = np.array(idf)
                 parts.append(vectoriser.transform(column.values))
         return sparse.csr_array(sparse.hstack(parts), dtype=np.float32)
+
+    def unknown_categories(self, columns: Sequence[Column]) -> list[str]:
+        """Notes on categories with no indicator: a recoded column would be ignored in silence."""
+        notes, worded = [], (column for column in columns if column.values.dtype == object)
+        for column, words in zip(worded, self.vocabularies[len(self.levelled) :], strict=False):
+            known = {"", *words}
+            unknown = [value for value in column.values if value not in known]
+            if column.kind == "category" and unknown:
+                notes.append(
+                    f"Column {quote(column.name)} tells the model nothing in "
+                    f"{count(len(unknown), 'row')} of {len(column.values):,}, where its value was "
+                    f"rare or absent in training: {some(dict.fromkeys(unknown))}."
+                )
+        return notes
 
 
 @dataclass(frozen=True)

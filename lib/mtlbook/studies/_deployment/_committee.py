@@ -15,6 +15,7 @@ from mtlbook.studies._analysis._held_out import Heads, RunOutputs
 from mtlbook.studies._analysis._measures import Integers
 from mtlbook.studies._analysis._recommendation import Recommendation
 from mtlbook.studies._analysis._scorer import Floats
+from mtlbook.studies._running._inputs import stored_encoder
 from mtlbook.studies._store._edition import Edition
 from mtlbook.studies._study import Study
 
@@ -75,6 +76,9 @@ class NewBatch:
             features: dict[str, Any] = manifest.model_dump(include={"feature_names", "columns"})
             self._new = datasets.read_inputs(source, **features, **reading)
             self.ids, self.notes = self._new.ids, [*self._new.notes]
+            model = manifest.models[0][study.methods[0]][0][0][0]  # all read the same table
+            if encoder := stored_encoder(self._edition.store, model):
+                self.notes += encoder.unknown_categories(self._new.columns)
             if labelled:
                 found = datasets.find_labels(self._new, study.classes, data.get("missing", ()))
                 self.labels, self.notes = found[0], self.notes + found[1]

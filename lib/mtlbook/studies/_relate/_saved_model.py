@@ -39,6 +39,8 @@ class SavedModel(BaseModel):
         numbers = np.asarray(new.inputs, float)
         scores = self._scores(self.features.transform(numbers, new.columns, task), task)
         notes = [*new.notes, f"Predicted with {self.name}, refitted on all of its table's rows."]
+        if self.features.encoder:
+            notes += self.features.encoder.unknown_categories(new.columns)
         if (unseen := task == len(self.tasks)).any():
             names = some(list(dict.fromkeys(np.array(typed)[unseen].tolist())))
             if unseen.all():

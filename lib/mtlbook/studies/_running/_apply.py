@@ -12,14 +12,13 @@ from mtlbook.datasets import Column, ImageFiles
 from mtlbook.networks import (
     OWN,
     Recipe,
-    TableEncoder,
     choose_device,
     infer,
     make_network,
     place,
     weights_identity,
 )
-from mtlbook.studies._running._inputs import embedded, open_inputs
+from mtlbook.studies._running._inputs import embedded, open_inputs, stored_encoder
 from mtlbook.studies._running._preflight import check_recipe
 from mtlbook.studies._running._worker import stored_weights
 from mtlbook.studies._store._runs import Model, RunStore
@@ -41,8 +40,7 @@ def apply(
     if isinstance(source, np.ndarray) and source.ndim == 2:
         source = source.astype(np.float32, copy=False)
     features, columns = embedded(source, columns, recipe, device, sys.stderr.isatty())
-    if saved := store.read(Model(model.key, 0), "encoder"):
-        encoder = TableEncoder.model_validate_json(saved["json"].tobytes())
+    if encoder := stored_encoder(store, model):
         features = encoder.transform(features, columns)
     inputs = open_inputs(features, recipe)
     if list(inputs.shape[1:]) != facts["input_shape"]:

@@ -11,6 +11,7 @@ from scipy import sparse
 from mtlbook import networks
 from mtlbook.datasets import Column, ImageFiles, LabelledData
 from mtlbook.networks import Recipe, TableEncoder
+from mtlbook.studies._store._runs import Model, RunStore
 
 
 class Prepared(NamedTuple):
@@ -35,6 +36,11 @@ def embedded(
         how = {"bands": recipe.bands, "revision": recipe.revision, "progress": progress}
         return networks.embed(inputs, *model, device=device, **how), columns  # type: ignore[arg-type]
     return inputs, columns
+
+
+def stored_encoder(store: RunStore, model: Model) -> TableEncoder | None:
+    saved = store.read(Model(model.key, 0), "encoder")
+    return TableEncoder.model_validate_json(saved["json"].tobytes()) if saved else None
 
 
 def needs_encoder(columns: Sequence[Column], recipe: Recipe) -> bool:
