@@ -113,6 +113,23 @@ def test_a_report_is_one_file_with_no_code(write, tmp_path):
     assert "study: str = '<b>é</b>'\npair" in beside.cells[1].source
 
 
+@pytest.mark.parametrize(
+    ("run", "name"), [(publish.run_notebook, "out.ipynb"), (publish.write_report, "out.html")]
+)
+def test_an_executed_notebook_has_no_myst_and_no_dead_link(tmp_path, run, name):
+    prose = "```{note}\nSee [mine](notes.md#a) and [the rule](rule.ipynb).\n```"
+    code = f"from IPython.display import Markdown\nMarkdown({prose!r})"
+    cells = [nbformat.v4.new_markdown_cell(prose), nbformat.v4.new_code_cell(code)]
+    nbformat.write(nbformat.v4.new_notebook(cells=cells), tmp_path / "mine.ipynb")
+    (tmp_path / "notes.md").touch()
+    run(tmp_path / "mine.ipynb", {}, tmp_path / name)
+    written, computed = nbformat.read(tmp_path / "out.ipynb", as_version=4).cells
+    assert written.source.startswith("<details open><summary>Note</summary>")
+    assert "See [mine](notes.md#a) and the rule." in written.source
+    assert computed.outputs[0].data["text/markdown"] == written.source
+    assert computed.source == code
+
+
 def test_a_report_does_not_replace_its_own_notebook(tmp_path):
     path = tmp_path / "mine.ipynb"
     nbformat.write(nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell("1")]), path)

@@ -129,6 +129,22 @@ def for_jupyter(notebook: NotebookNode, beside: Container[str] = ()) -> Notebook
     return notebook
 
 
+def with_plain_prose(executed: NotebookNode, folder: Path) -> NotebookNode:
+    """A copy whose prose, written or computed, has no MyST and no dead link in `folder`."""
+
+    def link(found: re.Match[str]) -> str:
+        return found[0] if (folder / found[2]).exists() else found[1]
+
+    executed = copy.deepcopy(executed)
+    for cell in executed.cells:
+        if cell.cell_type == "markdown":
+            cell.source = _LINK.sub(link, without_myst(cell.source))
+        for output in cell.get("outputs", []):
+            if text := output.get("data", {}).get("text/markdown"):
+                output.data["text/markdown"] = _LINK.sub(link, without_myst(text))
+    return executed
+
+
 def without_myst(text: str) -> str:
     """Plain Markdown for MyST's labels and directives: maths, code, or any admonition."""
 

@@ -72,7 +72,7 @@ def write_report(
         used = {name: "." if value == here else value for name, value in used.items()}
         executed = _book_sources.with_defaults(executed, used)
         scratch.write_text(render(executed, beside.name), encoding="utf-8")
-        _book_sources.write_notebook(executed, beside)
+        _book_sources.write_notebook(_book_sources.with_plain_prose(executed, out.parent), beside)
     return out
 
 

@@ -62,7 +62,8 @@ def run_notebook(
     out = output_file(out or f"{path.stem}.out.ipynb", ".ipynb", path)
     with atomic(out) as scratch:
         scratch.touch()  # a folder that cannot be written fails now, not after the run
-        nbformat.write(execute_file(path, parameters or {}), scratch)
+        executed = execute_file(path, parameters or {})
+        nbformat.write(_book_sources.with_plain_prose(executed, out.parent), scratch)
     return out
 
 
