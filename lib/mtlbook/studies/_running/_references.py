@@ -55,6 +55,8 @@ class Rival:
 
     def fit(self, source: Path | ImageFiles, store: RunStore) -> None:
         """Store the model's log probabilities on the test rows."""
+        import sklearn  # noqa: F401  # the limit on threads reaches only what is already loaded
+
         features, width = _features(source)
         train, validation = (self._known(rows) for rows in self.split[:2])
         train = np.sort(np.random.default_rng(0).permutation(train)[: MOST_NUMBERS // width])
