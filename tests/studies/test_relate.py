@@ -1,5 +1,8 @@
 """`relate`, from a table to its files."""
 
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -76,6 +79,25 @@ def test_test_rows_change_no_model_and_units_change_only_the_error(tmp_path):
     assert first._model.lambda1 == second._model.lambda1
     assert (second.results.error > 1024**2 * first.results.error).all()
     pd.testing.assert_frame_equal(studies.Relations.load(tmp_path).results, second.results)
+
+
+def test_the_first_fold_of_a_process_keeps_to_one_thread(tmp_path):
+    code = """
+import sys, threadpoolctl
+from mtlbook import studies
+from mtlbook.studies._relate import _rivals
+
+def watched(*given, compare=_rivals.compare):
+    outcomes = compare(*given)
+    print({pool["num_threads"] for pool in threadpoolctl.threadpool_info()})
+    return outcomes
+
+_rivals.compare, _rivals.N_SUBPROBLEMS = watched, 8
+studies.relate(sys.argv[1] + "/table.csv", "task", "y", sys.argv[1], jobs=1)
+"""
+    planted().to_csv(tmp_path / "table.csv", index=False)
+    command, variables = [sys.executable, "-c", code, tmp_path], {"OMP_NUM_THREADS": "4"}
+    assert subprocess.check_output(command, env=os.environ | variables, text=True) == "{1}\n"
 
 
 def test_three_classes_of_which_some_tasks_lack_one(tmp_path):

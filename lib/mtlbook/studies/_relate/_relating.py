@@ -77,7 +77,7 @@ def relate(
     source = TableSource.model_validate({"table": table, **named, **options})
     tasks, folder = read_task_table(source, task, label, kind), Path(out).absolute()
     check_folder(folder, source.table)
-    from mtlbook.studies._relate._rivals import refit  # loads scikit-learn
+    from mtlbook.studies._relate._rivals import refit  # loads scikit-learn and PyTorch
 
     with open_executor(min(jobs or cpu_count(), len(tasks.splits)), None) as pool:
         work = (pool.map if pool else map)(partial(_compare, tasks, seed), tasks.splits)

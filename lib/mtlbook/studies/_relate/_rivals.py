@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
+import torch  # noqa: F401  # the limit on threads reaches only what is already loaded
 from scipy.special import expit, logit
 from sklearn.exceptions import ConvergenceWarning
 
