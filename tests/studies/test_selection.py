@@ -102,6 +102,33 @@ def test_a_live_study_is_read_again_only_when_its_sources_change(tmp_path, monke
         assert len(runs) == count
 
 
+@pytest.mark.parametrize(
+    ("call", "beside_a_gpu"),
+    [
+        (lambda: studies.load("yeast"), "cpu"),
+        (lambda: studies.confounder_sweep([0.5]), "cpu"),
+        (lambda: studies.load("waterbirds", recompute=True), "cuda:0"),
+    ],
+)
+def test_a_build_on_the_cpu_never_finds_a_gpu_s_networks(call, beside_a_gpu, monkeypatch):
+    def run(study, folder, device="auto", **_):
+        raise LookupError(folder, device)
+
+    def where():
+        with pytest.raises(LookupError) as stopped:
+            call()
+        return stopped.value.args
+
+    for module in ("_catalogue", "_confounding"):
+        monkeypatch.setattr(f"mtlbook.studies.{module}.run", run)
+    monkeypatch.setattr("mtlbook.networks.choose_device", lambda: "cuda:0")
+    monkeypatch.setenv("MTLBOOK_DEVICE", "cpu")
+    built, _ = where()
+    monkeypatch.delenv("MTLBOOK_DEVICE")
+    folder, device = where()
+    assert (device, folder == built) == (beside_a_gpu, beside_a_gpu == "cpu")
+
+
 def test_the_margin_of_a_change_is_a_t_interval_over_folds_when_those_differ():
     results = studies.load("street-photos").results(["hat", "sunglasses"])
     right = results.correct("nps", "hat")

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+from mtlbook import networks
 from mtlbook._files import PACKAGE, cache_dir, digest, digest_files, sources_dir
 from mtlbook.studies._pipeline import run
 from mtlbook.studies._store._folder import is_whole
@@ -42,18 +43,25 @@ def load(
         return Study(path)
     settings: dict[str, Any] = {} if seeds is None else {"seeds": seeds}
     if not (is_ours and name in LIVE):
-        return run(study, live_folder(path.stem), progress=None, **settings)
+        device = os.environ.get("MTLBOOK_DEVICE") or str(networks.choose_device())
+        return run(study, live_folder(path.stem, device), device=device, progress=None, **settings)
     # Reading the data again, only to find nothing to do, would cost every chapter seconds.
     data = sources_dir() / "data"
     sources = sorted([*PACKAGE.rglob("*.py"), *data.glob("*.*"), data / f"studies/{name}.yml"])
-    note = live_folder(name) / f".edition-{digest(digest_files(sources), seeds)}"
+    device = book_device()
+    note = live_folder(name, device) / f".edition-{digest(digest_files(sources), seeds)}"
     if note.exists() and is_whole(edition := note.parent / "editions" / note.read_text()):
         return Study(edition)
-    opened = run(study, note.parent, progress=None, **settings)
+    opened = run(study, note.parent, device=device, progress=None, **settings)
     note.write_text(opened.folder.name)
     return opened
 
 
-def live_folder(name: str) -> Path:
+def book_device() -> str:
+    """Where the book's live networks train, so that a chapter alone gives a build's numbers."""
+    return os.environ.get("MTLBOOK_DEVICE", "cpu")
+
+
+def live_folder(name: str, device: str) -> Path:
     """A study's place in the cache. Its runs' keys say when training has changed, but not where."""
-    return cache_dir("studies", digest(os.environ.get("MTLBOOK_DEVICE", "cpu"))) / name
+    return cache_dir("studies", digest(device)) / name

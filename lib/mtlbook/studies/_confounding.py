@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from mtlbook._files import digest, sources_dir
-from mtlbook.studies._catalogue import live_folder
+from mtlbook.studies._catalogue import book_device, live_folder
 from mtlbook.studies._pipeline import run
 
 RECORDED = "data/recorded/confounder-sweep"
@@ -44,10 +44,9 @@ def confounder_sweep(
     for strength in map(float, strengths):
         source = {"name": "garments-binary", "confounding": strength, "n_train": n_train}
         settings = {"data": source, "pairs": [["top", "outerwear"]], "methods": list(methods)}
-        folder = live_folder("confounder-sweep") / digest(source)
-        study = run(
-            settings, folder, jobs=1, progress=None, seeds=seeds, recipe={"preset": "convnet"}
-        )
+        settings |= {"seeds": seeds, "recipe": {"preset": "convnet"}}
+        folder = live_folder("confounder-sweep", book_device()) / digest(source)
+        study = run(settings, folder, jobs=1, device=book_device(), progress=None)
         parts |= {(strength, m): study.table("rules", method=m) for m in study.methods}
     keys = ["confounding", "method"]
     table = pd.concat(parts, names=keys).reset_index(keys).reset_index(drop=True)
