@@ -96,10 +96,23 @@ def dependence(prior):
 confirm("$V$ is the correlation", dependence(dependent), (0.08 - 0.1 * 0.2) / (0.3 * 0.4))
 
 # %% [markdown]
-# How dependent are the paper's own labels? We counted its three pairs once, outside this build, in
-# the training labels of Attributes of People. Wearing a hat has $V$ of 0.006 with long hair, 0.166
-# with glasses and 0.063 with long sleeves. None of the pairs is strongly dependent.
-#
+# How dependent are the paper's own labels? These are our counts of its three pairs, from the
+# training labels of Attributes of People, which do not come with the book. The rows are no hat and
+# hat, and the columns are without and with the other attribute.
+
+# %%
+with_hat = {
+    "long hair": [[1508, 649], [41, 19]],
+    "glasses": [[1646, 462], [181, 137]],
+    "long sleeves": [[1115, 1016], [183, 235]],
+}
+ties = {name: dependence(np.divide(counts, np.sum(counts))) for name, counts in with_hat.items()}
+
+# %%
+listed = ", ".join(f"{tie:.3f} with {name}" for name, tie in ties.items())
+say(f"Wearing a hat has $V$ of {listed}. All three are far nearer to 0 than to 1.")
+
+# %% [markdown]
 # ## One pair
 #
 # `studies.gather` collects the results of this page's pair, followed by those of the other studies'
