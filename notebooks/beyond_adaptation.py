@@ -387,7 +387,8 @@ show_table(
     "has EM, shrunk towards the prior, in its place.",
 )
 say(
-    f"With no shift and 50 rows, the worst change is {summary['no shift, 50'].min():+z.1f} points. "
+    f"With no shift, the worst change is {summary['no shift, 50'].min():+z.1f} points in batches "
+    f"of 50, and {summary['no shift, 500'].min():+z.1f} in batches of 500. "
     "A real model has one more source of error than the simulation had: its calibration is learnt "
     "from few examples of the rare groups. No batch size removes that error."
 )

@@ -109,8 +109,8 @@ with_hat = {
 ties = {name: dependence(np.divide(counts, np.sum(counts))) for name, counts in with_hat.items()}
 
 # %%
-listed = ", ".join(f"{tie:.3f} with {name}" for name, tie in ties.items())
-say(f"Wearing a hat has $V$ of {listed}. All three are far nearer to 0 than to 1.")
+*first, last = (f"{tie:.3f} with {name}" for name, tie in ties.items())
+say(f"Wearing a hat has $V$ of {', '.join(first)} and {last}. All are far nearer to 0 than to 1.")
 
 # %% [markdown]
 # ## One pair
