@@ -1,7 +1,6 @@
 import errno
 import json
 import shutil
-from contextlib import contextmanager
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -236,17 +235,37 @@ def test_a_report_s_notebook_runs_after_the_folder_has_moved(shop, tmp_path):
     assert "hat × size on study" in page.read_text(encoding="utf-8")
 
 
-def test_a_folder_keeps_its_preset_and_else_the_workers_decide(tmp_path, monkeypatch):
-    @contextmanager
-    def gpu_cluster(jobs, scheduler):
-        answer = SimpleNamespace(result=lambda: SimpleNamespace(type="cuda"))
-        yield scheduler and SimpleNamespace(submit=lambda call: answer)
+@pytest.mark.parametrize(
+    ("recipe", "kept", "expected"),
+    [
+        ({}, None, "dino"),
+        ({}, "table", "dino"),
+        ({}, "fine-tune", "fine-tune"),
+        ({"backbone": "resnet50"}, None, "frozen"),
+        ({"flip": "false", "crop": None}, None, "dino"),
+        ({"flip": "true"}, None, "fine-tune"),
+        ({"crop": [200, 200]}, None, "fine-tune"),
+        ({"frozen": False}, "dino", "fine-tune"),
+    ],
+)
+def test_photos_get_a_frozen_model_even_on_a_gpu_unless_the_study_or_folder_says_otherwise(
+    recipe, kept, expected, tmp_path, monkeypatch
+):
+    def stop(grid, *_):
+        raise StopIteration
 
-    monkeypatch.setattr(_pipeline, "open_executor", gpu_cluster)
-    assert _pipeline._preset_for_images(tmp_path, "cpu", None) == "dino"
-    assert _pipeline._preset_for_images(tmp_path, "cuda", "cluster") == "fine-tune"
-    _folder.keep_preset(tmp_path, "fine-tune")
-    assert _pipeline._preset_for_images(tmp_path, "cpu", None) == "fine-tune"
+    files = [tmp_path / f"{k}.png" for k in range(20)]
+    for file in files:
+        file.write_text(file.name)
+    labels = np.arange(20)[:, None] % 2
+    data = datasets.LabelledData(datasets.ImageFiles(tuple(files)), labels, ("hat",), (("n", "y"),))
+    monkeypatch.setattr("mtlbook.networks.choose_device", lambda _: SimpleNamespace(type="cuda"))
+    monkeypatch.setattr("mtlbook.networks.locate", lambda *_: (None, "revision"))
+    monkeypatch.setattr(_pipeline, "Dispatcher", stop)
+    _folder.keep_preset(tmp_path / "study", kept)
+    with pytest.raises(StopIteration):
+        studies.run(data, tmp_path / "study", device="cuda", recipe=recipe)
+    assert _folder.kept_preset(tmp_path / "study") == expected
 
 
 def test_many_tasks_are_priced_before_they_start(tmp_path, capsys, monkeypatch):

@@ -4,13 +4,12 @@ import os
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from mtlbook import datasets, networks
+from mtlbook import datasets
 from mtlbook._errors import InputError
 from mtlbook.datasets import LabelledData, TableSource
 from mtlbook.studies._description._settings import (
@@ -20,7 +19,6 @@ from mtlbook.studies._description._settings import (
 from mtlbook.studies._description._study_file import describe
 from mtlbook.studies._running import _preflight
 from mtlbook.studies._running._dispatch import Dispatcher
-from mtlbook.studies._running._executors import open_executor
 from mtlbook.studies._running._new_edition import write_edition
 from mtlbook.studies._running._own_outputs import read_own_outputs
 from mtlbook.studies._running._run_grid import Grid
@@ -94,8 +92,8 @@ def run(
     _preflight.check_labels(data, splits)
     data = replace(data, notes=(*data.notes, *_preflight.check_size(description, data, pairs)))
     if not own:
-        default = partial(_preset_for_images, folder, device, scheduler)
-        description, notes = _preflight.settle(description, data, backbone, default)
+        kept = _folder.kept_preset(folder)
+        description, notes = _preflight.settle(description, data, backbone, kept)
         data = replace(data, notes=(*data.notes, *notes))
         if "joint-head" in description.methods:
             _preflight.check_joint_head(data, pairs)
@@ -115,16 +113,6 @@ def run(
         edition = write_edition(folder, description, data, splits, pairs, models, rivals)
         _folder.make_current(folder, edition)
     return Study(edition)
-
-
-def _preset_for_images(folder: Path, device: str, scheduler: str | None) -> str:
-    """The folder's own, from whatever machine; failing that, what suits the workers' device."""
-    if (kept := _folder.kept_preset(folder)) in ("dino", "frozen", "fine-tune"):
-        return str(kept)
-    with open_executor(1, scheduler) as executor:
-        ask = partial(networks.choose_device, device)
-        found = executor.submit(ask).result() if executor else ask()
-    return "dino" if found.type == "cpu" else "fine-tune"
 
 
 def _apart(study: Any) -> tuple[Any, LabelledData | None]:

@@ -31,11 +31,11 @@ def settle(
     description: Description,
     data: LabelledData,
     module: Callable[..., Any] | None,
-    for_images: Callable[[], str],
+    kept: str | None,
 ) -> tuple[Description, list[str]]:
     """Fill in the preset, pin the weights and drop what cannot be built. Gives notes on that.
 
-    `for_images` gives the preset for image files, where the description leaves it open.
+    `kept` is the folder's last preset, which image files keep if the description leaves it open.
     """
     given = dict(description.recipe)
     has_text = any(column.kind == "text" for column in data.columns)
@@ -46,7 +46,7 @@ def settle(
     elif has_text and str(given.get("backbone", "mlp")) not in networks.BACKBONES:
         given["text_encoder"] = given.pop("backbone")
     if "preset" not in given:
-        given = {"preset": _preset(given, data, for_images)} | given
+        given = {"preset": _preset(given, data, kept)} | given
     if given["preset"] in ("table", "text") and len(data.labels) < 2048:
         # In batches of the usual size, a small table would get too few steps to learn from.
         given.setdefault("batch_size", max(len(data.labels) // 16, 8))
@@ -70,7 +70,7 @@ def settle(
     return description.model_copy(update={"recipe": given, "methods": methods}), notes
 
 
-def _preset(recipe: dict[str, Any], data: LabelledData, for_images: Callable[[], str]) -> str:
+def _preset(recipe: dict[str, Any], data: LabelledData, kept: str | None) -> str:
     """The preset that suits the inputs and the backbone."""
     name, kind = str(recipe.get("backbone", "")), kind_of(data.inputs)
     known = networks.BACKBONES.get(name)
@@ -80,10 +80,12 @@ def _preset(recipe: dict[str, Any], data: LabelledData, for_images: Callable[[],
         return "table" if data.columns else "mlp"
     if (known and not known.pretrained) or (kind == "pixels" and name in ("", networks.OWN)):
         return "convnet"
-    if "frozen" in recipe or kind != "images" or name == networks.OWN:
-        preset = "dino" if str(recipe.get("frozen")).lower() in ("true", "yes") else "fine-tune"
-    else:
-        preset = for_images()
+    on = {key for key, value in recipe.items() if str(value).lower() in ("true", "yes")}
+    augments = recipe.get("crop") or "flip" in on
+    if "frozen" in recipe or augments or kind != "images" or name == networks.OWN:
+        preset = "dino" if "frozen" in on else "fine-tune"
+    else:  # also on a GPU: under shifted validation rows, fine-tuning can stop before it has learnt
+        preset = kept if kept in ("frozen", "fine-tune") else "dino"
     return "frozen" if preset == "dino" and (name or "weights" in recipe) else preset
 
 

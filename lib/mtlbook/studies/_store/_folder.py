@@ -191,7 +191,7 @@ def check_destination(out: Path, source: Path, folder: Path) -> None:
 
 
 def keep_preset(folder: Path, preset: str | None) -> None:
-    """Note the preset before any training, so that another machine resumes with the same."""
+    """Note the preset before any training, so that a resumed study has the same."""
     if preset:
         with atomic(folder / ".preset") as scratch:
             scratch.write_text(preset)
