@@ -44,9 +44,9 @@ def confounder_sweep(
     for strength in map(float, strengths):
         source = {"name": "garments-binary", "confounding": strength, "n_train": n_train}
         settings = {"data": source, "pairs": [["top", "outerwear"]], "methods": list(methods)}
-        settings |= {"seeds": seeds, "recipe": {"preset": "convnet"}}
+        settings["recipe"] = {"preset": "convnet"}
         folder = live_folder("confounder-sweep", book_device()) / digest(source)
-        study = run(settings, folder, jobs=1, device=book_device(), progress=None)
+        study = run(settings, folder, jobs=1, device=book_device(), progress=None, seeds=seeds)
         parts |= {(strength, m): study.table("rules", method=m) for m in study.methods}
     keys = ["confounding", "method"]
     table = pd.concat(parts, names=keys).reset_index(keys).reset_index(drop=True)
