@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from mtlbook import networks
 from mtlbook._errors import InputError
+from mtlbook._words import YES
 from mtlbook.datasets import ImageFiles, LabelledData, Split
 from mtlbook.networks import Recipe
 from mtlbook.studies._description._settings import Description
@@ -15,6 +16,7 @@ from mtlbook.studies._running._inputs import first_input_shape
 
 MAX_JOINT_HEAD_OUTPUTS, MAX_SHIFT_NUMBERS = 1_000_000_000, 200_000_000
 MANY_TASKS = 5
+TRUE_WORDS = YES | {"on", "t"}  # as pydantic will read the recipe, once it has a preset
 ONE_TASK = "With one task the architectures are all NPS, and the rule is logit adjustment."
 NO_STAGES = "CSN is left out: it mixes networks between stages, and this backbone shows none."
 
@@ -80,7 +82,7 @@ def _preset(recipe: dict[str, Any], data: LabelledData, kept: str | None) -> str
         return "table" if data.columns else "mlp"
     if (known and not known.pretrained) or (kind == "pixels" and name in ("", networks.OWN)):
         return "convnet"
-    on = {key for key, value in recipe.items() if str(value).lower() in ("true", "yes")}
+    on = {key for key, value in recipe.items() if str(value).lower() in TRUE_WORDS}
     augments = recipe.get("crop") or "flip" in on
     if "frozen" in recipe or augments or kind != "images" or name == networks.OWN:
         preset = "dino" if "frozen" in on else "fine-tune"
