@@ -43,6 +43,7 @@ def load(
         return Study(path)
     settings: dict[str, Any] = {} if seeds is None else {"seeds": seeds}
     if not (is_ours and name in LIVE):
+        # A build sets the variable, which spares its chapters the import of torch.
         device = os.environ.get("MTLBOOK_DEVICE") or str(networks.choose_device())
         return run(study, live_folder(path.stem, device), device=device, progress=None, **settings)
     # Reading the data again, only to find nothing to do, would cost every chapter seconds.
