@@ -340,7 +340,7 @@ if advised:
 # ## The advice for this pair
 #
 # `recommend` also chooses the network, among all that the study has trained unless you name some in
-# `methods`. This is the advice that opens the study's report. Its figures are from validation rows.
+# `methods`. This is the advice that opens the study's report. Only validation rows choose it.
 
 # %% tags=["hide-input"]
 opened = studies.load(study, seeds=seeds, recompute=recompute)

@@ -229,7 +229,7 @@ mine = studies.run({"data": files | {"kind": "probabilities"}, "pairs": [tasks]}
 at_zero, at_one = (studies.predict(mine, "test.npz", alpha=a)["income"] for a in (0, 1))
 confirm("At $\\alpha = 0$ the files give the trees' answers", at_zero, plain[half:], wrong=at_one)
 advice = mine.results().recommend("income")
-say(f"The study's advice, from the validation file:\n\n> {escape(advice)}")
+say(f"The study's advice, chosen on the validation file:\n\n> {escape(advice)}")
 
 # %% [markdown]
 # This study has a report, and works with `evaluate` and `predict`, like any other. To skip the

@@ -48,7 +48,7 @@ say(f"# Report on {escape(opened.name)}: {escape(' × '.join(results.tasks))}")
 # %% tags=["remove-input"]
 say("\n".join(f"- {escape(advice[task])}" for task in roles))
 say(
-    f"This is for {escape(results)}. It comes from validation rows alone, and each run chooses "
+    f"This is for {escape(results)}. Only validation rows have a say, and each run chooses "
     "on its own rows. The budget is the accuracy that may be lost with no shift, and a point is "
     "one percentage point. A gain is accuracy above that of $\\alpha = 0$. These gains are "
     "averages over simulated shifts, and one shift can lose."

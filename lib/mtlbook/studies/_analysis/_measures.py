@@ -11,6 +11,8 @@ from mtlbook import gmtl
 from mtlbook.studies._analysis._evidence import weighting
 from mtlbook.studies._analysis._scorer import Floats
 
+RIVALS = ("reference", "group-reweighted", "dfr")  # the last two are for the worst group
+
 Integers = NDArray[np.int64]
 
 

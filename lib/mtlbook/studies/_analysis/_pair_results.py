@@ -1,7 +1,7 @@
 """A pair's accuracies under shift, from its tally."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import product
 from typing import Any
@@ -64,6 +64,7 @@ class PairResults:
     n_shifts: int
     budget: float
     goal: str = "accuracy"
+    _measures: pd.DataFrame | None = field(default=None, repr=False)
 
     def __str__(self) -> str:
         runs = f"{len(self.seeds)} {self.spread}" if len(self.seeds) > 1 else "one run"
@@ -117,7 +118,7 @@ class PairResults:
         return self._case(method, main, rule).chosen_alphas(budget)
 
     def recommend(self, main: str, budget: float | None = None) -> Recommendation:
-        """The method and the α to use for one main task. No test row is consulted."""
+        """The method and the α to use for one main task. No test row has a say in them."""
         budget = self.budget if budget is None else budget
         if not 0 <= budget <= 1:
             raise ValueError(f"budget must be from 0 to 1, got {budget}.")
@@ -128,8 +129,8 @@ class PairResults:
         return _second_opinion.on_test_rows(self._cases(main), self.recommend(main))
 
     def cautions(self, main: str) -> list[str]:
-        """Warnings of held-out rows of another mix, and of test rows against the advice."""
-        return _second_opinion.cautions(self._cases(main), self.recommend(main))
+        """Warnings of held-out rows of another mix, and of test rows against model or advice."""
+        return _second_opinion.cautions(self._cases(main), self.recommend(main), self._measures)
 
     def in_distribution(self) -> pd.DataFrame:
         """Test `accuracy` and `sd` at α = 0, and that of always answering the `majority` class."""

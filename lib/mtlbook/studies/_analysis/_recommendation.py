@@ -1,12 +1,13 @@
-"""What to use for one main task, judged on validation rows alone."""
+"""What to use for one main task, chosen on validation rows alone."""
 
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mtlbook import gmtl
+from mtlbook.studies._analysis import _luck
 from mtlbook.studies._analysis._case import Case
 from mtlbook.studies._analysis._scorer import SEVERITIES, Floats, Scorer
 
@@ -18,7 +19,8 @@ MEASURES = {"balanced": "balanced accuracy", "worst-group": "the worst group's a
 class Recommendation:
     """Each run's method and α. `str` gives it in words.
 
-    Every figure is the mean over runs of an estimate from that run's own validation rows.
+    Every figure but `tested` is the mean over runs of an estimate from that run's own validation
+    rows.
 
     Attributes
     ----------
@@ -39,6 +41,9 @@ class Recommendation:
         Whether any run adjusts.
     goal_before, goal_after : float
         The goal's measure at α = 0, and as recommended, on the rows as they are.
+    tested : dict
+        `cost`, `gain`, `harshest_gain` and a goal's `goal_after` on the test rows, which had no say
+        in the advice. Each is a value, and the two ends of its 95% interval.
     """
 
     main: str
@@ -56,6 +61,7 @@ class Recommendation:
     goal: str = "accuracy"
     goal_before: float = np.nan
     goal_after: float = np.nan
+    tested: dict[str, _luck.Estimate] = field(default_factory=dict, compare=False)
 
     def __str__(self) -> str:
         names = {"own": "your model", "joint-head": "the joint head"}
@@ -91,6 +97,21 @@ class Recommendation:
         return (
             f"For {self.main}, use {model} with {alpha}, {reason}. With no shift this {cost}, from "
             f"an accuracy of {self.accuracy:.1%}.{shifted * (self.harshest != 'none')}"
+            f"{self._on_test_rows() if self.tested else ''}"
+        )
+
+    def _on_test_rows(self) -> str:
+        cost, low, high = self.tested["cost"]
+        changes = f"{_luck.points((-cost, -high, -low))} with no shift"
+        if self.harshest != "none":
+            changes += f", {_luck.points(self.tested['harshest_gain'])} under {self.harshest} "
+            changes += f"shift and {_luck.points(self.tested['gain'])} over all shifts"
+        if self.goal != "accuracy":
+            reached = "{:.1%} ({:.1%} to {:.1%})".format(*self.tested["goal_after"])
+            changes += f"; {MEASURES[self.goal]} is {reached}"
+        return (
+            " Those figures are from the validation rows, which flatter their own choice. On the "
+            f"test rows, with 95% intervals, the change is {changes}."
         )
 
 
@@ -112,6 +133,7 @@ def recommend(cases: dict[str, Case], main: str, budget: float, goal: str) -> Re
         helps=helpful,
         methods=methods,
         goal=goal,
+        tested=_tested(cases, methods, used, goal),
         **figures(first, first.validation, *counts, goal),
     )
     return advice if helpful else replace(advice, goal_after=advice.goal_before)
@@ -139,6 +161,33 @@ def figures(
         "goal_before": float(_goal_values(case, scorer, before, goal).mean()),
         "goal_after": float(_goal_values(case, scorer, after, goal).mean()),
     }
+
+
+def _tested(
+    cases: dict[str, Case], methods: tuple[str, ...], alphas: Floats, goal: str
+) -> dict[str, _luck.Estimate]:
+    """An interval from the validation rows would miss too often, since they made the choice."""
+    case, (before, after) = cases[methods[0]], advised_counts(cases, methods, alphas, 1)
+    spoilt = np.stack([_spoilt(cases[name], run, alphas[run]) for run, name in enumerate(methods)])
+    weights = {
+        "cost": -case.test.run_weights[:, 0],
+        "gain": case.test.overall_weights,
+        "harshest_gain": case.test.run_weights[:, SEVERITIES.index(case.test.harshest)],
+    }
+    found = {
+        k: _luck.change(case.test, each, after - before, spoilt) for k, each in weights.items()
+    }
+    if goal != "accuracy":
+        value = float(_goal_values(case, case.test, after, goal).mean())
+        found["goal_after"] = _luck.around_goal(case, after, goal, value)
+    return found
+
+
+def _spoilt(case: Case, run: int, alpha: float) -> NDArray[np.int32]:
+    tally = case.tally
+    if tally.spoilt is None or not alpha:
+        return np.zeros(len(tally.cells), np.int32)
+    return np.asarray(tally.spoilt[case.method, run, case.task, abs(tally.alphas - alpha).argmin()])
 
 
 def _counts(case: Case, alphas: Floats, split: int) -> NDArray[np.int32]:

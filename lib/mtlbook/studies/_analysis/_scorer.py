@@ -69,9 +69,7 @@ class Scorer:
 
     def over_all_shifts(self, correct: ArrayLike) -> Floats:
         """Each run's mean accuracy over all the shifts, for counts of shape (R, C)."""
-        counts = (self._checked(correct), self.examples)
-        right, total = (self._shifts.weights @ (each * self._run_scales).T for each in counts)
-        return np.asarray((right / total).mean(axis=0))
+        return np.asarray((self.overall_weights * self._checked(correct)).sum(axis=1))
 
     @cached_property
     def weights(self) -> Floats:
@@ -137,6 +135,14 @@ class Scorer:
         cells, prior = self._shifts.cells, self._shifts.prior
         mixes = (gmtl.own_mix(cells, prior, examples) for examples in self.examples)
         return np.stack([gmtl.mix_weights(cells, prior, mix) for mix in mixes])
+
+    @cached_property
+    def overall_weights(self) -> Floats:
+        """As `run_weights`, for the mean over all the shifts: (R, C)."""
+        weights, scales = self._shifts.weights, self._run_scales
+        return np.asarray(
+            1 / (self.examples * scales @ weights.T) @ weights * scales / len(weights)
+        )
 
     @cached_property
     def _totals(self) -> Floats:

@@ -1,12 +1,18 @@
 """A recommendation, tried on the test rows that had no part in it."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from mtlbook import gmtl
+from mtlbook.studies._analysis import _luck
 from mtlbook.studies._analysis._case import Case
+from mtlbook.studies._analysis._measures import RIVALS
 from mtlbook.studies._analysis._recommendation import (
     MEASURES,
+    SMALLEST_GAIN,
     Recommendation,
     advised_counts,
     figures,
@@ -27,8 +33,10 @@ def on_test_rows(cases: dict[str, Case], advice: Recommendation) -> pd.DataFrame
     return table.drop(["goal_before", "goal_after"] if advice.goal == "accuracy" else [])
 
 
-def cautions(cases: dict[str, Case], advice: Recommendation) -> list[str]:
-    case, tested = cases[advice.method], on_test_rows(cases, advice)["test"]
+def cautions(
+    cases: dict[str, Case], advice: Recommendation, measures: pd.DataFrame | None
+) -> list[str]:
+    case = cases[advice.method]
     prior, found = case.tally.priors.mean(axis=0), []
     for name, scorer in {"validation": case.validation, "test": case.test}.items():
         if scorer.mix is not None:
@@ -37,22 +45,60 @@ def cautions(cases: dict[str, Case], advice: Recommendation) -> list[str]:
                 f"{gmtl.total_variation(prior, scorer.mix):.0%} of them would have to move. "
                 'They are weighted by their own shares, and "no shift" means the training mix.'
             )
-    start, left = f"For {advice.main}, the test rows", tested["accuracy"] - tested["cost"]
-    if left < tested["constant"]:
-        found.append(
-            f"{start} show that the advice loses to a constant: with no shift it scores "
-            f"{left:.1%}, and always giving the commonest class scores {tested['constant']:.1%}."
+    counts = advised_counts(cases, advice.methods, np.array(advice.alphas), 1)
+    against = [
+        *_against_a_constant(case, *counts),
+        *(() if measures is None else _against_rivals(advice, measures)),
+        *_against_adjusting(advice, figures(case, case.test, *counts, advice.goal)),
+    ]
+    return found + [f"For {advice.main}, the test rows {line}" for line in against]
+
+
+def _against_a_constant(
+    case: Case, before: NDArray[np.int32], after: NDArray[np.int32]
+) -> Iterator[str]:
+    always, scorer = case.constant(case.test), case.test
+    plain, advised, constant = (scorer.per_run(c)[:, 0].mean() for c in (before, after, always))
+    against = f"always giving the commonest class scores {constant:.1%}."
+    if advised < constant:
+        yield (
+            f"show that the advice loses to a constant: with no shift it scores {advised:.1%}, "
+            f"and {against}"
         )
-    against, instead = f"{start} contradict the advice:", "Consider predict --alpha 0."
+    elif _luck.change(scorer, scorer.run_weights[:, 0], before - always)[1] <= 0:
+        yield (
+            "do not show that the model has learnt more than a constant: with no shift and "
+            f"α = 0 it scores {plain:.1%}, and {against} If one class is rare, read the AUROC too."
+        )
+
+
+def _against_rivals(advice: Recommendation, measures: pd.DataFrame) -> Iterator[str]:
+    """Where a model of scikit-learn leads by more than the luck of both scores."""
+    measure, rule, words = "no-shift", "plain", "accuracy with no shift"
+    if advice.goal != "accuracy":
+        measure, rule, words = advice.goal, "adjusted", MEASURES[advice.goal]
+    rows = measures[(measures["main"] == advice.main) & (measures["measure"] == measure)]
+    scores = {(row["method"], row["rule"]): row for row in rows.to_dict("records")}
+    ours = scores[advice.method if len(set(advice.methods)) == 1 else "recommended", rule]
+    for rival in (scores[name, "plain"] for name in RIVALS if (name, "plain") in scores):
+        luck = np.hypot(rival["value"] - rival["low"], ours["high"] - ours["value"])
+        if rival["value"] - ours["value"] > max(luck, SMALLEST_GAIN):
+            yield (
+                f"favour a plain model of scikit-learn, {rival['method']} in measures.csv: {words} "
+                f"is {rival['value']:.1%} for it, and {ours['value']:.1%} for the networks."
+            )
+
+
+def _against_adjusting(advice: Recommendation, tested: dict[str, float]) -> Iterator[str]:
+    against, instead = "contradict the advice:", "Consider predict --alpha 0."
     if advice.helps and advice.goal != "accuracy":
         if tested["goal_after"] <= tested["goal_before"]:
-            found.append(f"{against} {MEASURES[advice.goal]} does not rise. {instead}")
+            yield f"{against} {MEASURES[advice.goal]} does not rise. {instead}"
     elif advice.helps:
         if tested["cost"] > advice.budget:
             cost = f"{100 * tested['cost']:.1f} points"
-            found.append(f"{against} it costs {cost}, which is past the budget. {instead}")
+            yield f"{against} it costs {cost}, which is past the budget. {instead}"
         if tested["harshest_gain"] <= 0:
-            found.append(f"{against} it gains nothing under {advice.harshest} shift. {instead}")
+            yield f"{against} it gains nothing under {advice.harshest} shift. {instead}"
         if tested["gain"] <= -0.0005 and advice.gain > 0:
-            found.append(f"{against} over all shifts it loses {-100 * tested['gain']:.1f} points.")
-    return found
+            yield f"{against} over all shifts it loses {-100 * tested['gain']:.1f} points."

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from itertools import product
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mtlbook._files import atomic
-from mtlbook.studies._analysis._held_out import RULES, RunOutputs
+from mtlbook.studies._analysis._held_out import RULES, Outputs, RunOutputs
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +32,9 @@ class Tally:
     goal_alphas : ndarray of shape (M, R, main task), or None
     goal_correct : ndarray of shape (M, R, main task, split, C), or None
         The α and the counts of `gmtl.Adjuster`, if the study has a goal other than accuracy.
+    spoilt : ndarray of shape (M, R, main task, A, C), or None
+        Test answers that are right at α = 0 and wrong under the paper's rule at that α. With such
+        a goal, every α has the count of the `Adjuster`. Older tallies lack it.
     """
 
     alphas: NDArray[np.float64]
@@ -42,6 +44,7 @@ class Tally:
     correct: NDArray[np.int32]
     goal_alphas: NDArray[np.float64] | None = None
     goal_correct: NDArray[np.int32] | None = None
+    spoilt: NDArray[np.int32] | None = None
 
     @classmethod
     def count(
@@ -60,24 +63,28 @@ class Tally:
         shape = (len(methods), len(seeds), n_tasks, 2, len(RULES), len(alphas), n_cells)
         correct, priors = np.zeros(shape, np.int32), {}
         goal_alphas, goal_correct = np.zeros(shape[:3]), np.zeros((*shape[:4], n_cells), np.int32)
+        spoilt = np.zeros((*shape[:3], *shape[-2:]), np.int32)
+
+        def count(split: Outputs, chosen: NDArray[np.bool_]) -> list[NDArray[np.intp]]:
+            where = cell_of.ravel()[split.rows]
+            return [np.bincount(where[each], minlength=n_cells) for each in np.atleast_2d(chosen)]
+
         for m, r, main in np.ndindex(shape[:3]):
             run = outputs(methods[m], seeds[r], main)
-            priors[r] = run.prior
-            for (s, split), (k, rule) in product(
-                enumerate((run.validation, run.test)), enumerate(RULES)
-            ):
-                where = cell_of.ravel()[split.rows]
-                examples[r, s] = np.bincount(where, minlength=n_cells)
-                hits = split.heads.decide(run.prior, alphas, main, rule) == split.labels[:, main]
-                correct[m, r, main, s, k] = [np.bincount(where[h], minlength=n_cells) for h in hits]
-            if goal != "accuracy":
-                adjuster = run.adjuster(goal)
-                goal_alphas[m, r, main] = adjuster.alpha_
-                for s, split in enumerate((run.validation, run.test)):
-                    hits = (adjuster.predict(split.heads.outputs) == split.labels)[:, main]
-                    where = cell_of.ravel()[split.rows][hits]
-                    goal_correct[m, r, main, s] = np.bincount(where, minlength=n_cells)
-        tally = cls(np.array(alphas, float), np.stack([*priors.values()]), cells, examples, correct)
+            priors[r], adjuster = run.prior, None if goal == "accuracy" else run.adjuster(goal)
+            for s, split in enumerate((run.validation, run.test)):
+                truth = split.labels[:, main]
+                hits = [split.heads.decide(run.prior, alphas, main, k) == truth for k in RULES]
+                examples[r, s] = count(split, np.ones(len(truth), bool))[0]
+                correct[m, r, main, s] = [count(split, each) for each in hits]
+                plain, adjusted = hits[0][0], hits[0]
+                if adjuster:
+                    adjusted = adjuster.predict(split.heads.outputs)[:, main] == truth
+                    goal_alphas[m, r, main] = adjuster.alpha_
+                    goal_correct[m, r, main, s] = count(split, adjusted)[0]
+            spoilt[m, r, main] = count(run.test, plain & ~adjusted)
+        grid, tables = np.array(alphas, float), np.stack([*priors.values()])
+        tally = cls(grid, tables, cells, examples, correct, spoilt=spoilt)
         if goal == "accuracy":
             return tally
         return replace(tally, goal_alphas=goal_alphas, goal_correct=goal_correct)
@@ -96,6 +103,7 @@ class Tally:
             priors=self.priors[runs],
             examples=self.examples[runs],
             correct=part(self.correct).take(alphas, axis=-2),
+            spoilt=None if self.spoilt is None else part(self.spoilt).take(alphas, axis=-2),
         )
 
     def save(self, path: Path) -> None:

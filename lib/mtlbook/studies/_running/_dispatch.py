@@ -15,9 +15,10 @@ from mtlbook import networks
 from mtlbook._files import atomic, digest
 from mtlbook.datasets import Column, ImageFiles, Split
 from mtlbook.networks import TableEncoder
+from mtlbook.studies._analysis._measures import RIVALS
 from mtlbook.studies._running._executors import call_all, open_executor
 from mtlbook.studies._running._inputs import Prepared, embedded, needs_encoder
-from mtlbook.studies._running._references import RIVALS, Rival
+from mtlbook.studies._running._references import Rival
 from mtlbook.studies._running._run_grid import Grid, Pair
 from mtlbook.studies._store._runs import Model, Rivals, Run
 

@@ -17,7 +17,6 @@ from mtlbook.datasets import ImageFiles, LabelledData, Split, decode_images
 from mtlbook.networks import TRAINING_VERSION, Recipe, weights_identity
 from mtlbook.studies._store._runs import RunStore
 
-RIVALS = ("reference", "group-reweighted", "dfr")  # the last two are for the worst group
 STRENGTHS = (1e-4, 1e-3, 1e-2, 0.1, 1.0, 10.0)  # logistic regression's C, chosen on validation rows
 THUMBNAIL = (16, 16)  # what a linear model sees of an image that no frozen model has described
 MOST_NUMBERS = 10**8  # a larger training set is sampled

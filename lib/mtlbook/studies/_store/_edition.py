@@ -1,11 +1,13 @@
 """One finished edition, read from disk: its tallies, and its runs' outputs."""
 
+import json
 from collections.abc import Sequence
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from mtlbook import gmtl
@@ -66,7 +68,16 @@ class Edition:
             n_shifts=manifest.n_shifts,
             budget=manifest.budget,
             goal=manifest.goal,
+            _measures=self.measures(index),
         )
+
+    def measures(self, index: int) -> pd.DataFrame | None:
+        """One pair's stored measures. A folder in format 1 has none."""
+        path = self.folder / f"measures-{index}.json"
+        if not path.is_file():
+            return None
+        with reading(path):
+            return pd.DataFrame(json.loads(path.read_bytes()))
 
     def outputs(self, index: int, method: str, seed: int, main: int) -> RunOutputs:
         self.require_examples("the networks' outputs")

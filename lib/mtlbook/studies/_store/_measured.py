@@ -9,17 +9,14 @@ from mtlbook._files import atomic
 from mtlbook.studies._analysis import _contenders
 from mtlbook.studies._analysis._measures import Answers, measure
 from mtlbook.studies._store._edition import Edition
-from mtlbook.studies._store._folder import reading
 
 MOST_PARTS = 64  # with more groups and classes, only the recommended rule lists each
 
 
 def get_measures(edition: Edition, index: int) -> pd.DataFrame:
-    """One pair's stored measures. A folder in format 1 has none, and gets them computed."""
-    path = edition.folder / f"measures-{index}.json"
-    if path.is_file():
-        with reading(path):
-            return pd.DataFrame(json.loads(path.read_bytes()))
+    """One pair's measures, computed unless they are stored."""
+    if (stored := edition.measures(index)) is not None:
+        return stored
     edition.require_examples("the measures")
     results, frames = edition.results(index), {}
     for main, task in enumerate(results.tasks):
