@@ -23,7 +23,7 @@ n_labels: int = 40  # rows that someone labels, in the last section
 repeats: int = 100  # batches behind each rate; four times as many for false alarms
 
 # %% tags=["remove-input"]
-from mtlbook._files import sources_dir
+from mtlbook import sources_dir
 from mtlbook.publish import check_parameters
 
 check_parameters(globals())

@@ -28,8 +28,7 @@ seed: int = 0
 import numpy as np
 import pandas as pd
 
-from mtlbook import datasets, figures, l2mt, studies
-from mtlbook._files import sources_dir
+from mtlbook import datasets, figures, l2mt, sources_dir, studies
 from mtlbook.publish import check_parameters, claim, confirm, say, show, show_table
 
 check_parameters(globals())

@@ -25,7 +25,7 @@ posts: int = 400  # at most so many from the first group, halved for each next (
 rows: int = 8000  # of Adult's 48,842
 
 # %% tags=["remove-input"]
-from mtlbook._files import sources_dir
+from mtlbook import sources_dir
 from mtlbook.publish import check_parameters
 
 check_parameters(globals())

@@ -30,7 +30,7 @@ seeds: int = 2  # runs of each method
 budget: float = 0.02  # the accuracy that may be given up; 0.02 is two points
 
 # %% tags=["remove-input"]
-from mtlbook._files import sources_dir
+from mtlbook import sources_dir
 from mtlbook.publish import check_parameters
 
 check_parameters(globals())

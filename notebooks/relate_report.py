@@ -29,8 +29,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from mtlbook import datasets, figures, studies
-from mtlbook._files import sources_dir
+from mtlbook import datasets, figures, sources_dir, studies
 from mtlbook.publish import escape, say, show, show_table
 
 

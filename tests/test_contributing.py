@@ -33,6 +33,12 @@ def python(library, code):
     return done.stdout.split()
 
 
+def test_the_chapters_that_readers_copy_use_only_public_names():
+    chapters = {path.stem: path.read_text() for path in sources_dir().glob("notebooks/*.py")}
+    private = re.compile(r"(?m)^(from|import) mtlbook.*[. ]_\w")
+    assert chapters and not [name for name, text in chapters.items() if private.search(text)]
+
+
 def test_no_two_modules_share_a_name():
     names = Counter(
         path.name for path in PACKAGE.rglob("_[!_]*.py") if "_sources" not in path.parts
