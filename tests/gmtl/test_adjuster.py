@@ -128,3 +128,28 @@ def test_the_manuals_examples_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec("".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names := {})
     np.testing.assert_array_equal(names["decided"], names["adapted"][:, 0])
+
+
+def test_named_columns_in_another_order_are_refused(tmp_path):
+    import pandas as pd
+
+    a, b = (pd.DataFrame(h).add_prefix(t) for t, h in zip("ab", MODEL.log_probs(X), strict=True))
+    gmtl.Adjuster(kind="logits").fit([a, b], LABELS, PRIOR).save(tmp_path / "a.json")
+    adjuster = gmtl.Adjuster.load(tmp_path / "a.json")
+    assert (adjuster.predict([a, b]) == adjuster.predict([a.add_suffix("!"), b.values])).all()
+    for swapped in ([b, a], [a[["a1", "a0"]], b]):
+        with pytest.raises(ValueError, match="in fit their order was"):
+            adjuster.predict(swapped)
+
+
+def test_labels_that_do_not_match_their_columns_get_a_warning():
+    with pytest.warns(UserWarning, match="task 1 does worse than chance"):
+        gmtl.Adjuster(kind="logits").fit(MODEL.log_probs(X), LABELS ^ [0, 1], PRIOR)
+
+
+def test_a_goal_needs_the_main_task_s_classes():
+    adjuster, first = gmtl.Adjuster(kind="logits", goal="balanced"), LABELS[:, 0] == 0
+    with pytest.raises(InputError, match="two or more classes"):
+        adjuster.fit(MODEL.log_probs(X[first]), LABELS[first], PRIOR)
+    with pytest.warns(UserWarning, match=r"no label is of the class \[2\]"):
+        adjuster.fit([np.eye(3)[LABELS[:, 0]] * 2 - 1], LABELS[:, :1], [0.6, 0.3, 0.1])

@@ -16,6 +16,7 @@ from mtlbook._compute import blocks
 from mtlbook._errors import InputError
 from mtlbook._files import atomic
 from mtlbook._words import count
+from mtlbook.gmtl import _doubts
 from mtlbook.gmtl._adaptation import default_estimates, estimate_prior, reweight, tilt
 from mtlbook.gmtl._arrays import Array, Floats, Integers, as_floats, marginals
 from mtlbook.gmtl._calibration import Calibration, calibrate
@@ -117,6 +118,15 @@ class Adjuster:
         check_main(self.main, table.ndim)
         if self.kind == "logits" and any(map(are_probabilities, heads)):
             warnings.warn(f"In fit, {NOT_LOGITS}", stacklevel=2)
+        if self.goal != "accuracy" and len({*rows[:, self.main].tolist()} - {-1}) < 2:
+            raise InputError(
+                f"The goal {self.goal} needs validation labels of two or more classes of the main "
+                "task. Add some."
+            )
+        plain = decide(heads, table, 0, "joint")
+        for doubt in _doubts.of_labels(plain, rows, table.shape, self.main, self.goal):
+            warnings.warn(f"In fit, {doubt}", stacklevel=2)
+        self._columns = _doubts.column_names(outputs)
         self.prior_, self._n_heads, self.mix_ = table, len(heads), own_mix(rows, table)
         self.calibration_ = calibrate(scores, rows, table)
         if self.goal != "accuracy":
@@ -228,6 +238,7 @@ class Adjuster:
             "prior": self.prior_,
             "calibration": asdict(self.calibration_),
             "mix": self.mix_,
+            "columns": self._columns,
             "bins": self._bins and asdict(self._bins),
         }
         with atomic(Path(path)) as scratch:
@@ -263,6 +274,7 @@ class Adjuster:
             raise ValueError("its calibration does not fit its prior.")
         self.calibration_ = Calibration(temperature, bias, mean, float(saved["floor"]))
         mix, bins = state.get("mix"), state.get("bins")  # format 1 has neither
+        self._columns = [*map(str, state.get("columns", ()))]
         self.mix_ = mix and check_prior(mix)
         self._bins = bins and Bins(*(as_floats(key, bins[key]) for key in ("centres", "counts")))
         return self
@@ -273,6 +285,7 @@ class Adjuster:
 
     def _heads(self, outputs: Array) -> list[Array]:
         self._require_fit()
+        _doubts.check_order(outputs, self._columns)
         heads = check_outputs(log_scores(outputs, self.kind, self.prior_.shape), self.prior_.shape)
         if len(heads) != self._n_heads:
             fitted = "a joint head" if self._n_heads == 1 else "separate heads"

@@ -1,5 +1,6 @@
 """What a trained model said about held-out examples. All that concerns α starts here."""
 
+import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -68,4 +69,6 @@ class RunOutputs:
     def adjuster(self, goal: str = "accuracy") -> gmtl.Adjuster:
         """An `Adjuster` for the main task, fitted on the validation rows."""
         adjuster = gmtl.Adjuster(main=self.main, kind="logits", goal=goal)
-        return adjuster.fit(self.validation.heads.outputs, self.validation.labels, self.prior)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "In fit")  # a study has its own cautions
+            return adjuster.fit(self.validation.heads.outputs, self.validation.labels, self.prior)
