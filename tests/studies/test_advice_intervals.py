@@ -98,7 +98,7 @@ def test_a_goal_s_interval_is_that_of_the_measures():
     advice = study.results().recommend("bird")
     expected = row[["value", "low", "high"]].astype(float)
     np.testing.assert_allclose(advice.tested["goal_after"], expected, atol=1e-5)
-    assert f"accuracy is {row.value:.1%} ({row.low:.1%} to {row.high:.1%})" in str(advice)
+    assert f" to {row.value:.1%} ({row.low:.1%} to {row.high:.1%})" in str(advice)
 
 
 def test_a_model_that_only_matches_a_constant_is_named():
@@ -106,7 +106,7 @@ def test_a_model_that_only_matches_a_constant_is_named():
         return replace(part, heads=Heads((np.tile([0, -50.0], (2000, 1)), part.heads.arrays[1])))
 
     results = results_of(untrained(rows(2000, 0)), [untrained(rows(2000, 1))])
-    assert "learnt more than a constant" in " ".join(results.cautions("a"))
+    assert "beats a constant by more than luck" in " ".join(results.cautions("a"))
     assert "constant" not in " ".join(results.cautions("b"))
 
 
@@ -117,4 +117,4 @@ def test_networks_that_lose_to_scikit_learn_are_named(tmp_path, preset, warned):
     settings = {"methods": ["stn"], "seeds": 1, "n_shifts": 20, "recipe": preset | {"epochs": 8}}
     study = studies.run(table, tmp_path, tasks=["a", "b"], jobs=1, **settings)
     notes = [*study.results().cautions("a")], studies.predict(study, table).attrs["notes"]
-    assert ["favour a plain model" in " ".join(each) for each in notes] == [warned] * 2
+    assert ["favour a plain scikit-learn" in " ".join(each) for each in notes] == [warned] * 2

@@ -222,3 +222,40 @@ def test_logistic_mixed_effects_beat_both_pooling_and_learning_alone():
     alone, pooled = [*map(ridge, x, y)], [ridge(x.reshape(-1, 3), y.ravel())] * 60
     errors = [np.std(np.einsum("mnd,md->mn", x, w) - signal) for w in (weights, alone, pooled)]
     assert ours.converged and errors[0] < min(errors[1:])
+
+
+def test_a_task_s_fit_alone_has_the_same_penalty_whatever_its_size():
+    from sklearn.linear_model import Ridge
+
+    rng, task = np.random.default_rng(0), np.repeat([0, 1], [400, 8])
+    x = rng.normal(size=(408, 3))
+    y = x.sum(axis=1) + rng.normal(size=408)
+    table = TaskTable(x, task, y, ("large", "tiny"), (), [], [])
+    fit = next(_rivals.Head(table, np.arange(408), x, y, {}).fits("single-task", [0.1]))
+    penalties = np.geomspace(1, 100, 300)
+    best = [
+        min(penalties, key=lambda p: abs(Ridge(p).fit(x[own], y[own]).coef_ - coef).sum())
+        for own, coef in zip((task == 0, task == 1), fit.coef, strict=True)
+    ]
+    assert best[0] == pytest.approx(best[1], rel=0.05) and 1 < best[0] < 100
+
+
+def test_a_task_with_one_positive_row_has_no_say_in_the_auroc():
+    from mtlbook.studies._relate._relating import _auroc
+
+    rng, task = np.random.default_rng(0), np.repeat([0, 1], [200, 10])
+    y = np.append(rng.random(200) < 0.4, np.arange(10) == 0) * 1.0
+    scores, rows = np.where(task == 0, y + rng.normal(size=210), -y), np.arange(210)
+    table = TaskTable(
+        scores[:, None], task, y, ("a", "b"), ("n", "y"), [Split(rows, rows, rows)], []
+    )
+    assert _auroc(table, [scores[:, None]]) == pytest.approx(roc_auc_score(y[:200], scores[:200]))
+
+
+def test_predict_names_a_feature_in_other_units(tmp_path):
+    frame = planted(n_test=20)
+    found = relate(frame, tmp_path)
+    notes = [
+        " ".join(found.predict(frame.assign(x3=frame.x3 * k)).attrs["notes"]) for k in (1, 100)
+    ]
+    assert ["Warning: column 'x3'" in each for each in notes] == [False, True]

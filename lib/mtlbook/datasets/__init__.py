@@ -25,6 +25,10 @@ from mtlbook.datasets._splits import (
 )
 from mtlbook.datasets._tables._writing import write_table
 from mtlbook.datasets._user._describe import Description, column_uses as column_uses, describe
+from mtlbook.datasets._user._familiar import (
+    Familiar as Familiar,
+    familiar_features as familiar_features,
+)
 from mtlbook.datasets._user._labelled import read_labelled
 from mtlbook.datasets._user._new_examples import (
     find_labels as find_labels,

@@ -10,6 +10,7 @@ from typing import Self
 
 import numpy as np
 
+from mtlbook._words import some
 from mtlbook.gmtl._adaptation import estimate_prior
 from mtlbook.gmtl._arrays import Floats, Integers, marginals
 from mtlbook.gmtl._interval import wilson
@@ -42,6 +43,8 @@ class Diagnosis:
         The p-values of "only the labels have moved", and of "not even those have".
     accuracy, adapted_accuracy : float or None
         What to expect on the main task at α = 0, and when adapted. None under "other".
+    columns : tuple of str
+        The features that made it "other", if a study found some unlike those of training.
     """
 
     shift: str
@@ -54,6 +57,7 @@ class Diagnosis:
     p_none: float
     accuracy: float | None
     adapted_accuracy: float | None
+    columns: tuple[str, ...] = ()
 
     @property
     def finding(self) -> str:
@@ -61,13 +65,15 @@ class Diagnosis:
         outputs, moved = f"{self.rows:,} outputs", np.abs(self.estimate - self.prior).sum() / 2
         too_few = f" {TOO_FEW}" if self.rows < FEWEST_TO_TRUST else ""
         p = f"p = {self.p_labels:.3f}" if self.p_labels >= 0.001 else "p < 0.001"
+        why = f"No mix of labels explains these {outputs} ({p})"
+        if self.columns:
+            why = f"These {outputs} have shifted, with {some(self.columns)} unlike in training"
         return {
             "none": f"These {outputs} show no shift.{too_few}",
             "labels": f"These {outputs} fit a label shift that moves {moved:.0%} of the rows."
             + too_few,
-            "other": f"No mix of labels explains these {outputs} ({p}), so the "
-            "examples themselves have changed. Adapting could do harm, and no accuracy can be "
-            "forecast.",
+            "other": f"{why}, so the examples themselves have changed. Adapting could do harm, "
+            "and no accuracy can be forecast.",
         }[self.shift]
 
     def __str__(self) -> str:

@@ -32,7 +32,7 @@ def record(study: Study, folder: str | os.PathLike[str], command: str) -> Study:
     target = Path(folder).absolute()
     if target.exists() and not _is_replaceable(target):
         raise InputError(f"{target} holds something other than a recorded study. Choose another.")
-    manifest = edition.manifest.model_dump(mode="json")
+    manifest = edition.manifest.model_dump(mode="json", exclude={"familiar"})  # it quotes cells
     manifest["provenance"]["command"] = command
     with atomic_folder(target) as draft:
         write_json(draft / "study.json", _without_paths(manifest))

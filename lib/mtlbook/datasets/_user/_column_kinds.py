@@ -24,6 +24,7 @@ DATE = re.compile(
     r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d){1,2}"
     r"|\d\d?[- ][a-z]{3,9}[- ]\d{2,4}|[a-z]{3,9} \d\d?,? \d{4})([t ]\d\d?:.*)?"
 )
+DOUBTFUL_FROM = 21_915  # 1 January 2030: Excel reads the years 30 to 68 as 19xx, and Python as 20xx
 WORD = re.compile(r"[\u3040-\u30ff\u4e00-\u9fff]|[^\s]+")  # Chinese and Japanese have no spaces
 
 
@@ -134,6 +135,9 @@ def _dates(
     best = min(unread, key=lambda first: (unread[first].sum(), first != day_first))
     fault = "is no date like the others. Correct it, or list the column under categories"
     table.refuse(unread[best][codes], name, fault)
+    short = np.array([not re.search(r"\d{4}", text) for text in texts])
+    fault = "could be in the 1900s or the 2000s. Write years with four digits"
+    table.refuse((short & (readings[best] >= DOUBTFUL_FROM))[codes], name, fault)
     if day_first is None and best is not None and not unread.get(not best, filled).any():
         differ = filled & (readings[best] != readings[not best])
         if differ.any():

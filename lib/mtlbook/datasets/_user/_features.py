@@ -10,9 +10,12 @@ from mtlbook._words import count, quote, some
 from mtlbook.datasets._data import Column, Kind
 from mtlbook.datasets._tables._table import Table
 from mtlbook.datasets._user._column_kinds import find_kind, read_column
-from mtlbook.datasets._user._ids import is_id, is_index, numbers_rows
+from mtlbook.datasets._user._ids import is_id, is_index, names_people, numbers_rows
 from mtlbook.datasets._user._leaks import COPY, column_leak, number_leak
+from mtlbook.datasets._user._partition import few_rows_each
 from mtlbook.datasets._user._source import Roles
+
+NAMES = "a name or a code (list it under categories or text to use it)"
 
 
 class Features(NamedTuple):
@@ -66,6 +69,9 @@ def choose_features(
     for why in dict.fromkeys(left_out.values()):
         listing = some([name for name in left_out if left_out[name] == why], 20)
         notes.append(f"Not a feature, being {why}: {listing}.")
+    if not roles.group:
+        named = [name for name, why in left_out.items() if why == NAMES]
+        notes += few_rows_each(table, named + [c for c in kinds if _may_name(c, kinds[c])])
     keep = [name not in left_out for name in names]
     return Features(
         numbers if all(keep) else np.ascontiguousarray(numbers[:, keep]),
@@ -73,6 +79,10 @@ def choose_features(
         tuple(column for column in columns if column.name not in left_out),
         notes,
     )
+
+
+def _may_name(column: str, kind: Kind) -> bool:
+    return kind == "category" or (kind == "number" and names_people(column))
 
 
 def _find_kinds(table: Table, roles: Roles) -> tuple[dict[str, Kind], dict[str, str]]:
@@ -89,7 +99,7 @@ def _find_kinds(table: Table, roles: Roles) -> tuple[dict[str, Kind], dict[str, 
         elif table.is_blank(column):
             left_out[column] = "empty"
         elif (kind := find_kind(table, column)) is None:
-            left_out[column] = "a name or a code (list it under categories or text to use it)"
+            left_out[column] = NAMES
         elif kind == "number" and numbers_rows(head, column) and numbers_rows(table, column):
             left_out[column] = "an id or an index"
         elif kind != "number" and len(table.distinct(column)[1]) == 1:

@@ -12,6 +12,9 @@ from mtlbook.datasets._tables._table import Table
 
 ID_NAME = re.compile(r"(.+[ .])?(id|uid|uuid|guid)|id .+|key|(row|record) ?(no\.?|number)")
 INDEX_NAME = re.compile(r"\(column \d+\)|unnamed: \d+(\.\d+)?|index|idx|level 0|row|#|no\.|nr\.?")
+PEOPLE = re.compile(
+    r"(patient|subject|respondent|participant|customer|user|person)[ .]?(no|nr|number)?\.?"
+)
 ENOUGH_ROWS = 20  # fewer can be all different, or in order, by chance
 
 
@@ -23,6 +26,11 @@ def is_id(column: str) -> bool:
 def is_index(column: str) -> bool:
     """Whether a column has no name, or that of a row counter."""
     return bool(INDEX_NAME.fullmatch(fold_name(column)))
+
+
+def names_people(column: str) -> bool:
+    """Whether a column is named like a person's number: subject, PatientNo."""
+    return bool(PEOPLE.fullmatch(fold_name(column)))
 
 
 def find_ids(table: Table, taken: Collection[str]) -> str | None:

@@ -25,6 +25,7 @@ from mtlbook.datasets._user import _partition
 from mtlbook.datasets._user._classes import Labels, read_classes
 from mtlbook.datasets._user._features import choose_features
 from mtlbook.datasets._user._ids import find_image_column
+from mtlbook.datasets._user._leaks import copied_rows
 from mtlbook.datasets._user._review import review
 from mtlbook.datasets._user._source import TableSource, open_table
 
@@ -213,6 +214,8 @@ def examine(source: TableSource, tasks: Sequence[str]) -> tuple[LabelledData, li
         feature_names=feature_names,
         columns=columns,
     )
+    if isinstance(inputs, np.ndarray) and has_inputs(data) and not roles.group:
+        notes += copied_rows(inputs, columns, data.labels)
     problems, remarks = review(data, will_train=has_inputs(data))
     if n_unlabelled := (data.labels == MISSING).all(axis=1).sum():
         notes.append(f"No task has a label in {count(n_unlabelled, 'row')}.")

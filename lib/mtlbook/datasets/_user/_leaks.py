@@ -1,12 +1,17 @@
-"""Features that give a label away."""
+"""Features that give a label away, and rows that give each other away."""
+
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from mtlbook.datasets._data import MISSING, Column
 
 COPY, NEARLY = "is a copy of", "nearly gives away"
 SAMPLE = 3000
+MANY_COPIES, FEWEST_COPIES = 0.02, 10  # a share of the rows, and a number
 
 
 def column_leak(column: Column, codes: NDArray[np.int64]) -> str | None:
@@ -36,6 +41,35 @@ def number_leak(values: NDArray[np.float32], codes: NDArray[np.int64]) -> str | 
     """How a number with few different values gives a label away."""
     few = len(np.unique(values[:1000])) <= max(codes.max() + 2, 100)
     return _by_level(values, codes) if few else None
+
+
+def copied_rows(
+    numbers: NDArray[Any], columns: Sequence[Column], labels: NDArray[Any]
+) -> list[str]:
+    """A note if many rows repeat others. Rows that are alike by chance often differ in a label."""
+    n, rows = len(labels), np.zeros(len(labels), np.int64)
+
+    def told_apart(values: NDArray[Any]) -> NDArray[np.int64]:
+        return np.asarray(pd.factorize(rows * (n + 1) + pd.factorize(values)[0] + 1)[0])
+
+    for values in (
+        *numbers.T,
+        *(part for column in columns for part in np.atleast_2d(column.values.T)),
+    ):
+        rows = told_apart(values)
+        if rows.max() + 1 > (1 - MANY_COPIES) * n:
+            return []
+    sizes = np.bincount(rows)
+    for values in labels.T:
+        rows = told_apart(values)
+    copies, disagreements = n - rows.max() - 1, rows.max() + 1 - len(sizes)
+    if copies < FEWEST_COPIES or disagreements > 0.05 * (sizes > 1).sum():
+        return []
+    return [
+        f"{copies:,} rows repeat an earlier row in every feature and label. If they are copies, "
+        "the test rows include training rows, which flatters every score. Delete them, or set "
+        "group_column."
+    ]
 
 
 def _by_level(values: NDArray[np.float32], codes: NDArray[np.int64]) -> str | None:

@@ -1,6 +1,7 @@
 """New examples for a trained study to label."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,6 +24,7 @@ from mtlbook.datasets._tables._reading import read_table
 from mtlbook.datasets._tables._table import Table
 from mtlbook.datasets._user._classes import class_key, find_classes, refuse_signs
 from mtlbook.datasets._user._column_kinds import read_column
+from mtlbook.datasets._user._familiar import Familiar, unfamiliar_features
 from mtlbook.datasets._user._features import read_numbers
 from mtlbook.datasets._user._ids import find_ids, find_image_column, is_id
 
@@ -35,6 +37,7 @@ class NewExamples(NamedTuple):
     notes: tuple[str, ...]
     columns: tuple[Column, ...] = ()
     table: Table | None = None  # the rows of `ids`, if they came from one
+    unfamiliar: tuple[str, ...] = ()  # the features that look unlike those of training
 
 
 def read_inputs(
@@ -42,6 +45,7 @@ def read_inputs(
     *,
     feature_names: Sequence[str] = (),
     columns: Sequence[tuple[str, Kind, bool | None]] = (),
+    familiar: Mapping[str, Familiar] | None = None,
     images: Path | str | None = None,
     id_column: str | None = None,
     image_column: str | None = None,
@@ -52,7 +56,8 @@ def read_inputs(
     """Read a table of features, a table that names images, a folder of images, or one image.
 
     `feature_names` are the numbers to read, and `columns` has the name, kind and `day_first` of
-    each other feature. With neither, the inputs are images. The rest is as in `TableSource`.
+    each other feature. With neither, the inputs are images. `familiar` is what training showed of
+    them. The rest is as in `TableSource`.
     """
     wanted = [*feature_names, *(name for name, *_ in columns)]
     path = Path() if isinstance(source, pd.DataFrame) else Path(source)
@@ -70,7 +75,13 @@ def read_inputs(
     id_column = id_column and table.find(id_column)
     if wanted:
         others = tuple(read_column(table, table.find(c), kind, first) for c, kind, first in columns)
-        return _from_features(table, list(map(table.find, feature_names)), others, id_column)
+        new = _from_features(table, list(map(table.find, feature_names)), others, id_column)
+        # The table's own spelling of a heading may differ from the study's.
+        named = [replace(c, name=name) for c, (name, *_) in zip(others, columns, strict=True)]
+        odd, notes = unfamiliar_features(
+            np.asarray(new.inputs), feature_names, named, familiar or {}
+        )
+        return new._replace(notes=(*new.notes, *notes), unfamiliar=tuple(odd))
 
     folder = ImageFolder(path.parent if images is None else Path(images))
     column = table.find(image_column) if image_column else find_image_column(folder, table, ())

@@ -18,6 +18,7 @@ PARTS = {
     **dict.fromkeys(["val", "valid", "validation", "validate", "dev"], VALIDATION),
     **dict.fromkeys(["test", "testing", "holdout"], TEST),
 }
+MANY_VALUES, FEW_ROWS = 50, 20
 NUMBERED_PARTS = {"0": TRAIN, "1": VALIDATION, "2": TEST}
 
 
@@ -50,6 +51,25 @@ def repeated_ids(table: Table, id_column: str | None, taken: Collection[str | No
         if (column == id_column or is_id(column)) and column not in taken
         if 1 < len(table.distinct(column)[1]) < len(table)
     ]
+
+
+def few_rows_each(table: Table, columns: Sequence[str]) -> list[str]:
+    """Notes on columns that look like people or objects: many values, each in a few rows."""
+    notes = []
+    for column in columns:
+        codes, texts = table.distinct(column)
+        sizes = np.bincount(codes)[[bool(text.strip()) for text in texts]]
+        if (
+            len(sizes) >= MANY_VALUES
+            and sizes.mean() >= 1.2
+            and np.median(sizes.repeat(sizes)) <= FEW_ROWS
+        ):
+            notes.append(
+                f"The column {quote(column)} has {len(sizes):,} values, in {sizes.mean():.1f} rows "
+                "each. If they are people or objects, set group_column, or the scores will flatter "
+                "the model on new ones."
+            )
+    return notes
 
 
 def read_split(table: Table, column: str) -> NDArray[np.int64]:

@@ -14,6 +14,7 @@ from mtlbook.datasets._tables._table import Table
 from mtlbook.datasets._user._classes import read_classes
 from mtlbook.datasets._user._describe import column_uses
 from mtlbook.datasets._user._features import choose_features
+from mtlbook.datasets._user._leaks import copied_rows
 from mtlbook.datasets._user._partition import crossings, read_groups, read_split, repeated_ids
 from mtlbook.datasets._user._source import Roles, TableSource, open_table
 
@@ -90,6 +91,7 @@ def read_task_table(
     rows, kept = np.flatnonzero(keep), table.take(keep)
     codes = (targets[keep] if classes else np.zeros(len(rows))).astype(np.int64)
     features, used, columns = _read_features(kept, roles, targets[keep], bool(classes), notes)
+    notes += [] if group else copied_rows(features, columns, targets[keep, None])
     parts = read_split(kept, split) if split else None
     groups = read_groups(kept, group) if group else None
     if parts is not None and groups is not None and (crossed := crossings(groups, parts)):

@@ -72,7 +72,10 @@ def _auroc(runs: Sequence[Answers], main: int, sizes: Floats) -> tuple[float, fl
     areas = []
     for run in runs:
         known = run.labels[:, main] >= 0
-        truth, ranks = run.labels[known, main], rankdata(run.chances[known], axis=0)
+        truth, chances = run.labels[known, main], run.chances[known].astype(float)
+        # Odds, since an overconfident model's probabilities round to 1 and would all tie.
+        with np.errstate(divide="ignore", over="ignore"):
+            ranks = rankdata(chances / (chances @ (1 - np.eye(len(sizes)))), axis=0)
         for k, n in zip(*np.unique(truth, return_counts=True), strict=True):
             if n < len(truth):
                 areas.append((ranks[truth == k, k].mean() - (n + 1) / 2) / (len(truth) - n))

@@ -42,7 +42,7 @@ class Recommendation:
     goal_before, goal_after : float
         The goal's measure at α = 0, and as recommended, on the rows as they are.
     tested : dict
-        `cost`, `gain`, `harshest_gain` and a goal's `goal_after` on the test rows, which had no say
+        `cost`, `gain`, `harshest_gain` and a goal's two figures on the test rows, which had no say
         in the advice. Each is a value, and the two ends of its 95% interval.
     """
 
@@ -91,7 +91,8 @@ class Recommendation:
             reason += f"{self.goal_before:.1%} to {self.goal_after:.1%}"
         cost = f"costs {100 * self.cost:.1f} points" if self.cost >= 0.0005 else "costs nothing"
         shifted = (
-            f" Under {self.harshest} shift it gains {100 * self.harshest_gain:.1f} points. "
+            f" Under {self.harshest} shift it {'loses' if self.harshest_gain < 0 else 'gains'} "
+            f"{100 * abs(self.harshest_gain):.1f} points. "
             f"Averaged over all shifts, mild ones included, the change is {100 * self.gain:+z.1f}."
         )
         return (
@@ -107,11 +108,12 @@ class Recommendation:
             changes += f", {_luck.points(self.tested['harshest_gain'])} under {self.harshest} "
             changes += f"shift and {_luck.points(self.tested['gain'])} over all shifts"
         if self.goal != "accuracy":
+            before = self.tested["goal_before"][0]
             reached = "{:.1%} ({:.1%} to {:.1%})".format(*self.tested["goal_after"])
-            changes += f"; {MEASURES[self.goal]} is {reached}"
+            changes += f". There {MEASURES[self.goal]} goes from {before:.1%} to {reached}"
         return (
             " Those figures are from the validation rows, which flatter their own choice. On the "
-            f"test rows, with 95% intervals, the change is {changes}."
+            f"test rows, with 95% intervals, the change in points of accuracy is {changes}."
         )
 
 
@@ -178,8 +180,9 @@ def _tested(
         k: _luck.change(case.test, each, after - before, spoilt) for k, each in weights.items()
     }
     if goal != "accuracy":
-        value = float(_goal_values(case, case.test, after, goal).mean())
-        found["goal_after"] = _luck.around_goal(case, after, goal, value)
+        for name, right in {"goal_before": before, "goal_after": after}.items():
+            value = float(_goal_values(case, case.test, right, goal).mean())
+            found[name] = _luck.around_goal(case, right, goal, value)
     return found
 
 

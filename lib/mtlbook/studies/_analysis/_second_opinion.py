@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from mtlbook import gmtl
 from mtlbook.studies._analysis import _luck
 from mtlbook.studies._analysis._case import Case
 from mtlbook.studies._analysis._measures import RIVALS
@@ -17,6 +16,7 @@ from mtlbook.studies._analysis._recommendation import (
     advised_counts,
     figures,
 )
+from mtlbook.studies._analysis._row_cautions import of_rows, unjudged
 
 
 def on_test_rows(cases: dict[str, Case], advice: Recommendation) -> pd.DataFrame:
@@ -37,37 +37,34 @@ def cautions(
     cases: dict[str, Case], advice: Recommendation, measures: pd.DataFrame | None
 ) -> list[str]:
     case = cases[advice.method]
-    prior, found = case.tally.priors.mean(axis=0), []
-    for name, scorer in {"validation": case.validation, "test": case.test}.items():
-        if scorer.mix is not None:
-            found.append(
-                f"The mix of labels in the {name} rows differs from that in training: "
-                f"{gmtl.total_variation(prior, scorer.mix):.0%} of them would have to move. "
-                'They are weighted by their own shares, and "no shift" means the training mix.'
-            )
     counts = advised_counts(cases, advice.methods, np.array(advice.alphas), 1)
     against = [
-        *_against_a_constant(case, *counts),
+        *_against_a_constant(case, advice, *counts),
         *(() if measures is None else _against_rivals(advice, measures)),
-        *_against_adjusting(advice, figures(case, case.test, *counts, advice.goal)),
+        *_against_adjusting(case, advice),
     ]
-    return found + [f"For {advice.main}, the test rows {line}" for line in against]
+    found = of_rows(case, advice.main, advice.goal)
+    return [*found, *(f"For {advice.main}, the test rows {line}" for line in against)]
 
 
 def _against_a_constant(
-    case: Case, before: NDArray[np.int32], after: NDArray[np.int32]
+    case: Case, advice: Recommendation, before: NDArray[np.int32], after: NDArray[np.int32]
 ) -> Iterator[str]:
     always, scorer = case.constant(case.test), case.test
     plain, advised, constant = (scorer.per_run(c)[:, 0].mean() for c in (before, after, always))
     against = f"always giving the commonest class scores {constant:.1%}."
+    chance = 1 / len(case.classes[case.task])
+    meets_goal = advice.goal != "accuracy" and advice.tested["goal_after"][1] > chance
+    is_better = _luck.change(scorer, scorer.run_weights[:, 0], before - always)[1] > 0
     if advised < constant:
+        price = f" It does beat it on your goal, {MEASURES[advice.goal]}." if meets_goal else ""
         yield (
-            f"show that the advice loses to a constant: with no shift it scores {advised:.1%}, "
-            f"and {against}"
+            "show that the advice loses to a constant: with no shift its accuracy is "
+            f"{advised:.1%}, and {against}{price}"
         )
-    elif _luck.change(scorer, scorer.run_weights[:, 0], before - always)[1] <= 0:
+    elif not (is_better or meets_goal):
         yield (
-            "do not show that the model has learnt more than a constant: with no shift and "
+            "do not show that the model beats a constant by more than luck: with no shift and "
             f"α = 0 it scores {plain:.1%}, and {against} If one class is rare, read the AUROC too."
         )
 
@@ -84,15 +81,20 @@ def _against_rivals(advice: Recommendation, measures: pd.DataFrame) -> Iterator[
         luck = np.hypot(rival["value"] - rival["low"], ours["high"] - ours["value"])
         if rival["value"] - ours["value"] > max(luck, SMALLEST_GAIN):
             yield (
-                f"favour a plain model of scikit-learn, {rival['method']} in measures.csv: {words} "
-                f"is {rival['value']:.1%} for it, and {ours['value']:.1%} for the networks."
+                f"favour a plain scikit-learn model ({rival['method']!r} in measures.csv): {words} "
+                f"is {rival['value']:.1%} for it, and {ours['value']:.1%} for the networks. Try "
+                "other settings, or use such a model."
             )
 
 
-def _against_adjusting(advice: Recommendation, tested: dict[str, float]) -> Iterator[str]:
+def _against_adjusting(case: Case, advice: Recommendation) -> Iterator[str]:
     against, instead = "contradict the advice:", "Consider predict --alpha 0."
+    tested = {name: value for name, (value, *_) in advice.tested.items()}
     if advice.helps and advice.goal != "accuracy":
-        if tested["goal_after"] <= tested["goal_before"]:
+        # Without the group that the advice helps, the test rows would see only its price.
+        unseen = unjudged(case, case.test) & ~unjudged(case, case.validation)
+        can_tell = advice.goal == "balanced" or not unseen.any()
+        if can_tell and tested["goal_after"] <= tested["goal_before"]:
             yield f"{against} {MEASURES[advice.goal]} does not rise. {instead}"
     elif advice.helps:
         if tested["cost"] > advice.budget:

@@ -1,7 +1,7 @@
 """New examples, and the runs that answer for them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -27,6 +27,7 @@ class Committee:
     advice: Recommendation
     runs: list[RunOutputs]
     heads: list[Heads]
+    unfamiliar: tuple[str, ...]
 
     def at(self, alpha: float | None) -> tuple[Integers, Floats]:
         """Answers and probabilities under the paper's rule at this α, or as recommended."""
@@ -50,7 +51,12 @@ class Committee:
         """That of the run with the median evidence against label shift."""
         each = zip(self._adjusters, self.heads, strict=True)
         found = [adjuster.diagnose(heads.outputs) for adjuster, heads in each]
-        return sorted(found, key=lambda one: one.p_labels)[(len(found) - 1) // 2]
+        median = sorted(found, key=lambda one: one.p_labels)[(len(found) - 1) // 2]
+        if median.shift == "none" or not self.unfamiliar:
+            return median
+        # A changed column moves the outputs just as a label shift would.
+        other = replace(median, shift="other", columns=self.unfamiliar)
+        return replace(other, accuracy=None, adapted_accuracy=None)
 
     @cached_property
     def _adjusters(self) -> list[gmtl.Adjuster]:
@@ -67,6 +73,7 @@ class NewBatch:
         data = manifest.description["data"]
         self._saved: dict[str, NDArray[Any]] = {}
         self.labels: NDArray[np.int64] | None = None
+        self._unfamiliar: tuple[str, ...] = ()
         if manifest.inputs == "outputs":
             tasks, classes = [*study.classes], [*study.classes.values()]
             saved = datasets.read_outputs(source, tasks, data["kind"], classes)
@@ -74,7 +81,10 @@ class NewBatch:
             self._saved = dict(zip(tasks, saved.log_probs, strict=True))
         elif manifest.inputs == "images" or manifest.feature_names or manifest.columns:
             features: dict[str, Any] = manifest.model_dump(include={"feature_names", "columns"})
-            self._new = datasets.read_inputs(source, **features, **reading)
+            self._new = datasets.read_inputs(
+                source, familiar=manifest.familiar, **features, **reading
+            )
+            self._unfamiliar = self._new.unfamiliar
             self.ids, self.notes = self._new.ids, [*self._new.notes]
             model = manifest.models[0][study.methods[0]][0][0][0]  # all read the same table
             if encoder := stored_encoder(self._edition.store, model):
@@ -109,7 +119,7 @@ class NewBatch:
                     inputs, columns = self._new.inputs, self._new.columns
                     heads = [study.apply(inputs, *one, columns=columns, **how) for one in which]
                 runs = [study.outputs(*one) for one in which]
-                found.setdefault(tasks, {})[main] = Committee(advice, runs, heads)
+                found.setdefault(tasks, {})[main] = Committee(advice, runs, heads, self._unfamiliar)
             seen.update(tasks)
         return found
 

@@ -8,18 +8,27 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from mtlbook import gmtl
 from mtlbook.studies._analysis._measures import Answers, Integers, measure
+from mtlbook.studies._analysis._scorer import Floats
 from mtlbook.studies._deployment._committee import Committee, NewBatch, diagnose
 from mtlbook.studies._study import Study
 
 FLAGS = {"plain": "predict --alpha 0", "recommended": "predict", "adapted": "predict --adapt"}
 RESAMPLES, CLEAR = 400, 0.95  # a rule is clearly better if it wins this share of the resamples
 AGAINST_ADAPTING = 0.75  # adapting can do the most harm, so less evidence ends it
+RANDOM_LEVEL = 0.01
+NOT_RANDOM = (
+    "Warning: for {}, the labelled rows are unlike the rest, so their scores are not the batch's, "
+    "and have no say in the advice. Label rows that are picked at random."
+)
+OVERRULED = "For {}, the labelled rows overrule the diagnosis."
+IF_RANDOM = " That is right only if they were picked at random."
 BLIND_SPOT = (
     "A change in the examples can mimic one in the labels, and a small batch shows little. A few "
-    "dozen labels are a better check than any diagnosis."
+    "dozen labels, on rows picked at random, are a better check than any diagnosis."
 )
 
 
@@ -101,7 +110,7 @@ def evaluate(
     diagnosis, classes = diagnose(committees), tuple(study.classes[task] for task in tasks)
     assert batch.labels is not None
     labels = batch.labels[:, [[*study.classes].index(task) for task in tasks]]
-    expected, use, frames = {}, {}, []
+    expected, use, frames, notes = {}, {}, [], batch.notes
     for main, (task, committee) in enumerate(committees.items()):
         goal, own = committee.advice.goal, committee.diagnosis
         use[task] = "adapted" if diagnosis.shift == "labels" else "plain"
@@ -113,11 +122,16 @@ def evaluate(
             for rule, one in answers.items():
                 table = measure([one], committee.runs[0].prior, main, classes)
                 frames.append(table[table["measure"] != "no-shift"].assign(main=task, rule=rule))
-            use[task] = _overruled(use[task], answers, goal, main)
+            best, labelled = _overruled(use[task], answers, goal, main), labels[:, main] >= 0
+            if not _looks_random(labelled, committee.at(0)[1]):
+                notes.append(NOT_RANDOM.format(task))
+            elif best != use[task]:
+                use[task] = best
+                notes.append(OVERRULED.format(task) + IF_RANDOM * (not labelled.all()))
     columns = ["main", "rule", "measure", "of", "value", "low", "high", "examples"]
     measures = pd.concat(frames, ignore_index=True) if frames else pd.DataFrame(columns=columns)
     facts = (study.name, goal, tasks, classes, diagnosis, expected, measures[columns], use)
-    return Evaluation(*facts, tuple(batch.notes))
+    return Evaluation(*facts, tuple(notes))
 
 
 def _answers(committee: Committee, labels: Integers) -> dict[str, Answers]:
@@ -131,6 +145,17 @@ def _answers(committee: Committee, labels: Integers) -> dict[str, Answers]:
     }
     rows = np.flatnonzero(labels[:, run.main] >= 0)
     return {rule: Answers(rows, labels[rows], a[rows], p[rows]) for rule, (a, p) in said.items()}
+
+
+def _looks_random(labelled: NDArray[np.bool_], chances: Floats) -> bool:
+    """Judged by outputs alone: labels that surprise may be just what shows the diagnosis wrong."""
+    from scipy.stats import mannwhitneyu
+
+    if labelled.mean() > 0.9:  # however they were picked, they are most of the batch
+        return True
+    columns = chances[:, 1:] if chances.shape[1] == 2 else chances
+    p_values = mannwhitneyu(columns[labelled], columns[~labelled], method="asymptotic").pvalue
+    return not (p_values < RANDOM_LEVEL / len(p_values)).any()
 
 
 def _overruled(proposed: str, answers: dict[str, Answers], goal: str, main: int) -> str:

@@ -12,6 +12,11 @@ from mtlbook._errors import InputError
 from mtlbook.studies._deployment._committee import NewBatch, diagnose
 from mtlbook.studies._study import Study
 
+UNCALIBRATED = (
+    " by the paper's rule, uncalibrated. The study's advice is another rule, so even its α can "
+    "score very differently here"
+)
+
 
 def predict(
     study: Study,
@@ -83,6 +88,8 @@ def predict(
                 answers, shares = committee.at(fixed)
                 alphas = advice.alphas if fixed is None else [fixed]
                 how = "α = " + ", ".join(f"{a:g}" for a in alphas)
+                if advice.goal != "accuracy" and any(alphas):
+                    how += " on calibrated outputs" if fixed is None else UNCALIBRATED
             classes = study.classes[main]
             columns[main] = np.array(classes, object)[answers].tolist()
             chances |= {f"{main}:{name}": shares[:, k] for k, name in enumerate(classes)}

@@ -22,6 +22,8 @@ from mtlbook.studies._running._executors import open_executor
 if TYPE_CHECKING:
     from mtlbook.studies._relate._rivals import Outcome
 
+FEWEST_RANKED = 5  # rows on each side; with fewer, a task's AUROC is luck and can swing the mean
+
 
 def relate(
     table: str | Path | pd.DataFrame,
@@ -158,7 +160,7 @@ def summarise(table: TaskTable, runs: "list[dict[str, Outcome]]") -> Relations:
 
 def _auroc(table: TaskTable, scores: list[np.ndarray]) -> float:
     """The mean over tasks and heads. Rows are ranked only against those of their task and run."""
-    won, pairs = np.zeros((2, len(table.tasks), scores[0].shape[1]))
+    won, pairs, ones, others = np.zeros((4, len(table.tasks), scores[0].shape[1]))
     positives = range(len(table.classes)) if len(table.classes) > 2 else [1]
     for run, split in zip(scores, table.splits, strict=True):
         task, is_positive = table.task[split.test], table.targets[split.test, None] == positives
@@ -170,4 +172,7 @@ def _auroc(table: TaskTable, scores: list[np.ndarray]) -> float:
             np.add.at(total, task, values)
         won += sums[0] - sums[1] * (sums[1] + 1) / 2
         pairs += sums[1] * sums[2]
-    return float(np.mean(won[pairs > 0] / pairs[pairs > 0])) if pairs.any() else np.nan
+        ones, others = ones + sums[1], others + sums[2]
+    rarer = np.minimum(ones, others) * (pairs > 0)
+    judged = rarer >= np.clip(rarer.max(), 1, FEWEST_RANKED)
+    return float(np.mean(won[judged] / pairs[judged])) if judged.any() else np.nan

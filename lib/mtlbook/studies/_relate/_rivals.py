@@ -10,7 +10,7 @@ from scipy.special import expit, logit
 from sklearn.exceptions import ConvergenceWarning
 
 from mtlbook import l2mt
-from mtlbook.datasets import FEWEST_TRAINING_ROWS, Split, TaskTable
+from mtlbook.datasets import FEWEST_TRAINING_ROWS, Split, TaskTable, familiar_features
 from mtlbook.studies._relate._mixed_effects import fit_mixed_effects
 from mtlbook.studies._relate._saved_model import SavedModel
 from mtlbook.studies._relate._task_features import Array, Rows, TaskFeatures, task_means
@@ -71,7 +71,8 @@ def refit(table: TaskTable, runs: Sequence[dict[str, Outcome]], seed: int) -> Sa
     """The winner, on all rows, at the middle one of the strengths that the runs chose."""
     name = winner(runs)
     strengths = np.sort([run[name].strengths for run in runs], axis=0)[(len(runs) - 1) // 2]
-    features, heads, unit = _heads(table, np.arange(len(table.task)), seed)
+    rows = np.arange(len(table.task))
+    features, heads, unit = _heads(table, rows, seed)
     # A head may have had nothing to learn from in most runs, and something now.
     chosen = zip(heads, np.nan_to_num(strengths, nan=STRENGTHS[0]), strict=True)
     fits = [next(head.fits(name, [strength])) for head, strength in chosen]
@@ -85,6 +86,7 @@ def refit(table: TaskTable, runs: Sequence[dict[str, Outcome]], seed: int) -> Sa
         feature_names=list(table.feature_names),
         columns=[(column.name, column.kind, column.day_first) for column in table.columns],
         features=features,
+        familiar=familiar_features(table.features, table.feature_names, table.columns, rows),
         coef=[(unit * fit.coef).tolist() for fit in fits],
         intercept=[(unit * fit.intercept).tolist() for fit in fits],
     )
@@ -173,6 +175,11 @@ class Head:
         m = len(self.varied)
         if name == FEATURE_FREE and self.problem:
             return l2mt.feature_free_covariance(self.problem)
+        if (
+            name == SINGLE_TASK
+        ):  # or tiny tasks would choose a penalty far too strong for large ones
+            sizes = np.array([len(y) for _, y in self.training])
+            return np.diag(sizes / sizes.sum())
         if name != "l2mt":
             return np.ones((m, m)) / m if name == "pooled" else None
         if sum(len(y) >= FEWEST_TRAINING_ROWS for _, y in self.training) < 2:

@@ -10,7 +10,7 @@ from scipy.special import expit, log_expit, logit, softmax
 
 from mtlbook._errors import InputError
 from mtlbook._words import count, some
-from mtlbook.datasets import find_tasks, read_inputs
+from mtlbook.datasets import Familiar, find_tasks, read_inputs
 from mtlbook.studies._relate._task_features import Array, Rows, TaskFeatures
 
 
@@ -28,13 +28,15 @@ class SavedModel(BaseModel):
     features: TaskFeatures
     coef: list[list[list[float]]]
     intercept: list[list[float]]
+    familiar: dict[str, Familiar] = {}
 
     def predict(
         self, source: str | Path | pd.DataFrame, probabilities: bool, **reading: Any
     ) -> pd.DataFrame:
         if probabilities and not self.classes:
             raise InputError(f"There are no probabilities, since {self.label_column} is a number.")
-        new = read_inputs(source, feature_names=self.feature_names, columns=self.columns, **reading)
+        features = self.model_dump(include={"feature_names", "columns"})
+        new = read_inputs(source, familiar=self.familiar, **features, **reading)
         task, typed = find_tasks(new, self.task_column, self.tasks)
         numbers = np.asarray(new.inputs, float)
         scores = self._scores(self.features.transform(numbers, new.columns, task), task)

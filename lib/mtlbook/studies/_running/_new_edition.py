@@ -70,6 +70,9 @@ def write_edition(
         columns=columns,
         rivals=rivals,
     )
+    if isinstance(data.inputs, np.ndarray) and data.inputs.ndim == 2:
+        features = data.inputs, data.feature_names, data.columns
+        manifest.familiar = datasets.familiar_features(*features, splits[0].train)
     rows = {
         f"{part}-{seed}": numbers
         for seed, split in enumerate(splits)

@@ -23,7 +23,7 @@ from pydantic import BaseModel
 
 from mtlbook._errors import InputError
 from mtlbook._files import atomic, digest_files
-from mtlbook.datasets import Kind
+from mtlbook.datasets import Familiar, Kind
 from mtlbook.studies._description._faults import validated
 from mtlbook.studies._store._runs import Models, Rivals
 
@@ -56,6 +56,7 @@ class Manifest(BaseModel):
     goal: str = "accuracy"
     columns: list[tuple[str, Kind, bool | None]] = []  # name, kind, and whether days come first
     rivals: Rivals = []
+    familiar: dict[str, Familiar] = {}
 
     def write(self, edition: Path) -> None:
         write_json(edition / "study.json", self.model_dump(mode="json"))

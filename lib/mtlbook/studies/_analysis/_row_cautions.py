@@ -1,0 +1,54 @@
+"""What a study's held-out rows cannot show: another mix, a missing class, a group too small."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mtlbook import gmtl
+from mtlbook._words import some
+from mtlbook.studies._analysis._case import Case
+from mtlbook.studies._analysis._scorer import Scorer
+
+LEAST_SHARE = 0.01  # of the training rows; accuracy hardly feels a rarer class
+
+
+def of_rows(case: Case, main: str, goal: str) -> Iterator[str]:
+    prior = case.tally.priors.mean(axis=0)
+    shares, labels = gmtl.marginals(prior[None])[case.task][0], case.tally.cells[:, case.task]
+    for name, scorer in {"validation": case.validation, "test": case.test}.items():
+        if scorer.mix is not None:
+            yield (
+                f"The mix of labels in the {name} rows differs from that in training: "
+                f"{gmtl.total_variation(prior, scorer.mix):.0%} of them would have to move. "
+                'They are weighted by their own shares, and "no shift" means the training mix.'
+            )
+        absent = np.setdiff1d(labels[labels >= 0], labels[scorer.examples.any(axis=0)])
+        if len(absent) and (goal != "accuracy" or shares[absent].sum() > LEAST_SHARE):
+            yield (
+                f"For {main}, the {name} rows lack the class "
+                f"{some(case.classes[case.task][k] for k in absent)}. No weight makes up for that, "
+                "and their figures leave it out. Add such rows."
+            )
+        elif goal == "worst-group" and (small := unjudged(case, scorer)).any():
+            groups = (
+                " + ".join(own[k] for own, k in zip(case.classes, cell, strict=True))
+                for cell in case.tally.cells[small]
+            )
+            yield (
+                f"Too few {name} rows are of the group {some(groups)} to judge it. It may well be "
+                "the worst, and then their figures for the worst group are too high."
+            )
+    same_rows = np.array_equal(case.validation.examples, case.test.examples)
+    if same_rows and np.array_equal(case.validated, case.tested):
+        yield (
+            "The test rows score exactly as the validation rows do. If they are the same rows, the "
+            "test figures are no second opinion: give each part its own rows."
+        )
+
+
+def unjudged(case: Case, scorer: Scorer) -> NDArray[np.bool_]:
+    """The cells that most runs leave out of the worst group, for want of rows."""
+    whole = (case.tally.cells >= 0).all(axis=1)
+    judged = [gmtl.judged(examples * whole) for examples in scorer.examples]
+    return np.asarray(whole & (np.mean(judged, axis=0) < 0.5))

@@ -1,0 +1,99 @@
+"""New rows that are unlike the training rows, and training rows that repeat each other."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from mtlbook import InputError, datasets, sources_dir
+
+TASKS = ["income", "sex"]
+
+
+@pytest.fixture(scope="module")
+def people():
+    table = pd.read_csv(sources_dir() / "data/adult.csv.gz", nrows=2000).drop(columns="split")
+    days = pd.to_timedelta(np.random.default_rng(0).integers(0, 60, len(table)), unit="D")
+    return table.assign(
+        joined=(pd.Timestamp("2024-03-01") + days).strftime("%Y-%m-%d"),
+        load=table["hours-per-week"].astype(str) + "%",
+        remark="this person works as "
+        + table["occupation"].fillna("nothing")
+        + table.index.map(str),
+    )
+
+
+def read(table, **settings):
+    return datasets.read_labelled(datasets.TableSource(table=table, **settings), TASKS)
+
+
+@pytest.fixture(scope="module")
+def read_new(people):
+    data = read(people[:1000])
+    known = datasets.familiar_features(
+        data.inputs, data.feature_names, data.columns, np.arange(1000)
+    )
+    columns = [(column.name, column.kind, column.day_first) for column in data.columns]
+    features = {"feature_names": data.feature_names, "columns": columns, "familiar": known}
+    return lambda table: datasets.read_inputs(table, **features)
+
+
+CHANGES = [
+    ("age", lambda cells: cells * 12),
+    ("capital-gain", lambda cells: cells / 1000),  # mostly zeros
+    ("load", lambda cells: cells.str.rstrip("%")),
+    ("hours-per-week", lambda cells: cells.astype(str) + "%"),
+    ("joined", lambda cells: cells.str.replace("2024", "2025")),
+    ("race", lambda cells: cells.str[:2]),
+    *((name, lambda cells: "") for name in ("age", "race", "joined", "remark")),
+]
+
+
+@pytest.mark.parametrize(("name", "change"), CHANGES)
+def test_a_changed_column_is_named_however_its_heading_is_spelt(people, read_new, name, change):
+    new = read_new(
+        people[1000:].assign(**{name: change(people[name][1000:])}).rename(columns=str.upper)
+    )
+    assert new.unfamiliar == (name,)
+    assert any(note.startswith(f"Warning: column '{name}'") for note in new.notes)
+
+
+def test_one_row_is_named_only_if_it_is_far_out(people, read_new):
+    row = people[1000:1001]
+    assert read_new(row.assign(load="40")).unfamiliar == ("load",)
+    assert not read_new(row.assign(age=95)).unfamiliar
+
+
+def test_small_batches_and_a_total_label_shift_pass(people, read_new):
+    rest = people[1000:]
+    batches = [rest.sample(n, random_state=seed) for n in (5, 30) for seed in range(8)]
+    batches += [group for _, group in rest.groupby(TASKS)]
+    assert not any(read_new(batch).unfamiliar for batch in batches)
+
+
+@pytest.mark.parametrize("form", ["%m/%d/%y", "%d-%b-%y", "%d.%m.%y"])
+def test_a_year_whose_century_is_in_doubt_is_refused(people, form):
+    dates = pd.to_datetime(people["joined"])
+    recent = read(people.assign(joined=dates.dt.strftime(form))).columns
+    assert [c.values.min() for c in recent if c.name == "joined"] == [19_783]
+    with pytest.raises(InputError, match="1900s or the 2000s"):
+        read(people.assign(joined=(dates - pd.DateOffset(years=60)).dt.strftime(form)))
+
+
+def test_copied_rows_are_noted_and_rows_alike_by_chance_are_not(people):
+    copied = pd.concat([people[:500], people[:100]])
+    assert "100 rows repeat an earlier row" in " ".join(read(copied).notes)
+    tasks = datasets.read_task_table(datasets.TableSource(table=copied), "sex", "age")
+    assert "100 rows repeat an earlier row" in " ".join(tasks.notes)
+    grouped = read(copied.assign(group=copied.index))
+    for data in (read(people), read(people[["education", "race", *TASKS]]), grouped):
+        assert "repeat an earlier row" not in " ".join(data.notes)
+
+
+@pytest.mark.parametrize(
+    ("name", "form"), [("who", "p{}"), ("email", "{}@a.b"), ("PatientNo", "{}")]
+)
+def test_repeated_people_are_noted_under_any_heading(people, name, form):
+    table = people.assign(**{name: [form.format(row // 4) for row in people.index]})
+    notes = [note for note in read(table).notes if "rows each" in note]
+    assert len(notes) == 1 and f"'{name}' has 500 values, in 4.0 rows" in notes[0]
+    assert "rows each" not in " ".join(read(table, group_column=name).notes)

@@ -1,0 +1,115 @@
+"""Held-out rows and new batches that would mislead the advice, if it did not notice them."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import roc_auc_score
+
+from mtlbook import InputError, gmtl, studies
+
+PRIOR = np.array([[0.7, 0.05], [0.04, 0.21]])
+MODEL = gmtl.GaussianExample(PRIOR, separation=1)
+NO_RARE_GROUP, NO_SECOND_CLASS = [[0.74, 0.05], [0, 0.21]], [[0.9, 0.1], [0, 0]]
+
+
+def save(path, mix, seed, n=3000, sharpen=1, shown=None):
+    x, labels = MODEL.sample(n, mix, seed)
+    a, b = (head * sharpen for head in MODEL.log_probs(x))
+    if shown:
+        labels = np.where(np.isin(np.arange(n), shown(labels))[:, None], labels, -1)
+    np.savez(path, a=a, b=b, a_labels=labels[:, 0], b_labels=labels[:, 1])
+    return path
+
+
+def study_of(folder, validation=PRIOR, test=PRIOR, seeds=(0, 1, 2), sharpen=1, **settings):
+    mixes = {"validation": validation, "test": test, "train_labels": PRIOR}
+    data = {
+        part: save(folder / f"{part}.npz", mix, seed, sharpen=sharpen)
+        for (part, mix), seed in zip(mixes.items(), seeds, strict=True)
+    }
+    fields = {"data": data | {"kind": "logits"}, "tasks": ["a", "b"], "n_shifts": 40}
+    return studies.run(fields, folder / "study", **settings)
+
+
+def cautions(study):
+    return " ".join(study.results().cautions("a"))
+
+
+def test_test_rows_without_the_worst_group_do_not_undo_its_adjustment(tmp_path):
+    study = study_of(tmp_path, test=[[0.78, 0], [0, 0.22]], goal="worst-group")
+    tested = study.results().recommend("a").tested
+    assert tested["goal_after"][0] < tested["goal_before"][0]
+    assert "Too few test rows are of the group '0 + 1', '1 + 0'" in cautions(study)
+    assert "contradict" not in cautions(study)
+
+
+def test_what_the_validation_rows_lack_is_named(tmp_path):
+    lacking = study_of(tmp_path, NO_RARE_GROUP, goal="worst-group")
+    assert "Too few validation rows are of the group '1 + 0'" in cautions(lacking)
+    assert "validation rows lack the class '1'" in cautions(study_of(tmp_path, NO_SECOND_CLASS))
+    with pytest.raises(InputError, match="'a' has one class in the validation rows"):
+        study_of(tmp_path, NO_SECOND_CLASS, goal="balanced")
+    assert not cautions(study_of(tmp_path))
+
+
+def test_the_validation_rows_are_no_test_rows(tmp_path):
+    assert "no second opinion" in cautions(study_of(tmp_path, seeds=(0, 0, 2)))
+
+
+def test_a_goal_s_loss_to_a_constant_is_told_with_its_gain(tmp_path):
+    weak = gmtl.GaussianExample(PRIOR, separation=0.3)
+    for seed, part in enumerate(("validation", "test")):
+        x, labels = weak.sample(3000, PRIOR, seed)
+        a, b = weak.log_probs(x)
+        np.savez(tmp_path / f"{part}.npz", a=a, b=b, a_labels=labels[:, 0], b_labels=labels[:, 1])
+    data = {part: tmp_path / f"{part}.npz" for part in ("validation", "test")} | {"kind": "logits"}
+    study = studies.run({"data": data, "tasks": ["a", "b"]}, tmp_path / "study", goal="balanced")
+    assert "It does beat it on your goal" in cautions(study)
+    advised, given = (
+        " ".join(studies.predict(study, data["test"], alpha=alpha).attrs["notes"])
+        for alpha in (None, 1)
+    )
+    assert "on calibrated outputs" in advised and "another rule" in given
+
+
+def test_overconfidence_leaves_the_auroc_as_it_is(tmp_path):
+    study = study_of(tmp_path, sharpen=30)
+    test = study.outputs(None, "own", "a").test
+    found = study.measures().query("main == 'a' and measure == 'auroc' and method == 'own'")
+    expected = roc_auc_score(test.labels[:, 0], np.diff(test.heads.arrays[0]))
+    assert found.query("rule == 'plain'").value.item() == pytest.approx(expected, abs=1e-3)
+
+
+def test_labels_that_were_not_picked_at_random_overrule_nothing(tmp_path):
+    def evaluated(shown):
+        batch = save(tmp_path / "new.npz", [[0.03, 0.01], [0.1, 0.86]], 5, shown=shown)
+        return studies.evaluate(study, batch)
+
+    study = study_of(tmp_path)
+    biased = evaluated(lambda labels: np.flatnonzero(labels[:, 0] == 0)[:50])
+    scores = biased.measures.query("main == 'a' and measure == 'accuracy'").set_index("rule").value
+    assert scores["plain"] > scores["adapted"] + 0.2 and biased.use["a"] == "adapted"
+    assert "unlike the rest" in " ".join(biased.notes)
+    assert not evaluated(lambda labels: np.arange(50)).notes
+
+
+def test_a_column_that_has_moved_is_not_taken_for_a_label_shift(tmp_path):
+    x, labels = MODEL.sample(3000, PRIOR, 0)
+    dates = pd.Timestamp("2024-03-01") + pd.to_timedelta(np.arange(3000) % 14, unit="D")
+    table = pd.DataFrame({"x": x[:, 0], "y": x[:, 1], "a": labels[:, 0], "b": labels[:, 1]})
+    settings = {"methods": ["stn"], "seeds": 1, "n_shifts": 20, "recipe": {"epochs": 5}}
+    study = studies.run(table.assign(day=dates), tmp_path, tasks=["a", "b"], jobs=1, **settings)
+    new = pd.DataFrame(MODEL.sample(3000, PRIOR[::-1, ::-1], 1)[0], columns=["x", "y"])
+    assert studies.evaluate(study, new.assign(day=dates)).diagnosis.shift == "labels"
+
+    later = new.assign(day=dates + pd.Timedelta(days=14))
+    found = studies.evaluate(study, later)
+    assert (found.diagnosis.shift, found.use["a"], found.expected) == ("other", "plain", {})
+    assert "'day' unlike in training" in str(found) and '"columns": ["day"]' in found.to_json()
+    with pytest.warns(UserWarning, match="Not adapted"):
+        guarded = studies.predict(study, later, adapt=True)
+    assert guarded.equals(studies.predict(study, later, alpha=0))
+    assert (
+        "familiar"
+        not in (studies.record(study, tmp_path / "r", "").folder / "study.json").read_text()
+    )
