@@ -112,7 +112,7 @@ class Recommendation:
             reached = "{:.1%} ({:.1%} to {:.1%})".format(*self.tested["goal_after"])
             changes += f". There {MEASURES[self.goal]} goes from {before:.1%} to {reached}"
         return (
-            " Those figures are from the validation rows, which flatter their own choice. On the "
+            "\nThose figures are from the validation rows, which flatter their own choice. On the "
             f"test rows, with 95% intervals, the change in points of accuracy is {changes}."
         )
 
