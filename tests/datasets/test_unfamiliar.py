@@ -30,7 +30,7 @@ def read(table, **settings):
 def read_new(people):
     data = read(people[:1000])
     known = datasets.familiar_features(
-        data.inputs, data.feature_names, data.columns, np.arange(1000)
+        data.inputs, data.feature_names, data.columns, np.arange(1000), data.labels
     )
     columns = [(column.name, column.kind, column.day_first) for column in data.columns]
     features = {"feature_names": data.feature_names, "columns": columns, "familiar": known}
@@ -61,6 +61,41 @@ def test_one_row_is_named_only_if_it_is_far_out(people, read_new):
     row = people[1000:1001]
     assert read_new(row.assign(load="40")).unfamiliar == ("load",)
     assert not read_new(row.assign(age=95)).unfamiliar
+
+
+def test_a_few_blanks_are_no_alarm(people, read_new):
+    unknown = people[1000:][people["workclass"][1000:] == "?"]
+    assert not read_new(unknown[:1]).unfamiliar and not read_new(unknown[:2]).unfamiliar
+    assert "workclass" in read_new(unknown[:20]).unfamiliar
+
+
+def unfamiliar(before, labels, after):
+    known = datasets.familiar_features(before[:, None], ["x"], (), np.arange(len(labels)), labels)
+    table = pd.DataFrame({"id": range(len(after)), "x": after})
+    return datasets.read_inputs(table, feature_names=["x"], familiar=known).unfamiliar
+
+
+@pytest.mark.parametrize("of_rare_class", [np.nan, 500.0])
+def test_what_one_class_explains_is_familiar(of_rare_class):
+    rng, labels = np.random.default_rng(0), np.arange(4000) < 30
+    usual, rare = rng.normal(size=4000), rng.normal(size=4000) + of_rare_class
+    before, after = np.where(labels, rare, usual), np.append(rare[-180:], usual[:20])
+    assert not unfamiliar(before, labels, after)
+    assert unfamiliar(before, labels * 0, after) == ("x",)
+
+
+@pytest.mark.parametrize("count", [2, 15])
+def test_one_large_count_among_zeros_is_no_alarm(count):
+    before = (np.arange(4000) % 100 == 0).astype(float)
+    assert not unfamiliar(before, np.zeros(4000, int), [count] + [0] * 199)
+    assert unfamiliar(before, np.zeros(4000, int), [count] * 200)
+
+
+def test_categories_may_be_numbers_and_names_too_many():
+    codes = datasets.Column("c", "category", np.arange(90) % 3)
+    rows = np.arange(90)
+    known = datasets.familiar_features(np.ones((90, 1)), ["a", "b"], [codes], rows, rows % 2)
+    assert [*known] == ["a", "c"] and sorted(known["c"].commonest) == ["0", "1", "2"]
 
 
 def test_small_batches_and_a_total_label_shift_pass(people, read_new):

@@ -1,4 +1,5 @@
 import json
+import pickle
 import re
 from pathlib import Path
 
@@ -140,6 +141,26 @@ def test_named_columns_in_another_order_are_refused(tmp_path):
     for swapped in ([b, a], [a[["a1", "a0"]], b]):
         with pytest.raises(ValueError, match="in fit their order was"):
             adjuster.predict(swapped)
+
+
+def test_a_single_table_s_columns_keep_their_order():
+    import pandas as pd
+
+    table = pd.DataFrame(MODEL.log_probs(X)[0], columns=["no", "yes"])
+    adjuster = gmtl.Adjuster(kind="logits").fit(table, LABELS[:, :1], PRIOR.sum(axis=1))
+    with pytest.raises(ValueError, match="in fit their order was"):
+        adjuster.predict(table[["yes", "no"]])
+
+
+def test_one_that_the_first_release_pickled_still_works(tmp_path):
+    old, outputs = fitted(), MODEL.log_probs(X_TEST)
+    for name in ("goal", "mix_", "_bins", "_columns"):
+        delattr(old, name)
+    adjuster = pickle.loads(pickle.dumps(old))
+    assert (adjuster.predict(outputs) == fitted().predict(outputs)).all()
+    with pytest.warns(UserWarning, match="adapts unchecked"):
+        assert (adjuster.adapt(outputs) == fitted().adapt(outputs)).all()
+    adjuster.save(tmp_path / "a.json")
 
 
 def test_labels_that_do_not_match_their_columns_get_a_warning():

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from mtlbook import InputError, gmtl, studies
+from mtlbook import gmtl, studies
 
 PRIOR = np.array([[0.7, 0.05], [0.04, 0.21]])
 MODEL = gmtl.GaussianExample(PRIOR, separation=1)
@@ -47,9 +47,21 @@ def test_what_the_validation_rows_lack_is_named(tmp_path):
     lacking = study_of(tmp_path, NO_RARE_GROUP, goal="worst-group")
     assert "Too few validation rows are of the group '1 + 0'" in cautions(lacking)
     assert "validation rows lack the class '1'" in cautions(study_of(tmp_path, NO_SECOND_CLASS))
-    with pytest.raises(InputError, match="'a' has one class in the validation rows"):
-        study_of(tmp_path, NO_SECOND_CLASS, goal="balanced")
+    balanced = study_of(tmp_path, NO_SECOND_CLASS, goal="balanced")
+    assert balanced.results().recommend("a").alphas == (0,) and "lack the" in cautions(balanced)
+    assert balanced.results(alphas=[0.33]).recommend("b").helps
     assert not cautions(study_of(tmp_path))
+
+
+@pytest.mark.parametrize("goal", ["accuracy", "balanced", "worst-group"])
+def test_no_test_row_needs_every_label(tmp_path, goal):
+    saved = dict(np.load(save(tmp_path / "test.npz", PRIOR, 1)))
+    saved["a_labels"][::2] = saved["b_labels"][1::2] = -1
+    np.savez(tmp_path / "test.npz", **saved)
+    data = {"validation": save(tmp_path / "v.npz", PRIOR, 0), "test": tmp_path / "test.npz"}
+    fields = {"data": data | {"kind": "logits"}, "tasks": ["a", "b"], "n_shifts": 40}
+    study = studies.run(fields, tmp_path / "study", goal=goal)
+    assert len(studies.predict(study, data["test"])) == 3000
 
 
 def test_the_validation_rows_are_no_test_rows(tmp_path):

@@ -100,6 +100,10 @@ class Adjuster:
         check_choice("rule", self.rule, RULES)
         check_choice("goal", self.goal, GOALS)
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """One that an earlier version pickled lacks these."""
+        vars(self).update({"mix_": None, "_bins": None, "_columns": []} | state)
+
     def fit(self, outputs: Array, labels: ArrayLike, prior: ArrayLike) -> Self:
         """Choose alpha and calibrate, on validation data.
 

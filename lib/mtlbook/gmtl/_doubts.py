@@ -31,7 +31,7 @@ def of_labels(
 
 def column_names(outputs: Array) -> list[str]:
     """The headings of those heads that are DataFrames."""
-    heads = outputs if isinstance(outputs, list | tuple) else []
+    heads = outputs if isinstance(outputs, list | tuple) else [outputs]
     return [str(name) for head in heads for name in getattr(head, "columns", ())]
 
 

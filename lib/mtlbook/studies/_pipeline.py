@@ -89,7 +89,7 @@ def run(
     own = read_own_outputs(source, tasks) if isinstance(source, OutputsSource) else None
     data = own.data if own else _read(description, given)
     splits = [datasets.split_rows(data, seed) for seed in range(1 if own else description.seeds)]
-    _preflight.check_labels(data, splits, description.goal)
+    _preflight.check_labels(data, splits)
     data = replace(data, notes=(*data.notes, *_preflight.check_size(description, data, pairs)))
     if not own:
         kept = _folder.kept_preset(folder)

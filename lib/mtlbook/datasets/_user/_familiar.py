@@ -13,56 +13,71 @@ from mtlbook.datasets._data import Column
 
 SAMPLE, FEWEST_TO_LEARN, COMMONEST = 10_000, 20, 20
 FEWEST_TO_STORE = 3  # rows; a rarer category may be someone's name
-FEWEST_OUTSIDE = 5  # among many columns, fewer rows would pass some percentile by chance
+FEWEST_IN_GROUP = 10
+LEVEL = 1e-6  # a table may have thousands of columns
 FAR = 10  # widths of the usual range; one such value is no chance
 
 
 class Familiar(BaseModel):
-    """One column: the share of `blank` cells, a number's or date's 1st and 99th percentiles, and
-    the `commonest` categories, with the share of the filled cells that they `cover`."""
+    """One column: a number's or date's 1st and 99th percentiles, or the `commonest` categories.
+
+    `blank` and `strange` are the shares of empty cells, and of filled cells beyond those, in the
+    group of training rows that has the most. So no new mix of the groups looks unfamiliar.
+    """
 
     blank: float
+    strange: float = 0
     ends: tuple[float, float] | None = None
     commonest: list[str] = []
-    cover: float = 0
 
     @classmethod
-    def of(cls, column: Column) -> Self:
-        blank, values = _filled(column)
-        found = cls(blank=blank)
+    def of(cls, column: Column, groups: NDArray[np.int64]) -> Self:
+        blank, filled = _cells(column)
+        found, values = cls(blank=_highest_share(blank, groups)), column.values[filled]
         if len(values) >= FEWEST_TO_LEARN and column.kind in ("number", "date"):
             low, high = np.percentile(values, [1, 99]).tolist()
             found.ends = low, high
         elif len(values) >= FEWEST_TO_LEARN and column.kind == "category":
-            counts = Counter(values).most_common(COMMONEST)
+            counts = Counter(map(str, values)).most_common(COMMONEST)
             found.commonest = [value for value, n in counts if n >= FEWEST_TO_STORE]
-            found.cover = float(np.isin(values, found.commonest).mean())
+        found.strange = _highest_share(found._are_strange(values), groups[filled])
         return found
 
     def difference(self, column: Column) -> str:
         """How most of these cells differ, in words, or "" if they do not."""
-        blank, values = _filled(column)
-        if blank > self.blank + 0.5:
-            return f"is blank in {blank:.0%} of the rows, against {self.blank:.0%} in training"
-        if self.ends and len(values):
-            low, high = self.ends
-            beyond = np.maximum(low - values, values - high)
-            enough = (beyond > 0).sum() >= FEWEST_OUTSIDE or np.median(beyond) > FAR * (high - low)
-            if enough and (beyond > 0).mean() > 0.5:
-                shown = (_shown(column, value) for value in (np.median(values), low, high))
-                return "is typically {}, where training mostly had {} to {}".format(*shown)
-        judged = self.cover and len(values) >= FEWEST_OUTSIDE
-        if judged and np.isin(values, self.commonest).mean() < self.cover - 0.5:
-            return "has mostly values that were rare or absent in training"
+        blank, filled = _cells(column)
+        if _are_too_many(blank, self.blank):
+            return f"is blank in {blank.mean():.0%} of the rows, far more than in training"
+        values = column.values[filled]
+        is_odd = _are_too_many(self._are_strange(values), self.strange)
+        if not (self.ends and len(values)):
+            return "has mostly values that were rare or absent in training" * is_odd
+        (low, high), middle = self.ends, np.median(values)
+        is_far = max(low - middle, middle - high) > FAR * (high - low or abs(high))
+        if is_odd or (is_far and filled.mean() > 0.5 and self.strange < 0.5):
+            shown = (_shown(column, value) for value in (middle, low, high))
+            return "is typically {}, where training mostly had {} to {}".format(*shown)
         return ""
+
+    def _are_strange(self, values: NDArray[Any]) -> NDArray[np.bool_]:
+        if self.ends:
+            return (values < self.ends[0]) | (values > self.ends[1])
+        if self.commonest:
+            return ~np.isin(values.astype(str), self.commonest)
+        return np.zeros(len(values), bool)
 
 
 def familiar_features(
-    numbers: NDArray[Any], names: Sequence[str], columns: Sequence[Column], rows: NDArray[np.int64]
+    numbers: NDArray[Any],
+    names: Sequence[str],
+    columns: Sequence[Column],
+    rows: NDArray[np.int64],
+    labels: NDArray[np.int64],
 ) -> dict[str, Familiar]:
-    """What these rows show of each named feature."""
+    """What these rows show of each named feature. Rows with the same `labels` are a group."""
     sample = np.random.default_rng(0).permutation(rows)[:SAMPLE]
-    return {column.name: Familiar.of(column) for column in _each(numbers, names, columns, sample)}
+    groups = np.unique(labels[sample], axis=0, return_inverse=True)[1].ravel()
+    return {c.name: Familiar.of(c, groups) for c in _each(numbers, names, columns, sample)}
 
 
 def unfamiliar_features(
@@ -89,20 +104,35 @@ def unfamiliar_features(
 def _each(
     numbers: NDArray[Any], names: Sequence[str], columns: Sequence[Column], rows: NDArray[np.int64]
 ) -> Iterator[Column]:
-    for j, name in enumerate(names):
-        yield Column(name, "number", numbers[rows, j].astype(float))
+    for name, values in zip(names, numbers.T, strict=False):
+        yield Column(name, "number", values[rows].astype(float))
     for column in columns:
         yield Column(column.name, column.kind, column.values[rows])
 
 
-def _filled(column: Column) -> tuple[float, NDArray[Any]]:
-    """The share of blanks, and the other values. Zeros go too, being the same in any unit."""
+def _cells(column: Column) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+    """Which cells are blank, and which filled. A zero is neither, being the same in any unit."""
     values = column.values
     if values.dtype == object:
         blank = values == ""
     else:
         blank = np.isnan(values).all(axis=tuple(range(1, values.ndim)))
-    return float(blank.mean()), values[~blank & (values != 0 if column.kind == "number" else True)]
+    return blank, ~blank & (values != 0 if column.kind == "number" else True)
+
+
+def _highest_share(odd: NDArray[np.bool_], groups: NDArray[np.int64]) -> float:
+    """Of any group, or of all rows. Two imagined rows keep it from 0 and 1."""
+    sizes = np.bincount(groups)
+    shares = ((np.bincount(groups, odd) + 1) / (sizes + 2))[sizes >= FEWEST_IN_GROUP]
+    return float(shares.max(initial=(odd.sum() + 1) / (len(odd) + 2)))
+
+
+def _are_too_many(odd: NDArray[np.bool_], usual: float) -> bool:
+    """Whether their share is over halfway from the usual one to all, and not by chance."""
+    from scipy.special import bdtrc
+
+    many, rows = int(odd.sum()), len(odd)
+    return many > rows * (1 + usual) / 2 and bool(bdtrc(many - 1, rows, usual) < LEVEL)
 
 
 def _shown(column: Column, value: float) -> str:

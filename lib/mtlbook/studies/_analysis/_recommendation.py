@@ -98,7 +98,7 @@ class Recommendation:
         return (
             f"For {self.main}, use {model} with {alpha}, {reason}. With no shift this {cost}, from "
             f"an accuracy of {self.accuracy:.1%}.{shifted * (self.harshest != 'none')}"
-            f"{self._on_test_rows() if self.tested else ''}"
+            f"{self._on_test_rows() if getattr(self, 'tested', None) else ''}"
         )
 
     def _on_test_rows(self) -> str:

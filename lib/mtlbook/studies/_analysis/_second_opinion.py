@@ -76,8 +76,9 @@ def _against_rivals(advice: Recommendation, measures: pd.DataFrame) -> Iterator[
         measure, rule, words = advice.goal, "adjusted", MEASURES[advice.goal]
     rows = measures[(measures["main"] == advice.main) & (measures["measure"] == measure)]
     scores = {(row["method"], row["rule"]): row for row in rows.to_dict("records")}
-    ours = scores[advice.method if len(set(advice.methods)) == 1 else "recommended", rule]
+    # With no fully labelled test row, no group has a score, and so no rival has either.
     for rival in (scores[name, "plain"] for name in RIVALS if (name, "plain") in scores):
+        ours = scores[advice.method if len(set(advice.methods)) == 1 else "recommended", rule]
         luck = np.hypot(rival["value"] - rival["low"], ours["high"] - ours["value"])
         if rival["value"] - ours["value"] > max(luck, SMALLEST_GAIN):
             yield (

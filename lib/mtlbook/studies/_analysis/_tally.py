@@ -71,17 +71,19 @@ class Tally:
 
         for m, r, main in np.ndindex(shape[:3]):
             run = outputs(methods[m], seeds[r], main)
-            priors[r], adjuster = run.prior, None if goal == "accuracy" else run.adjuster(goal)
+            priors[r], shown = run.prior, {*run.validation.labels[:, main].tolist()} - {-1}
+            # With one class to judge by, the best α would be the one that always answers it.
+            adjuster = run.adjuster(goal) if goal != "accuracy" and len(shown) > 1 else None
             for s, split in enumerate((run.validation, run.test)):
                 truth = split.labels[:, main]
                 hits = [split.heads.decide(run.prior, alphas, main, k) == truth for k in RULES]
                 examples[r, s] = count(split, np.ones(len(truth), bool))[0]
                 correct[m, r, main, s] = [count(split, each) for each in hits]
-                plain, adjusted = hits[0][0], hits[0]
+                plain, adjusted = hits[0][0], hits[0] if goal == "accuracy" else hits[0][0]
                 if adjuster:
                     adjusted = adjuster.predict(split.heads.outputs)[:, main] == truth
                     goal_alphas[m, r, main] = adjuster.alpha_
-                    goal_correct[m, r, main, s] = count(split, adjusted)[0]
+                goal_correct[m, r, main, s] = count(split, adjusted)[0]
             spoilt[m, r, main] = count(run.test, plain & ~adjusted)
         grid, tables = np.array(alphas, float), np.stack([*priors.values()])
         tally = cls(grid, tables, cells, examples, correct, spoilt=spoilt)

@@ -71,7 +71,7 @@ def refit(table: TaskTable, runs: Sequence[dict[str, Outcome]], seed: int) -> Sa
     """The winner, on all rows, at the middle one of the strengths that the runs chose."""
     name = winner(runs)
     strengths = np.sort([run[name].strengths for run in runs], axis=0)[(len(runs) - 1) // 2]
-    rows = np.arange(len(table.task))
+    rows, named = np.arange(len(table.task)), (table.features, table.feature_names, table.columns)
     features, heads, unit = _heads(table, rows, seed)
     # A head may have had nothing to learn from in most runs, and something now.
     chosen = zip(heads, np.nan_to_num(strengths, nan=STRENGTHS[0]), strict=True)
@@ -86,7 +86,7 @@ def refit(table: TaskTable, runs: Sequence[dict[str, Outcome]], seed: int) -> Sa
         feature_names=list(table.feature_names),
         columns=[(column.name, column.kind, column.day_first) for column in table.columns],
         features=features,
-        familiar=familiar_features(table.features, table.feature_names, table.columns, rows),
+        familiar=familiar_features(*named, rows, table.task),
         coef=[(unit * fit.coef).tolist() for fit in fits],
         intercept=[(unit * fit.intercept).tolist() for fit in fits],
     )
@@ -175,9 +175,7 @@ class Head:
         m = len(self.varied)
         if name == FEATURE_FREE and self.problem:
             return l2mt.feature_free_covariance(self.problem)
-        if (
-            name == SINGLE_TASK
-        ):  # or tiny tasks would choose a penalty far too strong for large ones
+        if name == SINGLE_TASK:  # or tiny tasks would choose a penalty too strong for large ones
             sizes = np.array([len(y) for _, y in self.training])
             return np.diag(sizes / sizes.sum())
         if name != "l2mt":

@@ -72,7 +72,7 @@ def write_edition(
     )
     if isinstance(data.inputs, np.ndarray) and data.inputs.ndim == 2:
         features = data.inputs, data.feature_names, data.columns
-        manifest.familiar = datasets.familiar_features(*features, splits[0].train)
+        manifest.familiar = datasets.familiar_features(*features, splits[0].train, data.labels)
     rows = {
         f"{part}-{seed}": numbers
         for seed, split in enumerate(splits)

@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable
 from typing import Any, Literal
 
-import numpy as np
 from numpy.typing import NDArray
 
 from mtlbook import networks
@@ -104,7 +103,7 @@ def check_recipe(recipe: Recipe, inputs: NDArray[Any] | ImageFiles) -> None:
         )
 
 
-def check_labels(data: LabelledData, splits: list[Split], goal: str) -> None:
+def check_labels(data: LabelledData, splits: list[Split]) -> None:
     """Refuse a task that some run could not train, stop or test."""
     for seed, split in enumerate(splits):
         for part, rows in split._asdict().items():
@@ -113,11 +112,6 @@ def check_labels(data: LabelledData, splits: list[Split], goal: str) -> None:
                     raise InputError(
                         f"The task {task!r} has no label in the {part} rows of run {seed}. "
                         "Label more rows, or change the split."
-                    )
-                if goal != "accuracy" and part == "validation" and not np.ptp(column[column >= 0]):
-                    raise InputError(
-                        f"The task {task!r} has one class in the validation rows of run {seed}, "
-                        f"and the goal {goal} needs two. Label more rows, or change the split."
                     )
 
 
