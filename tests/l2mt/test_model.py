@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings, strategies as st
 from scipy import sparse
@@ -248,11 +249,40 @@ def test_bad_parameters_are_named(parameters, message):
         ([np.eye(2)] * 2, [[0, 1], [1, 1]], r"targets\[1\] has one class"),
         ([np.eye(3)], [[0, 1, 2]], "needs two labels"),
         ([np.eye(2)], None, "features and targets"),
+        ([np.eye(2)] * 2, [[0, 1], ["0", "1"]], "text in some tasks and numbers in others"),
+        ([np.eye(3)], [["a", "b", None]], r"targets\[0\] has a missing value"),
+        ([np.eye(3)], [pd.Series(["a", "b", np.nan])], r"targets\[0\] has a missing value"),
+        ([np.eye(3)], [np.ma.masked_equal([0, 1, -9], -9)], r"targets\[0\] has a missing value"),
+        ([np.ma.masked_equal(np.eye(2), 0)], [[0, 1]], "some are masked"),
     ],
 )
 def test_bad_data_are_named(features, targets, message):
     with pytest.raises(ValueError, match=message):
         MultitaskModel().fit(features, targets)
+
+
+def test_named_columns_keep_one_order():
+    table, y = pd.DataFrame({"a": [0.0, 1, 2, 3], "b": [1.0, 0, 1, 0]}), [0, 0, 1, 1]
+    model, swapped = MultitaskModel().fit([table], [y]), table[["b", "a"]]
+    assert model.errors([table.values], [y]) == model.errors([table.add_suffix("!")], [y]) == 0
+    for wrong in (
+        lambda: model.predict([swapped]),
+        lambda: model.errors([swapped], [y]),
+        lambda: Problem([table, swapped], [y, y]),
+    ):
+        with pytest.raises(ValueError, match="another order than 'a', 'b'"):
+            wrong()
+
+
+@pytest.mark.parametrize("size", [1, 1e4, 1e5, 1e7])
+def test_a_huge_column_gives_ridge_s_fit_or_a_warning(size, recwarn):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(20, 30)) * np.append(size, np.ones(29))
+    y = x[:, 1] + rng.normal(size=20)
+    ours = MultitaskModel(loss="squared").fit([x], [y]).predict([x])[0]
+    gap = abs(ours - Ridge(0.01 * 20, solver="svd").fit(x, y).predict(x)).max()
+    assert (gap > 1e-3) == any("rounding has spoilt" in str(w.message) for w in recwarn)
+    assert (gap > 1e-3) == (size > 1e5)
 
 
 def test_predicting_checks_its_input():

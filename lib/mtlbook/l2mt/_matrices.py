@@ -19,6 +19,8 @@ def finite(name: str, values: ArrayLike, ndim: int) -> Array:
     try:
         if np.iscomplexobj(values):
             raise TypeError("they are complex")
+        if isinstance(values, np.ma.MaskedArray) and values.mask.any():
+            raise TypeError("some are masked")
         array = np.asarray(values, dtype=np.float64)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must hold real numbers: {error}") from None

@@ -16,12 +16,13 @@ from mtlbook.l2mt._matrices import Array, Matrix, finite, positive
 from mtlbook.l2mt._penalties._fixed import Given, Graph
 from mtlbook.l2mt._penalties._sparse import GraphicalLasso, SparseCombination, SparseCovariance
 from mtlbook.l2mt._penalties._spectral import Clustered, Schatten, SquaredSchatten
-from mtlbook.l2mt._problem import Problem, check_features
+from mtlbook.l2mt._problem import Problem, check_features, headings
 from mtlbook.l2mt._solver._descent import Penalty, Setting, descend
 from mtlbook.l2mt._solver._weight_step import WeightStep
 
 Features = Problem | Sequence[Matrix]
 Targets = Sequence[ArrayLike] | None
+LARGEST_SLIP = 1e-4  # of a prediction, as a share of the targets' range
 
 
 def table1() -> dict[str, Penalty]:
@@ -99,6 +100,7 @@ class MultitaskModel(BaseEstimator):  # type: ignore[misc]
     classes_: NDArray[Any]
     n_iter_: int
     _last: tuple[object, Array, Array]  # what a warm start needs
+    _headings: Sequence[str] = ()
 
     def __init__(
         self,
@@ -131,10 +133,11 @@ class MultitaskModel(BaseEstimator):  # type: ignore[misc]
         """Each task's (n_i,) scores."""
         if not hasattr(self, "coef_"):
             raise NotFittedError("Call fit before using this MultitaskModel.")
-        features = features.features if isinstance(features, Problem) else check_features(features)
-        if (shape := (len(features), features[0].shape[1])) != self.coef_.shape:
+        tasks = features.features if isinstance(features, Problem) else check_features(features)
+        headings(features, self._headings)
+        if (shape := (len(tasks), tasks[0].shape[1])) != self.coef_.shape:
             raise ValueError(f"features has (tasks, columns) {shape}, not {self.coef_.shape}")
-        return [x @ w + b for x, w, b in zip(features, self.coef_, self.intercept_, strict=True)]
+        return [x @ w + b for x, w, b in zip(tasks, self.coef_, self.intercept_, strict=True)]
 
     def predict(self, features: Features) -> list[NDArray[Any]]:
         """Each task's (n_i,) labels, or its values under the squared loss."""
@@ -155,7 +158,9 @@ class MultitaskModel(BaseEstimator):  # type: ignore[misc]
         pairs = zip(self.predict(problem), problem.targets, strict=True)
         if self.loss == "squared":
             return np.array([np.mean((guess - y) ** 2) for guess, y in pairs])
-        if unseen := set(np.concatenate(problem.targets).tolist()) - set(self.classes_.tolist()):
+        if unseen := set().union(*(y.tolist() for y in problem.targets)) - {
+            *self.classes_.tolist()
+        }:
             raise ValueError(f"targets holds {unseen}, but the classes are {self.classes_}")
         return np.array([np.mean(guess != y) for guess, y in pairs])
 
@@ -197,7 +202,13 @@ class MultitaskModel(BaseEstimator):  # type: ignore[misc]
         if not (converged and fit.converged):
             advice = "raise max_iter, tol or lambda1, or standardise the data"
             warn(f"{penalty!r} did not converge: {advice}.", ConvergenceWarning, stacklevel=3)
-        self.coef_ = fit.coef
+        # Inner products of very unequal features lose the small ones, and then these two disagree.
+        elif abs(rows.scores(fit.coef) + fit.bias[rows.task] - fit.predictions).max() > (
+            LARGEST_SLIP * (np.ptp(y) or np.inf)
+        ):
+            advice = "standardise the data, or raise lambda1"
+            warn(f"rounding has spoilt the fit: {advice}.", ConvergenceWarning, stacklevel=3)
+        self.coef_, self._headings = fit.coef, problem._headings
         self.intercept_, self.covariance_ = fit.bias, fit.omega.copy()
         self.objective_, self.n_iter_, self.n_features_in_ = np.array(trace), len(trace), rows.d
         if classes is not None:
@@ -222,6 +233,8 @@ def encode(problem: Problem, loss: str) -> tuple[Array, NDArray[Any] | None]:
         return finite("targets", y, 1), None
     if loss != "logistic":
         raise ValueError(f"loss must be 'logistic' or 'squared'; got {loss!r}")
+    if len({isinstance(own[0], str) for own in problem.targets}) > 1:
+        raise ValueError("targets has text in some tasks and numbers in others; use one kind")
     classes = np.unique(y)
     if len(classes) != 2:
         raise ValueError(f"the logistic loss needs two labels; targets has {len(classes)}")

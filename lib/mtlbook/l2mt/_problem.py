@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
+from mtlbook._words import some
 from mtlbook.l2mt._matrices import Array, Matrix, finite
 
 
@@ -34,8 +35,10 @@ class Problem:
     (2, 2, array([2, 3]))
     """
 
+    _headings: Sequence[str] = ()
+
     def __init__(self, features: Sequence[Matrix], targets: Sequence[ArrayLike]) -> None:
-        self.features = check_features(features)
+        self.features, self._headings = check_features(features), headings(features)
         self.targets = check_targets(targets, self.features)
         self.sizes = np.array([len(y) for y in self.targets])
         self.n_tasks, self.n_features = len(self.sizes), int(self.features[0].shape[1])
@@ -153,14 +156,34 @@ def check_features(features: Sequence[Matrix]) -> list[Matrix]:
     return checked
 
 
+def headings(features: "Problem | Sequence[Matrix]", known: Sequence[str] = ()) -> list[str]:
+    """The DataFrames' column names. Columns count by position, so a second order is refused."""
+    if isinstance(features, Problem):
+        each = [[*features._headings]]
+    else:
+        each = [[*map(str, getattr(x, "columns", ()))] for x in features]
+    for i, names in enumerate(each):
+        if names != [*known] and sorted(names) == sorted(known):
+            raise ValueError(f"features[{i}] has its columns in another order than {some(known)}")
+        known = known or names
+    return [*known]
+
+
 def check_targets(targets: Sequence[ArrayLike], features: list[Matrix]) -> list[Matrix]:
     """One vector a task, as long as its features."""
     if len(targets) != len(features):
         raise ValueError(f"targets has {len(targets)} tasks, but features has {len(features)}")
     checked = [np.asarray(y) for y in targets]
-    for i, (x, y) in enumerate(zip(features, checked, strict=True)):
+    for i, (x, y, given) in enumerate(zip(features, checked, targets, strict=True)):
         if y.shape != x.shape[:1]:
             raise ValueError(f"targets[{i}] must have shape {x.shape[:1]}; it has {y.shape}")
         if y.dtype.kind in "fc" and y.size:
             finite(f"targets[{i}]", y, 1)
+        has_gap = y.dtype == object and not all(map(_is_label, y))
+        if has_gap or (isinstance(given, np.ma.MaskedArray) and given.mask.any()):
+            raise ValueError(f"targets[{i}] has a missing value; drop that row")
     return checked
+
+
+def _is_label(value: object) -> bool:
+    return np.isscalar(value) and value == value
