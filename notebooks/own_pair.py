@@ -16,7 +16,7 @@
 # mtlbook check people.csv --tasks income sex                # is the table read as you meant?
 # mtlbook study people.csv --tasks income sex --out people   # train, and choose α
 # mtlbook evaluate people new.csv                            # has the new data shifted?
-# mtlbook predict people new.csv --out labels.csv            # label it
+# mtlbook predict people new.csv --out answers.csv           # label it
 # ```
 #
 # This chapter takes them in turn, with the Python call behind each. For photos, add
@@ -233,7 +233,7 @@ say(
 # ## Label it
 #
 # ```sh
-# mtlbook predict people new.csv --out labels.csv --probabilities
+# mtlbook predict people new.csv --out answers.csv --probabilities
 # ```
 #
 # By default `predict` uses the recommended $\alpha$. Add `--alpha 0` or `--adapt` if `evaluate`

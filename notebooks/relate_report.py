@@ -106,7 +106,7 @@ chosen = found.recommended or "best-on-validation"
 if found.recommended:
     say(
         f"**Use `{chosen}`**, which did best on the validation rows. It is saved, refitted on all "
-        "rows: `mtlbook predict DIR new.csv --out labels.csv` applies it."
+        "rows: `mtlbook predict DIR new.csv --out answers.csv` applies it."
     )
 say(f"{verdict} Alone, the tasks' {found.metric} averages {alone:.3g}.")
 if "constant" in results.index:

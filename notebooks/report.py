@@ -355,5 +355,5 @@ show_table(
 #
 # ```sh
 # mtlbook evaluate DIR NEW
-# mtlbook predict DIR NEW --out labels.csv
+# mtlbook predict DIR NEW --out answers.csv
 # ```

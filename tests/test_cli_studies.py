@@ -60,6 +60,7 @@ def test_check_prints_the_promised_json(mtlbook, tmp_path):
         ("study t.csv --tasks hat kind --out s --goal worst", "goal must be 'accuracy', "),
         ("study t.csv --tasks hat kind --out s --backbone resnet34", "cannot read features"),
         ("study absent.csv --tasks hat kind --out s", "absent.csv"),
+        ("study . --tasks hat --out s", "is a folder"),
         ("study yest --out s", "Did you mean 'yeast'"),
         ("study t.csv --tasks hat kind --out s --methods nps cns", "no method 'cns'"),
         ("study t.csv --tasks hat kind --out s --device gpu", "'gpu'"),

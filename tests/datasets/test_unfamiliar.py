@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from mtlbook import InputError, datasets, sources_dir
+from mtlbook import InputError, datasets, networks, sources_dir
 
 TASKS = ["income", "sex"]
 
@@ -63,16 +63,16 @@ def test_one_row_is_named_only_if_it_is_far_out(people, read_new):
     assert not read_new(row.assign(age=95)).unfamiliar
 
 
-def test_a_few_blanks_are_no_alarm(people, read_new):
-    unknown = people[1000:][people["workclass"][1000:] == "?"]
-    assert not read_new(unknown[:1]).unfamiliar and not read_new(unknown[:2]).unfamiliar
-    assert "workclass" in read_new(unknown[:20]).unfamiliar
-
-
 def unfamiliar(before, labels, after):
     known = datasets.familiar_features(before[:, None], ["x"], (), np.arange(len(labels)), labels)
     table = pd.DataFrame({"id": range(len(after)), "x": after})
     return datasets.read_inputs(table, feature_names=["x"], familiar=known).unfamiliar
+
+
+def test_a_few_blanks_are_no_alarm():
+    before, labels = np.where(np.arange(1000) % 14, 1.0, np.nan), np.zeros(1000, int)
+    assert not unfamiliar(before, labels, [np.nan, np.nan, 1])
+    assert unfamiliar(before, labels, [np.nan] * 20 + [1])
 
 
 @pytest.mark.parametrize("of_rare_class", [np.nan, 500.0])
@@ -89,6 +89,16 @@ def test_one_large_count_among_zeros_is_no_alarm(count):
     before = (np.arange(4000) % 100 == 0).astype(float)
     assert not unfamiliar(before, np.zeros(4000, int), [count] + [0] * 199)
     assert unfamiliar(before, np.zeros(4000, int), [count] * 200)
+
+
+@pytest.mark.parametrize("kind", ["text", "tags"])
+def test_cells_with_no_known_word_are_counted(kind):
+    def column(*cells):
+        return [datasets.Column("c", kind, np.array(cells, object))]
+
+    encoder = networks.TableEncoder.fit(np.ones((9, 0)), column(*["good"] * 9), np.arange(9), False)
+    (note,) = encoder.unknown_categories(column("good", "", "плохой", "new\ngood"))
+    assert "nothing in 1 row of 4" in note and "плохой" in note
 
 
 def test_categories_may_be_numbers_and_names_too_many():
@@ -120,7 +130,9 @@ def test_copied_rows_are_noted_and_rows_alike_by_chance_are_not(people):
     tasks = datasets.read_task_table(datasets.TableSource(table=copied), "sex", "age")
     assert "100 rows repeat an earlier row" in " ".join(tasks.notes)
     grouped = read(copied.assign(group=copied.index))
-    for data in (read(people), read(people[["education", "race", *TASKS]]), grouped):
+    answers = pd.DataFrame(np.random.default_rng(0).integers(0, 2, (2000, 8))).add_prefix("q")
+    ruled = answers.assign(income=answers.sum(axis=1) > 4, sex=answers.q0 ^ answers.q1)
+    for data in (read(ruled), read(people), read(people[["education", "race", *TASKS]]), grouped):
         assert "repeat an earlier row" not in " ".join(data.notes)
 
 

@@ -161,6 +161,39 @@ def test_no_shift_is_none_and_the_forecast_holds(adjuster):
     np.testing.assert_allclose([found.accuracy, found.adapted_accuracy], real, atol=0.04)
 
 
+def test_a_forecast_s_interval_covers_and_widens_where_the_model_is_weak():
+    widths = {}
+    for separation in (0.3, 2):
+        model, held, found = gmtl.GaussianExample(PRIOR, separation=separation), [], []
+        for seed, shift in enumerate(gmtl.sample_shifts(PRIOR, 40)):
+            x, labels = model.sample(100, seed=1000 + seed)
+            adjuster = gmtl.Adjuster(kind="logits").fit(model.log_joint(x), labels, PRIOR)
+            x, labels = model.sample(300, shift, seed)
+            if (one := adjuster.diagnose(model.log_joint(x))).shift == "labels":
+                accuracy = (adjuster.adapt(model.log_joint(x)) == labels)[:, 0].mean()
+                held.append(one.intervals["adapted"][0] <= accuracy <= one.intervals["adapted"][1])
+                found.append(one)
+        assert np.mean(held) > 0.85
+        assert any("could lose" in str(one) for one in found) or separation == 2
+        widths[separation] = np.median([np.ptp(one.intervals["adapted"]) for one in found])
+    assert widths[0.3] > 2 * widths[2]
+
+
+def test_a_group_that_is_plainly_absent_has_a_narrow_interval():
+    model = gmtl.GaussianExample(PRIOR, separation=4)
+    x, labels = model.sample(200)
+    adjuster = gmtl.Adjuster(kind="logits").fit(model.log_joint(x), labels, PRIOR)
+    found = adjuster.diagnose(model.log_joint(model.sample(300, [[0, 0], [0.5, 0.5]], 1)[0]))
+    assert found.high[0].max() < 0.05 and "could lose" not in str(found)
+
+
+def test_a_masked_label_is_missing():
+    masked = np.ma.masked_array([[0, 0], [1, 1], [1, 0]], [[0, 0], [0, 0], [1, 0]])
+    np.testing.assert_array_equal(
+        *(gmtl.joint_prior(y, (2, 2)) for y in (masked, masked.filled(-1)))
+    )
+
+
 def test_changed_inputs_are_not_adapted_unless_forced(adjuster, tmp_path):
     batch = MODEL.log_joint(0.3 * MODEL.sample(500, seed=1)[0] + [0, 2])
     adjuster.save(tmp_path / "a.json")

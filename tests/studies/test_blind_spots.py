@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from mtlbook import gmtl, studies
+from mtlbook import InputError, gmtl, studies
 
 PRIOR = np.array([[0.7, 0.05], [0.04, 0.21]])
 MODEL = gmtl.GaussianExample(PRIOR, separation=1)
@@ -92,7 +92,7 @@ def test_overconfidence_leaves_the_auroc_as_it_is(tmp_path):
     assert found.query("rule == 'plain'").value.item() == pytest.approx(expected, abs=1e-3)
 
 
-def test_labels_that_were_not_picked_at_random_overrule_nothing(tmp_path):
+def test_labels_that_were_not_picked_at_random_overrule_nothing_in_doubt(tmp_path):
     def evaluated(shown):
         batch = save(tmp_path / "new.npz", [[0.03, 0.01], [0.1, 0.86]], 5, shown=shown)
         return studies.evaluate(study, batch)
@@ -103,6 +103,44 @@ def test_labels_that_were_not_picked_at_random_overrule_nothing(tmp_path):
     assert scores["plain"] > scores["adapted"] + 0.2 and biased.use["a"] == "adapted"
     assert "unlike the rest" in " ".join(biased.notes)
     assert not evaluated(lambda labels: np.arange(50)).notes
+
+
+def test_labels_on_most_rows_overrule_however_they_were_picked(tmp_path):
+    study, (x, labels) = study_of(tmp_path), MODEL.sample(400, [[0.1, 0.1], [0.4, 0.4]], 5)
+    a, b = MODEL.log_probs(x)
+    # Every row that the model doubts is of the first class, which adapting would deny.
+    odds = a[:, 1] - a[:, 0]
+    truth = np.where(odds > np.quantile(odds, 0.88), -1, odds > 0)
+    np.savez(tmp_path / "new.npz", a=a, b=b, a_labels=truth, b_labels=labels[:, 1])
+    found = studies.evaluate(study, tmp_path / "new.npz")
+    assert found.diagnosis.shift == "labels" and "unlike the rest" in " ".join(found.notes)
+    assert found.use["a"] == "plain"
+
+
+def test_the_study_s_own_rows_are_noticed_and_kept(tmp_path):
+    study = study_of(tmp_path)
+    own, new = (
+        studies.evaluate(study, tmp_path / f"{part}.npz") for part in ("validation", "test")
+    )
+    assert "the study's own" in own.notes[0] and not new.notes
+    for out, folder in [
+        ("validation.npz", tmp_path / "study"),
+        ("train_labels.npz", study.folder),
+        ("study/results.csv", study.folder),
+    ]:
+        with pytest.raises(InputError, match="would replace"):
+            studies.check_destination(tmp_path / out, tmp_path / "new.npz", folder)
+    studies.check_destination(tmp_path / "answers.csv", tmp_path / "new.npz", study.folder)
+
+
+def test_the_advised_command_names_the_method_and_adapting_tells_its_range(tmp_path):
+    study, batch = study_of(tmp_path), save(tmp_path / "new.npz", PRIOR[::-1], 5)
+    found = studies.evaluate(study, batch, method="own")
+    assert "use `mtlbook predict --adapt --method own`" in str(found)
+    low, high = found.intervals["a"]["adapted"]
+    assert low < found.expected["a"]["adapted"] < high
+    notes = studies.predict(study, batch, adapt=True).attrs["notes"]
+    assert f"({low:.0%} to {high:.0%}) adapted" in " ".join(notes)
 
 
 def test_a_column_that_has_moved_is_not_taken_for_a_label_shift(tmp_path):

@@ -269,6 +269,16 @@ def test_photos_get_a_frozen_model_even_on_a_gpu_unless_the_study_or_folder_says
     assert _folder.kept_preset(tmp_path / "study") == expected
 
 
+@pytest.mark.parametrize(("recipe", "is_noted"), [({}, True), ({"epochs": 6}, False)])
+def test_a_convnet_with_few_steps_is_noted(recipe, is_noted, tmp_path, capsys, monkeypatch):
+    pixels, labels = np.zeros((40, 1, 8, 8), np.uint8), np.arange(40)[:, None] % 2
+    data = datasets.LabelledData(pixels, labels, ("hat",), (("n", "y"),))
+    monkeypatch.setattr(_pipeline, "Dispatcher", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        studies.run(data, tmp_path, recipe=recipe, progress=True)
+    assert ("stop before it has learnt" in capsys.readouterr().err) == is_noted
+
+
 def test_many_tasks_are_priced_before_they_start(tmp_path, capsys, monkeypatch):
     monkeypatch.setattr(_worker, "train", lambda *_, **__: 1 / 0)
     with pytest.raises(ZeroDivisionError):

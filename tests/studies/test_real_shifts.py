@@ -11,7 +11,6 @@ from typer.testing import CliRunner
 from mtlbook import gmtl, studies
 from mtlbook._files import sources_dir
 from mtlbook.cli import app
-from mtlbook.studies._analysis._measures import Answers
 from mtlbook.studies._deployment._evaluate import FLAGS, _overruled
 
 PRIOR = np.array([[0.73, 0.04], [0.02, 0.21]])
@@ -214,9 +213,7 @@ def test_less_evidence_ends_adapting_than_starts_it():
         """Of ten rows where the rules differ, the one that is `ahead` gets seven."""
         rows = np.arange(40)
         wrong = {rule: rows < 3 if rule == ahead else (rows >= 3) & (rows < 10) for rule in FLAGS}
-        answers = {
-            rule: Answers(rows, labels, said.astype(int), None) for rule, said in wrong.items()
-        }
-        return _overruled(proposed, answers, "accuracy", 0)
+        answers = {rule: (said.astype(int), None) for rule, said in wrong.items()}
+        return _overruled(proposed, answers, labels, "accuracy", 0)
 
     assert advice("adapted", ahead="plain") == advice("plain", ahead="adapted") == "plain"

@@ -25,7 +25,8 @@ def as_numpy(name: str, value: Array) -> NDArray[Any]:
         value = value.detach().cpu()
         value = (value.float() if str(value.dtype) == "torch.bfloat16" else value).numpy()
     try:
-        array = np.asarray(value)
+        is_masked = isinstance(value, np.ma.MaskedArray) and value.mask.any()
+        array = value.astype(np.float64).filled(np.nan) if is_masked else np.asarray(value)
         if array.dtype == object and hasattr(value, "isna"):  # nullable, Arrow or categorical
             array = np.where(value.isna(), np.nan, array).astype(np.float64)
     except (ValueError, TypeError) as error:

@@ -99,7 +99,7 @@ def check_shift(name: str, shift: ArrayLike, shape: tuple[int, ...]) -> Floats:
 def check_labels(name: str, labels: ArrayLike, n_classes: Sequence[int]) -> Integers:
     """Class numbers as (n, T), with -1 for a missing one."""
     array = as_numpy(name, labels)
-    if hasattr(labels, "isna") and array.dtype.kind == "f":
+    if (hasattr(labels, "isna") or np.ma.isMaskedArray(labels)) and array.dtype.kind == "f":
         array = np.where(np.isnan(array), -1, array)
     if array.ndim == 1 and len(n_classes) == 1:
         array = array[:, None]

@@ -5,15 +5,14 @@ are cut into bins, and the batch's shares of the bins are fitted as a mixture of
 """
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
 
 from mtlbook._words import some
-from mtlbook.gmtl._adaptation import estimate_prior
 from mtlbook.gmtl._arrays import Floats, Integers, marginals
-from mtlbook.gmtl._interval import wilson
+from mtlbook.gmtl._mix_luck import MixLuck
 
 MOST_BINS, FEWEST_IN_BIN = 24, 10
 MOST_JOINT_CELLS = 64  # a larger grid is binned by each task's own probabilities
@@ -22,6 +21,7 @@ OTHER_LEVEL, LABELS_LEVEL = 0.005, 0.01
 LEAST_MISFIT = 0.05  # no real shift is purely one of labels, and a large batch shows the least flaw
 MOST_INVERTED = 2000  # cells
 FEWEST_TO_TRUST = 200  # rows; a smaller batch often passes though its examples have changed
+WORTH_WARNING = 0.05  # of accuracy that adapting may lose
 TOO_FEW = "So few can hide a change in the examples themselves, under which adapting does harm."
 
 
@@ -45,6 +45,9 @@ class Diagnosis:
         What to expect on the main task at α = 0, and when adapted. None under "other".
     columns : tuple of str
         The features that made it "other", if a study found some unlike those of training.
+    intervals : dict
+        The 95% intervals of those accuracies, as "plain" and "adapted", and of the "gain" between
+        them. Empty under "other", and past 2,000 cells.
     """
 
     shift: str
@@ -58,6 +61,7 @@ class Diagnosis:
     accuracy: float | None
     adapted_accuracy: float | None
     columns: tuple[str, ...] = ()
+    intervals: dict[str, tuple[float, float]] = field(default_factory=dict)
 
     @property
     def finding(self) -> str:
@@ -77,12 +81,21 @@ class Diagnosis:
         }[self.shift]
 
     def __str__(self) -> str:
+        return f"{self.finding} {self.outlook}".strip()
+
+    @property
+    def outlook(self) -> str:
+        """The accuracy to expect, and what adapting may lose, in words."""
         if self.accuracy is None:
-            return self.finding
-        return (
-            f"{self.finding} Expect an accuracy of about {self.accuracy:.0%} as it is, and "
-            f"{self.adapted_accuracy:.0%} if adapted."
-        )
+            return ""
+        ends = {k: f" ({low:.0%} to {high:.0%})" for k, (low, high) in self.intervals.items()}
+        said = f"Expect an accuracy of about {self.accuracy:.0%}{ends.get('plain', '')} plain"
+        if self.shift == "none":
+            return f"{said}."
+        said += f", and {self.adapted_accuracy:.0%}{ends.get('adapted', '')} adapted."
+        if (loss := -self.intervals.get("gain", (0, 0))[0]) > WORTH_WARNING:
+            said += f" The mix is so unsure that adapting could lose {100 * loss:.0f} points."
+        return said
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,10 +128,22 @@ class Bins:
         """Judge a batch by its calibrated and adapted posteriors, and its answers at α = 0."""
         shift, p_labels, p_none = self.test(posterior, prior)
         estimate, beliefs = adapted.mean(axis=0), marginals(adapted)[main]
-        as_it_is, if_adapted = beliefs[np.arange(len(plain)), plain].mean(), beliefs.max(1).mean()
-        low, high = self._interval(posterior, prior, estimate)
-        expected = (None, None) if shift == "other" else (float(as_it_is), float(if_adapted))
-        return Diagnosis(shift, len(plain), prior, estimate, low, high, p_labels, p_none, *expected)
+        answers, rows = np.stack([plain, beliefs.argmax(axis=1)]), len(plain)
+        before, after = beliefs[np.arange(rows), answers].mean(axis=1).tolist()
+        table, intervals = (np.zeros(prior.shape), np.ones(prior.shape)), {}
+        if prior.size <= MOST_INVERTED:
+            luck = MixLuck(posterior, prior, self.counts.sum(axis=1))
+            old, new = (answers[..., None] == np.indices(prior.shape)[main].ravel()).astype(np.int8)
+            table = luck.around_table(estimate)
+            intervals = {
+                "plain": luck.around(before, old),
+                "adapted": luck.around(after, new),
+                "gain": luck.around(after - before, new - old),
+            }
+        found = shift, rows, prior, estimate, *table, p_labels, p_none
+        if shift == "other":
+            return Diagnosis(*found, None, None)
+        return Diagnosis(*found, before, after, intervals=intervals)
 
     def test(self, posterior: Floats, prior: Floats) -> tuple[str, float, float]:
         """The kind of shift, and the p-values of label shift and of no shift."""
@@ -149,24 +174,6 @@ class Bins:
         if p_labels < OTHER_LEVEL and np.abs(misfit).sum() / 2 > LEAST_MISFIT:
             return "other", p_labels, p_none
         return "labels" if p_none < LABELS_LEVEL else "none", p_labels, p_none
-
-    def _interval(
-        self, posterior: Floats, prior: Floats, estimate: Floats
-    ) -> tuple[Floats, Floats]:
-        """Around EM's estimate and ours, for the rows' worth by the likelihood's curvature."""
-        if prior.size > MOST_INVERTED:
-            return np.zeros(prior.shape), np.ones(prior.shape)
-        n, ratios = len(posterior), (posterior / prior).reshape(len(posterior), -1)
-        fitted = estimate_prior(np.log(np.maximum(posterior, 1e-300)), prior, tol=1e-4).ravel()
-        q = (n * fitted + 1) / (n + prior.size)
-        slopes = ratios / (ratios @ q)[:, None]
-        inverse = np.linalg.inv(slopes.T @ slopes + np.diag(1 / q))
-        variance = inverse.diagonal() - inverse.sum(axis=1) ** 2 / inverse.sum()  # q sums to 1
-        # What labels would remove of it comes again from the validation rows, through calibration.
-        blur = np.maximum(variance - q * (1 - q) / n, 0)
-        variance = variance + blur * n * (q**2 / self.counts.sum(axis=1)).sum()
-        low, high = (end.reshape(prior.shape) for end in wilson(fitted, variance / (q * (1 - q))))
-        return np.minimum(low, estimate), np.maximum(high, estimate)
 
 
 def _points(posterior: Floats) -> Floats:

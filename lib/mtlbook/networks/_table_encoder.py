@@ -1,6 +1,7 @@
 """From a table's columns to rows of features, by what its training rows alone show."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Self
@@ -79,15 +80,15 @@ class TableEncoder(BaseModel):
         return sparse.csr_array(sparse.hstack(parts), dtype=np.float32)
 
     def unknown_categories(self, columns: Sequence[Column]) -> list[str]:
-        """Notes on categories with no indicator: a recoded column would be ignored in silence."""
+        """Notes on cells that get no feature: a recoded column would be ignored in silence."""
         notes, worded = [], (column for column in columns if column.values.dtype == object)
         for column, words in zip(worded, self.vocabularies[len(self.levelled) :], strict=False):
-            known = {"", *words}
-            unknown = [value for value in column.values if value not in known]
-            if column.kind == "category" and unknown:
+            known = set(words)
+            if unknown := [v for v in column.values if v and known.isdisjoint(_parts(column, v))]:
+                what = "value was" if column.kind == "category" else "words were all"
                 notes.append(
                     f"Column {quote(column.name)} tells the model nothing in "
-                    f"{count(len(unknown), 'row')} of {len(column.values):,}, where its value was "
+                    f"{count(len(unknown), 'row')} of {len(column.values):,}, where its {what} "
                     f"rare or absent in training: {some(dict.fromkeys(unknown))}."
                 )
         return notes
@@ -117,6 +118,12 @@ def _vectoriser(column: Column) -> Any:
     return TfidfVectorizer(
         analyzer=split, min_df=FEWEST_ROWS, max_features=MOST_CATEGORIES, binary=True, norm=None
     )
+
+
+def _parts(column: Column, value: str) -> Iterable[str]:
+    if column.kind == "text":
+        return (word[0] for word in re.finditer(WORD, value.lower()))
+    return value.splitlines() if column.kind == "tags" else [value]
 
 
 def _worded(numbers: NDArray[Any], levelled: list[int], columns: Sequence[Column]) -> list[Column]:

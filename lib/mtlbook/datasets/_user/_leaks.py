@@ -48,6 +48,7 @@ def copied_rows(
 ) -> list[str]:
     """A note if many rows repeat others. Rows that are alike by chance often differ in a label."""
     n, rows = len(labels), np.zeros(len(labels), np.int64)
+    twins = float(n)  # that a row would have by chance, if the columns were independent
 
     def told_apart(values: NDArray[Any]) -> NDArray[np.int64]:
         return np.asarray(pd.factorize(rows * (n + 1) + pd.factorize(values)[0] + 1)[0])
@@ -59,11 +60,12 @@ def copied_rows(
         rows = told_apart(values)
         if rows.max() + 1 > (1 - MANY_COPIES) * n:
             return []
+        twins *= ((np.bincount(pd.factorize(values)[0] + 1) / n) ** 2).sum()
     sizes = np.bincount(rows)
     for values in labels.T:
         rows = told_apart(values)
     copies, disagreements = n - rows.max() - 1, rows.max() + 1 - len(sizes)
-    if copies < FEWEST_COPIES or disagreements > 0.05 * (sizes > 1).sum():
+    if copies < max(FEWEST_COPIES, n * twins) or disagreements > 0.05 * (sizes > 1).sum():
         return []
     return [
         f"{copies:,} rows repeat an earlier row in every feature and label. If they are copies, "

@@ -19,6 +19,8 @@ from mtlbook.studies._running._inputs import stored_encoder
 from mtlbook.studies._store._edition import Edition
 from mtlbook.studies._study import Study
 
+SAME = 1e-4  # of outputs, which vary a little with their batch and machine
+
 
 @dataclass(frozen=True, eq=False)
 class Committee:
@@ -48,15 +50,30 @@ class Committee:
 
     @cached_property
     def diagnosis(self) -> gmtl.Diagnosis:
-        """That of the run with the median evidence against label shift."""
+        """That of the run with the median evidence against label shift, with the mean forecast."""
         each = zip(self._adjusters, self.heads, strict=True)
         found = [adjuster.diagnose(heads.outputs) for adjuster, heads in each]
         median = sorted(found, key=lambda one: one.p_labels)[(len(found) - 1) // 2]
-        if median.shift == "none" or not self.unfamiliar:
-            return median
-        # A changed column moves the outputs just as a label shift would.
-        other = replace(median, shift="other", columns=self.unfamiliar)
-        return replace(other, accuracy=None, adapted_accuracy=None)
+        if median.shift != "none" and self.unfamiliar:  # they move outputs as a label shift would
+            median = replace(median, shift="other", columns=self.unfamiliar)
+        if median.shift == "other":
+            return replace(median, accuracy=None, adapted_accuracy=None, intervals={})
+        found = [one for one in found if one.shift != "other"]
+        plain, adapted = np.array([(one.accuracy, one.adapted_accuracy) for one in found]).mean(0)
+        ends = {k: np.mean([one.intervals[k] for one in found], axis=0) for k in median.intervals}
+        intervals = {name: tuple(both.tolist()) for name, both in ends.items()}
+        return replace(median, accuracy=plain, adapted_accuracy=adapted, intervals=intervals)
+
+    @property
+    def has_own_rows(self) -> bool:
+        """Whether the examples include the study's own, as its validation outputs give away."""
+        run, heads = self.runs[0], self.heads[0]
+        known, new = (np.unique(_marks(each)) for each in (run.validation.heads, heads))
+
+        def matched(marks: Floats) -> int:
+            return int((new.searchsorted(marks - SAME) < new.searchsorted(marks + SAME)).sum())
+
+        return matched(known) - matched(known + 3 * SAME) > 0.8 * len(run.validation.rows)
 
     @cached_property
     def _adjusters(self) -> list[gmtl.Adjuster]:
@@ -128,6 +145,12 @@ def diagnose(committees: dict[str, Committee]) -> gmtl.Diagnosis:
     """One diagnosis for a pair: its first task's, unless another's shows more than label shift."""
     found = [committee.diagnosis for committee in committees.values()]
     return next((one for one in found if one.shift == "other"), found[0])
+
+
+def _marks(heads: Heads) -> Floats:
+    """One number for each row, which sums its outputs up."""
+    flat = np.hstack([head.reshape(len(head), -1)[:, :8] for head in heads.arrays])
+    return np.asarray(np.maximum(flat, -100) @ np.linspace(1, 2, flat.shape[1]))
 
 
 def elect(votes: Integers) -> Integers:

@@ -2,8 +2,9 @@
 
 import json
 import os
+import shlex
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -16,13 +17,19 @@ from mtlbook.studies._analysis._scorer import Floats
 from mtlbook.studies._deployment._committee import Committee, NewBatch, diagnose
 from mtlbook.studies._study import Study
 
+Said = dict[str, tuple[Integers, Floats]]  # each rule's answers and probabilities
+
 FLAGS = {"plain": "predict --alpha 0", "recommended": "predict", "adapted": "predict --adapt"}
 RESAMPLES, CLEAR = 400, 0.95  # a rule is clearly better if it wins this share of the resamples
 AGAINST_ADAPTING = 0.75  # adapting can do the most harm, so less evidence ends it
 RANDOM_LEVEL = 0.01
 NOT_RANDOM = (
-    "Warning: for {}, the labelled rows are unlike the rest, so their scores are not the batch's, "
-    "and have no say in the advice. Label rows that are picked at random."
+    "Warning: for {}, the labelled rows are unlike the rest, so their scores are not the batch's. "
+    "They have a say only where no labels on the rest could undo it. Label rows picked at random."
+)
+OWN_ROWS = (
+    "Warning: these examples seem to include the study's own. It has learnt from those, so "
+    "every figure here flatters it, and the labels have no say. Give it new examples."
 )
 OVERRULED = "For {}, the labelled rows overrule the diagnosis."
 IF_RANDOM = " That is right only if they were picked at random."
@@ -43,11 +50,15 @@ class Evaluation:
     diagnosis : mtlbook.gmtl.Diagnosis
     expected : dict
         For each task, the accuracy to expect "plain" and "adapted". Empty if the shift is "other".
+    intervals, outlooks : dict
+        For each such task, its diagnosis' `intervals` and `outlook`.
     measures : pandas.DataFrame
         As `Study.measures`, for each `rule` on the rows that have a label. It may be empty.
     use : dict
         For each task, "plain", "recommended" or "adapted".
     notes : tuple of str
+    options : tuple of str
+        What `mtlbook predict` needs to use the same pair and method.
     """
 
     study: str
@@ -59,16 +70,16 @@ class Evaluation:
     measures: pd.DataFrame
     use: dict[str, str]
     notes: tuple[str, ...]
+    intervals: dict[str, dict[str, tuple[float, float]]]
+    outlooks: dict[str, str]
+    options: tuple[str, ...]
 
     def __str__(self) -> str:
         lines = [self.diagnosis.finding]
         for task, rule in self.use.items():
             forced = " --force" * (rule == "adapted" and self.diagnosis.shift == "other")
-            line = f"For {task}, use `mtlbook {FLAGS[rule]}{forced}`."
-            if forecast := self.expected.get(task):
-                shifted = self.diagnosis.shift != "none"
-                adapted = f", and {forecast['adapted']:.0%} adapted" if shifted else ""
-                line += f" Expect an accuracy of about {forecast['plain']:.0%} plain{adapted}."
+            command = f"mtlbook {FLAGS[rule]}{forced} {shlex.join(self.options)}".strip()
+            line = f"For {task}, use `{command}`. {self.outlooks.get(task, '')}".strip()
             own = self.measures[(self.measures.main == task) & (self.measures.measure == self.goal)]
             if len(own):
                 scores = "; ".join(
@@ -110,41 +121,50 @@ def evaluate(
     diagnosis, classes = diagnose(committees), tuple(study.classes[task] for task in tasks)
     assert batch.labels is not None
     labels = batch.labels[:, [[*study.classes].index(task) for task in tasks]]
-    expected, use, frames, notes = {}, {}, [], batch.notes
+    expected, intervals, outlooks, use, frames = {}, {}, {}, {}, []
+    is_own = committees[tasks[0]].has_own_rows
+    notes = batch.notes + [OWN_ROWS] * is_own
     for main, (task, committee) in enumerate(committees.items()):
         goal, own = committee.advice.goal, committee.diagnosis
         use[task] = "adapted" if diagnosis.shift == "labels" else "plain"
         use[task] = use[task] if goal == "accuracy" else "recommended"  # α does not rest on the mix
         if diagnosis.shift != "other" and own.accuracy and own.adapted_accuracy:
             expected[task] = {"plain": own.accuracy, "adapted": own.adapted_accuracy}
-        if (labels[:, main] >= 0).any():
-            answers = _answers(committee, labels)
-            for rule, one in answers.items():
+            intervals[task] = own.intervals
+            outlooks[task] = replace(own, shift=diagnosis.shift).outlook
+        if len(rows := np.flatnonzero(labels[:, main] >= 0)):
+            said = _answers(committee)
+            for rule, (answers, chances) in said.items():
+                one = Answers(rows, labels[rows], answers[rows], chances[rows])
                 table = measure([one], committee.runs[0].prior, main, classes)
                 frames.append(table[table["measure"] != "no-shift"].assign(main=task, rule=rule))
-            best, labelled = _overruled(use[task], answers, goal, main), labels[:, main] >= 0
-            if not _looks_random(labelled, committee.at(0)[1]):
+            truth, labelled = labels.copy(), labels[:, main] >= 0
+            if not _looks_random(labelled, said["plain"][1]):
                 notes.append(NOT_RANDOM.format(task))
-            elif best != use[task]:
+                truth[~labelled, main] = said[use[task]][0][~labelled]  # as kind as labels could be
+            best = _overruled(use[task], said, truth, goal, main)
+            if best != use[task] and not is_own:
                 use[task] = best
-                notes.append(OVERRULED.format(task) + IF_RANDOM * (not labelled.all()))
+                notes.append(OVERRULED.format(task) + IF_RANDOM * (-1 in truth[:, main]))
     columns = ["main", "rule", "measure", "of", "value", "low", "high", "examples"]
     measures = pd.concat(frames, ignore_index=True) if frames else pd.DataFrame(columns=columns)
     facts = (study.name, goal, tasks, classes, diagnosis, expected, measures[columns], use)
-    return Evaluation(*facts, tuple(notes))
+    options = ("--method", method) if method else ()
+    others = ("--tasks", *tasks) if tasks != study.pairs[0] else ()
+    return Evaluation(*facts, tuple(notes), intervals, outlooks, options + others)
 
 
-def _answers(committee: Committee, labels: Integers) -> dict[str, Answers]:
+def _answers(committee: Committee) -> Said:
     run = committee.runs[0]
-    prior = gmtl.marginals(run.prior[None])[run.main].repeat(len(labels), axis=0)
-    said = {
+    prior = gmtl.marginals(run.prior[None])[run.main].repeat(
+        len(committee.heads[0].arrays[0]), axis=0
+    )
+    return {
         "plain": committee.at(0),
         "recommended": committee.at(None),
         "adapted": committee.adapted(),
         "constant": (prior.argmax(axis=1), prior),
     }
-    rows = np.flatnonzero(labels[:, run.main] >= 0)
-    return {rule: Answers(rows, labels[rows], a[rows], p[rows]) for rule, (a, p) in said.items()}
 
 
 def _looks_random(labelled: NDArray[np.bool_], chances: Floats) -> bool:
@@ -158,10 +178,11 @@ def _looks_random(labelled: NDArray[np.bool_], chances: Floats) -> bool:
     return not (p_values < RANDOM_LEVEL / len(p_values)).any()
 
 
-def _overruled(proposed: str, answers: dict[str, Answers], goal: str, main: int) -> str:
+def _overruled(proposed: str, said: Said, truth: Integers, goal: str, main: int) -> str:
     """The proposed rule, or the best of those that clearly beat it on the same rows."""
-    labels, rng = answers[proposed].labels, np.random.default_rng(0)
-    hits = np.array([answers[rule].answers == labels[:, main] for rule in FLAGS])
+    rows, rng = truth[:, main] >= 0, np.random.default_rng(0)
+    labels = truth[rows]
+    hits = np.array([said[rule][0][rows] == labels[:, main] for rule in FLAGS])
     # Resampling rows is the same as redrawing how many there are of each kind.
     kinds, sizes = np.unique(np.column_stack([labels, hits.T]), axis=0, return_counts=True)
     cells, right = kinds[:, : labels.shape[1]], kinds[:, labels.shape[1] :].T

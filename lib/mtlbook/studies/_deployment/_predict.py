@@ -84,6 +84,8 @@ def predict(
             advice, fixed, how = committee.advice, 0 if refused else alpha, "adapted to this batch"
             if adapt and not refused:
                 answers, shares = committee.adapted()
+                if not force:
+                    notes.append(f"{main}: {committee.diagnosis.outlook}")
             else:
                 answers, shares = committee.at(fixed)
                 alphas = advice.alphas if fixed is None else [fixed]

@@ -45,6 +45,11 @@ def read_fields(study: str | os.PathLike[str]) -> dict[str, Any]:
                 f"studies.run({ {'data': {'table': str(path)}} }, out, tasks=['A', 'B']) with its "
                 f"label columns, or run `mtlbook study {path} --tasks A B --out DIR`."
             )
+        elif path.is_dir():
+            raise InputError(
+                f"{path} is a folder. A study starts from a table of labels: `mtlbook study TABLE "
+                "--tasks A B --images FOLDER`. To repeat a study, name its edition's study.yml."
+            )
         else:
             raise unknown("study", str(study), bundled_studies())
     try:

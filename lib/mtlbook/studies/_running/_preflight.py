@@ -15,10 +15,14 @@ from mtlbook.studies._description._settings import Description
 from mtlbook.studies._running._inputs import first_input_shape
 
 MAX_JOINT_HEAD_OUTPUTS, MAX_SHIFT_NUMBERS = 1_000_000_000, 200_000_000
-MANY_TASKS = 5
+MANY_TASKS, FEWEST_STEPS = 5, 200
 TRUE_WORDS = YES | {"on", "t"}  # as pydantic will read the recipe, once it has a preset
 ONE_TASK = "With one task the architectures are all NPS, and the rule is logit adjustment."
 NO_STAGES = "CSN is left out: it mixes networks between stages, and this backbone shows none."
+TOO_SHORT = (
+    "With so few images, the convnet preset may stop before it has learnt. Try a pretrained model, "
+    "or a study file with recipe: {preset: convnet, epochs: 40}."
+)
 
 InputKind = Literal["features", "pixels", "images", "outputs"]
 
@@ -67,6 +71,9 @@ def settle(
         methods, notes = methods or ["nps"], [ONE_TASK]
     elif "csn" in methods and not recipe.has_stages:
         methods, notes = [method for method in methods if method != "csn"], [NO_STAGES]
+    steps = recipe.epochs * math.ceil(len(data) / recipe.batch_size)
+    if given["preset"] == "convnet" and "epochs" not in given and steps < FEWEST_STEPS:
+        notes.append(TOO_SHORT)
     if not methods:
         raise InputError(f"{NO_STAGES} Choose another method.")
     return description.model_copy(update={"recipe": given, "methods": methods}), notes

@@ -29,6 +29,7 @@ from mtlbook.studies._store._runs import Models, Rivals
 
 FORMAT = 2  # it only adds to format 1, whose missing fields take the defaults below
 TABLES = ("results.csv", "measures.csv")
+SOURCE_FILES = ("table", "validation", "test", "train_labels")
 
 
 class Manifest(BaseModel):
@@ -181,13 +182,18 @@ def _read_json(path: Path, or_nothing: bool = False) -> dict[str, Any]:
 
 
 def check_destination(out: Path, source: Path, folder: Path) -> None:
-    """Refuse to write over the input, or over any part of the study."""
+    """Refuse to write over the input, any part of the study, or the files that it came from."""
     target, folder = out.resolve(), folder.resolve()
+    folder, needed = folder.parent.parent if folder.parent.name == "editions" else folder, [source]
+    for path in (folder / "study.json", *folder.glob("editions/*/study.json")):
+        with suppress(InputError):
+            data = read_manifest(path.parent).description["data"]
+            needed += [Path(data[key]) for key in SOURCE_FILES if data.get(key)]
     ours = ("current.json", "study.json", "editions", "runs")
     results = (*TABLES, "report.html", "report.ipynb")
     related = ("relations.json", "task_errors.csv", "covariances.csv")
     is_ours = any(target.is_relative_to(folder / name) for name in (*ours, *results, *related))
-    if is_ours or target == source.resolve():
+    if is_ours or target in (path.resolve() for path in needed):
         raise InputError(f"--out {out} would replace a file that you need. Choose another.")
 
 
