@@ -47,7 +47,7 @@ say(f"# Report on {escape(opened.name)}: {escape(' × '.join(results.tasks))}")
 
 # %% tags=["remove-input"]
 for task in roles:
-    say("- " + "\n  - ".join(map(escape, str(advice[task]).splitlines())))
+    say("\n- " + "\n  - ".join(map(escape, str(advice[task]).splitlines())))
 say(
     f"This is for {escape(results)}. Only validation rows have a say, and each run chooses "
     "on its own rows. The budget is the accuracy that may be lost with no shift, and a point is "

@@ -134,9 +134,11 @@ def test_the_study_s_own_rows_are_noticed_and_kept(tmp_path):
 
 
 def test_the_advised_command_names_the_method_and_adapting_tells_its_range(tmp_path):
-    study, batch = study_of(tmp_path), save(tmp_path / "new.npz", PRIOR[::-1], 5)
+    study, batch = study_of(tmp_path), tmp_path / "new.npz"
+    assert "Expect" not in str(studies.evaluate(study, save(batch, PRIOR[::-1], 5)))
+    save(batch, PRIOR[::-1], 5, shown=lambda _: np.arange(50))
     found = studies.evaluate(study, batch, method="own")
-    assert "use `mtlbook predict --adapt --method own`" in str(found)
+    assert "use `mtlbook predict --adapt --method own`. Expect" in str(found)
     low, high = found.intervals["a"]["adapted"]
     assert low < found.expected["a"]["adapted"] < high
     notes = studies.predict(study, batch, adapt=True).attrs["notes"]

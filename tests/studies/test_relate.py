@@ -252,10 +252,12 @@ def test_a_task_with_one_positive_row_has_no_say_in_the_auroc():
     assert _auroc(table, [scores[:, None]]) == pytest.approx(roc_auc_score(y[:200], scores[:200]))
 
 
-def test_predict_names_a_feature_in_other_units(tmp_path):
+def test_predict_names_a_feature_in_other_units_and_spares_the_table(tmp_path):
     frame = planted(n_test=20)
     found = relate(frame, tmp_path)
     notes = [
         " ".join(found.predict(frame.assign(x3=frame.x3 * k)).attrs["notes"]) for k in (1, 100)
     ]
     assert ["Warning: column 'x3'" in each for each in notes] == [False, True]
+    with pytest.raises(InputError, match="would replace"):
+        studies.check_destination(tmp_path / "table.csv", tmp_path / "new.csv", tmp_path)

@@ -51,7 +51,8 @@ class Evaluation:
     expected : dict
         For each task, the accuracy to expect "plain" and "adapted". Empty if the shift is "other".
     intervals, outlooks : dict
-        For each such task, its diagnosis' `intervals` and `outlook`.
+        For each such task, its diagnosis' `intervals`, and its `outlook` unless most rows
+        have a label.
     measures : pandas.DataFrame
         As `Study.measures`, for each `rule` on the rows that have a label. It may be empty.
     use : dict
@@ -131,7 +132,8 @@ def evaluate(
         if diagnosis.shift != "other" and own.accuracy and own.adapted_accuracy:
             expected[task] = {"plain": own.accuracy, "adapted": own.adapted_accuracy}
             intervals[task] = own.intervals
-            outlooks[task] = replace(own, shift=diagnosis.shift).outlook
+            if (labels[:, main] < 0).mean() > 0.5:  # or the measured scores say it better
+                outlooks[task] = replace(own, shift=diagnosis.shift).outlook
         if len(rows := np.flatnonzero(labels[:, main] >= 0)):
             said = _answers(committee)
             for rule, (answers, chances) in said.items():

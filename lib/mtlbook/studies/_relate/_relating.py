@@ -85,7 +85,8 @@ def relate(
         work = (pool.map if pool else map)(partial(_compare, tasks, seed), tasks.splits)
         runs = list(counted(work, "Folds", total=len(tasks.splits), leave=False))
     with threadpool_limits(1):
-        found = replace(summarise(tasks, runs), _model=refit(tasks, runs, seed))
+        found = replace(summarise(tasks, runs), _model=(model := refit(tasks, runs, seed)))
+    model.table_name = source.table.name if isinstance(source.table, Path) else ""
     save(found, folder)
     return found
 

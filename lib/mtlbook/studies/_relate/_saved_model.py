@@ -29,6 +29,7 @@ class SavedModel(BaseModel):
     coef: list[list[list[float]]]
     intercept: list[list[float]]
     familiar: dict[str, Familiar] = {}
+    table_name: str = ""  # of the file that it learnt from, which predict must not write over
 
     def predict(
         self, source: str | Path | pd.DataFrame, probabilities: bool, **reading: Any

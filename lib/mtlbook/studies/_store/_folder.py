@@ -189,6 +189,9 @@ def check_destination(out: Path, source: Path, folder: Path) -> None:
         with suppress(InputError):
             data = read_manifest(path.parent).description["data"]
             needed += [Path(data[key]) for key in SOURCE_FILES if data.get(key)]
+    with suppress(OSError, ValueError, LookupError, TypeError):  # it may be no folder of relate's
+        name = json.loads((folder / "relations.json").read_bytes())["model"]["table_name"]
+        needed += [target] * (target.name == name and target.exists())
     ours = ("current.json", "study.json", "editions", "runs")
     results = (*TABLES, "report.html", "report.ipynb")
     related = ("relations.json", "task_errors.csv", "covariances.csv")
