@@ -147,6 +147,13 @@ def test_a_file_that_relate_did_not_write_is_kept(tmp_path, name):
     assert (tmp_path / name).read_text() == "mine"
 
 
+def test_relating_again_keeps_an_edited_report(tmp_path):
+    relate(planted(), tmp_path)
+    (tmp_path / "report.ipynb").write_text("mine")
+    relate(planted(), tmp_path)
+    assert [path.read_text() for path in tmp_path.glob("*.ipynb")] == ["mine"]
+
+
 def test_the_saved_model_predicts_known_tasks_by_their_own_weights_and_others_by_all(tmp_path):
     frame = planted(n_test=20, d=3).assign(shade=lambda f: np.where(f.index % 3, "dark", "light"))
     frame["y"] += 4 * (frame.shade == "dark")

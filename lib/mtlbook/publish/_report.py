@@ -12,6 +12,7 @@ from markdown_it import MarkdownIt
 from mdit_py_plugins.dollarmath import dollarmath_plugin
 from nbformat import NotebookNode
 
+from mtlbook._edited_notebooks import STAMP, cells_digest, set_aside_if_edited
 from mtlbook._files import atomic
 from mtlbook.publish import _book_sources, _run
 from mtlbook.publish._pages import visible_outputs
@@ -72,7 +73,10 @@ def write_report(
         used = {name: "." if value == here else value for name, value in used.items()}
         executed = _book_sources.with_defaults(executed, used)
         scratch.write_text(render(executed, beside.name), encoding="utf-8")
-        _book_sources.write_notebook(_book_sources.with_plain_prose(executed, out.parent), beside)
+        plain = _book_sources.with_plain_prose(executed, out.parent)
+        plain.metadata[STAMP] = cells_digest(plain)
+        set_aside_if_edited(beside)
+        _book_sources.write_notebook(plain, beside)
     return out
 
 

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from mtlbook._edited_notebooks import set_aside_if_edited
 from mtlbook._errors import InputError
 from mtlbook._files import atomic
 from mtlbook.datasets import write_table
@@ -109,6 +110,7 @@ def save(found: Relations, folder: Path) -> None:
     for name in FRAMES:
         frame = content[name]
         content[name] = frame.astype(object).where(frame.notna(), None).to_dict("list")
+    set_aside_if_edited(folder / "report.ipynb")
     for name in ("report.html", "report.ipynb"):
         (folder / name).unlink(missing_ok=True)
     with atomic(folder / SAVED) as scratch:

@@ -8,6 +8,7 @@
 A recorded study is an edition on its own, without `examples.npz`.
 """
 
+import filecmp
 import json
 import shutil
 import sys
@@ -21,6 +22,7 @@ from zipfile import BadZipFile
 from filelock import FileLock, Timeout
 from pydantic import BaseModel
 
+from mtlbook._edited_notebooks import set_aside_if_edited
 from mtlbook._errors import InputError
 from mtlbook._files import atomic, digest_files
 from mtlbook.datasets import Familiar, Kind
@@ -95,10 +97,14 @@ def copy_reports(folder: Path, edition: Path) -> None:
             page.with_suffix(".ipynb").unlink(missing_ok=True)
             page.unlink()
     for name in names:
+        originals = folder.glob(f"editions/*/{name}")  # format 1's reports have no stamp
+        copy = folder / name
+        if copy.exists() and not any(filecmp.cmp(copy, path, shallow=False) for path in originals):
+            set_aside_if_edited(copy)
         if (edition / name).exists():
-            copy_file(edition / name, folder / name)
+            copy_file(edition / name, copy)
         else:
-            (folder / name).unlink(missing_ok=True)
+            copy.unlink(missing_ok=True)
 
 
 def _is_whole_report(page: Path) -> bool:
