@@ -145,6 +145,14 @@ def test_the_advised_command_names_the_method_and_adapting_tells_its_range(tmp_p
     assert f"({low:.0%} to {high:.0%}) adapted" in " ".join(notes)
 
 
+def test_adapting_to_no_shift_still_tells_what_it_could_lose(tmp_path):
+    study, batch = study_of(tmp_path), save(tmp_path / "new.npz", PRIOR, 3, n=20)
+    found = studies.evaluate(study, batch)
+    assert found.diagnosis.shift == "none" and found.intervals["a"]["gain"][0] < -0.05
+    notes = studies.predict(study, batch, adapt=True).attrs["notes"]
+    assert any(note.startswith("a: ") and "could lose" in note for note in notes)
+
+
 def test_a_column_that_has_moved_is_not_taken_for_a_label_shift(tmp_path):
     x, labels = MODEL.sample(3000, PRIOR, 0)
     dates = pd.Timestamp("2024-03-01") + pd.to_timedelta(np.arange(3000) % 14, unit="D")

@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -84,8 +85,8 @@ def predict(
             advice, fixed, how = committee.advice, 0 if refused else alpha, "adapted to this batch"
             if adapt and not refused:
                 answers, shares = committee.adapted()
-                if not force:
-                    notes.append(f"{main}: {committee.diagnosis.outlook}")
+                if not force:  # it adapts even where no shift was seen, so give that forecast too
+                    notes.append(f"{main}: {replace(committee.diagnosis, shift='labels').outlook}")
             else:
                 answers, shares = committee.at(fixed)
                 alphas = advice.alphas if fixed is None else [fixed]
