@@ -158,9 +158,8 @@ class MultitaskModel(BaseEstimator):  # type: ignore[misc]
         pairs = zip(self.predict(problem), problem.targets, strict=True)
         if self.loss == "squared":
             return np.array([np.mean((guess - y) ** 2) for guess, y in pairs])
-        if unseen := set().union(*(y.tolist() for y in problem.targets)) - {
-            *self.classes_.tolist()
-        }:
+        labels = {label for y in problem.targets for label in y.tolist()}
+        if unseen := labels - set(self.classes_.tolist()):
             raise ValueError(f"targets holds {unseen}, but the classes are {self.classes_}")
         return np.array([np.mean(guess != y) for guess, y in pairs])
 

@@ -79,7 +79,8 @@ class Tally:
                 hits = [split.heads.decide(run.prior, alphas, main, k) == truth for k in RULES]
                 examples[r, s] = count(split, np.ones(len(truth), bool))[0]
                 correct[m, r, main, s] = [count(split, each) for each in hits]
-                plain, adjusted = hits[0][0], hits[0] if goal == "accuracy" else hits[0][0]
+                plain = hits[0][0]
+                adjusted = hits[0] if goal == "accuracy" else plain
                 if adjuster:
                     adjusted = adjuster.predict(split.heads.outputs)[:, main] == truth
                     goal_alphas[m, r, main] = adjuster.alpha_

@@ -50,16 +50,13 @@ class Evaluation:
     diagnosis : mtlbook.gmtl.Diagnosis
     expected : dict
         For each task, the accuracy to expect "plain" and "adapted". Empty if the shift is "other".
-    intervals, outlooks : dict
-        For each such task, its diagnosis' `intervals`, and its `outlook` unless most rows
-        have a label.
+    intervals : dict
+        For each such task, its diagnosis' `intervals`.
     measures : pandas.DataFrame
         As `Study.measures`, for each `rule` on the rows that have a label. It may be empty.
     use : dict
         For each task, "plain", "recommended" or "adapted".
     notes : tuple of str
-    options : tuple of str
-        What `mtlbook predict` needs to use the same pair and method.
     """
 
     study: str
@@ -72,15 +69,15 @@ class Evaluation:
     use: dict[str, str]
     notes: tuple[str, ...]
     intervals: dict[str, dict[str, tuple[float, float]]]
-    outlooks: dict[str, str]
-    options: tuple[str, ...]
+    _outlooks: dict[str, str]
+    _options: tuple[str, ...]  # what `mtlbook predict` needs to use the same pair and method
 
     def __str__(self) -> str:
         lines = [self.diagnosis.finding]
         for task, rule in self.use.items():
             forced = " --force" * (rule == "adapted" and self.diagnosis.shift == "other")
-            command = f"mtlbook {FLAGS[rule]}{forced} {shlex.join(self.options)}".strip()
-            line = f"For {task}, use `{command}`. {self.outlooks.get(task, '')}".strip()
+            command = f"mtlbook {FLAGS[rule]}{forced} {shlex.join(self._options)}".strip()
+            line = f"For {task}, use `{command}`. {self._outlooks.get(task, '')}".strip()
             own = self.measures[(self.measures.main == task) & (self.measures.measure == self.goal)]
             if len(own):
                 scores = "; ".join(
@@ -95,7 +92,7 @@ class Evaluation:
         """Everything as JSON text, with the diagnosis' fields at the top."""
         found = {**vars(self.diagnosis), **vars(self), "summary": str(self)}
         found["measures"] = json.loads(self.measures.to_json(orient="records"))
-        del found["diagnosis"]
+        del found["diagnosis"], found["_outlooks"], found["_options"]
         return json.dumps(found, default=np.ndarray.tolist)
 
 
@@ -126,21 +123,21 @@ def evaluate(
     is_own = committees[tasks[0]].has_own_rows
     notes = batch.notes + [OWN_ROWS] * is_own
     for main, (task, committee) in enumerate(committees.items()):
-        goal, own = committee.advice.goal, committee.diagnosis
+        goal, own, labelled = committee.advice.goal, committee.diagnosis, labels[:, main] >= 0
         use[task] = "adapted" if diagnosis.shift == "labels" else "plain"
         use[task] = use[task] if goal == "accuracy" else "recommended"  # α does not rest on the mix
         if diagnosis.shift != "other" and own.accuracy and own.adapted_accuracy:
             expected[task] = {"plain": own.accuracy, "adapted": own.adapted_accuracy}
             intervals[task] = own.intervals
-            if (labels[:, main] < 0).mean() > 0.5:  # or the measured scores say it better
+            if labelled.mean() < 0.5:  # or the measured scores say it better
                 outlooks[task] = replace(own, shift=diagnosis.shift).outlook
-        if len(rows := np.flatnonzero(labels[:, main] >= 0)):
-            said = _answers(committee)
+        if len(rows := np.flatnonzero(labelled)):
+            said = _answers(committee, len(labels))
             for rule, (answers, chances) in said.items():
                 one = Answers(rows, labels[rows], answers[rows], chances[rows])
                 table = measure([one], committee.runs[0].prior, main, classes)
                 frames.append(table[table["measure"] != "no-shift"].assign(main=task, rule=rule))
-            truth, labelled = labels.copy(), labels[:, main] >= 0
+            truth = labels.copy()
             if not _looks_random(labelled, said["plain"][1]):
                 notes.append(NOT_RANDOM.format(task))
                 truth[~labelled, main] = said[use[task]][0][~labelled]  # as kind as labels could be
@@ -156,11 +153,9 @@ def evaluate(
     return Evaluation(*facts, tuple(notes), intervals, outlooks, options + others)
 
 
-def _answers(committee: Committee) -> Said:
+def _answers(committee: Committee, n_rows: int) -> Said:
     run = committee.runs[0]
-    prior = gmtl.marginals(run.prior[None])[run.main].repeat(
-        len(committee.heads[0].arrays[0]), axis=0
-    )
+    prior = gmtl.marginals(run.prior[None])[run.main].repeat(n_rows, axis=0)
     return {
         "plain": committee.at(0),
         "recommended": committee.at(None),

@@ -190,14 +190,17 @@ def _read_json(path: Path, or_nothing: bool = False) -> dict[str, Any]:
 def check_destination(out: Path, source: Path, folder: Path) -> None:
     """Refuse to write over the input, any part of the study, or the files that it came from."""
     target, folder = out.resolve(), folder.resolve()
-    folder, needed = folder.parent.parent if folder.parent.name == "editions" else folder, [source]
+    if folder.parent.name == "editions":
+        folder = folder.parent.parent
+    needed = [source]
     for path in (folder / "study.json", *folder.glob("editions/*/study.json")):
         with suppress(InputError):
             data = read_manifest(path.parent).description["data"]
             needed += [Path(data[key]) for key in SOURCE_FILES if data.get(key)]
     with suppress(OSError, ValueError, LookupError, TypeError):  # it may be no folder of relate's
         name = json.loads((folder / "relations.json").read_bytes())["model"]["table_name"]
-        needed += [target] * (target.name == name and target.exists())
+        if target.name == name and target.exists():
+            needed.append(target)
     ours = ("current.json", "study.json", "editions", "runs")
     results = (*TABLES, "report.html", "report.ipynb")
     related = ("relations.json", "task_errors.csv", "covariances.csv")
