@@ -230,3 +230,12 @@ def test_what_cannot_be_trained_is_named(toy, pictures):
     toy.labels = toy.labels[:-1]
     with pytest.raises(ValueError, match=r"labels must have shape \(200, tasks\)"):
         fit(toy)
+
+
+def test_only_training_is_in_half_precision(toy, monkeypatch):
+    network = make_network("stn", toy.n_classes, toy.inputs, MLP, train_rows=toy.split.train)
+    seen = set()
+    network.heads[0].register_forward_hook(lambda head, _, y: seen.add((head.training, y.dtype)))
+    monkeypatch.setattr(_training, "mixed_precision", lambda _: torch.autocast("cpu"))
+    train(network, toy.inputs, toy.labels, toy.split, Recipe(width=32, epochs=1))
+    assert seen == {(True, torch.bfloat16), (False, torch.float32)}

@@ -59,7 +59,7 @@ def augment(images: Tensor, recipe: Recipe, rng: np.random.Generator) -> Tensor:
     if recipe.flip:
         columns = np.where(rng.random((n, 1)) < 0.5, columns[:, ::-1], columns)
     which, down, across = (
-        torch.as_tensor(index, device=images.device)
+        torch.as_tensor(index).to(images.device, non_blocking=images.is_cuda)
         for index in (np.arange(n)[:, None, None], rows[:, :, None], columns[:, None, :])
     )
     return images[which, :, down, across].permute(0, 3, 1, 2)

@@ -148,15 +148,17 @@ def train_epoch(
 
 @torch.no_grad()
 def infer(network: Network, inputs: Inputs, rows: Rows, recipe: Recipe) -> list[Tensor]:
-    """Each head's log probabilities for `rows`, on the CPU."""
+    """Each head's log probabilities for `rows`, on the CPU.
+
+    Not in bfloat16, whose three digits would tie outputs and make them depend on the device.
+    """
     device = next(network.parameters()).device
     network.eval()
     groups = in_groups(rows, 4 * recipe.batch_size)  # no gradients, so more fits
-    with mixed_precision(device):
-        outputs = [
-            [head.cpu() for head in network(centre_crop(batch, recipe))]
-            for batch in batches(inputs, groups, device)
-        ]
+    outputs = [
+        [head.cpu() for head in network(centre_crop(batch, recipe))]
+        for batch in batches(inputs, groups, device)
+    ]
     return [torch.cat(pieces) for pieces in zip(*outputs, strict=True)]
 
 
