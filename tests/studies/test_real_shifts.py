@@ -186,7 +186,16 @@ def test_predict_does_not_adapt_to_another_shift_unless_forced(unshifted, tmp_pa
     with pytest.warns(UserWarning, match="Not adapted.*--force"):
         guarded = studies.predict(unshifted, batch, adapt=True)
     assert guarded.equals(studies.predict(unshifted, batch, alpha=0))
-    assert not guarded.equals(studies.predict(unshifted, batch, adapt=True, force=True))
+    forced = studies.predict(unshifted, batch, adapt=True, force=True)
+    assert not guarded.equals(forced)
+    assert any("Adapting could do harm" in note for note in forced.attrs["notes"])
+
+
+def test_force_hides_no_forecast(unshifted, tmp_path):
+    batch, _ = save(tmp_path / "new.npz", 500, PRIOR[::-1], 7)
+    asked, forced = (studies.predict(unshifted, batch, adapt=True, force=f) for f in (False, True))
+    assert forced.attrs["notes"] == asked.attrs["notes"]
+    assert any("Expect an accuracy" in note for note in forced.attrs["notes"])
 
 
 def test_on_adult_the_harmful_slices_are_caught_and_a_label_shift_is_not(tmp_path):

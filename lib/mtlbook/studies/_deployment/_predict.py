@@ -69,23 +69,23 @@ def predict(
     if alpha is not None and (adapt or not 0 <= alpha < np.inf):
         raise InputError(f"alpha must be at least 0, and cannot go with adapt; got {alpha}.")
     if force and not adapt:
-        raise InputError("force only makes adapt skip its check. Give adapt too.")
+        raise InputError("force only makes adapt go on where it looks unsafe. Give adapt too.")
     batch = NewBatch(study, source, reading, labelled=False)
     columns: dict[str, Any] = {"example" if "id" in study.classes else "id": batch.ids}
     chances, notes = dict[str, Any](), batch.notes
     by_pair = batch.committees(pair, method, device=device, weights=weights, backbone=backbone)
     for tasks, committees in by_pair.items():
-        refused = adapt and not force and (found := diagnose(committees)).shift == "other"
+        refused = adapt and (found := diagnose(committees)).shift == "other" and not force
         if refused:
             notes.append(f"Not adapted. {found} These are the answers of α = 0; --force adapts.")
             warnings.warn(notes[-1], stacklevel=2)
-        elif adapt and not force:
+        elif adapt:
             notes.append(found.finding)
         for main, committee in committees.items():
             advice, fixed, how = committee.advice, 0 if refused else alpha, "adapted to this batch"
             if adapt and not refused:
                 answers, shares = committee.adapted()
-                if not force:  # it adapts even where no shift was seen, so give that forecast too
+                if found.shift != "other":  # it adapts under "none" too, so give that forecast
                     notes.append(f"{main}: {replace(committee.diagnosis, shift='labels').outlook}")
             else:
                 answers, shares = committee.at(fixed)
