@@ -286,3 +286,24 @@ def test_many_tasks_are_priced_before_they_start(tmp_path, capsys, monkeypatch):
             "yeast", tmp_path, tasks=[f"class{k + 1}" for k in range(12)], jobs=1, progress=True
         )
     assert "12 tasks together make 4,096 cells" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("settings", "said"),
+    [
+        ({}, None),
+        ({"about": "other words", "recipe": {"dropout": 0.3}}, None),
+        ({"goal": "balanced"}, "holds: goal was 'accuracy' and is now 'balanced'. "),
+        ({"recipe": {"epochs": 7}}, "holds: epochs was 6 and is now 7. "),
+        ({"recipe": {"preset": "table"}}, "holds: preset was 'mlp' and is now 'table'. "),
+        ({"data": {"exclude": ["a"]}}, "exclude was [] and is now ['a']; the data have changed. "),
+    ],
+)
+def test_a_study_that_will_replace_another_says_so_before_it_trains(
+    shop, copied, settings, said, monkeypatch, capsys
+):
+    monkeypatch.setattr(_pipeline, "Dispatcher", lambda *_: next(iter([])))
+    with pytest.raises(StopIteration):
+        studies.run(shop, copied, progress=True, **settings)
+    told, (edition,) = capsys.readouterr().err, (copied / "editions").iterdir()
+    assert (said in told and str(edition) in told) if said else "folder holds" not in told

@@ -116,3 +116,11 @@ def test_a_format_1_l2mt_experiment_takes_another_size(tmp_path):
     table = experiment.run(folder, jobs=1).table()
     pd.testing.assert_frame_equal(table.query("size == 6"), before.table(), check_dtype=False)
     assert "l2mt-feature-free" in set(table.query("size == 8").model)
+
+
+def test_repeating_a_format_1_study_is_not_called_a_change(tmp_path, capsys):
+    folder = shutil.copytree(FORMAT_1 / "folder", tmp_path / "folder")
+    studies.run(FORMAT_1 / "study.yml", folder, jobs=1, progress=True)
+    assert "folder holds" not in capsys.readouterr().err
+    studies.run(FORMAT_1 / "study.yml", folder, jobs=1, progress=True, budget=0.5)
+    assert "holds: budget was 0.02 and is now 0.5. " in capsys.readouterr().err

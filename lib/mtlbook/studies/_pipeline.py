@@ -1,7 +1,6 @@
 """Running a study: data, then networks, then tallies, into one folder."""
 
 import os
-import sys
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -11,13 +10,12 @@ import pandas as pd
 
 from mtlbook import datasets
 from mtlbook._errors import InputError
+from mtlbook._progress import tell
 from mtlbook.datasets import LabelledData, TableSource
-from mtlbook.studies._description._settings import (
-    Description,
-    OutputsSource,
-)
+from mtlbook.studies._description._settings import Description, OutputsSource
 from mtlbook.studies._description._study_file import describe
 from mtlbook.studies._running import _preflight
+from mtlbook.studies._running._changes import change_notes
 from mtlbook.studies._running._dispatch import Dispatcher
 from mtlbook.studies._running._new_edition import write_edition
 from mtlbook.studies._running._own_outputs import read_own_outputs
@@ -98,7 +96,8 @@ def run(
         if "joint-head" in description.methods:
             _preflight.check_joint_head(data, pairs)
     if progress:
-        print(*data.notes, sep="\n", end="\n" * bool(data.notes), file=sys.stderr)
+        for note in (*data.notes, *change_notes(folder, description, data.digest)):
+            tell(note)
     with _folder.writing(folder):
         _folder.keep_preset(folder, description.recipe.get("preset"))
         if own:

@@ -1,0 +1,36 @@
+"""How a study differs from the one that its folder holds, since a forgotten option is easy."""
+
+from pathlib import Path
+from typing import Any
+
+from mtlbook._errors import InputError
+from mtlbook.studies._description._settings import Description
+from mtlbook.studies._store._folder import SOURCE_FILES, find_edition, read_manifest
+
+_IMMATERIAL = {"name", "about", "images", *SOURCE_FILES}  # the data's digest speaks for its paths
+
+
+def change_notes(folder: Path, description: Description, data_digest: str) -> list[str]:
+    """A note, if this study will answer in place of another."""
+    try:
+        manifest = read_manifest(edition := find_edition(folder))
+        old = _settings(Description.model_validate(manifest.description))
+    except (InputError, ValueError):  # there is no study, or none to compare with
+        return []
+    new = _settings(description)
+    names = [name for name in new if name in old and old[name] != new[name]]
+    if "preset" in names:  # which brings a dozen more
+        names = [name for name in names if name not in vars(description.recipes()[0])]
+    changes = [f"{name} was {old[name]!r:.80} and is now {new[name]!r:.80}" for name in names]
+    changes += ["the data have changed"] * (manifest.provenance.get("data_digest") != data_digest)
+    return [
+        f"This is not the study that the folder holds: {'; '.join(changes)}. Once it ends, "
+        f"predict will use the new one. The old one stays in {edition}."
+    ] * bool(changes)
+
+
+def _settings(description: Description) -> dict[str, Any]:
+    fields = description.model_dump(mode="json")
+    fields |= fields.pop("data") | {"preset": fields.pop("recipe").get("preset")}
+    fields |= description.recipes()[0].model_dump(mode="json", exclude=set(description.grid))
+    return {name: value for name, value in fields.items() if name not in _IMMATERIAL}
