@@ -6,10 +6,12 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from mtlbook._errors import InputError
 from mtlbook._files import digest, digest_files
+from mtlbook._words import some
 
 MISSING = -1
 TRAIN, VALIDATION, TEST = 0, 1, 2
@@ -151,17 +153,35 @@ def checked(data: LabelledData) -> LabelledData:
         )
     if labels.dtype.kind not in "iub" or ((labels < MISSING) | (labels >= data.n_classes)).any():
         raise InputError(f"labels must be integers below {data.n_classes}, or -1 if missing.")
-    for name in ("split", "groups", "strata"):
-        if (array := getattr(data, name)) is not None and np.shape(array) != (len(labels),):
-            raise InputError(f"{name} must have shape ({len(labels)},), got {np.shape(array)}.")
+    given = {name: getattr(data, name) for name in ("split", "groups", "strata")}
+    parts: dict[str, Any] = {name: _numbered(name, given[name], len(labels)) for name in given}
     if not isinstance(inputs, ImageFiles):
         inputs = np.asarray(inputs)
-        is_table = inputs.ndim == 2 and inputs.dtype.kind in "biuf" and not np.isinf(inputs).any()
-        if not is_table and (inputs.ndim != 4 or inputs.dtype != np.uint8):
+        if is_table := inputs.ndim == 2 and inputs.dtype.kind in "biuf":
+            with np.errstate(over="ignore"):
+                inputs = inputs.astype(np.float32, copy=False)
+        if np.isinf(inputs).any() if is_table else (inputs.ndim, inputs.dtype) != (4, np.uint8):
             raise InputError(
-                "inputs must be finite numbers of shape (n, d), or uint8 pixels of shape (n, "
-                f"channels, height, width); got {inputs.dtype} of shape {inputs.shape}."
+                "inputs must be finite numbers (below 3e38) of shape (n, d), or uint8 pixels of "
+                f"shape (n, channels, height, width); got {inputs.dtype} of shape {inputs.shape}."
             )
-        inputs = inputs.astype(np.float32, copy=False) if is_table else inputs
     classes = tuple(tuple(map(str, names)) for names in data.classes)
-    return replace(data, inputs=inputs, labels=labels.astype(np.int64), classes=classes)
+    return replace(data, inputs=inputs, labels=labels.astype(np.int64), classes=classes, **parts)
+
+
+def _numbered(name: str, given: Any, n_rows: int) -> NDArray[Any] | None:
+    """A split, groups or strata as an array of numbers. Groups and strata may be names."""
+    if given is None:
+        return None
+    if (values := np.asarray(given)).shape != (n_rows,):
+        raise InputError(f"{name} must have shape ({n_rows},), got {values.shape}.")
+    if (blank := pd.isna(values)).any():
+        raise InputError(f"{name} needs a value in every row, but row {blank.argmax()} has none.")
+    if name != "split":
+        return values if values.dtype.kind in "iuf" else pd.factorize(values)[0]
+    if values.dtype.kind not in "iuf" or not np.isin(values, (TRAIN, VALIDATION, TEST)).all():
+        raise InputError(
+            "split must hold 0 for training, 1 for validation and 2 for test rows; "
+            f"got {some(pd.unique(values).tolist())}."
+        )
+    return values
