@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, strategies as st
 
 from mtlbook import InputError
 from mtlbook.datasets import TableSource, describe, read_inputs, read_labelled
@@ -102,6 +103,64 @@ def test_doubtful_dates_are_named_unless_training_settled_them(read, write):
     for day_first, days in ((True, 31), (False, 1)):
         new = read_inputs(write("x\n01/02/1970\n"), columns=[("x", "date", day_first)])
         assert new.columns[0].values.tolist() == [days]
+
+
+def one_column(cells, kind):
+    table = pd.DataFrame({"x": cells, "other": 1})
+    return read_inputs(table, columns=[("x", kind, None)]).columns[0]
+
+
+@given(
+    st.datetimes(pd.Timestamp("1970-01-01"), pd.Timestamp("2029-01-01")),
+    st.sampled_from(
+        ["%d %b %Y", "%d-%b-%y", "%d-%B-%Y", "%B %d %Y", "%m/%d/%y", "%d.%m.%y", "%Y.%m.%d"]
+    ),
+    st.sampled_from([" %H:%M", " %I:%M:%S %p", ", %I:%M %p", " %H:%M:%S.%f UTC"]),
+)
+def test_dates_and_times_read_as_their_iso_form_whenever_they_start(start, date, time):
+    moments = pd.date_range(start.replace(second=0, microsecond=0), periods=60, freq="25h")
+    expected = one_column(moments.strftime("%Y-%m-%dT%H:%M"), "date").values
+    np.testing.assert_array_equal(
+        one_column(moments.strftime(date + time), "date").values, expected
+    )
+
+
+@pytest.mark.parametrize("clear", ["2024-01-31", "Jan 31, 2024", "30 Sept 2024"])
+def test_a_clear_date_settles_no_doubtful_one(clear):
+    assert one_column([clear], "date").day_first is None
+    with pytest.raises(InputError, match="day or the month first"):
+        one_column([clear, "01/02/2024"], "date")
+
+
+@pytest.mark.parametrize(("cell", "day"), [("9999-12-31", 2932896), ("13/01/1500", -171652)])
+def test_a_far_date_is_read(cell, day):
+    assert one_column([cell], "date").values.tolist() == [day]
+
+
+def test_a_year_that_could_be_at_either_end_is_refused():
+    with pytest.raises(InputError, match="Write it as 2024-01-31"):
+        one_column(["13-01-21", "14-01-21"], "date")
+
+
+@pytest.mark.parametrize("saved", [list, json.dumps, str, lambda tags: str(np.array(tags))])
+def test_tags_stay_whole_however_their_list_is_written(saved):
+    lists = [["men's"], ["men's", "blue"], ["red, dark", "café"], ['12" pipe'], []]
+    found = one_column([*map(saved, lists)], "tags").values
+    assert found.tolist() == ["\n".join(tags) for tags in lists]
+
+
+def test_a_bare_apostrophe_or_a_blank_item_costs_no_other_item():
+    assert one_column(["[men's, rock 'n' roll]"], "tags").values[0] == "men's\nrock 'n' roll"
+    assert one_column([["a", None, "b"], None, [None]], "tags").values.tolist() == ["a\nb", "", ""]
+    found = one_column([[1.0, np.nan], None, [2.0, 3.0]], "vector").values
+    np.testing.assert_array_equal(found, [[1, np.nan], [np.nan, np.nan], [2, 3]])
+
+
+def test_ids_past_64_bits_stay_as_they_are():
+    ids = [10**25, 10**25 + 1]
+    assert read_inputs(pd.DataFrame({"id": ids, "x": [1, 2]}), feature_names=["x"]).ids == [
+        *map(str, ids)
+    ]
 
 
 def test_a_list_of_another_length_is_named(read):

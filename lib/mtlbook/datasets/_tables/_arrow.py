@@ -57,7 +57,7 @@ def _typed(column: "pd.Series[Any]") -> Any:
     try:
         if not pa.types.is_boolean((cells := pa.array(column, from_pandas=True)).type):
             return cells
-    except pa.ArrowException:  # objects of several types
+    except (pa.ArrowException, OverflowError):  # objects of several types, or huge integers
         pass
     return pa.array([*map(str, column)], pa.string(), mask=column.isna().to_numpy())
 
@@ -66,9 +66,8 @@ def _as_text(names: list[str], columns: list[Any], n_rows: int) -> Grid:
     grid = Grid([], [], 1 + np.arange(n_rows))
     for name, column in zip(names, columns, strict=True):
         try:
-            if hasattr(column.type, "value_field"):  # a list, written as a CSV file has it
-                items = pc.binary_join(column.cast(pa.list_(pa.string())), ",")
-                text = pc.binary_join_element_wise("[", items, "]", "")
+            if hasattr(column.type, "value_field"):
+                text = _lists_as_text(column)
             else:
                 is_blank = pc.is_null(column, nan_is_null=True)
                 text = pc.if_else(is_blank, "", column.cast(pa.string()))
@@ -78,3 +77,15 @@ def _as_text(names: list[str], columns: list[Any], n_rows: int) -> Grid:
         grid.header.append(name)
         grid.columns.append(text.fill_null(""))
     return grid
+
+
+def _lists_as_text(column: Any) -> Any:
+    """As a CSV file has them: words in quotes, and a blank number as nan."""
+    lists = pa.chunked_array(column).cast(pa.list_(pa.string())).combine_chunks()
+    if pa.types.is_integer(kind := column.type.value_type) or pa.types.is_floating(kind):
+        items = lists.values.fill_null("nan")
+    else:
+        escaped = pc.replace_substring_regex(lists.values, r'["\\]', r"\\\0")
+        items = pc.binary_join_element_wise('"', escaped, '"', "").fill_null("")
+    lists = pa.ListArray.from_arrays(lists.offsets, items, mask=lists.is_null())
+    return pc.binary_join_element_wise("[", pc.binary_join(lists, ","), "]", "")

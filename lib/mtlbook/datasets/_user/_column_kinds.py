@@ -1,30 +1,25 @@
 """What a column holds, judged by its cells, and reading it as that."""
 
+import json
 import re
-import warnings
 from collections import Counter
+from contextlib import suppress
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
-from pandas.tseries.api import guess_datetime_format
 
-from mtlbook._errors import InputError
-from mtlbook._words import MISSING_WORDS, fold, fold_name, quote
+from mtlbook._words import MISSING_WORDS, fold, fold_name
 from mtlbook.datasets._data import Column, Kind
 from mtlbook.datasets._images._lookup import has_image_suffix
 from mtlbook.datasets._tables._table import Table
 from mtlbook.datasets._user._classes import class_key
+from mtlbook.datasets._user._dates import DATE, read_dates
 
 SAMPLE = 2000  # filled cells that decide a column's kind
 FEW = 30  # so many different values are categories, whatever they look like
 NAME = re.compile(r"(.*\b(first|last|full|user|sur|nick))?name|.+ name|e ?mail|phone|address|url")
 RANGE = re.compile(r"[<>≤≥]=? ?[\d.]+|[\d.]+ ?(\+|(or )?more|plus|(-|–|to) ?[\d.]+)")
-DATE = re.compile(
-    r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d){1,2}"
-    r"|\d\d?[- ][a-z]{3,9}[- ]\d{2,4}|[a-z]{3,9} \d\d?,? \d{4})([t ]\d\d?:.*)?"
-)
-DOUBTFUL_FROM = 21_915  # 1 January 2030: Excel reads the years 30 to 68 as 19xx, and Python as 20xx
+QUOTED = re.compile(r"""'(?:\\.|[^'\\])*+'|"(?:\\.|[^"\\])*+["]""")
 WORD = re.compile(r"[\u3040-\u30ff\u4e00-\u9fff]|[^\s]+")  # Chinese and Japanese have no spaces
 
 
@@ -72,7 +67,7 @@ def read_column(table: Table, name: str, kind: Kind, day_first: bool | None = No
     codes, texts = table.distinct(name)
     texts = ["" if fold(text) in MISSING_WORDS and kind != "category" else text for text in texts]
     if kind == "date":
-        days, day_first = _dates(table, name, [text.strip() for text in texts], codes, day_first)
+        days, day_first = read_dates(table, name, [*map(str.strip, texts)], codes, day_first)
         return Column(name, kind, days[codes], day_first)
     if kind == "vector":
         return Column(name, kind, _vectors(table, name, texts, codes)[codes])
@@ -85,10 +80,16 @@ def read_column(table: Table, name: str, kind: Kind, day_first: bool | None = No
 def _items(cell: str) -> list[str]:
     """What a list holds, as JSON, Python or NumPy writes it."""
     inside = cell.strip().removeprefix("[").removesuffix("]")
-    if "'" in inside or '"' in inside:
-        return [one or other for one, other in re.findall(r"""'([^']*)'|"([^"]*)["]""", inside)]
+    if re.search(r"""(^|[,:[({])\s*u?['"]""", inside):  # an apostrophe within a word is no quote
+        return [_unquoted(item) for item in QUOTED.findall(inside)]
     items = inside.split(",") if "," in inside or not _is_vector(inside.split()) else inside.split()
     return [item.strip() for item in items if item.strip()]
+
+
+def _unquoted(item: str) -> str:
+    with suppress(ValueError):  # only JSON escapes ordinary letters
+        return str(json.loads(item, strict=False)).encode(errors="replace").decode()
+    return item[1:-1]
 
 
 def _is_vector(items: list[str]) -> bool:
@@ -113,41 +114,3 @@ def _vectors(
     fault = f"is no list of {vectors.shape[1]} finite numbers. Correct it, or exclude the column"
     table.refuse((faulty | np.isinf(vectors).any(axis=1))[codes], name, fault)
     return vectors
-
-
-def _dates(
-    table: Table, name: str, texts: list[str], codes: NDArray[np.int64], day_first: bool | None
-) -> tuple[NDArray[np.float64], bool | None]:
-    """Days since 1970, and whether days come first where the cells could leave that in doubt."""
-    filled = np.array(texts) != ""
-    readings: dict[bool | None, NDArray[np.float64]] = {None: _days(texts, "ISO8601")}
-    if np.isnan(readings[None][filled]).any():
-        dated = [text for text in texts[:SAMPLE] if DATE.fullmatch(fold(text))][:20]
-        with warnings.catch_warnings(action="ignore"):  # about an order that the cell rules out
-            forms = {
-                guess_datetime_format(t, dayfirst=first) for t in dated for first in (False, True)
-            }
-        for form in sorted(filter(None, forms)) or ["%d/%m/%y", "%m/%d/%y", "%d.%m.%y", "%d-%b-%y"]:
-            if not form.startswith("%Y-%d") and not form.startswith("%Y/%d"):
-                first, days = form.startswith("%d"), _days(texts, form)
-                readings[first] = np.fmax(readings.get(first, days), days)
-    unread = {first: np.isnan(days) & filled for first, days in readings.items()}
-    best = min(unread, key=lambda first: (unread[first].sum(), first != day_first))
-    fault = "is no date like the others. Correct it, or list the column under categories"
-    table.refuse(unread[best][codes], name, fault)
-    short = np.array([not re.search(r"\d{4}", text) for text in texts])
-    fault = "could be in the 1900s or the 2000s. Write years with four digits"
-    table.refuse((short & (readings[best] >= DOUBTFUL_FROM))[codes], name, fault)
-    if day_first is None and best is not None and not unread.get(not best, filled).any():
-        differ = filled & (readings[best] != readings[not best])
-        if differ.any():
-            raise InputError(
-                f"{table.path}, column {quote(name)}: {quote(texts[differ.argmax()])} could have "
-                "the day or the month first. Write dates as 2024-01-31, or exclude the column."
-            )
-    return readings[best], best
-
-
-def _days(texts: list[str], form: str) -> NDArray[np.float64]:
-    moments = pd.to_datetime(pd.Series(texts), format=form, errors="coerce", utc=True)
-    return np.asarray((moments - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1), float)
