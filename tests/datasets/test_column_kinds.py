@@ -193,3 +193,14 @@ def test_a_numbered_split_is_obeyed_or_refused_and_never_a_feature(read):
     assert (data.split.tolist(), data.feature_names) == (parts, ("height", "price"))
     with pytest.raises(InputError, match=r"column 'split'.*or exclude it"):
         read(np.add(parts, 1), "split")
+
+
+def test_a_threshold_gives_a_label_away_but_the_order_of_the_rows_does_not():
+    rng = np.random.default_rng(0)
+    weight, noise = rng.normal(size=(2, 600))
+    table = pd.DataFrame({"weight": weight, "near": weight + noise, "rare": noise.clip(min=2)})
+    table = table.assign(low=weight < -0.5, band=np.digitize(weight, [-1, 0, 1])).sort_values("low")
+    for task in ("low", "band"):
+        source = TableSource(table=table, features=["weight", "near", "rare"])
+        (note,) = (n for n in read_labelled(source, [task]).notes if "gives away" in n)
+        assert "'weight' nearly" in note

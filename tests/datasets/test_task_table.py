@@ -100,3 +100,17 @@ def test_faults_are_explained(frame, read, change, options, message):
 def test_declared_classes_may_mix_numbers_and_text(frame, read):
     table = read(frame.assign(y=["1", "2", "3+"] * 20), "classification")
     assert table.classes == ("1", "2", "3+")
+
+
+def test_what_gives_a_regressed_label_away_is_named(frame, read):
+    wage = np.exp(frame.x + frame.z)
+    frame = frame.assign(y=wage, cents=100 * wage, log=np.log(wage))
+    notes = " ".join(read(frame).notes)
+    assert "a copy of the task 'y': 'cents'" in notes and "'log' nearly gives away" in notes
+    assert notes.count("gives away") == 1
+    assert "'cents' is a copy" in " ".join(read(frame, features=["cents"]).notes)
+
+
+def test_groups_of_rows_bring_a_caution_on_the_standard_errors(frame, read):
+    assert "2.0 times as wide" in " ".join(read(frame.assign(group=frame.index % 15)).notes)
+    assert "as wide" not in " ".join(read(frame.assign(group=frame.index % 58)).notes)

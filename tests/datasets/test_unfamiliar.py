@@ -144,3 +144,13 @@ def test_repeated_people_are_noted_under_any_heading(people, name, form):
     notes = [note for note in read(table).notes if "rows each" in note]
     assert len(notes) == 1 and f"'{name}' has 500 values, in 4.0 rows" in notes[0]
     assert "rows each" not in " ".join(read(table, group_column=name).notes)
+
+
+@pytest.mark.parametrize(
+    ("rows", "name"),
+    [("race == 'Black'", "race"), ("age > 55", "age"), ("`capital-gain` > 0", "capital-gain")],
+)
+def test_one_segment_of_usual_values_is_named(people, read_new, rows, name):
+    new = read_new(people[1000:].query(rows))
+    assert name in new.unfamiliar
+    assert "one segment" in new.notes[-1]

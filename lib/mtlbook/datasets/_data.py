@@ -160,7 +160,7 @@ def checked(data: LabelledData) -> LabelledData:
         if is_table := inputs.ndim == 2 and inputs.dtype.kind in "biuf":
             with np.errstate(over="ignore"):
                 inputs = inputs.astype(np.float32, copy=False)
-        if np.isinf(inputs).any() if is_table else (inputs.ndim, inputs.dtype) != (4, np.uint8):
+        if np.isinf(inputs).any() if is_table else inputs.ndim != 4 or inputs.dtype != np.uint8:
             raise InputError(
                 "inputs must be finite numbers (below 3e38) of shape (n, d), or uint8 pixels of "
                 f"shape (n, channels, height, width); got {inputs.dtype} of shape {inputs.shape}."

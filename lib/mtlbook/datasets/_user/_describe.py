@@ -105,6 +105,8 @@ class Description:
 
     def _grid(self) -> list[str]:
         data, joint = self.data, self._joint()
+        if joint.ndim == 1:  # the classes' own counts
+            return []
         if joint.ndim != 2 or not joint.size or np.greater(joint.shape, SHOWN_GRID).any():
             return [f"The joint table is {' × '.join(map(str, joint.shape))}; --json prints it."]
         down, across = ([quote(name) for name in names] for names in data.classes)

@@ -15,7 +15,16 @@ SAMPLE, FEWEST_TO_LEARN, COMMONEST = 10_000, 20, 20
 FEWEST_TO_STORE = 3  # rows; a rarer category may be someone's name
 FEWEST_IN_GROUP = 10
 LEVEL = 1e-6  # a table may have thousands of columns
+QUARTERS = (0.25, 0.5, 0.75)
 FAR = 10  # widths of the usual range; one such value is no chance
+CHANGED = (
+    "The measured accuracy does not hold for such rows. Look for changed units, % signs or codes. "
+    "If new rows will always differ so, as later dates do, exclude the column and train again."
+)
+NARROWED = (
+    "These rows are one segment of what the model was trained on. Their accuracy may differ from "
+    "the measured one, and their outputs do not show their mix of labels."
+)
 
 
 class Familiar(BaseModel):
@@ -23,12 +32,15 @@ class Familiar(BaseModel):
 
     `blank` and `strange` are the shares of empty cells, and of filled cells beyond those, in the
     group of training rows that has the most. So no new mix of the groups looks unfamiliar.
+    `segments` has the same for each of the commonest, or for each side of the three `quartiles`.
     """
 
     blank: float
     strange: float = 0
     ends: tuple[float, float] | None = None
     commonest: list[str] = []
+    quartiles: list[float] = []
+    segments: list[float] = []
 
     @classmethod
     def of(cls, column: Column, groups: NDArray[np.int64]) -> Self:
@@ -40,7 +52,11 @@ class Familiar(BaseModel):
         elif len(values) >= FEWEST_TO_LEARN and column.kind == "category":
             counts = Counter(map(str, values)).most_common(COMMONEST)
             found.commonest = [value for value, n in counts if n >= FEWEST_TO_STORE]
+        if column.kind in ("number", "date") and (~blank).sum() >= FEWEST_TO_LEARN:
+            found.quartiles = np.quantile(column.values[~blank], QUARTERS, method="lower").tolist()
         found.strange = _highest_share(found._are_strange(values), groups[filled])
+        # With so many segments and groups, some share is low by luck, so each gets a margin.
+        found.segments = [_highest_share(rows, groups, 2) for _, rows in found._segments(column)]
         return found
 
     def difference(self, column: Column) -> str:
@@ -58,6 +74,21 @@ class Familiar(BaseModel):
             shown = (_shown(column, value) for value in (middle, low, high))
             return "is typically {}, where training mostly had {} to {}".format(*shown)
         return ""
+
+    def segment(self, column: Column) -> str:
+        """The usual values that far more of these cells have than in any group, or ""."""
+        for (words, rows), usual in zip(self._segments(column), self.segments, strict=False):
+            if _are_too_many(rows, usual):
+                return f"is {words} in {rows.mean():.0%} of the rows, far more than in training"
+        return ""
+
+    def _segments(self, column: Column) -> Iterator[tuple[str, NDArray[np.bool_]]]:
+        texts = column.values.astype(str) if self.commonest else None
+        for value in self.commonest:
+            yield quote(value), np.asarray(texts == value)
+        for cut in self.quartiles:
+            yield f"at most {_shown(column, cut)}", column.values <= cut
+            yield f"above {_shown(column, cut)}", column.values > cut
 
     def _are_strange(self, values: NDArray[Any]) -> NDArray[np.bool_]:
         if self.ends:
@@ -88,17 +119,17 @@ def unfamiliar_features(
 ) -> tuple[list[str], list[str]]:
     """The features that are unlike those of training, and notes on them."""
     sample = np.random.default_rng(0).permutation(len(numbers))[:SAMPLE]
-    every = (column for column in _each(numbers, names, columns, sample) if column.name in known)
-    found = {c.name: how for c in every if (how := known[c.name].difference(c))}
+    changed, narrowed = {}, {}
+    for column in (c for c in _each(numbers, names, columns, sample) if c.name in known):
+        if how := known[column.name].difference(column):
+            changed[column.name] = how
+        elif how := known[column.name].segment(column):
+            narrowed[column.name] = how
+    found = changed | narrowed
     notes = [f"Warning: column {quote(name)} {how}." for name, how in found.items()]
     if len(notes) > 5:
         notes[5:] = [f"Warning: {len(notes) - 5:,} more columns are unlike those of training."]
-    advice = (
-        "The measured accuracy does not hold for such rows. Look for changed units, % signs or "
-        "codes. If new rows will always differ so, as later dates do, exclude the column and "
-        "train again."
-    )
-    return [*found], [*notes, advice] if found else []
+    return [*found], [*notes, CHANGED if changed else NARROWED] if found else []
 
 
 def _each(
@@ -120,11 +151,12 @@ def _cells(column: Column) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
     return blank, ~blank & (values != 0 if column.kind == "number" else True)
 
 
-def _highest_share(odd: NDArray[np.bool_], groups: NDArray[np.int64]) -> float:
-    """Of any group, or of all rows. Two imagined rows keep it from 0 and 1."""
-    sizes = np.bincount(groups)
-    shares = ((np.bincount(groups, odd) + 1) / (sizes + 2))[sizes >= FEWEST_IN_GROUP]
-    return float(shares.max(initial=(odd.sum() + 1) / (len(odd) + 2)))
+def _highest_share(odd: NDArray[np.bool_], groups: NDArray[np.int64], errors: float = 0) -> float:
+    """Of any group or of all rows, plus standard `errors`. Two imagined rows avoid 0 and 1."""
+    sizes = np.append(np.bincount(groups), len(odd))
+    shares = (np.append(np.bincount(groups, odd), odd.sum()) + 1) / (sizes + 2)
+    shares += errors * np.sqrt(shares * (1 - shares) / (sizes + 2))
+    return float(shares[sizes >= min(FEWEST_IN_GROUP, len(odd))].max())
 
 
 def _are_too_many(odd: NDArray[np.bool_], usual: float) -> bool:

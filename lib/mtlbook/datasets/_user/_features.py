@@ -1,7 +1,7 @@
 """Which columns of a table are features, and their values."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +11,7 @@ from mtlbook.datasets._data import Column, Kind
 from mtlbook.datasets._tables._table import Table
 from mtlbook.datasets._user._column_kinds import find_kind, read_column
 from mtlbook.datasets._user._ids import is_id, is_index, names_people, numbers_rows
-from mtlbook.datasets._user._leaks import COPY, column_leak, number_leak
+from mtlbook.datasets._user._leaks import COPY, column_leak, number_leak, regression_leak
 from mtlbook.datasets._user._partition import few_rows_each
 from mtlbook.datasets._user._source import Roles
 
@@ -44,20 +44,20 @@ def read_numbers(table: Table, columns: Sequence[str]) -> tuple[NDArray[np.float
     return np.ascontiguousarray(features.T), [note] if blanks.any() else []
 
 
-def choose_features(
-    table: Table, roles: Roles, labels: Mapping[str, NDArray[np.int64]]
-) -> Features:
+def choose_features(table: Table, roles: Roles, labels: Mapping[str, NDArray[Any]]) -> Features:
     """Read the listed columns, or else each one that is not taken, an id or a label's copy.
 
-    `labels` has each task's class numbers.
+    `labels` has each task's class numbers, or floats to regress.
     """
     kinds, left_out = _find_kinds(table, roles)
     names = [name for name, kind in kinds.items() if kind == "number"]
     numbers, notes = read_numbers(table, names)
     columns = [read_column(table, name, kind) for name, kind in kinds.items() if kind != "number"]
     for task, codes in labels.items():
-        leaks = {name: number_leak(numbers[:, j], codes) for j, name in enumerate(names)}
-        leaks |= {column.name: column_leak(column, codes) for column in columns}
+        classes = codes.dtype.kind == "i"
+        judge = number_leak if classes else regression_leak
+        leaks = {name: judge(numbers[:, j], codes) for j, name in enumerate(names)}
+        leaks |= {column.name: column_leak(column, codes) for column in columns if classes}
         for name, leak in leaks.items():
             if leak == COPY and roles.features is None:
                 left_out[name] = f"a copy of the task {quote(task)}"

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from mtlbook.datasets._data import MISSING, Column
 
 COPY, NEARLY = "is a copy of", "nearly gives away"
-SAMPLE = 3000
+SAMPLE, FEWEST_POINTS = 3000, 7
+SAME_ORDER = 0.995  # a rank correlation that leaves a tenth of the error
 MANY_COPIES, FEWEST_COPIES = 0.02, 10  # a share of the rows, and a number
 
 
@@ -23,7 +24,7 @@ def column_leak(column: Column, codes: NDArray[np.int64]) -> str | None:
     from sklearn.feature_extraction.text import CountVectorizer
     from sklearn.tree import DecisionTreeClassifier
 
-    rows = np.random.default_rng(0).permutation(np.flatnonzero(codes != MISSING))[:SAMPLE]
+    rows = _shuffled(codes != MISSING)
     values, truth = column.values[rows], codes[rows]
     leaves = 2 * len(np.unique(truth))
     if leaves < 4 or len(rows) < 10 * leaves:
@@ -38,9 +39,25 @@ def column_leak(column: Column, codes: NDArray[np.int64]) -> str | None:
 
 
 def number_leak(values: NDArray[np.float32], codes: NDArray[np.int64]) -> str | None:
-    """How a number with few different values gives a label away."""
+    """How a number gives a label away: by each of a few values, or by thresholds."""
     few = len(np.unique(values[:1000])) <= max(codes.max() + 2, 100)
-    return _by_level(values, codes) if few else None
+    if few and (leak := _by_level(values, codes)):
+        return leak
+    rows = _shuffled(codes != MISSING)  # or a table sorted by its label would settle the ties
+    truth = codes[rows[np.argsort(values[rows], kind="stable")]]
+    # In the order of the values, each row on the wrong side of a threshold makes two changes.
+    changes = np.count_nonzero(np.diff(truth))
+    return NEARLY if changes and _explains(len(truth) - changes / 2, truth) else None
+
+
+def regression_leak(values: NDArray[np.float32], targets: NDArray[np.float64]) -> str | None:
+    """How a number gives another away: in other units, or in the same order, as its log does."""
+    rows = _shuffled(~np.isnan(values))
+    both = pd.DataFrame({"x": values[rows], "y": targets[rows]})
+    if len(rows) < FEWEST_POINTS:
+        return None
+    linear, by_rank = (abs(both.corr(way).to_numpy()[0, 1]) for way in ("pearson", "spearman"))
+    return COPY if linear > 1 - 1e-9 else NEARLY if by_rank > SAME_ORDER else None
 
 
 def copied_rows(
@@ -88,6 +105,11 @@ def _by_level(values: NDArray[np.float32], codes: NDArray[np.int64]) -> str | No
     return NEARLY if n >= 10 * len(levels) and _explains(best.sum(), codes[known]) else None
 
 
-def _explains(n_right: int, truth: NDArray[np.int64]) -> bool:
+def _shuffled(wanted: NDArray[np.bool_]) -> NDArray[np.int64]:
+    rows = np.flatnonzero(wanted)
+    return np.random.default_rng(0).choice(rows, min(len(rows), SAMPLE), replace=False)
+
+
+def _explains(n_right: float, truth: NDArray[np.int64]) -> bool:
     """Whether nine tenths of the majority guess's errors are gone."""
     return bool(len(truth) - n_right <= (len(truth) - np.bincount(truth).max()) / 10)

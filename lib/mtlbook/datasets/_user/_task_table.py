@@ -9,14 +9,14 @@ from numpy.typing import NDArray
 from mtlbook._errors import InputError, unknown
 from mtlbook._words import MISSING_WORDS, count, fold, quote, some
 from mtlbook.datasets._data import MISSING, Column, LabelledData, Split
-from mtlbook.datasets._splits import N_FOLDS, is_cross_validated, split_rows
+from mtlbook.datasets._splits import N_FOLDS, group_cautions, is_cross_validated, split_rows
 from mtlbook.datasets._tables._table import Table
 from mtlbook.datasets._user._classes import read_classes
 from mtlbook.datasets._user._describe import column_uses
 from mtlbook.datasets._user._features import choose_features
 from mtlbook.datasets._user._leaks import copied_rows
 from mtlbook.datasets._user._partition import crossings, read_groups, read_split, repeated_ids
-from mtlbook.datasets._user._source import Roles, TableSource, open_table
+from mtlbook.datasets._user._source import TableSource, open_table
 
 Kind = Literal["classification", "regression"]
 FEWEST_ROWS = 7  # five folds then leave four to train on and one to validate on
@@ -90,10 +90,16 @@ def read_task_table(
 
     rows, kept = np.flatnonzero(keep), table.take(keep)
     codes = (targets[keep] if classes else np.zeros(len(rows))).astype(np.int64)
-    features, used, columns = _read_features(kept, roles, targets[keep], bool(classes), notes)
+    truth = codes if classes else targets[keep]
+    numbers, used, columns, found = choose_features(kept, roles, {label: truth})
+    if not used and not columns:
+        raise InputError(" ".join([f"{table.path} has no column to learn from.", *found]))
+    features = numbers.astype(np.float64)
+    notes += [*found, *column_uses(used, columns)]
     notes += [] if group else copied_rows(features, columns, targets[keep, None])
     parts = read_split(kept, split) if split else None
     groups = read_groups(kept, group) if group else None
+    notes += group_cautions(groups)
     if parts is not None and groups is not None and (crossed := crossings(groups, parts)):
         where = some(kept.rows[list(crossed[0])])
         raise InputError(f"Rows {where} share a group but lie in two parts of the split.")
@@ -149,30 +155,3 @@ def _read_targets(
     targets = np.full(len(table), np.nan)
     targets[known] = labels.codes
     return targets, labels.classes
-
-
-def _read_features(
-    table: Table, roles: Roles, targets: NDArray[np.float64], classifying: bool, notes: list[str]
-) -> tuple[NDArray[np.float64], tuple[str, ...], tuple[Column, ...]]:
-    """The (n, d) numbers, their names and the other columns, without ids or copies of the label."""
-    codes = {roles.labels[1]: targets.astype(np.int64)} if classifying else {}
-    features, names, columns, found = choose_features(table, roles, codes)
-    notes += found
-    copies = np.zeros(len(names), bool)
-    if not classifying and roles.features is None:
-        copies[:] = [_is_copy(column, targets) for column in features.T]
-    if copies.any():
-        notes.append(f"Not a feature, being a copy of the label: {some(np.array(names)[copies])}.")
-    if copies.all() and not columns:
-        raise InputError(" ".join([f"{table.path} has no column to learn from.", *found]))
-    used = [name for name, copy in zip(names, copies, strict=True) if not copy]
-    notes += column_uses(used, columns)
-    return features[:, ~copies].astype(np.float64), tuple(used), columns
-
-
-def _is_copy(column: NDArray[np.float32], targets: NDArray[np.float64]) -> bool:
-    """Whether a column is the label, perhaps in other units."""
-    x, y = column[~np.isnan(column)], targets[~np.isnan(column)]
-    if len(x) < FEWEST_ROWS or not np.ptp(x) or not np.ptp(y):
-        return False
-    return bool(abs(np.corrcoef(x, y)[0, 1]) > 1 - 1e-9)
