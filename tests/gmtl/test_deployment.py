@@ -258,3 +258,25 @@ def test_adapting_to_a_small_batch_logs_one_caution_and_raises_no_warning(caplog
     first, second = caplog.records
     assert (first.name, first.levelname) == ("mtlbook.gmtl", "WARNING")
     assert "only 50 outputs. So few can hide" in first.message and "only 199" in second.message
+
+
+@pytest.mark.filterwarnings("error")
+def test_adapting_logs_once_what_it_could_lose_and_what_it_gives_up(caplog):
+    weak = gmtl.GaussianExample(PRIOR, separation=0.2)
+    x, labels = weak.sample(150, seed=0)
+    adjuster = gmtl.Adjuster(kind="logits", goal="balanced").fit(weak.log_joint(x), labels, PRIOR)
+    batch = weak.log_joint(weak.sample(300, PRIOR[::-1], seed=1)[0])
+    for _ in range(2):
+        adjuster.adapt(batch)
+    goal, risk = (record.message for record in caplog.records)
+    assert "gives up the goal balanced" in goal and "adapting could lose" in risk
+
+
+def test_a_vote_share_of_zero_is_not_taken_for_one_in_a_million():
+    rng = np.random.default_rng(0)
+    chance = rng.random(4000)
+    votes, labels = rng.binomial(5, chance) / 5, (rng.random(4000) < chance).astype(int)
+    with np.errstate(divide="ignore"):
+        outputs = np.log(np.column_stack([1 - votes, votes]))
+    found = np.exp(gmtl.calibrate(outputs, labels, [0.5, 0.5]).apply(outputs))[:, 1]
+    np.testing.assert_allclose(found, (5 * votes + 1) / 7, atol=0.04)  # Laplace's rule is exact

@@ -16,6 +16,7 @@ from ._diagnosis import Diagnosis as Diagnosis
 from ._gaussian import GaussianExample as GaussianExample
 from ._goals import (
     FINE_ALPHAS as FINE_ALPHAS,
+    GIVES_UP as GIVES_UP,
     best_alpha as best_alpha,
     by_group as by_group,
     goal_value as goal_value,

@@ -29,8 +29,8 @@ from mtlbook.gmtl._checks import (
     check_outputs,
     check_prior,
 )
-from mtlbook.gmtl._diagnosis import FEWEST_TO_TRUST, TOO_FEW, Bins, Diagnosis
-from mtlbook.gmtl._goals import FINE_ALPHAS, GOALS, best_alpha, goal_value, select_alpha
+from mtlbook.gmtl._diagnosis import FEWEST_TO_TRUST, TOO_FEW, Bins, Diagnosis, risk_of_adapting
+from mtlbook.gmtl._goals import FINE_ALPHAS, GIVES_UP, GOALS, best_alpha, goal_value, select_alpha
 from mtlbook.gmtl._kinds import KINDS, NOT_LOGITS, are_probabilities, log_scores
 from mtlbook.gmtl._path import alpha_path, grid_accuracy
 from mtlbook.gmtl._prior import own_mix
@@ -91,7 +91,7 @@ class Adjuster:
     rule: str = "joint"
     goal: str = "accuracy"
 
-    _has_cautioned = False  # once is enough for a stream of small batches
+    _cautioned = frozenset[str]()  # once is enough for a stream of batches
 
     def __post_init__(self) -> None:
         self.budget = check_number("budget", self.budget, high=1)
@@ -169,13 +169,7 @@ class Adjuster:
 
     def diagnose(self, outputs: Array) -> Diagnosis:
         """Say whether a batch has shifted, and whether in its labels alone. It needs no label."""
-        heads = self._sample(self._heads(outputs))
-        if self._bins is None:
-            raise InputError(f"{CANNOT_CHECK} Fit it again.")
-        posterior, prior = self._posterior(heads), self.calibration_.prior
-        plain = decide(heads, self.prior_, 0, self.rule)[:, self.main]
-        adapted = adapt_posterior(posterior, prior)
-        return self._bins.diagnose(np.exp(posterior), adapted, prior, plain, self.main)
+        return self._diagnose(self._heads(outputs))
 
     def adapt(
         self,
@@ -187,9 +181,9 @@ class Adjuster:
     ) -> Integers:
         """The (n, T) class numbers under the batch's own mix of labels. Alpha plays no part.
 
-        If `diagnose` would say "other", it warns and gives the answers of alpha = 0. Under 200 rows
-        that check can miss a harmful shift, so the first such batch logs a caution to
-        "mtlbook.gmtl", which shows on standard error unless you have set logging up otherwise.
+        If `diagnose` would say "other", it warns and gives the answers of alpha = 0. It also logs a
+        caution to "mtlbook.gmtl" the first time that adapting could lose over 5 points, gives up
+        the goal, or rests on under 200 rows. By default these show on standard error.
 
         Parameters
         ----------
@@ -325,6 +319,15 @@ class Adjuster:
             return iter([adapt_posterior(sample, prior)])
         return (np.exp(reweight(self._posterior(p), prior, shift)) for p in self._parts(heads))
 
+    def _diagnose(self, heads: list[Array]) -> Diagnosis:
+        if self._bins is None:
+            raise InputError(f"{CANNOT_CHECK} Fit it again.")
+        heads = self._sample(heads)
+        posterior, prior = self._posterior(heads), self.calibration_.prior
+        plain = decide(heads, self.prior_, 0, self.rule)[:, self.main]
+        adapted = adapt_posterior(posterior, prior)
+        return self._bins.diagnose(np.exp(posterior), adapted, prior, plain, self.main)
+
     def _may_adapt(self, heads: list[Array]) -> bool:
         if self._bins is None:
             warnings.warn(f"{CANNOT_CHECK} It adapts unchecked.", stacklevel=3)
@@ -337,14 +340,24 @@ class Adjuster:
                 "so adapting could do harm. These are the answers of α = 0; force=True adapts.",
                 stacklevel=3,
             )
-        elif len(heads[0]) < FEWEST_TO_TRUST and not self._has_cautioned:
-            self._has_cautioned = True
-            # Not a warning, which would stop older programs that run with warnings as errors.
-            logging.getLogger("mtlbook.gmtl").warning(
+            return False
+        if len(heads[0]) < FEWEST_TO_TRUST:
+            self._caution(
+                "size",
                 f"Adapted to only {count(len(heads[0]), 'output')}. {TOO_FEW} Check a few labels, "
-                f"or reach {FEWEST_TO_TRUST} outputs with adapt(..., earlier=recent batches)."
+                f"or reach {FEWEST_TO_TRUST} outputs with adapt(..., earlier=recent batches).",
             )
-        return shift != "other"
+        if self.goal != "accuracy":
+            self._caution("goal", f"Note that {GIVES_UP.format(self.goal)}")
+        if "risk" not in self._cautioned and (risk := risk_of_adapting(self._diagnose(heads))):
+            self._caution("risk", f"Adapted. {risk} Check a few labels.")
+        return True
+
+    def _caution(self, kind: str, message: str) -> None:
+        """Not a warning, which would stop older programs that run with warnings as errors."""
+        if kind not in self._cautioned:
+            self._cautioned |= {kind}
+            logging.getLogger("mtlbook.gmtl").warning(message)
 
 
 def _joined(first: list[Array], second: list[Array]) -> list[Array]:

@@ -20,7 +20,7 @@ from mtlbook.gmtl._checks import check_labelled, check_number, check_outputs, ch
 from mtlbook.gmtl._prior import cell_counts, own_mix, shares
 
 LOG_TEMPERATURE_SPREAD = 2.0  # a wide normal prior; it keeps a perfect classifier's fit finite
-HIGHEST_FLOOR = -14.0  # probability 0 stands for at most one in a million
+HIGHEST_FLOOR = -14.0  # what probability 0 stands for, unless the labels deny it
 LOG_ZERO = -700.0  # a score this low is a mask or an underflow, and says nothing of the scale
 MAX_EXPONENT = 300.0  # the biases' range must survive exp()
 
@@ -89,8 +89,6 @@ def calibrate(
     >>> np.exp(calibrate(outputs, labels, [0.5, 0.5]).apply(outputs[:1])).round(2)
     array([[0.75, 0.25]])
     """
-    from scipy.optimize import minimize
-
     table = check_prior(prior)
     heads = [log_softmax(head) for head in check_outputs(outputs, table.shape)]
     rows = check_labelled(labels, len(heads[0]), table.shape)
@@ -98,7 +96,16 @@ def calibrate(
         raise ValueError(f"labels has {len(rows)} rows, but not one label to calibrate on.")
     if not check_number("ridge", ridge):
         raise ValueError("ridge must be positive, or an absent cell's bias is infinite; got 0.")
-    floor = _floor(heads)
+    fits = (_fit(heads, rows, table, ridge, floor) for floor in _floors(heads))
+    return min(fits, key=lambda fit: fit[0])[1]
+
+
+def _fit(
+    heads: list[Floats], rows: Integers, table: Floats, ridge: float, floor: float
+) -> tuple[float, Calibration]:
+    """The least loss at this floor, and the calibration that has it."""
+    from scipy.optimize import minimize
+
     factors = two_factors([np.maximum(head, floor) for head in heads])
     possible = _possible(rows, table.shape)
     masks = two_factors(possible if len(heads) > 1 else [outer_sum(possible)])
@@ -136,14 +143,19 @@ def calibrate(
     if differs:  # move the posteriors from the validation rows' mix to that of training
         bias, mean = bias + np.log(table.ravel() / mean), table
     bias, mean = (bias - bias.mean()).reshape(table.shape), mean.reshape(table.shape)
-    return Calibration(float(1 / sharpness), bias, mean / mean.sum(), floor)
+    return fit.fun, Calibration(float(1 / sharpness), bias, mean / mean.sum(), floor)
 
 
-def _floor(heads: list[Floats]) -> float:
-    """Somewhat below nearly every row's lowest score, so that no one row decides the fit."""
+def _floors(heads: list[Floats]) -> list[float]:
+    """Somewhat below nearly every row's lowest score, so that no one row decides the fit.
+
+    A forest's or a rounded 0 is only just below the least probability, so that is tried too.
+    """
     lowest = np.min([np.where(head > LOG_ZERO, head, 0).min(axis=1) for head in heads], axis=0)
     outliers = min(max(0.01, 3 / len(lowest)), 0.5)
-    return float(min(1.5 * np.quantile(lowest, outliers), HIGHEST_FLOOR))
+    usual = float(min(1.5 * np.quantile(lowest, outliers), HIGHEST_FLOOR))
+    near, has_zeros = float(lowest.min() - 1), any(head.min() <= LOG_ZERO for head in heads)
+    return [usual, near] if has_zeros and near > usual else [usual]
 
 
 def _moments(

@@ -10,7 +10,7 @@ from typing import Self
 
 import numpy as np
 
-from mtlbook._words import some
+from mtlbook._words import count, some
 from mtlbook.gmtl._arrays import Floats, Integers, marginals
 from mtlbook.gmtl._mix_luck import MixLuck
 
@@ -66,15 +66,16 @@ class Diagnosis:
     @property
     def finding(self) -> str:
         """The kind of shift, in words."""
-        outputs, moved = f"{self.rows:,} outputs", np.abs(self.estimate - self.prior).sum() / 2
+        outputs = f"outputs for {count(self.rows, 'row')}"
+        moved = np.abs(self.estimate - self.prior).sum() / 2
         too_few = f" {TOO_FEW}" if self.rows < FEWEST_TO_TRUST else ""
         p = f"p = {self.p_labels:.3f}" if self.p_labels >= 0.001 else "p < 0.001"
-        why = f"No mix of labels explains these {outputs} ({p})"
+        why = f"No mix of labels explains the {outputs} ({p})"
         if self.columns:
-            why = f"These {outputs} have shifted, with {some(self.columns)} unlike in training"
+            why = f"The {outputs} have shifted, with {some(self.columns)} unlike in training"
         return {
-            "none": f"These {outputs} show no shift.{too_few}",
-            "labels": f"These {outputs} fit a label shift that moves {moved:.0%} of the rows."
+            "none": f"The {outputs} show no shift.{too_few}",
+            "labels": f"The {outputs} fit a label shift that moves {moved:.0%} of the rows."
             + too_few,
             "other": f"{why}, so the examples themselves have changed. Adapting could do harm, "
             "and no accuracy can be forecast.",
@@ -93,9 +94,13 @@ class Diagnosis:
         if self.shift == "none":
             return f"{said}."
         said += f", and {self.adapted_accuracy:.0%}{ends.get('adapted', '')} adapted."
-        if (loss := -self.intervals.get("gain", (0, 0))[0]) > WORTH_WARNING:
-            said += f" The mix is so unsure that adapting could lose {100 * loss:.0f} points."
-        return said
+        return f"{said} {risk_of_adapting(self)}".strip()
+
+
+def risk_of_adapting(found: Diagnosis) -> str:
+    if (loss := -found.intervals.get("gain", (0, 0))[0]) > WORTH_WARNING:
+        return f"The mix is so unsure that adapting could lose {100 * loss:.0f} points."
+    return ""
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,6 +7,10 @@ from mtlbook.gmtl._arrays import Floats, Integers, as_floats
 from mtlbook.gmtl._checks import check_alphas, check_number
 
 GOALS = ("accuracy", "balanced", "worst-group")
+GIVES_UP = (
+    "adapting aims at plain accuracy, and gives up the goal {}. Rare classes and groups can fare "
+    "far worse. Predict without it to keep the goal."
+)
 FINE_ALPHAS = np.arange(251) / 100  # past 1, since a rare group may also be a hard one
 FEWEST_IN_GROUP = 5  # a smaller group would be the worst by luck
 SMOOTHING = 0.05  # of α. A few rows make each step of the curve, so its very peak is luck too
