@@ -85,16 +85,9 @@ else:
 # %% tags=["hide-input"]
 results = found.results.set_index("model")
 best, alone = results.loc["best-on-validation"], results.loc["single-task", "error"]
-if not alone:
-    verdict = "**Single-task learning made no error**, so sharing has nothing to add."
-else:
+verdict = f"**{found.verdict}**"
+if alone:
     margin = 2 * best.standard_error
-    if best.relative_error + margin < 1:
-        verdict = "**Sharing helps.**"
-    elif best.relative_error - margin > 1:
-        verdict = "**Sharing did harm here.**"
-    else:
-        verdict = "**These rows do not show a clear gain or loss from sharing.**"
     spread = f" ± {margin:.2f}" if np.isfinite(margin) else ""
     verdict += (
         f" Choosing the model on validation rows gives a relative error of "

@@ -17,7 +17,7 @@ from typer.core import TyperCommand
 
 from mtlbook import InputError
 from mtlbook._compute import collect_less
-from mtlbook._words import some
+from mtlbook._words import count, some
 
 app = typer.Typer(
     help="An executable companion to two multitask-learning papers, GMTL and L2MT.",
@@ -281,7 +281,7 @@ def predict(
             warnings.filterwarnings("ignore", "Not adapted")  # it is among the notes
             labels = studies.predict(studies.Study(folder), source, **options)
     datasets.write_table(labels, out)
-    print(*labels.attrs["notes"], f"Wrote {len(labels):,} rows to {out}", sep="\n")
+    print(*labels.attrs["notes"], f"Wrote {count(len(labels), 'row')} to {out}", sep="\n")
 
 
 @app.command(cls=_TakesLists)
@@ -339,8 +339,8 @@ def relate(
     found = studies.relate(task=task, label=label, out=out, seed=seed, jobs=jobs, **options)
     print(*found.notes, sep="\n")
     print(found.results.to_string(index=False, float_format="{:.4g}".format))
-    for model in ("l2mt", "best-on-validation"):
-        print(f"Worse under {model} than alone: {str(found.hurt(model))[1:-1] or 'no task'}.")
+    hurt = some(found.hurt(str(found.recommended)), 20) or "no task"
+    print(f"{found.verdict} Worse under {found.recommended} than alone, worst first: {hurt}.")
     print(f"Use {found.recommended}. It is saved for `mtlbook predict`.")
     if report:
         publish.write_report("relate_report", {"folder": str(out.absolute())}, out / "report.html")

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -56,6 +57,9 @@ def test_the_command_finds_planted_relations_and_writes_a_report(tmp_path):
     assert results.relative_error[["schatten-1", "l2mt", "best-on-validation"]].max() < 0.9
     found = studies.Relations.load(tmp_path / "out")
     assert found.hurt("pooled", clearly=True)[0] == "opposite" and not found.hurt("single-task")
+    assert f"Sharing helps. Worse under {found.recommended} than alone" in ran.output
+    beaten = found.results.assign(error=found.results.error.where(results.index != "constant", 0))
+    assert "no better than one constant" in replace(found, results=beaten).verdict
     relations = found.covariances["schatten-1"][found.tasks.index("opposite")]
     assert (relations < 0).sum() == 4 and set(found.tasks) == set(NAMES)
     report = (tmp_path / "out/report.html").read_text()

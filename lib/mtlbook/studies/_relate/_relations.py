@@ -50,6 +50,22 @@ class Relations:
         """The model that `predict` uses. None in a folder that has no saved model."""
         return self._model.name if self._model else None
 
+    @property
+    def verdict(self) -> str:
+        """Whether sharing helped on the test rows, with the model chosen on validation rows."""
+        results = self.results.set_index("model")
+        errors, best = results["error"], results.to_dict("index")["best-on-validation"]
+        ratio, noise = best["relative_error"], best["standard_error"]
+        if not errors["single-task"]:
+            return "Single-task learning made no error, so sharing has nothing to add."
+        if best["error"] >= errors.get("constant", np.inf):
+            return "The chosen model does no better than one constant answer for each task."
+        if ratio + 2 * noise < 1:
+            return "Sharing helps."
+        if ratio - 2 * noise > 1:
+            return "Sharing did harm here."
+        return "These rows do not show a clear gain or loss from sharing."
+
     def predict(
         self, source: str | Path | pd.DataFrame, *, probabilities: bool = False, **reading: Any
     ) -> pd.DataFrame:
