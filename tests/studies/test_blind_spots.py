@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import recall_score, roc_auc_score
 
 from mtlbook import InputError, gmtl, studies
 
@@ -173,3 +173,36 @@ def test_a_column_that_has_moved_is_not_taken_for_a_label_shift(tmp_path):
         "familiar"
         not in (studies.record(study, tmp_path / "r", "").folder / "study.json").read_text()
     )
+
+
+def test_another_goal_is_not_lost_or_given_another_rule_s_forecast_in_silence(tmp_path):
+    study = study_of(tmp_path, goal="worst-group")
+    batch = save(tmp_path / "new.npz", PRIOR, 5, n=500, shown=lambda _: [])
+    assert "`mtlbook predict`. That rule has no forecast" in str(studies.evaluate(study, batch))
+    for adapt in (False, True):
+        notes = " ".join(studies.predict(study, batch, adapt=adapt).attrs["notes"])
+        assert ("gives up the goal worst-group" in notes) == adapt
+
+
+def test_labels_that_show_the_advice_losing_to_a_constant_bring_a_warning(tmp_path):
+    study, batch = study_of(tmp_path), save(tmp_path / "new.npz", PRIOR, 5, n=1000)
+    assert "commonest training class" not in " ".join(studies.evaluate(study, batch).notes)
+    arrays = dict(np.load(batch))
+    np.savez(batch, **arrays | {"a_labels": np.roll(arrays["a_labels"], 1)})
+    assert "for a, always giving the commonest" in " ".join(studies.evaluate(study, batch).notes)
+
+
+@pytest.mark.parametrize("goal", ["balanced", "worst-group"])
+def test_a_class_that_some_folds_lack_still_counts_and_groups_bring_a_caution(tmp_path, goal):
+    rng, person = np.random.default_rng(0), np.arange(600) // 6
+    label = np.where(person < 3, 2, person % 2)
+    table = pd.DataFrame({"x": label % 2 + rng.normal(size=600) / 2, "a": label, "group": person})
+    settings = {"goal": goal, "n_shifts": 40, "recipe": {"epochs": 3}}
+    study = studies.run(table, tmp_path, tasks=["a"], jobs=1, **settings)
+    tests = [study.outputs(None, "nps", "a", seed).test for seed in range(5)]
+    truth = np.concatenate([test.labels[:, 0] for test in tests])
+    answers = np.concatenate([test.heads.arrays[0].argmax(axis=1) for test in tests])
+    recalls = recall_score(truth, answers, average=None)
+    quoted = study.results().recommend("a").tested["goal_before"][0]
+    assert quoted == pytest.approx(recalls.mean() if goal == "balanced" else recalls.min())
+    assert "up to 2.4 times as wide" in cautions(study)

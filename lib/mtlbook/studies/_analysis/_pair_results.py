@@ -65,6 +65,7 @@ class PairResults:
     budget: float
     goal: str = "accuracy"
     _measures: pd.DataFrame | None = field(default=None, repr=False)
+    _cautions: tuple[str, ...] = field(default=(), repr=False)
 
     def __str__(self) -> str:
         runs = f"{len(self.seeds)} {self.spread}" if len(self.seeds) > 1 else "one run"
@@ -130,7 +131,8 @@ class PairResults:
 
     def cautions(self, main: str) -> list[str]:
         """Warnings of held-out rows of another mix, and of test rows against model or advice."""
-        return _second_opinion.cautions(self._cases(main), self.recommend(main), self._measures)
+        found = _second_opinion.cautions(self._cases(main), self.recommend(main), self._measures)
+        return [*self._cautions, *found]
 
     def in_distribution(self) -> pd.DataFrame:
         """Test `accuracy` and `sd` at α = 0, and that of always answering the `majority` class."""

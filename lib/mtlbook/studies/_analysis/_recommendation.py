@@ -40,7 +40,7 @@ class Recommendation:
     helps : bool
         Whether any run adjusts.
     goal_before, goal_after : float
-        The goal's measure at α = 0, and as recommended, on the rows as they are.
+        The goal's measure at α = 0, and as recommended, on all runs' rows as they are.
     tested : dict
         `cost`, `gain`, `harshest_gain` and a goal's two figures on the test rows, which had no say
         in the advice. Each is a value, and the two ends of its 95% interval.
@@ -153,15 +153,15 @@ def advised_counts(
 def figures(
     case: Case, scorer: Scorer, before: NDArray[np.int32], after: NDArray[np.int32], goal: str
 ) -> dict[str, float]:
-    """Every number that the advice quotes, on one split, as a mean over runs."""
+    """Every number that the advice quotes, on one split."""
     changes = scorer.per_run(after - before).mean(axis=0)
     return {
         "accuracy": float(scorer.per_run(before)[:, 0].mean()),
         "cost": float(-changes[0]),
         "gain": float(scorer.over_all_shifts(after - before).mean()),
         "harshest_gain": float(changes[SEVERITIES.index(scorer.harshest)]),
-        "goal_before": float(_goal_values(case, scorer, before, goal).mean()),
-        "goal_after": float(_goal_values(case, scorer, after, goal).mean()),
+        "goal_before": _pooled_goal(case, scorer, before, goal),
+        "goal_after": _pooled_goal(case, scorer, after, goal),
     }
 
 
@@ -181,7 +181,7 @@ def _tested(
     }
     if goal != "accuracy":
         for name, right in {"goal_before": before, "goal_after": after}.items():
-            value = float(_goal_values(case, case.test, right, goal).mean())
+            value = _pooled_goal(case, case.test, right, goal)
             found[name] = _luck.around_goal(case, right, goal, value)
     return found
 
@@ -206,6 +206,12 @@ def _counts(case: Case, alphas: Floats, split: int) -> NDArray[np.int32]:
 def _goal_values(case: Case, scorer: Scorer, correct: NDArray[np.int32], goal: str) -> Floats:
     runs = zip(correct, scorer.examples, strict=True)
     return np.array([gmtl.goal_value(goal, case.tally.cells, c, case.task, n) for c, n in runs])
+
+
+def _pooled_goal(case: Case, scorer: Scorer, correct: NDArray[np.int32], goal: str) -> float:
+    """Over all folds at once, since one alone may lack a rare class or group, the hardest."""
+    right, examples = (1 / scorer.repeats @ counts for counts in (correct, scorer.examples))
+    return float(gmtl.goal_value(goal, case.tally.cells, right, case.task, examples.round(6)))
 
 
 def _offer(case: Case, budget: float, goal: str) -> tuple[Floats, Floats, NDArray[np.bool_]]:

@@ -48,7 +48,7 @@ def of_rows(case: Case, main: str, goal: str) -> Iterator[str]:
 
 
 def unjudged(case: Case, scorer: Scorer) -> NDArray[np.bool_]:
-    """The cells that most runs leave out of the worst group, for want of rows."""
-    whole = (case.tally.cells >= 0).all(axis=1)
-    judged = [gmtl.judged(examples * whole) for examples in scorer.examples]
-    return np.asarray(whole & (np.mean(judged, axis=0) < 0.5))
+    """The cells too small to count as the worst: in the pooled test, or in most runs' choices."""
+    whole, pooled = (case.tally.cells >= 0).all(axis=1), 1 / scorer.repeats @ scorer.examples
+    parts = [pooled.round(6)] if scorer is case.test else [*scorer.examples]
+    return np.asarray(whole & (np.mean([gmtl.judged(n * whole) for n in parts], axis=0) < 0.5))

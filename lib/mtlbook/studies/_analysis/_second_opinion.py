@@ -57,10 +57,11 @@ def _against_a_constant(
     meets_goal = advice.goal != "accuracy" and advice.tested["goal_after"][1] > chance
     is_better = _luck.change(scorer, scorer.run_weights[:, 0], before - always)[1] > 0
     if advised < constant:
-        price = f" It does beat it on your goal, {MEASURES[advice.goal]}." if meets_goal else ""
+        verdict = "does beat it" if meets_goal else "is not clearly better than guessing"
+        price = f" It {verdict} on your goal, {MEASURES.get(advice.goal)}."
         yield (
             "show that the advice loses to a constant: with no shift its accuracy is "
-            f"{advised:.1%}, and {against}{price}"
+            f"{advised:.1%}, and {against}{price * (advice.goal != 'accuracy')}"
         )
     elif not (is_better or meets_goal):
         yield (

@@ -3,7 +3,7 @@
 import json
 import os
 import shlex
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -30,6 +30,11 @@ NOT_RANDOM = (
 OWN_ROWS = (
     "Warning: these examples seem to include the study's own. It has learnt from those, so "
     "every figure here flatters it, and the labels have no say. Give it new examples."
+)
+OTHER_RULES = "That rule has no forecast. What follows is for others: plain is `--alpha 0`. "
+LOSES = (
+    "Warning: for {}, always giving the commonest training class does better on the labelled rows "
+    "than the advised rule. Train again on rows like these."
 )
 OVERRULED = "For {}, the labelled rows overrule the diagnosis."
 IF_RANDOM = " That is right only if they were picked at random."
@@ -77,7 +82,9 @@ class Evaluation:
         for task, rule in self.use.items():
             forced = " --force" * (rule == "adapted" and self.diagnosis.shift == "other")
             command = f"mtlbook {FLAGS[rule]}{forced} {shlex.join(self._options)}".strip()
-            line = f"For {task}, use `{command}`. {self._outlooks.get(task, '')}".strip()
+            outlook = self._outlooks.get(task, "")
+            outlook = OTHER_RULES + outlook if outlook and rule == "recommended" else outlook
+            line = f"For {task}, use `{command}`. {outlook}".strip()
             own = self.measures[(self.measures.main == task) & (self.measures.measure == self.goal)]
             if len(own):
                 scores = "; ".join(
@@ -145,6 +152,8 @@ def evaluate(
             if best != use[task] and not is_own:
                 use[task] = best
                 notes.append(OVERRULED.format(task) + IF_RANDOM * (-1 in truth[:, main]))
+            if _overruled(use[task], said, truth, goal, main, ["constant"]) == "constant":
+                notes.append(LOSES.format(task))
     columns = ["main", "rule", "measure", "of", "value", "low", "high", "examples"]
     measures = pd.concat(frames, ignore_index=True) if frames else pd.DataFrame(columns=columns)
     facts = (study.name, goal, tasks, classes, diagnosis, expected, measures[columns], use)
@@ -175,16 +184,18 @@ def _looks_random(labelled: NDArray[np.bool_], chances: Floats) -> bool:
     return not (p_values < RANDOM_LEVEL / len(p_values)).any()
 
 
-def _overruled(proposed: str, said: Said, truth: Integers, goal: str, main: int) -> str:
-    """The proposed rule, or the best of those that clearly beat it on the same rows."""
+def _overruled(
+    proposed: str, said: Said, truth: Integers, goal: str, main: int, rivals: Iterable[str] = FLAGS
+) -> str:
+    """The proposed rule, or the best of the rivals that clearly beat it on the same rows."""
     rows, rng = truth[:, main] >= 0, np.random.default_rng(0)
-    labels = truth[rows]
-    hits = np.array([said[rule][0][rows] == labels[:, main] for rule in FLAGS])
+    labels, rules = truth[rows], [*dict.fromkeys([*rivals, proposed])]
+    hits = np.array([said[rule][0][rows] == labels[:, main] for rule in rules])
     # Resampling rows is the same as redrawing how many there are of each kind.
     kinds, sizes = np.unique(np.column_stack([labels, hits.T]), axis=0, return_counts=True)
     cells, right = kinds[:, : labels.shape[1]], kinds[:, labels.shape[1] :].T
     draws = rng.multinomial(len(labels), sizes / len(labels), RESAMPLES)
     values = np.array([gmtl.goal_value(goal, cells, right * n, main, n) for n in draws])
     bar = AGAINST_ADAPTING if proposed == "adapted" else CLEAR
-    wins = (values > values[:, [[*FLAGS].index(proposed)]]).mean(axis=0) >= bar
-    return [*FLAGS][np.where(wins, values.mean(axis=0), 0).argmax()] if wins.any() else proposed
+    wins = (values > values[:, [rules.index(proposed)]]).mean(axis=0) >= bar
+    return rules[np.where(wins, values.mean(axis=0), 0).argmax()] if wins.any() else proposed

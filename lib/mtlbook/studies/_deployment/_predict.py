@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mtlbook import gmtl
 from mtlbook._errors import InputError
 from mtlbook.studies._deployment._committee import NewBatch, diagnose
 from mtlbook.studies._study import Study
@@ -85,6 +86,8 @@ def predict(
             advice, fixed, how = committee.advice, 0 if refused else alpha, "adapted to this batch"
             if adapt and not refused:
                 answers, shares = committee.adapted()
+                if advice.goal != "accuracy":
+                    notes.append(f"Warning: {gmtl.GIVES_UP.format(advice.goal)}")
                 if found.shift != "other":  # it adapts under "none" too, so give that forecast
                     notes.append(f"{main}: {replace(committee.diagnosis, shift='labels').outlook}")
             else:

@@ -69,6 +69,7 @@ def write_edition(
         models=models,
         columns=columns,
         rivals=rivals,
+        cautions=datasets.group_cautions(data.groups),
     )
     if isinstance(data.inputs, np.ndarray) and data.inputs.ndim == 2:
         features = data.inputs, data.feature_names, data.columns

@@ -69,6 +69,7 @@ class Edition:
             budget=manifest.budget,
             goal=manifest.goal,
             _measures=self.measures(index),
+            _cautions=tuple(manifest.cautions),
         )
 
     def measures(self, index: int) -> pd.DataFrame | None:
