@@ -239,3 +239,14 @@ def test_only_training_is_in_half_precision(toy, monkeypatch):
     monkeypatch.setattr(_training, "mixed_precision", lambda _: torch.autocast("cpu"))
     train(network, toy.inputs, toy.labels, toy.split, Recipe(width=32, epochs=1))
     assert seen == {(True, torch.bfloat16), (False, torch.float32)}
+
+
+@pytest.mark.parametrize("architecture", ["stn", "joint-head"])
+def test_a_weighted_validation_row_counts_as_so_many_copies(toy, architecture):
+    counts = np.random.default_rng(0).integers(0, 4, len(toy.split.validation))
+    weighted = fit(toy, architecture, validation_weights=counts.astype(float))
+    network = make_network(architecture, toy.n_classes, toy.inputs, MLP, train_rows=toy.split.train)
+    split = toy.split._replace(validation=toy.split.validation.repeat(counts))
+    for role, copied in train(network, toy.inputs, toy.labels, split, MLP).items():
+        assert weighted[role].epoch == copied.epoch
+        assert weighted[role].loss == pytest.approx(copied.loss, rel=1e-5)

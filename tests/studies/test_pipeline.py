@@ -307,3 +307,27 @@ def test_a_study_that_will_replace_another_says_so_before_it_trains(
         studies.run(shop, copied, progress=True, **settings)
     told, (edition,) = capsys.readouterr().err, (copied / "editions").iterdir()
     assert (said in told and str(edition) in told) if said else "folder holds" not in told
+
+
+@pytest.mark.parametrize("agreement", [0.95, 0.5])
+def test_pixels_stop_on_the_training_mix_where_validation_has_another(tmp_path, agreement):
+    rng, split = np.random.default_rng(0), np.repeat([0, 1, 2], [400, 200, 100])
+    first = rng.random(700) < 0.5
+    labels = np.column_stack([first, first ^ (rng.random(700) > np.where(split, agreement, 0.95))])
+    pixels = rng.integers(0, 100, (700, 1, 8, 8)) + 100 * labels[:, 1, None, None, None]
+    data = datasets.LabelledData(
+        pixels.astype(np.uint8), labels, ("a", "b"), (("n", "y"),) * 2, split
+    )
+    settings = {"jobs": 1, "seeds": 1, "methods": ["nps"], "n_shifts": 20}
+    studies.run(data, tmp_path, recipe={"epochs": 2, "weigh_validation": False}, **settings)
+    plain = run_files(tmp_path)
+    study = studies.run(data, tmp_path, recipe={"epochs": 2}, **settings)
+    assert (run_files(tmp_path) == plain) == (agreement == 0.95)
+
+    run = study.outputs(None, "nps", "a")
+    held_out = run.validation.labels
+    losses = pd.Series(-run.validation.heads.arrays[0][np.arange(200), held_out[:, 0]])
+    by_group = losses.groupby([*held_out.T]).mean().to_numpy() @ run.prior.ravel()
+    model = _folder.read_manifest(study.folder).models[0]["nps"][0][0][0]
+    (stopped_on,) = RunStore(tmp_path / "runs").facts(model.key)["losses"]
+    assert stopped_on == pytest.approx(losses.mean() if agreement == 0.95 else by_group, rel=1e-4)

@@ -61,6 +61,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "csn_learning_rate": 5e-4,
         "epochs": 6,
         "patience": 2,
+        "weigh_validation": True,
     },
     "frozen": _FROZEN,
     # The whole image, since a central crop can cut off what a task is about.
@@ -68,7 +69,8 @@ PRESETS: dict[str, dict[str, Any]] = {
     | {"backbone": "facebook/dinov2-small", "image_size": (224, 224)}
     | {"learning_rate": 1e-3, "csn_learning_rate": 1e-4, "weight_decay": 0.01},
     "fine-tune": _FINE_TUNE
-    | {"learning_rate": 3e-4, "csn_learning_rate": 3e-5, "epochs": 20, "patience": 4},
+    | {"learning_rate": 3e-4, "csn_learning_rate": 3e-5, "epochs": 20, "patience": 4}
+    | {"weigh_validation": True},
     "paper": _FINE_TUNE
     | {
         "backbone": "resnet50",
@@ -117,6 +119,7 @@ class Recipe(BaseModel):
     batch_size: int = Field(default=64, ge=2)
     epochs: PositiveInt = 40
     patience: PositiveInt = 5
+    weigh_validation: bool = False
 
     @model_validator(mode="before")
     @classmethod

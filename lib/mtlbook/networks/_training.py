@@ -11,6 +11,7 @@ import torch
 from numpy.typing import NDArray
 from safetensors import SafetensorError
 from torch import Tensor
+from torch.nn.functional import nll_loss
 from tqdm import tqdm
 
 from mtlbook._adam import Adam
@@ -38,6 +39,7 @@ def train(
     seed: int = 0,
     device: torch.device | str = "cpu",
     roles: Sequence[int] | None = None,
+    validation_weights: NDArray[np.float64] | None = None,
     checkpoint: Path | None = None,
     progress: bool = False,
 ) -> dict[int, Best]:
@@ -53,6 +55,8 @@ def train(
         -1 marks a missing label.
     roles : sequence of int, optional
         The tasks to treat as main. By default, all.
+    validation_weights : ndarray, optional
+        How much each validation row counts in the loss that decides when to stop.
     checkpoint : Path, optional
         Where the run's state is kept. A run that finds it carries on, and on a CPU ends with
         the weights of an unbroken run.
@@ -82,6 +86,11 @@ def train(
     """
     labels = np.asarray(labels).astype(np.int64, casting="same_kind", copy=False)
     roles = _checked_roles(roles, inputs, labels, split)
+    if validation_weights is not None and np.shape(validation_weights) != split.validation.shape:
+        raise ValueError(
+            f"validation_weights must have shape {split.validation.shape}, "
+            f"got {np.shape(validation_weights)}"
+        )
     device = torch.device(device)
     place(network, device)
     network.zero_grad()
@@ -106,7 +115,7 @@ def train(
             with repeatable(int(rng.integers(2**32)), device):
                 train_epoch(network, adam, inputs, labels, labelled, recipe, rng)
                 heads = infer(network, inputs, split.validation, recipe)
-                losses = network.task_losses(heads, validation_labels).tolist()
+                losses = _losses(network, heads, validation_labels, validation_weights)
             epoch += 1
             for role in waiting:
                 if losses[role] < best[role].loss:
@@ -181,6 +190,16 @@ def make_optimiser(network: Network, recipe: Recipe) -> Adam:
             (network.stitches.parameters(), recipe.stitch_learning_rate),
         ]
     return Adam(parts, recipe.weight_decay)
+
+
+def _losses(
+    network: Network, heads: list[Tensor], labels: Tensor, weights: NDArray[np.float64] | None
+) -> list[float]:
+    if weights is None:
+        return network.task_losses(heads, labels).tolist()
+    each = zip(network.marginals(heads), labels.T, strict=True)
+    by_row = torch.stack([nll_loss(*task, ignore_index=-1, reduction="none") for task in each])
+    return [*map(float, by_row.numpy() @ weights / (weights @ (labels.numpy() >= 0)).clip(1e-12))]
 
 
 def _checked_roles(

@@ -30,9 +30,6 @@ class JointHead(Network):
             table = torch.where(known, table[rows, column], table.logsumexp(1))
         return -table.sum() / (labels >= 0).any(1).sum().clamp(min=1)
 
-    def task_losses(self, heads: list[Tensor], labels: Tensor) -> Tensor:
+    def marginals(self, heads: list[Tensor]) -> list[Tensor]:
         (table,) = heads
-        marginals = [
-            table.movedim(axis, 1).flatten(2).logsumexp(2) for axis in range(1, table.ndim)
-        ]
-        return super().task_losses(marginals, labels)
+        return [table.movedim(axis, 1).flatten(2).logsumexp(2) for axis in range(1, table.ndim)]

@@ -16,6 +16,10 @@ class Network(nn.Module):
         """Each task's mean cross-entropy over the rows that have its label; 0 if none has."""
         totals = [
             functional.nll_loss(head, column, ignore_index=-1, reduction="sum")
-            for head, column in zip(heads, labels.T, strict=True)
+            for head, column in zip(self.marginals(heads), labels.T, strict=True)
         ]
         return torch.stack(totals) / (labels >= 0).sum(0).clamp(min=1)
+
+    def marginals(self, heads: list[Tensor]) -> list[Tensor]:
+        """Each task's own log probabilities."""
+        return heads

@@ -4,6 +4,10 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import product
 
+import numpy as np
+from numpy.typing import NDArray
+
+from mtlbook import gmtl
 from mtlbook.datasets import LabelledData, Split
 from mtlbook.networks import Recipe
 from mtlbook.studies._store._runs import Model, Run, RunStore
@@ -25,10 +29,10 @@ class Grid:
     ) -> None:
         """Have `train` make the runs that the store lacks. CSN waits for those it starts from."""
         seeds = range(len(self.splits))
-        first = [(m, pair) for m in methods if m not in ("nps", "csn") for pair in pairs]
+        first = [(m, pair, pair) for m in methods if m not in ("nps", "csn") for pair in pairs]
         if "nps" in methods or "csn" in methods:
-            first += [("stn", (task,)) for task in sorted(set().union(*pairs))]
-        second = [("csn", pair) for pair in pairs if "csn" in methods]
+            first += [("stn", (task,), pair) for pair in pairs for task in pair]
+        second = [("csn", pair, pair) for pair in pairs if "csn" in methods]
         for title, networks in (("Training", first), ("Cross-stitching", second)):
             runs = [self._candidates(*network, seed) for network, seed in product(networks, seeds)]
             if absent := self._absent(run for candidates in runs for run in candidates):
@@ -41,29 +45,30 @@ class Grid:
 
     def _models(self, method: str, pair: Pair, seed: int, main: int) -> list[Model]:
         if method == "nps":
-            return [self._best("stn", (task,), seed, 0) for task in pair]
-        return [self._best(method, pair, seed, main)]
+            return [self._best(self._candidates("stn", (task,), pair, seed), 0) for task in pair]
+        return [self._best(self._candidates(method, pair, pair, seed), main)]
 
-    def _candidates(self, architecture: str, pair: Pair, seed: int) -> list[Run]:
+    def _candidates(self, architecture: str, tasks: Pair, pair: Pair, seed: int) -> list[Run]:
+        """The runs that learn these tasks of a pair."""
         data = self.data
         starts = tuple(self._models("nps", pair, seed, 0)) if architecture == "csn" else ()
-        labels, n_classes = data.labels[:, pair], tuple(data.n_classes[task] for task in pair)
-        return [
-            Run(
-                architecture,
-                data.inputs_digest,
-                labels,
-                n_classes,
-                self.splits[seed],
-                recipe,
-                seed,
-                starts,
-            )
-            for recipe in self.recipes
-        ]
+        labels, n_classes = data.labels[:, tasks], tuple(data.n_classes[task] for task in tasks)
+        examples = data.inputs_digest, labels, n_classes, self.splits[seed]
+        weights = self._validation_weights(pair, self.splits[seed])
+        return [Run(architecture, *examples, each, seed, starts, weights) for each in self.recipes]
 
-    def _best(self, architecture: str, pair: Pair, seed: int, role: int) -> Model:
-        keys = [run.key for run in self._candidates(architecture, pair, seed)]
+    def _validation_weights(self, pair: Pair, split: Split) -> NDArray[np.float64] | None:
+        """Under another mix, learning the training prior raises the loss, and stops a run early."""
+        if not self.recipes[0].weigh_validation:
+            return None
+        train, held_out = (self.data.labels[rows][:, pair] for rows in split[:2])
+        prior = gmtl.joint_prior(train, [self.data.n_classes[task] for task in pair])
+        if (mix := gmtl.own_mix(held_out, prior)) is None:
+            return None
+        return np.where((held_out >= 0).all(axis=1), gmtl.mix_weights(held_out, prior, mix), 1)
+
+    def _best(self, runs: list[Run], role: int) -> Model:
+        keys = [run.key for run in runs]
         return Model(min(keys, key=lambda key: self.store.facts(key)["losses"][role]), role)
 
     def _absent(self, runs: Iterable[Run]) -> list[Run]:

@@ -71,6 +71,7 @@ def _train(
         recipe,
         seed=run.seed,
         device=device,
+        validation_weights=run.validation_weights,
         checkpoint=store.checkpoint(run.key),
         progress=progress,
     )

@@ -46,16 +46,18 @@ class Run:
     recipe: Recipe
     seed: int
     starts: tuple[Model, ...] = ()
+    validation_weights: NDArray[np.float64] | None = None
 
     @property
     def key(self) -> str:
         """A name that changes with the data, the seed and every setting that the run reads."""
         unused = {"learning_rate"} if self.architecture == "csn" else set(CSN_SETTINGS)
         unused |= set(LATER_SETTINGS) - set(self.recipe.model_dump(exclude_defaults=True))
-        settings = self.recipe.model_dump(exclude=unused)
+        settings = self.recipe.model_dump(exclude={*unused, "weigh_validation"})
         settings["weights"] = weights_identity(self.recipe.weights)
         network = (TRAINING_VERSION, self.architecture, settings, self.seed, self.starts)
-        return digest(network, self.inputs_digest, self.labels, self.n_classes, *self.split)
+        rows = [*self.split, *[self.validation_weights] * (self.validation_weights is not None)]
+        return digest(network, self.inputs_digest, self.labels, self.n_classes, *rows)
 
 
 @dataclass(frozen=True)
