@@ -2,7 +2,7 @@
 
     MTLBOOK_DATA=... python tests/benchmarks/stopping.py FOLDER
 
-The runs are kept in FOLDER, so it resumes. It takes about half an hour of CPU time.
+The runs are kept in FOLDER, so it resumes. It takes about an hour of CPU time.
 """
 
 import sys
