@@ -109,8 +109,3 @@ def test_what_gives_a_regressed_label_away_is_named(frame, read):
     assert "a copy of the task 'y': 'cents'" in notes and "'log' nearly gives away" in notes
     assert notes.count("gives away") == 1
     assert "'cents' is a copy" in " ".join(read(frame, features=["cents"]).notes)
-
-
-def test_groups_of_rows_bring_a_caution_on_the_standard_errors(frame, read):
-    assert "2.0 times as wide" in " ".join(read(frame.assign(group=frame.index % 15)).notes)
-    assert "as wide" not in " ".join(read(frame.assign(group=frame.index % 58)).notes)

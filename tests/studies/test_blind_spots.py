@@ -193,7 +193,7 @@ def test_labels_that_show_the_advice_losing_to_a_constant_bring_a_warning(tmp_pa
 
 
 @pytest.mark.parametrize("goal", ["balanced", "worst-group"])
-def test_a_class_that_some_folds_lack_still_counts_and_groups_bring_a_caution(tmp_path, goal):
+def test_a_class_that_some_folds_lack_still_counts(tmp_path, goal):
     rng, person = np.random.default_rng(0), np.arange(600) // 6
     label = np.where(person < 3, 2, person % 2)
     table = pd.DataFrame({"x": label % 2 + rng.normal(size=600) / 2, "a": label, "group": person})
@@ -205,4 +205,3 @@ def test_a_class_that_some_folds_lack_still_counts_and_groups_bring_a_caution(tm
     recalls = recall_score(truth, answers, average=None)
     quoted = study.results().recommend("a").tested["goal_before"][0]
     assert quoted == pytest.approx(recalls.mean() if goal == "balanced" else recalls.min())
-    assert "up to 2.4 times as wide" in cautions(study)

@@ -20,7 +20,6 @@ from mtlbook.datasets._named._loaders import load, select_tasks as select_tasks
 from mtlbook.datasets._named._newsgroups import newsgroups
 from mtlbook.datasets._splits import (
     N_FOLDS as N_FOLDS,
-    group_cautions as group_cautions,
     is_cross_validated as is_cross_validated,
     split_rows,
 )

@@ -1,7 +1,6 @@
 """Which rows each run trains, validates and tests on."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +10,6 @@ from mtlbook.datasets._data import TEST, TRAIN, VALIDATION, LabelledData, Split
 
 N_FOLDS = 5
 MAX_FOLDED_ROWS = 20_000  # above this, one fifth is a large enough test set
-WIDER_WORTH_SAYING = 1.2
 
 
 def is_cross_validated(data: LabelledData) -> bool:
@@ -120,14 +118,3 @@ def _deal_groups(groups: NDArray[np.int64], cells: NDArray[np.int64]) -> NDArray
         in_fold[fold] += len(own)
         folds[group] = fold
     return folds[groups]
-
-
-def group_cautions(groups: NDArray[Any] | None) -> list[str]:
-    """How much wider an interval would be if each group's rows were right or wrong together."""
-    sizes = np.ones(1) if groups is None else np.unique(groups, return_counts=True)[1]
-    if (factor := np.sqrt(sizes @ sizes / sizes.sum())) < WIDER_WORTH_SAYING:
-        return []
-    return [
-        "Intervals and standard errors treat rows as independent, but these come in groups. If a "
-        f"group's rows are much alike, the true ones are up to {factor:.1f} times as wide."
-    ]

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mtlbook.gmtl._arrays import Floats, as_floats
-from mtlbook.gmtl._checks import check_labels, check_prior, check_shifts
+from mtlbook.gmtl._checks import check_labels, check_number, check_prior, check_shifts
 from mtlbook.gmtl._weighting import cell_weights, occupied_cells
 
 Z = NormalDist().inv_cdf(0.975)
@@ -22,7 +22,13 @@ class Interval(NamedTuple):
 
 
 def accuracy_interval(
-    labels: ArrayLike, correct: ArrayLike, prior: ArrayLike, shifts: ArrayLike, main: int = 0
+    labels: ArrayLike,
+    correct: ArrayLike,
+    prior: ArrayLike,
+    shifts: ArrayLike,
+    main: int = 0,
+    *,
+    design_effect: float = 1.0,
 ) -> Interval:
     """The mean of `shifted_accuracy` over some shifts, with a 95% interval.
 
@@ -39,6 +45,8 @@ def accuracy_interval(
     prior : array of shape (K_1, ..., K_T)
     shifts : array of shape prior.shape or (S,) + prior.shape
     main : int
+    design_effect : float
+        If the examples come in groups, how many of them are worth one independent example.
 
     Returns
     -------
@@ -76,6 +84,7 @@ def accuracy_interval(
     variance = (weight**2 * squares - 2 * weight * offset * sums + offset**2 * examples).sum(axis=1)
     bernoulli = accuracy * (1 - accuracy)
     inverse_size = np.maximum(weight**2 @ examples, variance / np.maximum(bernoulli, 1e-9))
+    inverse_size *= check_number("design_effect", design_effect)
     parts = accuracy, *wilson(accuracy, inverse_size)
     return Interval(*(part if hits.ndim == 2 else part[0] for part in parts))
 

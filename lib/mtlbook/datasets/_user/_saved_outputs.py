@@ -23,6 +23,7 @@ from mtlbook.datasets._user._npz import (
     load_arrays,
     named_array,
 )
+from mtlbook.datasets._user._partition import find_groups, number
 from mtlbook.gmtl import KINDS, NOT_LOGITS, SUM_TOLERANCE, are_probabilities
 
 LOG_ZERO = float(np.log(np.finfo(np.float64).tiny))  # below any probability that is not 0
@@ -37,6 +38,7 @@ class SavedOutputs:
     classes: tuple[tuple[str, ...], ...]
     ids: list[str]
     notes: tuple[str, ...]
+    groups: NDArray[np.int64] | None = None
 
 
 class _Task(NamedTuple):
@@ -73,7 +75,7 @@ def read_outputs(
     outputs
         `log_probs` has T finite, normalised arrays of shape (n, K_t). `labels` has shape (n, T),
         with -1 wherever the file has none. `classes` and `ids` are text, and `notes` says what
-        was passed over.
+        was passed over. `groups` numbers the rows that share a `group`, or else an id, if any do.
 
     Examples
     --------
@@ -97,14 +99,15 @@ def read_outputs(
         arrays = load_arrays(path)
         found = [_from_arrays(path, arrays, *pair) for pair in zip(tasks, wanted, strict=True)]
         ids = [as_text(id_) for id_ in arrays["ids"].ravel().tolist()] if "ids" in arrays else None
-        rows, notes = None, ()
+        rows, notes, owners = None, (), ids
     else:
         table = read_table(path, expect=tasks)
         found = [_from_table(table, task) for task in tasks]
         names = set(map(fold_name, tasks))
-        column = find_ids(table, [c for c in table.columns if ":" in c or fold_name(c) in names])
+        taken = [c for c in table.columns if ":" in c or fold_name(c) in names]
+        column, group = find_ids(table, taken), find_groups(table, taken)
         ids, rows = table.text(column) if column else None, table.rows
-        notes = table.notes
+        notes, owners = table.notes, table.text(group) if group else ids
     lengths = {task: len(own.scores) for task, own in zip(tasks, found, strict=True)}
     for task, own in zip(tasks, found, strict=True):
         if own.labels is not None:
@@ -120,7 +123,9 @@ def read_outputs(
         renumber = np.append(np.argsort(order), MISSING)
         labels.append(np.full(n, MISSING) if own.labels is None else renumber[own.labels])
     ids = ids or [str(i + 1) for i in range(n)]
-    return SavedOutputs(np.stack(labels, axis=1), tuple(log_probs), tuple(vocabulary), ids, notes)
+    groups = number([owner.strip() or row for row, owner in enumerate(owners or ids)])
+    parts = np.stack(labels, axis=1), tuple(log_probs), tuple(vocabulary), ids, notes
+    return SavedOutputs(*parts, groups if groups.max() + 1 < n else None)
 
 
 def read_labels(

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from mtlbook._errors import InputError, unknown
 from mtlbook._words import MISSING_WORDS, count, fold, quote, some
 from mtlbook.datasets._data import MISSING, Column, LabelledData, Split
-from mtlbook.datasets._splits import N_FOLDS, group_cautions, is_cross_validated, split_rows
+from mtlbook.datasets._splits import N_FOLDS, is_cross_validated, split_rows
 from mtlbook.datasets._tables._table import Table
 from mtlbook.datasets._user._classes import read_classes
 from mtlbook.datasets._user._describe import column_uses
@@ -51,6 +51,7 @@ class TaskTable:
     feature_names: tuple[str, ...] = ()
     task_column: str = "task"
     label_column: str = "label"
+    groups: NDArray[np.int64] | None = None
 
 
 def read_task_table(
@@ -99,7 +100,6 @@ def read_task_table(
     notes += [] if group else copied_rows(features, columns, targets[keep, None])
     parts = read_split(kept, split) if split else None
     groups = read_groups(kept, group) if group else None
-    notes += group_cautions(groups)
     if parts is not None and groups is not None and (crossed := crossings(groups, parts)):
         where = some(kept.rows[list(crossed[0])])
         raise InputError(f"Rows {where} share a group but lie in two parts of the split.")
@@ -121,7 +121,10 @@ def read_task_table(
         raise InputError(f"There are {len(names.classes):,} tasks; the limit is {MOST_TASKS}.")
     columns = tuple(replace(column, values=column.values[stays]) for column in columns)
     examples = features[stays], names.codes, targets[keep]
-    return TaskTable(*examples, names.classes, classes, splits, notes, columns, used, task, label)
+    groups = None if groups is None else groups[stays]
+    return TaskTable(
+        *examples, names.classes, classes, splits, notes, columns, used, task, label, groups
+    )
 
 
 def _read_targets(

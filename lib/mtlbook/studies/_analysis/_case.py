@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mtlbook import gmtl
+from mtlbook.studies._analysis._grouped_rows import EFFECTS
 from mtlbook.studies._analysis._scorer import Floats, Scorer
 from mtlbook.studies._analysis._tally import Tally
 
@@ -44,6 +45,13 @@ class Case:
         errors = np.sqrt((weights**2 * abs(changed)).sum(axis=2))
         within = np.minimum.accumulate(costs + CAUTION * errors <= budget + 1e-12, axis=1)
         return np.asarray(self.tally.alphas[within.sum(axis=1) - 1])
+
+    def design_effect(self, name: str, alpha: float = 0) -> float:
+        """One of `EFFECTS` on the test rows, at the first α of the grid that reaches this one."""
+        if self.tally.design_effects is None:
+            return 1.0
+        step = self.tally.alphas[:-1].searchsorted(alpha)
+        return float(self.tally.design_effects[self.method, self.task, step, EFFECTS.index(name)])
 
     def constant(self, scorer: Scorer) -> NDArray[np.int32]:
         """The correct answers (R, C) of always giving each run's commonest training class."""

@@ -34,6 +34,7 @@ class Evidence:
     bins: dict[str, Floats]
     alphas: Floats
     budget: float
+    row_groups: NDArray[np.int64] | None = None
 
     @property
     def main(self) -> int:
@@ -48,6 +49,12 @@ class Evidence:
     def labels(self) -> NDArray[np.int64]:
         """The labels (n, T) of every example that some run was tested on, each once."""
         return np.concatenate([run.test.labels for run in self.runs])[self._once[0]]
+
+    @cached_property
+    def groups(self) -> NDArray[np.int64] | None:
+        """The group of each example of `labels`, if rows come in groups."""
+        rows = np.concatenate([run.test.rows for run in self.runs])[self._once[0]]
+        return None if self.row_groups is None else self.row_groups[rows]
 
     def share_correct(self, decide: Callable[[RunOutputs], NDArray[np.int64]]) -> Floats:
         """The share (A, n) of runs that are right about each example of `labels`.

@@ -12,16 +12,18 @@ Counts = NDArray[np.int32]
 Estimate = tuple[float, float, float]  # a value, and the ends of its interval
 
 
-def change(scorer: Scorer, weights: Floats, net: Counts, spoilt: Counts | int = 0) -> Estimate:
+def change(
+    scorer: Scorer, weights: Floats, net: Counts, spoilt: Counts | int = 0, effect: float = 1
+) -> Estimate:
     """The runs' mean change in accuracy, from the `net` gain in right answers. All are (R, C).
 
     The interval is Bonett and Price's (2012) for paired shares, at the effective size, less the
     term that narrows it for a large change. Its two imagined changes keep a few rows from looking
-    certain.
+    certain. `effect` is the design effect of rows that come in groups.
     """
     value = float((weights * net).sum(axis=1).mean())
     # Runs that share their rows share their luck, so averaging them removes none.
-    squares = weights**2 * scorer.repeats[:, None] / len(weights) ** 2
+    squares = effect * weights**2 * scorer.repeats[:, None] / len(weights) ** 2
     size = 1 / (squares * scorer.examples).sum()
     changed = np.maximum(abs(net), net + 2 * spoilt)  # answers mended and spoilt cancel in `net`
     radius = ndtri(0.975) * np.sqrt(size**2 * (squares * changed).sum() + 2)
@@ -29,16 +31,16 @@ def change(scorer: Scorer, weights: Floats, net: Counts, spoilt: Counts | int = 
     return value, float(np.clip(low, -1, value)), float(np.clip(high, value, 1))
 
 
-def around_goal(case: Case, right: Counts, goal: str, value: float) -> Estimate:
+def around_goal(case: Case, right: Counts, goal: str, value: float, effect: float) -> Estimate:
     """Wilson's interval for balanced or worst-group accuracy on the test rows, as in `measure`."""
     cells, once = case.tally.cells, 1 / case.test.repeats
     hits, examples = once @ right, once @ case.test.examples
     if goal == "worst-group" and examples[(cells >= 0).all(axis=1)].any():
         _, sizes, shares = gmtl.by_group(cells, hits, examples)
-        low, high = np.array(gmtl.wilson(shares, 1 / sizes))[:, gmtl.judged(sizes)].min(axis=1)
+        low, high = np.array(gmtl.wilson(shares, effect / sizes))[:, gmtl.judged(sizes)].min(axis=1)
     else:
         sizes = gmtl.by_group(cells[:, [case.task]], hits, examples)[1]
-        low, high = gmtl.wilson(np.asarray(value), np.mean(1 / sizes) / len(sizes))
+        low, high = gmtl.wilson(np.asarray(value), np.mean(effect / sizes) / len(sizes))
     return value, float(min(low, value)), float(max(high, value))
 
 

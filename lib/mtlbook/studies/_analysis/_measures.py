@@ -1,6 +1,6 @@
 """The measures that people use, with 95% intervals: groups, recall, balanced accuracy and AUROC."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +9,12 @@ from numpy.typing import NDArray
 
 from mtlbook import gmtl
 from mtlbook.studies._analysis._evidence import weighting
+from mtlbook.studies._analysis._grouped_rows import (
+    auroc_effect,
+    balanced_effect,
+    design_effect,
+    effects_by_cell,
+)
 from mtlbook.studies._analysis._scorer import Floats
 
 RIVALS = ("reference", "group-reweighted", "dfr")  # the last two are for the worst group
@@ -26,7 +32,11 @@ class Answers(NamedTuple):
 
 
 def measure(
-    runs: Sequence[Answers], prior: Floats, main: int, classes: Sequence[Sequence[str]]
+    runs: Sequence[Answers],
+    prior: Floats,
+    main: int,
+    classes: Sequence[Sequence[str]],
+    row_groups: Integers | None = None,
 ) -> pd.DataFrame:
     """A row for each measure, as a mean over runs. An example that runs share counts once."""
     rows = np.concatenate([run.rows for run in runs])
@@ -34,38 +44,53 @@ def measure(
     labels = np.concatenate([run.labels for run in runs])
     hits = np.concatenate([run.answers for run in runs]) == labels[:, main]
     labels, right = labels[first], np.bincount(example, hits) / np.bincount(example)
+    together = None if row_groups is None else row_groups[rows[first]]
 
-    def mean(labels: Integers, mix: Floats, wanted: Floats, task: int) -> tuple[float, ...]:
-        return tuple(map(float, gmtl.accuracy_interval(labels, right, mix, wanted, task)))
+    def mean(
+        labels: Integers, mix: Floats, wanted: Floats, task: int, effect: float
+    ) -> Iterator[float]:
+        found = gmtl.accuracy_interval(labels, right, mix, wanted, task, design_effect=effect)
+        return map(float, found)
 
-    own, (weighted, mix) = labels[:, [main]], weighting(labels, prior)
+    own, (weighted, mix), truth = labels[:, [main]], weighting(labels, prior), labels[:, main]
     sizes = gmtl.cell_counts(own, (len(classes[main]),))
-    shares, n = gmtl.shares(sizes), int(sizes.sum())
+    shares, n, even = gmtl.shares(sizes), int(sizes.sum()), gmtl.shares(np.sign(sizes))
+    as_they_are = design_effect(right, truth >= 0, together)
+    in_mix = design_effect(right, gmtl.cell_weights(weighted, mix, prior) * (truth >= 0), together)
     found = [
-        ("accuracy", "", *mean(own, shares, shares, 0), n),
-        ("no-shift", "", *mean(weighted, mix, prior, main), n),
-        ("balanced", "", *mean(own, shares, gmtl.shares(np.sign(sizes)), 0), n),
+        ("accuracy", "", *mean(own, shares, shares, 0, as_they_are), n),
+        ("no-shift", "", *mean(weighted, mix, prior, main, in_mix), n),
+        ("balanced", "", *mean(own, shares, even, 0, balanced_effect(right, truth, together)), n),
     ]
-    groups = _parts("group", labels, right, classes) if (labels >= 0).all(axis=1).any() else []
+    is_whole = (labels >= 0).all(axis=1)
+    groups = _parts("group", labels, right, classes, together) if is_whole.any() else []
     if groups:
         counted = np.array(groups, object)[gmtl.judged(np.array([group[-1] for group in groups]))]
         _, name, *_, size = counted[counted[:, 2].argmin()]
         found.append(("worst-group", name, *counted[:, 2:5].min(axis=0), size))
-    found.append(("auroc", "", *_auroc(runs, main, sizes), n))
-    found += _parts("recall", own, right, [classes[main]]) + groups * (len(classes) > 1)
+    effect = auroc_effect(np.concatenate([run.chances for run in runs])[first], truth, together)
+    found.append(("auroc", "", *_auroc(runs, main, sizes, effect), n))
+    found += _parts("recall", own, right, [classes[main]], together) + groups * (len(classes) > 1)
     return pd.DataFrame(found, columns=["measure", "of", "value", "low", "high", "examples"])
 
 
 def _parts(
-    name: str, labels: Integers, right: Floats, classes: Sequence[Sequence[str]]
+    name: str,
+    labels: Integers,
+    right: Floats,
+    classes: Sequence[Sequence[str]],
+    together: Integers | None,
 ) -> list[tuple[str, str, float, float, float, int]]:
     groups, sizes, values = gmtl.by_group(labels, right)
     titles = [", ".join(own[k] for own, k in zip(classes, g, strict=True)) for g in groups]
-    parts = zip(titles, values, *gmtl.wilson(values, 1 / sizes), sizes, strict=True)
+    effects = effects_by_cell(right, labels, together)
+    parts = zip(titles, values, *gmtl.wilson(values, effects / sizes), sizes, strict=True)
     return [(name, title, value, low, high, int(n)) for title, value, low, high, n in parts]
 
 
-def _auroc(runs: Sequence[Answers], main: int, sizes: Floats) -> tuple[float, float, float]:
+def _auroc(
+    runs: Sequence[Answers], main: int, sizes: Floats, effect: float
+) -> tuple[float, float, float]:
     """Each class against the rest, averaged, with Hanley and McNeil's (1982) standard error."""
     from scipy.stats import rankdata
 
@@ -88,5 +113,5 @@ def _auroc(runs: Sequence[Answers], main: int, sizes: Floats) -> tuple[float, fl
     pairs = (
         a * (1 - a) + (ones - 1) * (a / (2 - a) - a**2) + (others - 1) * (2 * a**2 / (1 + a) - a**2)
     )
-    margin = 1.96 * float(np.sqrt(pairs / (ones * others)).mean())
+    margin = 1.96 * float(np.sqrt(effect * pairs / (ones * others)).mean())
     return area, max(area - margin, 0), min(area + margin, 1)

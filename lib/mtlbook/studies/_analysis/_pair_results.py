@@ -65,7 +65,6 @@ class PairResults:
     budget: float
     goal: str = "accuracy"
     _measures: pd.DataFrame | None = field(default=None, repr=False)
-    _cautions: tuple[str, ...] = field(default=(), repr=False)
 
     def __str__(self) -> str:
         runs = f"{len(self.seeds)} {self.spread}" if len(self.seeds) > 1 else "one run"
@@ -131,8 +130,7 @@ class PairResults:
 
     def cautions(self, main: str) -> list[str]:
         """Warnings of held-out rows of another mix, and of test rows against model or advice."""
-        found = _second_opinion.cautions(self._cases(main), self.recommend(main), self._measures)
-        return [*self._cautions, *found]
+        return _second_opinion.cautions(self._cases(main), self.recommend(main), self._measures)
 
     def in_distribution(self) -> pd.DataFrame:
         """Test `accuracy` and `sd` at α = 0, and that of always answering the `majority` class."""

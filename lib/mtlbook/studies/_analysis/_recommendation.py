@@ -176,13 +176,18 @@ def _tested(
         "gain": case.test.overall_weights,
         "harshest_gain": case.test.run_weights[:, SEVERITIES.index(case.test.harshest)],
     }
+    cost, gain = (case.design_effect(name, alphas.max()) for name in ("cost", "gain"))
+    effects = {"cost": cost, "gain": max(cost, gain), "harshest_gain": gain}
     found = {
-        k: _luck.change(case.test, each, after - before, spoilt) for k, each in weights.items()
+        name: _luck.change(case.test, each, after - before, spoilt, effects[name])
+        for name, each in weights.items()
     }
     if goal != "accuracy":
-        for name, right in {"goal_before": before, "goal_after": after}.items():
+        for name, right, alpha in ("goal_before", before, 0), ("goal_after", after, alphas.max()):
             value = _pooled_goal(case, case.test, right, goal)
-            found[name] = _luck.around_goal(case, right, goal, value)
+            found[name] = _luck.around_goal(
+                case, right, goal, value, case.design_effect("goal", alpha)
+            )
     return found
 
 

@@ -55,7 +55,8 @@ def _against_a_constant(
     against = f"always giving the commonest class scores {constant:.1%}."
     chance = 1 / len(case.classes[case.task])
     meets_goal = advice.goal != "accuracy" and advice.tested["goal_after"][1] > chance
-    is_better = _luck.change(scorer, scorer.run_weights[:, 0], before - always)[1] > 0
+    effect = case.design_effect("lead")
+    is_better = _luck.change(scorer, scorer.run_weights[:, 0], before - always, 0, effect)[1] > 0
     if advised < constant:
         verdict = "does beat it" if meets_goal else "is not clearly better than guessing"
         price = f" It {verdict} on your goal, {MEASURES.get(advice.goal)}."

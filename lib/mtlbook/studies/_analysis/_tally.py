@@ -1,5 +1,6 @@
 """Counts of examples and of correct predictions, per label cell."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mtlbook._files import atomic
+from mtlbook.studies._analysis._grouped_rows import effects_of_advice
 from mtlbook.studies._analysis._held_out import RULES, Outputs, RunOutputs
 
 
@@ -35,6 +37,8 @@ class Tally:
     spoilt : ndarray of shape (M, R, main task, A, C), or None
         Test answers that are right at α = 0 and wrong under the paper's rule at that α. With such
         a goal, every α has the count of the `Adjuster`. Older tallies lack it.
+    design_effects : ndarray of shape (M, main task, A, 4), or None
+        If rows come in groups, the factors on the variances of the test figures, over all runs.
     """
 
     alphas: NDArray[np.float64]
@@ -45,6 +49,7 @@ class Tally:
     goal_alphas: NDArray[np.float64] | None = None
     goal_correct: NDArray[np.int32] | None = None
     spoilt: NDArray[np.int32] | None = None
+    design_effects: NDArray[np.float64] | None = None
 
     @classmethod
     def count(
@@ -55,8 +60,9 @@ class Tally:
         labels: NDArray[np.int64],
         alphas: Sequence[float],
         goal: str = "accuracy",
+        groups: NDArray[np.int64] | None = None,
     ) -> Self:
-        """Tally `outputs(method, seed, main)`, one at a time. `labels` has every row."""
+        """Tally `outputs(method, seed, main)` in turn. `labels` and `groups` have every row."""
         cells, cell_of = np.unique(labels, axis=0, return_inverse=True)
         n_cells, n_tasks = cells.shape
         examples = np.zeros((len(seeds), 2, n_cells), np.int32)
@@ -64,6 +70,7 @@ class Tally:
         correct, priors = np.zeros(shape, np.int32), {}
         goal_alphas, goal_correct = np.zeros(shape[:3]), np.zeros((*shape[:4], n_cells), np.int32)
         spoilt = np.zeros((*shape[:3], *shape[-2:]), np.int32)
+        tested, is_zero = defaultdict(list), np.equal(alphas, 0)[:, None]
 
         def count(split: Outputs, chosen: NDArray[np.bool_]) -> list[NDArray[np.intp]]:
             where = cell_of.ravel()[split.rows]
@@ -86,8 +93,17 @@ class Tally:
                     goal_alphas[m, r, main] = adjuster.alpha_
                 goal_correct[m, r, main, s] = count(split, adjusted)[0]
             spoilt[m, r, main] = count(run.test, plain & ~adjusted)
+            if groups is not None:
+                tested[m, main].append((run.test.rows, np.where(is_zero, plain, adjusted)))
         grid, tables = np.array(alphas, float), np.stack([*priors.values()])
         tally = cls(grid, tables, cells, examples, correct, spoilt=spoilt)
+        if groups is not None:
+            found = [
+                effects_of_advice(own, labels, groups, t, goal) for (_, t), own in tested.items()
+            ]
+            tally = replace(
+                tally, design_effects=np.reshape(found, (len(methods), n_tasks, len(grid), -1))
+            )
         if goal == "accuracy":
             return tally
         return replace(tally, goal_alphas=goal_alphas, goal_correct=goal_correct)
@@ -98,8 +114,10 @@ class Tally:
         def part(array: NDArray[Any] | None) -> Any:
             return None if array is None else array[methods][:, runs]
 
+        effects = self.design_effects
         return replace(
             self,
+            design_effects=None if effects is None else effects[methods][:, :, alphas],
             goal_alphas=part(self.goal_alphas),
             goal_correct=part(self.goal_correct),
             alphas=self.alphas[alphas],

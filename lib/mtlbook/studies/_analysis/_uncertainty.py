@@ -5,6 +5,7 @@ import pandas as pd
 
 from mtlbook import gmtl
 from mtlbook.studies._analysis._evidence import Evidence, weighting
+from mtlbook.studies._analysis._grouped_rows import design_effect
 from mtlbook.studies._analysis._scorer import Floats
 
 BETAS = np.arange(11) / 5  # along `gmtl.shift_path`: the prior, uniform at 1, reversed at 2
@@ -33,7 +34,9 @@ def _estimates(
     has_example[tuple(labels[(labels >= 0).all(axis=1)].T)] = True
     parts = []
     for name, shifts in scenarios.items():
-        interval = gmtl.accuracy_interval(labels, correct, mix, shifts, main)
+        weights = gmtl.cell_weights(labels, mix, shifts.mean(axis=0)) * (labels[:, main] >= 0)
+        effect = max(design_effect(right, weights, evidence.groups) for right in correct)
+        interval = gmtl.accuracy_interval(labels, correct, mix, shifts, main, design_effect=effect)
         effective = np.median(gmtl.effective_sample_size(labels, mix, shifts, main))
         # With no shift, the test set is the very thing measured, whatever cells it lacks.
         covered = 1.0 if np.allclose(shifts, mix) else shifts[:, has_example].sum(axis=1).mean()

@@ -16,6 +16,7 @@ from mtlbook._errors import InputError
 from mtlbook._progress import counted
 from mtlbook._words import count
 from mtlbook.datasets import Split, TableSource, TaskTable, read_task_table
+from mtlbook.studies._analysis._grouped_rows import balanced_effect, effects_by_cell
 from mtlbook.studies._relate._relations import Relations, check_folder, save
 from mtlbook.studies._running._executors import open_executor
 
@@ -113,8 +114,13 @@ def summarise(table: TaskTable, runs: "list[dict[str, Outcome]]") -> Relations:
 
     by_row = pd.DataFrame({model: losses(model) for model in models})
     errors = by_row.groupby(task).mean()
-    changes = by_row.sub(by_row["single-task"], axis=0).groupby(task)
-    change, noise = changes.mean(), changes.sem()
+    gaps = by_row.sub(by_row["single-task"], axis=0)
+    change, noise = gaps.groupby(task).mean(), gaps.groupby(task).sem()
+    overall = (noise**2).sum(skipna=False) ** 0.5 / len(table.tasks)
+    if table.groups is not None:
+        groups, cells = table.groups[rows], task[:, None]
+        noise *= gaps.apply(lambda gap: effects_by_cell(gap.to_numpy(), cells, groups)) ** 0.5
+        overall *= gaps.apply(lambda gap: balanced_effect(gap.to_numpy(), task, groups)) ** 0.5
     alone = errors["single-task"]
     hurt = change.gt(1e-4 * alone + 1e-12 * alone.max(), axis=0)  # above the solvers' tolerance
     columns = {
@@ -138,7 +144,7 @@ def summarise(table: TaskTable, runs: "list[dict[str, Outcome]]") -> Relations:
         {
             "error": errors.mean(),
             "relative_error": l2mt.relative_error(errors.mean(), errors.mean()["single-task"]),
-            "standard_error": (noise**2).sum(skipna=False) ** 0.5 / len(table.tasks) / unit,
+            "standard_error": overall / unit,
             "tasks_hurt": hurt.sum(),
             "unconverged": [sum(run[model].unconverged for run in runs) for model in models],
         }

@@ -69,7 +69,6 @@ def write_edition(
         models=models,
         columns=columns,
         rivals=rivals,
-        cautions=datasets.group_cautions(data.groups),
     )
     if isinstance(data.inputs, np.ndarray) and data.inputs.ndim == 2:
         features = data.inputs, data.feature_names, data.columns
@@ -79,6 +78,7 @@ def write_edition(
         for seed, split in enumerate(splits)
         for part, numbers in split._asdict().items()
     }
+    rows |= {} if data.groups is None else {"groups": data.groups}
     with atomic_folder(edition) as draft:
         manifest.write(draft)
         write_study_file(description, draft / "study.yml")

@@ -6,6 +6,7 @@ import numpy as np
 
 from mtlbook import datasets
 from mtlbook._files import digest
+from mtlbook._words import count
 from mtlbook.datasets import LabelledData, SavedOutputs
 from mtlbook.studies._analysis._held_out import HELD_OUT
 from mtlbook.studies._description._settings import OWN_MODEL, OutputsSource
@@ -44,7 +45,13 @@ def read_own_outputs(source: OutputsSource, tasks: list[str]) -> OwnOutputs:
     labels = (training, validation.labels, test.labels)
     split = np.repeat(np.arange(3), [len(part) for part in labels])
     nothing = np.empty((len(split), 0), np.float32)
+    groups = None
+    if test.groups is not None:
+        others = len(split) - len(test.groups)
+        groups = np.r_[:others, others + test.groups]
+        sharing = count(test.groups.max() + 1, "group")
+        notes += (f"The test rows come in {sharing}, and the intervals allow for that.",)
     data = LabelledData(
-        nothing, np.vstack(labels), tuple(tasks), validation.classes, split, notes=notes
+        nothing, np.vstack(labels), tuple(tasks), validation.classes, split, groups, notes=notes
     )
     return OwnOutputs(data, (validation, test))

@@ -69,7 +69,6 @@ class Edition:
             budget=manifest.budget,
             goal=manifest.goal,
             _measures=self.measures(index),
-            _cautions=tuple(manifest.cautions),
         )
 
     def measures(self, index: int) -> pd.DataFrame | None:
@@ -97,8 +96,13 @@ class Edition:
     def count(
         self, index: int, methods: Sequence[str], seeds: Sequence[int], alphas: Sequence[float]
     ) -> Tally:
-        outputs = partial(self.outputs, index)
-        return Tally.count(outputs, methods, seeds, self._labels(index), alphas, self.manifest.goal)
+        runs = partial(self.outputs, index), methods, seeds
+        return Tally.count(*runs, self._labels(index), alphas, self.manifest.goal, self.groups)
+
+    @property
+    def groups(self) -> NDArray[np.int64] | None:
+        """Each row's group, if some rows had to stay together."""
+        return self._examples.get("groups")
 
     def require_examples(self, wanted: str) -> None:
         if self.recorded:

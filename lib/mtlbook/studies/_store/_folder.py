@@ -60,7 +60,6 @@ class Manifest(BaseModel):
     columns: list[tuple[str, Kind, bool | None]] = []  # name, kind, and whether days come first
     rivals: Rivals = []
     familiar: dict[str, Familiar] = {}
-    cautions: list[str] = []  # on the data, to be shown beside the advice
 
     def write(self, edition: Path) -> None:
         write_json(edition / "study.json", self.model_dump(mode="json"))

@@ -21,7 +21,7 @@ def get_measures(edition: Edition, index: int) -> pd.DataFrame:
     results, frames = edition.results(index), {}
     for main, task in enumerate(results.tasks):
         for (method, rule), runs in _answers(edition, index, main):
-            found = measure(runs, results.prior, main, results.classes)
+            found = measure(runs, results.prior, main, results.classes, edition.groups)
             parts = found["measure"].isin(["recall", "group"])
             listed = method == "recommended" or parts.sum() <= MOST_PARTS
             frames[task, method, rule] = found if listed else found[~parts]

@@ -75,6 +75,7 @@ def _evidence(edition: Edition, index: int, method: str, main: int) -> Evidence:
         bins={str(severity): results.shifts[rows.index] for severity, rows in bins},
         alphas=results.alphas,
         budget=results.budget,
+        row_groups=edition.groups,
     )
 
 

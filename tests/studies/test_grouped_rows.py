@@ -1,0 +1,132 @@
+"""Intervals when rows come in groups: a copied row is no new evidence."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, strategies as st
+from scipy import stats
+
+from mtlbook import gmtl, studies
+from mtlbook.datasets import TableSource, read_task_table
+from mtlbook.studies._analysis._grouped_rows import design_effect
+from mtlbook.studies._analysis._held_out import Heads, Outputs, RunOutputs
+from mtlbook.studies._analysis._measures import Answers, measure
+from mtlbook.studies._analysis._tally import Tally
+from mtlbook.studies._relate._relating import summarise
+from mtlbook.studies._relate._rivals import Outcome
+
+PRIOR = np.array([[0.7, 0.05], [0.05, 0.2]])
+MODEL = gmtl.GaussianExample(PRIOR, separation=1)
+CLASSES = (("0", "1"),) * 2
+
+
+def test_equal_groups_give_the_t_interval_of_their_means():
+    ones = np.repeat([1, 5], 20)  # so that every group varies as much about the mean
+    values, groups = (np.arange(6) < ones[:, None]).ravel() * 1.0, np.repeat(np.arange(40), 6)
+    radius = stats.norm.ppf(0.975) * np.sqrt(design_effect(values, 1, groups) * values.var() / 240)
+    expected = stats.ttest_1samp(ones / 6, 0).confidence_interval()
+    assert 2 * radius == pytest.approx(expected.high - expected.low)
+
+
+@given(st.lists(st.tuples(st.integers(-1, 1), st.integers(0, 3), st.integers(0, 4)), min_size=1))
+def test_the_effect_lies_between_one_and_the_largest_group(rows):
+    values, weights, groups = np.transpose(rows)
+    assert 1 <= design_effect(values, weights, groups) <= np.bincount(groups).max() + 1e-9
+    assert design_effect(values, weights, np.arange(len(rows))) == 1
+
+
+def test_one_person_always_right_counts_as_one_row():
+    assert design_effect(np.ones(30), 1, np.zeros(30, int)) == 30
+
+
+def copied(times, grouped):
+    x, labels = MODEL.sample(900, PRIOR, 0)
+    source = np.r_[np.arange(600), np.repeat(np.arange(600, 900), times)]
+    labels, heads = labels[source], np.array(MODEL.log_probs(x))[:, source]
+    parts = [
+        Outputs(rows, labels[rows], Heads(tuple(heads[:, rows])))
+        for rows in np.split(np.arange(len(source)), [600])
+    ]
+    return labels, parts, source if grouped else None
+
+
+@pytest.mark.parametrize("goal", ["accuracy", "balanced", "worst-group"])
+def test_copies_do_not_narrow_the_advice_s_intervals(goal):
+    def tested(times, grouped):
+        labels, parts, groups = copied(times, grouped)
+
+        def run(_, seed, main):
+            return RunOutputs(seed, main, PRIOR, *parts)
+
+        tally = Tally.count(run, ["own"], [0, 1], labels, [0, 0.25, 0.5, 1], goal, groups)
+        about = ("a", "b"), CLASSES, ("own",), (0, 1), "seeds", False, 40, 0.05, goal
+        advice = studies.PairResults(tally, "toy", *about).recommend("a")
+        assert advice.helps
+        return np.array([*advice.tested.values()])
+
+    once = tested(1, False)
+    assert (np.ptp(tested(9, False), axis=1) < 0.5 * np.ptp(once, axis=1)).all()
+    np.testing.assert_allclose(tested(9, True), once, atol=0.01)
+
+
+def test_copies_do_not_narrow_any_measure():
+    def ends(times, grouped):
+        _, (_, test), groups = copied(times, grouped)
+        chances = np.exp(test.heads.arrays[0])
+        answers = Answers(test.rows, test.labels, chances.argmax(axis=1), chances)
+        return measure([answers], PRIOR, 0, CLASSES, groups)[["low", "high"]]
+
+    np.testing.assert_allclose(ends(9, True), ends(1, False), atol=0.005)
+
+
+def people(times):
+    rng = np.random.default_rng(0)
+    x, task = rng.normal(size=(2, 200)), np.arange(200) % 4
+    label = x[0] + rng.normal(size=200) > 0.8
+    table = pd.DataFrame({"x": x[0], "z": x[1], "a": label, "task": task, "group": range(200)})
+    return table.loc[table.index.repeat(times)]
+
+
+def test_a_study_keeps_its_groups_for_every_table_and_alpha(tmp_path):
+    settings = {"n_shifts": 40, "recipe": {"epochs": 20}, "methods": ["stn"]}
+    studies.run(people(9), tmp_path, tasks=["a"], jobs=1, **settings)
+    study = studies.load(tmp_path)
+    measured = study.measures().query("measure == 'accuracy'").iloc[0]
+    unshifted = study.table("intervals").iloc[0]
+    for row in measured, unshifted:
+        share = row.get("value", row.get("accuracy"))
+        assert row.high - row.low == pytest.approx(3.92 * np.sqrt(share * (1 - share) / 200), 0.05)
+    for alphas in [0.5], [0.55]:  # stored, and counted anew
+        effects = study.results(alphas=alphas).tally.design_effects
+        assert effects.shape == (1, 1, 2, 4) and effects.min() > 8
+
+
+def test_relate_s_standard_errors_count_people_and_not_rows():
+    table = read_task_table(TableSource(table=people(9)), "task", "x")
+    guesses = {"single-task": 0, "best-on-validation": 0.5}
+    run = {name: Outcome(np.full((1800, 1), k), np.eye(4), 0, 0) for name, k in guesses.items()}
+    runs = [run | {"pooled": run["best-on-validation"]}] * 5
+    grouped, loose = (summarise(each, runs) for each in (table, replace(table, groups=None)))
+    for name in "results", "task_errors":
+        ratios = getattr(grouped, name).standard_error / getattr(loose, name).standard_error
+        np.testing.assert_allclose(ratios.dropna(), 3)
+        assert ratios.notna().any()
+
+
+@pytest.mark.parametrize("column", ["id", "group"])
+def test_saved_outputs_that_share_an_id_or_a_group_count_once(tmp_path, column):
+    def width(times):
+        _, parts, source = copied(times, True)
+        for name, part in zip(("validation", "test"), parts, strict=True):
+            table = pd.DataFrame(part.heads.arrays[0], columns=["a:0", "a:1"])
+            table = table.assign(a=part.labels[:, 0], **{column: source[part.rows]})
+            table.to_csv(tmp_path / f"{name}.csv", index=False)
+        files = {name: tmp_path / f"{name}.csv" for name in ("validation", "test")}
+        data = files | {"kind": "log-probabilities"}
+        study = studies.run({"data": data, "pairs": [["a"]]}, tmp_path / str(times), n_shifts=40)
+        assert ("come in 300 groups" in " ".join(study.notes)) == (times > 1)
+        return study.measures().eval("high - low")[0]
+
+    assert width(4) == pytest.approx(width(1))
