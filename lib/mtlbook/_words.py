@@ -10,6 +10,9 @@ MISSING_WORDS = frozenset(
     | {"?", ".", "-", "--", "–", "—"}
 )
 YES, NO = frozenset({"yes", "y", "true", "1"}), frozenset({"no", "n", "false", "0"})
+# For character classes: scripts that put no space between words, and marks that `\w` leaves out.
+UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u4e00-\u9fff"
+VOWEL_SIGNS = "\u05b0-\u05bd\u064b-\u065f\u0900-\u0963\u0970-\u0dff"
 _INVISIBLE = re.compile("[\u00ad\u200b\u200e\u200f\u2060\ufeff]")
 
 

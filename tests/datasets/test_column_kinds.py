@@ -9,6 +9,7 @@ from hypothesis import given, strategies as st
 
 from mtlbook import InputError
 from mtlbook.datasets import TableSource, describe, read_inputs, read_labelled
+from mtlbook.networks import TableEncoder
 
 TASKS, N = ["hat", "colour"], 42
 DAYS = pd.date_range("2024-01-05", periods=N, freq="5D")
@@ -204,3 +205,26 @@ def test_a_threshold_gives_a_label_away_but_the_order_of_the_rows_does_not():
         source = TableSource(table=table, features=["weight", "near", "rare"])
         (note,) = (n for n in read_labelled(source, [task]).notes if "gives away" in n)
         assert "'weight' nearly" in note
+
+
+@pytest.mark.parametrize("zone", ["America/New_York", "Asia/Kolkata", "UTC"])
+@pytest.mark.parametrize("form", ["%Y-%m-%d %H:%M:%S%z", "%d %b %Y %I:%M %p %z", None])
+def test_a_time_is_its_clock_s_with_or_without_its_zone(frame, zone, form):
+    local = DAYS + pd.Timedelta("21h")
+    zoned = local.tz_localize(zone).strftime(form) if form else local.tz_localize(zone)
+    with_zone, without = (
+        read_labelled(TableSource(table=frame.assign(x=times)), TASKS).columns[-1].values
+        for times in (zoned, local)
+    )
+    np.testing.assert_array_equal(with_zone, without)
+    np.testing.assert_allclose(without % 1, 21 / 24)
+
+
+@pytest.mark.parametrize(
+    ("sentence", "word"),
+    [("कृपया कार्रवाई चुनें", "कार्रवाई"), ("சரியான தேதியை உள்ளிடவும்", "தேதியை"), ("กรุณาเลือก", "ก ร")],
+)
+def test_scripts_with_vowel_signs_or_no_spaces_are_text(read, sentence, word):
+    data = read([f"{sentence} {k}" for k in range(N)])
+    encoder = TableEncoder.fit(data.inputs, data.columns, np.arange(N), levels=False)
+    assert data.columns[-1].kind == "text" and word in encoder.vocabularies[-1]

@@ -2,6 +2,7 @@ import csv
 import gzip
 import io
 import os
+import re
 import time
 import zipfile
 
@@ -368,3 +369,41 @@ def test_a_parquet_file_that_unpacks_past_the_limit_is_refused_unread(write, as_
     with pytest.raises(InputError, match="limit of 2,147,483,648 bytes"):
         read_table(path)
     assert pa.default_memory_pool().max_memory() < 2**30
+
+
+@pytest.mark.parametrize("index", [pd.RangeIndex(501, 504), pd.RangeIndex(9, 3, -2), [5, 7, 6]])
+def test_a_named_index_survives_parquet_however_pandas_stores_it(tmp_path, index):
+    frame = pd.DataFrame({"x": [1, 2, 3]}, pd.Index(index, name="booking"))
+    frame.to_parquet(tmp_path / "t.parquet")
+    assert read_table(tmp_path / "t.parquet").text("booking") == [*map(str, index)]
+
+
+@pytest.mark.parametrize("on_opening", [True, False])
+def test_formulas_that_all_give_zero_are_refused_only_if_never_worked_out(tmp_path, on_opening):
+    book = openpyxl.Workbook()
+    book.calculation.fullCalcOnLoad = on_opening
+    for row in ["x", "y"], [1, "=A2*2"], [2, "=A3*2"]:
+        book.active.append(row)
+    saved, path = zipfile.ZipFile(io.BytesIO(binary(book.save))), tmp_path / "t.xlsx"
+    with zipfile.ZipFile(path, "w") as copy:
+        for name in saved.namelist():
+            copy.writestr(name, re.sub(rb"</f><v ?(/>|></v>)", b"</f><v>0</v>", saved.read(name)))
+    if on_opening:
+        with pytest.raises(InputError, match="no saved results"):
+            read_table(path)
+    else:
+        assert read_table(path).text("y") == ["0", "0"]
+
+
+def test_a_sheet_that_fits_as_well_is_named(tmp_path):
+    with pd.ExcelWriter(tmp_path / "t.xlsx") as book:
+        for name, column in {"about": "note", "2016": "x", "2017": "x"}.items():
+            pd.DataFrame({column: [1, 2]}).to_excel(book, sheet_name=name, index=False)
+    first, second = read_table(tmp_path / "t.xlsx", expect=["x"]).notes
+    assert "'2016'" in first and "sheet '2017' has these columns too" in second
+
+
+def test_one_column_of_sentences_may_mention_its_heading(tmp_path):
+    sentences = ["the battery died", "I read a review first", "too loud", "it fits"]
+    (tmp_path / "t.csv").write_text("\n".join(["review", *sentences]))
+    assert read_table(tmp_path / "t.csv", expect=["review"]).text("review") == sentences

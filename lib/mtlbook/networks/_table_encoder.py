@@ -12,14 +12,14 @@ from pydantic import BaseModel
 from scipy import sparse
 
 from mtlbook._errors import InputError
-from mtlbook._words import count, quote, some
+from mtlbook._words import UNSPACED, VOWEL_SIGNS, count, quote, some
 from mtlbook.datasets import Column
 
 MOST_WORDS, MOST_CATEGORIES = 10_000, 1000  # of one column; the commonest are kept
 FEWEST_ROWS = 3  # rarer values get no indicator, which teaches what to do with an unseen one
 MOST_LEVELS = 255  # a number with so few values also gets an indicator for each
 CLIP = 10.0  # standard deviations; one wild cell must not swamp its row
-WORD = r"[\u3040-\u30ff\u4e00-\u9fff]|\w+"  # Chinese and Japanese have no spaces
+WORD = rf"[{UNSPACED}]|[\w{VOWEL_SIGNS}]+"
 
 
 class TableEncoder(BaseModel):

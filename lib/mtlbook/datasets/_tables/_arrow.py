@@ -19,11 +19,21 @@ def read_parquet(raw: bytes) -> Grid:
         file = pyarrow.parquet.ParquetFile(pa.BufferReader(raw))
         check_size(n_rows=file.metadata.num_rows, n_columns=file.metadata.num_columns)
         check_size(n_bytes=_unpacked_size(raw, file.metadata))
-        table = file.read()
-    except (pa.ArrowException, OSError) as error:
+        table = _with_counted_index(file.read())
+    except (pa.ArrowException, OSError, ValueError) as error:
         raise InputError(f"it is a damaged Parquet file ({error}). Export it again.") from error
     names = ["" if name.startswith("__index_level_") else name for name in table.column_names]
     return _as_text(names, table.columns, len(table))
+
+
+def _with_counted_index(table: Any) -> Any:
+    """Of a named index that counts evenly, pandas stores only the ends and the step."""
+    for index in (table.schema.pandas_metadata or {}).get("index_columns", ()):
+        if isinstance(index, dict) and index.get("name") not in (None, *table.column_names):
+            numbers = range(index["start"], index["stop"], index["step"])
+            if len(numbers) == len(table):  # or another program has since dropped rows
+                table = table.add_column(0, str(index["name"]), pa.array(numbers))
+    return table
 
 
 def _unpacked_size(raw: bytes, facts: Any) -> int:

@@ -87,7 +87,9 @@ def _is_spaced(text: bytes, delimiter: str, expect: Sequence[str]) -> bool:
     """Whether a line names the expected columns between runs of spaces, and has no delimiter."""
     lines = text[:SNIFFED].decode(errors="ignore").replace('"', "").splitlines()[:HEAD]
     named = any(n_named(line.split(), expect) == len(expect) for line in lines if " " in line)
-    return bool(expect) and named and sum(delimiter in line for line in lines) < len(lines) / 2
+    if any(n_named(line.split(delimiter), expect) == len(expect) for line in lines):
+        return False  # that is the header, and any other such line is a sentence
+    return named and sum(delimiter in line for line in lines) < len(lines) / 2
 
 
 def _records(text: bytes, delimiter: str, multiline: list[int]) -> Iterator[Record]:

@@ -25,7 +25,7 @@ def read_workbook(raw: bytes, expect: Sequence[str], ragged_rows: bool) -> Grid:
     """Read the visible sheet that names the most expected columns, or else the first."""
     try:
         with warnings.catch_warnings(action="ignore"):  # about styles, which do not matter here
-            title, n_sheets, rows, merges = _sheet(raw, expect)
+            choice, rows, merges = _sheet(raw, expect)
     except InputError:
         raise
     except Exception as error:  # openpyxl raises many types for a damaged file
@@ -40,11 +40,12 @@ def read_workbook(raw: bytes, expect: Sequence[str], ragged_rows: bool) -> Grid:
                 cells[column - 1] = records[top - 1][1][column - 1]
     (_, header), body, notes = take_header(iter(records), expect)
     grid = gather(header, body, ragged_rows, " ")
-    grid.notes += notes + [f"Read the sheet {quote(title)}, of {n_sheets}."] * (n_sheets > 1)
+    grid.notes += notes + choice
     return grid
 
 
-def _sheet(raw: bytes, expect: Sequence[str]) -> tuple[str, int, list[list[str]], list[Any]]:
+def _sheet(raw: bytes, expect: Sequence[str]) -> tuple[list[str], list[list[str]], list[Any]]:
+    """Notes on the choice of sheet, its rows, and the bounds of its merged cells."""
     import openpyxl
 
     raw = _without_empty_cells(raw)
@@ -56,7 +57,15 @@ def _sheet(raw: bytes, expect: Sequence[str]) -> tuple[str, int, list[list[str]]
         head = [list(map(_shown, row)) for row in sheet.iter_rows(max_row=HEAD)]
         return max((n_named(row, expect) for row in head), default=0), any(map(filled, head))
 
-    sheet = max(sheets, key=promise)
+    promises = {sheet.title: promise(sheet) for sheet in sheets}
+    sheet = max(sheets, key=lambda each: promises[each.title])
+    notes = [f"Read the sheet {quote(sheet.title)}, of {len(sheets)}."] * (len(sheets) > 1)
+    _, *equals = (title for title, own in promises.items() if own == promises[sheet.title])
+    if equals and promises[sheet.title][0]:
+        notes.append(
+            f"Warning: the sheet {some(equals)} has these columns too, and was not read. To use "
+            "its rows, save them as a file of their own, or move them to the first sheet."
+        )
     rows, formulas = [], []
     for i, row in enumerate(sheet.iter_rows()):
         rows.append(list(map(_shown, row)))
@@ -66,7 +75,9 @@ def _sheet(raw: bytes, expect: Sequence[str]) -> tuple[str, int, list[list[str]]
         results = openpyxl.load_workbook(io.BytesIO(raw), read_only=True, data_only=True)
         results[sheet.title].reset_dimensions()
         rows = [list(map(_shown, row)) for row in results[sheet.title].iter_rows()]
-        if not any(rows[i][j] for i, j in formulas):
+        # XlsxWriter saves 0 for every result, and asks Excel to work them out on opening.
+        unsaved = {"", "0"} if b'fullCalcOnLoad="1"' in raw else {""}
+        if all(rows[i][j] in unsaved for i, j in formulas):
             raise InputError(
                 f"the formulas in row {some(sorted({i + 1 for i, _ in formulas}))} have no saved "
                 "results. Open the workbook in a spreadsheet program, and save it."
@@ -77,7 +88,7 @@ def _sheet(raw: bytes, expect: Sequence[str]) -> tuple[str, int, list[list[str]]
     with sheet._get_source() as source:  # noqa: SLF001 - a read-only sheet does not list its merges
         merges = re.findall(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"', source.read())
     bounds = [openpyxl.utils.range_boundaries(merge.decode()) for merge in merges]
-    return sheet.title, len(sheets), rows, bounds
+    return notes, rows, bounds
 
 
 def _without_empty_cells(raw: bytes) -> bytes:

@@ -8,7 +8,7 @@ from contextlib import suppress
 import numpy as np
 from numpy.typing import NDArray
 
-from mtlbook._words import MISSING_WORDS, fold, fold_name
+from mtlbook._words import MISSING_WORDS, UNSPACED, VOWEL_SIGNS, fold, fold_name
 from mtlbook.datasets._data import Column, Kind
 from mtlbook.datasets._images._lookup import has_image_suffix
 from mtlbook.datasets._tables._table import Table
@@ -20,7 +20,8 @@ FEW = 30  # so many different values are categories, whatever they look like
 NAME = re.compile(r"(.*\b(first|last|full|user|sur|nick))?name|.+ name|e ?mail|phone|address|url")
 RANGE = re.compile(r"[<>≤≥]=? ?[\d.]+|[\d.]+ ?(\+|(or )?more|plus|(-|–|to) ?[\d.]+)")
 QUOTED = re.compile(r"""'(?:\\.|[^'\\])*+'|"(?:\\.|[^"\\])*+["]""")
-WORD = re.compile(r"[\u3040-\u30ff\u4e00-\u9fff]|[^\s]+")  # Chinese and Japanese have no spaces
+WORD = re.compile(rf"[{UNSPACED}]|[^\s]+")
+LETTERS = re.compile(rf"(?:[^\W\d_]|[{UNSPACED}{VOWEL_SIGNS}])++")
 
 
 def find_kind(table: Table, column: str) -> Kind | None:
@@ -44,7 +45,8 @@ def find_kind(table: Table, column: str) -> Kind | None:
         return None
     words = [word for cell in sample for word in WORD.findall(cell)]
     like_names = len(words) < 6 * len(sample) and share([w[0].isupper() for w in words]) > 0.8
-    if len(words) >= 3 * len(sample) and not like_names and share([*map(str.isalpha, words)]) > 0.3:
+    is_worded = share([bool(LETTERS.fullmatch(word)) for word in words]) > 0.3
+    if len(words) >= 3 * len(sample) and is_worded and not like_names:
         return "text"
     return "category" if repeats else None
 

@@ -16,6 +16,7 @@ DATE = re.compile(
     r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](?:\d\d){1,2}"
     r"|\d\d?[- ][a-z]{3,9}[- ]\d{2,4}|[a-z]{3,9} \d\d?,? \d{4})(?:(?:t|,? )(\d\d?:.*))?"
 )
+ZONE = re.compile(r"(:[\d.]+(?: ?[ap]m)?) ?(?:z|utc|gmt)?(?:[+-]\d\d?(?::?\d\d)?)?$", re.IGNORECASE)
 YEAR_AT_EITHER_END = re.compile(r"\d\d-\d\d?-\d\d")
 CLEAR_FORMS = ("%Y %m %d", "%d %b %Y", "%d %b %y", "%b %d %Y")
 FORMS = {
@@ -31,6 +32,7 @@ def read_dates(
     table: Table, name: str, texts: list[str], codes: NDArray[np.int64], day_first: bool | None
 ) -> tuple[NDArray[np.float64], bool | None]:
     """Days since 1970, and whether days come first where the cells could leave that in doubt."""
+    texts = [ZONE.sub(r"\1", text) for text in texts]  # the hour is local, and Excel keeps no zone
     filled, iso = np.array(texts) != "", _days(_moments(pd.Series(texts), "ISO8601"))
     if not np.isnan(iso[filled]).any():
         return iso, None
