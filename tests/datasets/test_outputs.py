@@ -152,3 +152,17 @@ def test_what_savetxt_writes_is_read(tmp_path, delimiter):
     found = read_outputs(tmp_path / "o.csv", ["c"], "logits")
     np.testing.assert_allclose(found.log_probs[0], LOG_PROBS)
     assert found.labels[:, 0].tolist() == [0, 1, 2, -1]
+
+
+def test_an_assumed_order_of_classes_is_named_unless_it_is_sorted(save):
+    assert (
+        "taken as 'red', 'blue'"
+        in read_outputs(save(c=LOGITS), ["c"], "logits", [CLASSES]).notes[0]
+    )
+    for classes in sorted(CLASSES), ["8", "9", "10"]:
+        assert not read_outputs(save(c=LOGITS), ["c"], "logits", [classes]).notes
+
+
+def test_one_column_of_probabilities_gets_its_cure(write):
+    with pytest.raises(InputError, match="Add the other class's column"):
+        read_outputs(write("c,c:yes\nyes,0.9\nno,0.2\n"), ["c"], "probabilities")

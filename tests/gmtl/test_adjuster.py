@@ -174,3 +174,14 @@ def test_a_goal_needs_the_main_task_s_classes():
         adjuster.fit(MODEL.log_probs(X[first]), LABELS[first], PRIOR)
     with pytest.warns(UserWarning, match=r"no label is of the class \[2\]"):
         adjuster.fit([np.eye(3)[LABELS[:, 0]] * 2 - 1], LABELS[:, :1], [0.6, 0.3, 0.1])
+
+
+def test_probabilities_that_pass_for_logits_are_noticed_in_any_form_and_batch(caplog):
+    chances = [np.exp(head) for head in MODEL.log_probs(X)]
+    lone, adjuster = [head[:, 1] for head in chances], gmtl.Adjuster(kind="logits")
+    with pytest.warns(UserWarning, match="Set kind to probabilities"):
+        gmtl.Adjuster(kind="logits").fit(lone, LABELS, PRIOR)
+    adjuster.fit(MODEL.log_probs(X), LABELS, PRIOR).predict([np.log(p / (1 - p)) for p in lone])
+    assert not caplog.messages
+    adjuster.predict(chances)
+    assert "Set kind to probabilities" in caplog.text

@@ -14,6 +14,7 @@ _MEASURES = {
 _RULES = {"plain": "α = 0", "adjusted": "GMTL", "one-task": "one-task adjustment"}
 _RIVALS = {
     "constant": "best constant",
+    "calibrated": "your model, calibrated",
     "reference": "scikit-learn",
     "group-reweighted": "group-reweighted",
     "dfr": "refitted on validation (DFR)",

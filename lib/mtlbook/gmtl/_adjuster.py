@@ -31,7 +31,7 @@ from mtlbook.gmtl._checks import (
 )
 from mtlbook.gmtl._diagnosis import FEWEST_TO_TRUST, TOO_FEW, Bins, Diagnosis, risk_of_adapting
 from mtlbook.gmtl._goals import FINE_ALPHAS, GIVES_UP, GOALS, best_alpha, goal_value, select_alpha
-from mtlbook.gmtl._kinds import KINDS, NOT_LOGITS, are_probabilities, log_scores
+from mtlbook.gmtl._kinds import KINDS, doubt_logits, log_scores
 from mtlbook.gmtl._path import alpha_path, grid_accuracy
 from mtlbook.gmtl._prior import own_mix
 from mtlbook.gmtl._rule import RULES, decide, predict_joint
@@ -120,8 +120,8 @@ class Adjuster:
         heads = check_outputs(scores, table.shape)
         rows = check_labelled(labels, len(heads[0]), table.shape)
         check_main(self.main, table.ndim)
-        if self.kind == "logits" and any(map(are_probabilities, heads)):
-            warnings.warn(f"In fit, {NOT_LOGITS}", stacklevel=2)
+        if self.kind == "logits" and (doubt := doubt_logits(outputs, heads)):
+            warnings.warn(f"In fit, {doubt}", stacklevel=2)
         if self.goal != "accuracy" and len({*rows[:, self.main].tolist()} - {-1}) < 2:
             raise InputError(
                 f"The goal {self.goal} needs validation labels of two or more classes of the main "
@@ -288,6 +288,8 @@ class Adjuster:
         if len(heads) != self._n_heads:
             fitted = "a joint head" if self._n_heads == 1 else "separate heads"
             raise ValueError(f"outputs must come from {fitted}, as they did in fit.")
+        if self.kind == "logits" and (doubt := doubt_logits(outputs, heads)):
+            self._caution("kind", f"In this batch, {doubt}")
         return heads
 
     def _shaped(self, heads: list[Array]) -> Array:

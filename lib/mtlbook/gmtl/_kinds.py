@@ -20,6 +20,19 @@ def are_probabilities(head: Array) -> bool:
     return len(sample) >= 20 and sample.min() >= 0 and np.allclose(sample.sum(axis=1), 1, atol=0.02)
 
 
+def doubt_logits(outputs: Array, heads: list[Array]) -> str:
+    """Why outputs that were declared as logits may be probabilities. `heads` are their scores."""
+    if any(map(are_probabilities, heads)):
+        return NOT_LOGITS
+    for given, head in zip(
+        outputs if isinstance(outputs, list | tuple) else (), heads, strict=False
+    ):
+        lone = np.diff(head[:1000]) if np.shape(given)[1:] in ((), (1,)) else np.empty(0)
+        if len(lone) >= 20 and 0 <= lone.min() < lone.max() <= 1:
+            return NOT_LOGITS.replace(" and sums to 1", "")
+    return ""
+
+
 def log_scores(outputs: Array, kind: str, shape: tuple[int, ...]) -> Array:
     """Convert a list of heads or a joint array, refusing numbers that cannot be of this kind."""
     separate = isinstance(outputs, list | tuple)

@@ -18,6 +18,7 @@ PARTS = {
     **dict.fromkeys(["val", "valid", "validation", "validate", "dev"], VALIDATION),
     **dict.fromkeys(["test", "testing", "holdout"], TEST),
 }
+FEWEST_GROUPS = N_FOLDS + 2
 MANY_VALUES, FEW_ROWS = 50, 20
 NUMBERED_PARTS = {"0": TRAIN, "1": VALIDATION, "2": TEST}
 
@@ -38,7 +39,7 @@ def find_groups(table: Table, taken: Collection[str]) -> str | None:
     """A column that is named "group", and has enough groups to make folds of."""
     for column in table.columns:
         named = fold_name(column) in ("group", "group id")
-        if named and column not in taken and len(table.distinct(column)[1]) >= N_FOLDS + 2:
+        if named and column not in taken and len(table.distinct(column)[1]) >= FEWEST_GROUPS:
             return column
     return None
 

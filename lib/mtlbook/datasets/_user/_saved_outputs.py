@@ -23,7 +23,7 @@ from mtlbook.datasets._user._npz import (
     load_arrays,
     named_array,
 )
-from mtlbook.datasets._user._partition import find_groups, number
+from mtlbook.datasets._user._partition import FEWEST_GROUPS, find_groups, number
 from mtlbook.gmtl import KINDS, NOT_LOGITS, SUM_TOLERANCE, are_probabilities
 
 LOG_ZERO = float(np.log(np.finfo(np.float64).tiny))  # below any probability that is not 0
@@ -47,6 +47,7 @@ class _Task(NamedTuple):
     scores: NDArray[Any]
     classes: tuple[str, ...]
     labels: NDArray[np.int64] | None
+    notes: tuple[str, ...] = ()
 
 
 def read_outputs(
@@ -54,6 +55,10 @@ def read_outputs(
     tasks: Sequence[str],
     kind: str,
     classes: Sequence[Sequence[str]] | None = None,
+    *,
+    id_column: str | None = None,
+    ragged_rows: bool = False,
+    encoding: str | None = None,
 ) -> SavedOutputs:
     """Read what a model gave for each task, from an .npz file or a table.
 
@@ -68,7 +73,10 @@ def read_outputs(
     kind : {"logits", "log-probabilities", "probabilities"}
     classes : sequence of sequence of str, optional
         Each task's classes in the order wanted, such as those of another file. By default they
-        are the file's own, or "0", "1" and so on.
+        are the file's own, or "0", "1" and so on. An .npz file without its own is taken to
+        have these.
+    id_column, ragged_rows, encoding : optional
+        As for `TableSource`. In an .npz file, `id_column` names an array.
 
     Returns
     -------
@@ -94,20 +102,25 @@ def read_outputs(
     if kind not in KINDS:
         raise unknown("kind of output", kind, KINDS)
     wanted = _per_task(tasks, classes)
-    notes: tuple[str, ...]
     if is_npz(path):
-        arrays = load_arrays(path)
+        arrays, rows = load_arrays(path), None
         found = [_from_arrays(path, arrays, *pair) for pair in zip(tasks, wanted, strict=True)]
-        ids = [as_text(id_) for id_ in arrays["ids"].ravel().tolist()] if "ids" in arrays else None
-        rows, notes, owners = None, (), ids
+        notes = tuple(note for own in found for note in own.notes)
+        column = id_column or next((k for k in ("ids", "id") if k in {*arrays} - {*tasks}), None)
+        ids = (
+            [*map(as_text, named_array(path, arrays, column).ravel().tolist())] if column else None
+        )
+        owners = ids
     else:
-        table = read_table(path, expect=tasks)
-        found = [_from_table(table, task) for task in tasks]
+        table = read_table(path, expect=tasks, ragged_rows=ragged_rows, encoding=encoding)
+        found, rows, notes = [_from_table(table, task) for task in tasks], table.rows, table.notes
         names = set(map(fold_name, tasks))
         taken = [c for c in table.columns if ":" in c or fold_name(c) in names]
-        column, group = find_ids(table, taken), find_groups(table, taken)
-        ids, rows = table.text(column) if column else None, table.rows
-        notes, owners = table.notes, table.text(group) if group else ids
+        column = table.find(id_column) if id_column else find_ids(table, taken)
+        ids = table.text(column) if column else None
+        owners = table.text(group) if (group := find_groups(table, taken)) else ids
+    if column and ids and len(set(ids)) < len(ids):
+        notes += (f"The ids are {quote(column)}, and some rows share one.",)
     lengths = {task: len(own.scores) for task, own in zip(tasks, found, strict=True)}
     for task, own in zip(tasks, found, strict=True):
         if own.labels is not None:
@@ -125,7 +138,7 @@ def read_outputs(
     ids = ids or [str(i + 1) for i in range(n)]
     groups = number([owner.strip() or row for row, owner in enumerate(owners or ids)])
     parts = np.stack(labels, axis=1), tuple(log_probs), tuple(vocabulary), ids, notes
-    return SavedOutputs(*parts, groups if groups.max() + 1 < n else None)
+    return SavedOutputs(*parts, groups if FEWEST_GROUPS <= groups.max() + 1 < n else None)
 
 
 def read_labels(
@@ -251,6 +264,11 @@ def _from_table(table: Table, task: str) -> _Task:
     if any("(column " in column for column in columns):
         raise InputError(f"{table.path}: two of {some(columns, 40)} have one name. Rename one.")
     classes = tuple(columns.values())
+    if len(classes) < 2:
+        raise InputError(
+            f"{table.path} has only {some(columns)} for {quote(task)}. Add the other class's "
+            "column: 1 - p for a probability p, or 0 for a logit."
+        )
     scores = np.stack([table.numbers(column, infinite=True) for column in columns], axis=1)
     has_labels = fold_name(task) in map(fold_name, table.columns)
     labels = _column_labels(table, table.find(task), classes) if has_labels else None
@@ -276,11 +294,20 @@ def _from_arrays(
             f"{scores.dtype} of shape {scores.shape}. For two classes, stack the columns 1 - p and "
             "p of a probability, or 0 and z of a logit."
         )
-    classes = array_classes(arrays, task) or wanted or tuple(map(str, range(scores.shape[1])))
+    named = array_classes(arrays, task)
+    classes = named or wanted or tuple(map(str, range(scores.shape[1])))
     if len(classes) != scores.shape[1]:
         raise InputError(
             f"{where}: there are {len(classes)} classes, but the outputs have shape "
             f"{scores.shape}. Save them as (examples, classes)."
         )
     labels = arrays.get(f"{task}_labels")
-    return _Task(scores, classes, None if labels is None else array_labels(where, labels, classes))
+    codes = None if labels is None else array_labels(where, labels, classes)
+    by_value = sorted(classes, key=int) if all(map(str.isdecimal, classes)) else None
+    if named or [*classes] in (sorted(classes), by_value):
+        return _Task(scores, classes, codes)
+    doubt = (
+        f"Warning: there is no array {quote(f'{task}_classes')}, so the columns are taken as "
+        f"{some(classes)}, in that order. If they are sorted, as scikit-learn's are, add it."
+    )
+    return _Task(scores, classes, codes, (doubt,))

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from scipy.special import softmax
 
 from mtlbook import gmtl
+from mtlbook._compute import blocks
 from mtlbook.studies._analysis._held_out import Heads, Outputs, RunOutputs
 from mtlbook.studies._analysis._measures import Answers, Integers
 from mtlbook.studies._analysis._scorer import Floats
@@ -38,6 +39,16 @@ def one_task(run: RunOutputs, goal: str) -> Answers:
         hits = answers == validation.labels[:, run.main]
         alpha = gmtl.best_alpha(gmtl.goal_value(goal, validation.labels, hits, run.main))
     return from_scores(run, scores(run.test, alpha))
+
+
+def calibrated(run: RunOutputs, split: Outputs) -> Answers:
+    """One split's outputs, calibrated on the validation rows, with no α."""
+    fitted, parts = run.adjuster().calibration_, []
+    for rows in blocks(len(split.rows), run.prior.size):
+        posterior = fitted.apply(Heads(tuple(head[rows] for head in split.heads.arrays)).outputs)
+        parts.append(gmtl.marginals(np.exp(posterior))[run.main])
+    chances = np.vstack(parts)
+    return Answers(split.rows, split.labels, chances.argmax(axis=1), chances)
 
 
 def constant(run: RunOutputs) -> Answers:

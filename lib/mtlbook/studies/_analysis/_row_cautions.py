@@ -10,6 +10,7 @@ from mtlbook._words import some
 from mtlbook.studies._analysis._case import Case
 from mtlbook.studies._analysis._scorer import Scorer
 
+LEAST_GAP = 0.02
 LEAST_SHARE = 0.01  # of the training rows; accuracy hardly feels a rarer class
 
 
@@ -39,11 +40,26 @@ def of_rows(case: Case, main: str, goal: str) -> Iterator[str]:
                 f"Too few {name} rows are of the group {some(groups)} to judge it. It may well be "
                 "the worst, and then their figures for the worst group are too high."
             )
+    yield from _too_good(case, main)
     same_rows = np.array_equal(case.validation.examples, case.test.examples)
     if same_rows and np.array_equal(case.validated, case.tested):
         yield (
             "The test rows score exactly as the validation rows do. If they are the same rows, the "
             "test figures are no second opinion: give each part its own rows."
+        )
+
+
+def _too_good(case: Case, main: str) -> Iterator[str]:
+    """A model that has seen its validation rows looks surer than it is, and calibrates wrongly."""
+    scores, variance = [], 0.0
+    for scorer, right in (case.validation, case.validated), (case.test, case.tested):
+        scores.append(share := scorer.per_run(right[:, 0])[:, 0].mean())
+        variance += share * (1 - share) / scorer.severities["effective_size"][0]
+    if scores[0] - scores[1] > max(3 * np.sqrt(variance * case.design_effect("goal")), LEAST_GAP):
+        yield (
+            f"For {main}, accuracy with no shift is {scores[0]:.1%} on the validation rows, but "
+            f"only {scores[1]:.1%} on the test rows. The advice and every forecast rest on the "
+            "former. Validate on rows that are like the new ones, and that the model has not seen."
         )
 
 

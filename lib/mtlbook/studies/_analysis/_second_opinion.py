@@ -41,6 +41,7 @@ def cautions(
     against = [
         *_against_a_constant(case, advice, *counts),
         *(() if measures is None else _against_rivals(advice, measures)),
+        *(() if measures is None else _against_chance(case, advice, measures)),
         *_against_adjusting(case, advice),
     ]
     found = of_rows(case, advice.main, advice.goal)
@@ -72,22 +73,42 @@ def _against_a_constant(
 
 
 def _against_rivals(advice: Recommendation, measures: pd.DataFrame) -> Iterator[str]:
-    """Where a model of scikit-learn leads by more than the luck of both scores."""
+    """Where calibration, or a model of scikit-learn, leads by more than the luck of both scores."""
     measure, rule, words = "no-shift", "plain", "accuracy with no shift"
     if advice.goal != "accuracy":
         measure, rule, words = advice.goal, "adjusted", MEASURES[advice.goal]
     rows = measures[(measures["main"] == advice.main) & (measures["measure"] == measure)]
     scores = {(row["method"], row["rule"]): row for row in rows.to_dict("records")}
     # With no fully labelled test row, no group has a score, and so no rival has either.
-    for rival in (scores[name, "plain"] for name in RIVALS if (name, "plain") in scores):
+    for rival in (
+        scores[name, "plain"] for name in (*RIVALS, "calibrated") if (name, "plain") in scores
+    ):
         ours = scores[advice.method if len(set(advice.methods)) == 1 else "recommended", rule]
         luck = np.hypot(rival["value"] - rival["low"], ours["high"] - ours["value"])
-        if rival["value"] - ours["value"] > max(luck, SMALLEST_GAIN):
+        if rival["value"] - ours["value"] <= max(luck, SMALLEST_GAIN):
+            continue
+        if rival["method"] == "calibrated":
+            yield (
+                f"favour calibrating your model: that takes {words} from {ours['value']:.1%} to "
+                f"{rival['value']:.1%}. Class weights in training are one cause. Use predict "
+                "--adapt, which calibrates, in place of α."
+            )
+        else:
             yield (
                 f"favour a plain scikit-learn model ({rival['method']!r} in measures.csv): {words} "
                 f"is {rival['value']:.1%} for it, and {ours['value']:.1%} for the networks. Try "
                 "other settings, or use such a model."
             )
+
+
+def _against_chance(case: Case, advice: Recommendation, measures: pd.DataFrame) -> Iterator[str]:
+    rows = measures.set_index(["main", "method", "rule", "measure"]).sort_index()
+    balanced = rows.loc[[(advice.main, advice.method, "plain", "balanced")]].iloc[0]
+    if balanced["high"] < 1 / len(case.classes[case.task]):
+        yield (
+            f"show a balanced accuracy of {balanced['value']:.0%}, which is worse than chance. "
+            "Check that the outputs' columns, and the labels, name the right classes."
+        )
 
 
 def _against_adjusting(case: Case, advice: Recommendation) -> Iterator[str]:

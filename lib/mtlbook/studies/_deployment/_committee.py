@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from mtlbook import datasets, gmtl
 from mtlbook._errors import InputError
-from mtlbook.studies._analysis._contenders import decide
+from mtlbook.studies._analysis._contenders import calibrated, decide
 from mtlbook.studies._analysis._held_out import Heads, RunOutputs
 from mtlbook.studies._analysis._measures import Integers
 from mtlbook.studies._analysis._recommendation import Recommendation
@@ -19,6 +19,7 @@ from mtlbook.studies._running._inputs import stored_encoder
 from mtlbook.studies._store._edition import Edition
 from mtlbook.studies._study import Study
 
+WORTH_CALIBRATING = 0.02  # of accuracy; adapting, which brings it, has a small cost of its own
 SAME = 1e-4  # of outputs, which vary a little with their batch and machine
 
 
@@ -30,6 +31,7 @@ class Committee:
     runs: list[RunOutputs]
     heads: list[Heads]
     unfamiliar: tuple[str, ...]
+    cautions: list[str]  # the study's, on this task
 
     def at(self, alpha: float | None) -> tuple[Integers, Floats]:
         """Answers and probabilities under the paper's rule at this α, or as recommended."""
@@ -65,10 +67,27 @@ class Committee:
         return replace(median, accuracy=plain, adapted_accuracy=adapted, intervals=intervals)
 
     @property
+    def needs_calibration(self) -> bool:
+        """Whether it clearly raises accuracy on the validation rows, under the training mix."""
+        margins = []
+        for run in self.runs:
+            labels, truth = run.validation.labels, run.validation.labels[:, run.main]
+            plain = run.validation.heads.decide(run.prior, [0], run.main)[0]
+            gained = 1.0 * (calibrated(run, run.validation).answers == truth) - (plain == truth)
+            mix = gmtl.own_mix(labels, run.prior)
+            weights = gmtl.shares(gmtl.mix_weights(labels, run.prior, mix) * (truth >= 0))
+            luck = np.linalg.norm(weights * gained)
+            margins.append(weights @ gained - max(3 * luck, WORTH_CALIBRATING))
+        return bool(np.mean(margins) > 0)
+
+    @property
     def has_own_rows(self) -> bool:
         """Whether the examples include the study's own, as its validation outputs give away."""
         run, heads = self.runs[0], self.heads[0]
-        known, new = (np.unique(_marks(each)) for each in (run.validation.heads, heads))
+        known, new = _marks(run.validation.heads), _marks(heads)
+        if len(known) == len(new) and np.ptp(new) and np.allclose(known, new, 0, SAME):
+            return True  # the very file, which a forest's repeated outputs would hide below
+        known, new = np.unique(known), np.unique(new)
 
         def matched(marks: Floats) -> int:
             return int((new.searchsorted(marks - SAME) < new.searchsorted(marks + SAME)).sum())
@@ -93,7 +112,8 @@ class NewBatch:
         self._unfamiliar: tuple[str, ...] = ()
         if manifest.inputs == "outputs":
             tasks, classes = [*study.classes], [*study.classes.values()]
-            saved = datasets.read_outputs(source, tasks, data["kind"], classes)
+            how = {k: reading[k] for k in reading.keys() & {"id_column", "ragged_rows", "encoding"}}
+            saved = datasets.read_outputs(source, tasks, data["kind"], classes, **how)
             self.ids, self.labels, self.notes = saved.ids, saved.labels, [*saved.notes]
             self._saved = dict(zip(tasks, saved.log_probs, strict=True))
         elif manifest.inputs == "images" or manifest.feature_names or manifest.columns:
@@ -136,7 +156,8 @@ class NewBatch:
                     inputs, columns = self._new.inputs, self._new.columns
                     heads = [study.apply(inputs, *one, columns=columns, **how) for one in which]
                 runs = [study.outputs(*one) for one in which]
-                found.setdefault(tasks, {})[main] = Committee(advice, runs, heads, self._unfamiliar)
+                doubts = self._unfamiliar, results.cautions(main)
+                found.setdefault(tasks, {})[main] = Committee(advice, runs, heads, *doubts)
             seen.update(tasks)
         return found
 

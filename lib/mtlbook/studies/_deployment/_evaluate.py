@@ -36,6 +36,7 @@ LOSES = (
     "Warning: for {}, always giving the commonest training class does better on the labelled rows "
     "than the advised rule. Train again on rows like these."
 )
+MENDS = "For {}, adapting should gain even with no shift, because it calibrates the outputs."
 OVERRULED = "For {}, the labelled rows overrule the diagnosis."
 IF_RANDOM = " That is right only if they were picked at random."
 BLIND_SPOT = (
@@ -131,13 +132,17 @@ def evaluate(
     notes = batch.notes + [OWN_ROWS] * is_own
     for main, (task, committee) in enumerate(committees.items()):
         goal, own, labelled = committee.advice.goal, committee.diagnosis, labels[:, main] >= 0
-        use[task] = "adapted" if diagnosis.shift == "labels" else "plain"
+        notes += (f"From the study: {caution}" for caution in committee.cautions)
+        mends = diagnosis.shift == "none" and goal == "accuracy" and committee.needs_calibration
+        shift = "labels" if mends else diagnosis.shift
+        use[task] = "adapted" if shift == "labels" else "plain"
+        notes += [MENDS.format(task)] * mends
         use[task] = use[task] if goal == "accuracy" else "recommended"  # α does not rest on the mix
         if diagnosis.shift != "other" and own.accuracy and own.adapted_accuracy:
             expected[task] = {"plain": own.accuracy, "adapted": own.adapted_accuracy}
             intervals[task] = own.intervals
             if labelled.mean() < 0.5:  # or the measured scores say it better
-                outlooks[task] = replace(own, shift=diagnosis.shift).outlook
+                outlooks[task] = replace(own, shift=shift).outlook
         if len(rows := np.flatnonzero(labelled)):
             said = _answers(committee, len(labels))
             for rule, (answers, chances) in said.items():
@@ -159,7 +164,7 @@ def evaluate(
     facts = (study.name, goal, tasks, classes, diagnosis, expected, measures[columns], use)
     options = ("--method", method) if method else ()
     others = ("--tasks", *tasks) if tasks != study.pairs[0] else ()
-    return Evaluation(*facts, tuple(notes), intervals, outlooks, options + others)
+    return Evaluation(*facts, tuple(dict.fromkeys(notes)), intervals, outlooks, options + others)
 
 
 def _answers(committee: Committee, n_rows: int) -> Said:

@@ -75,7 +75,7 @@ def predict(
     columns: dict[str, Any] = {"example" if "id" in study.classes else "id": batch.ids}
     chances, notes = dict[str, Any](), batch.notes
     by_pair = batch.committees(pair, method, device=device, weights=weights, backbone=backbone)
-    for tasks, committees in by_pair.items():
+    for committees in by_pair.values():
         refused = adapt and (found := diagnose(committees)).shift == "other" and not force
         if refused:
             notes.append(f"Not adapted. {found} These are the answers of α = 0; --force adapts.")
@@ -100,8 +100,8 @@ def predict(
             columns[main] = np.array(classes, object)[answers].tolist()
             chances |= {f"{main}:{name}": shares[:, k] for k, name in enumerate(classes)}
             notes.append(f"{main}: {', '.join(dict.fromkeys(advice.methods))}, {how}.")
-            if fixed is None and not adapt:
-                notes += study.results(tasks, methods=[method] if method else None).cautions(main)
+            if alpha is None:
+                notes += (f"From the study: {caution}" for caution in committee.cautions)
     frame = pd.DataFrame(columns | chances if probabilities else columns)
     frame.attrs["notes"] = tuple(dict.fromkeys(notes))
     return frame

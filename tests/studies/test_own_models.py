@@ -1,0 +1,102 @@
+"""A reader's own model, with the faults that such models have."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from mtlbook import InputError, gmtl, studies
+
+PRIOR = np.array([[0.8, 0.05], [0.05, 0.1]])
+MODEL = gmtl.GaussianExample(PRIOR, separation=1)
+
+
+def sound(heads, labels):
+    return heads
+
+
+def memorised(heads, labels):
+    return heads + 4 * np.eye(2)[labels.T]
+
+
+def class_weighted(heads, labels):
+    return heads - np.log([PRIOR.sum(axis=1), PRIOR.sum(axis=0)])[:, None]
+
+
+def swapped(heads, labels):
+    return heads[..., ::-1]
+
+
+def coarse(heads, labels):
+    return heads.round()
+
+
+def save(path, seed, fault, labelled=True):
+    x, labels = MODEL.sample(2000, PRIOR, seed)
+    a, b = fault(np.array(MODEL.log_probs(x)), labels)
+    np.savez(
+        path, a=a, b=b, **{"a_labels": labels[:, 0], "b_labels": labels[:, 1]} if labelled else {}
+    )
+    return labels[:, 0].astype(str)
+
+
+def study_of(folder, validation, test):
+    data = {name: folder / f"{name}.npz" for name in ("validation", "test")}
+    save(data["validation"], 0, validation)
+    save(data["test"], 1, test)
+    fields = {"data": data | {"kind": "logits"}, "tasks": ["a", "b"], "n_shifts": 40}
+    return studies.run(fields, folder / "study")
+
+
+@pytest.mark.parametrize(
+    ("validation", "test", "warning"),
+    [
+        (memorised, sound, "that the model has not seen"),
+        (class_weighted, class_weighted, "favour calibrating your model"),
+        (swapped, swapped, "worse than chance"),
+    ],
+)
+def test_a_model_s_fault_is_named_wherever_it_is_used(tmp_path, validation, test, warning):
+    study, new = study_of(tmp_path, validation, test), tmp_path / "new.npz"
+    save(new, 2, test, labelled=False)
+    for notes in (
+        study.results().cautions("a"),
+        studies.evaluate(study, new).notes,
+        studies.predict(study, new).attrs["notes"],
+        studies.predict(study, new, adapt=True, force=True).attrs["notes"],
+    ):
+        assert warning in " ".join(notes)
+    assert warning not in " ".join(study_of(tmp_path, sound, sound).results().cautions("a"))
+
+
+@pytest.mark.parametrize(("fault", "rule"), [(sound, "plain"), (class_weighted, "adapted")])
+def test_with_no_shift_adapting_is_advised_where_calibration_gains(tmp_path, fault, rule):
+    study, new = study_of(tmp_path, fault, fault), tmp_path / "new.npz"
+    truth, found = save(new, 2, fault, labelled=False), studies.evaluate(study, new)
+    plain, adapted = (
+        (studies.predict(study, new, **how)["a"] == truth).mean()
+        for how in ({"alpha": 0}, {"adapt": True})
+    )
+    assert (found.diagnosis.shift, found.use["a"]) == ("none", rule)
+    assert (adapted - plain > 0.05) == (rule == "adapted")
+
+
+def test_the_validation_file_is_known_though_its_outputs_repeat(tmp_path):
+    study = study_of(tmp_path, coarse, coarse)
+    for name, is_own in {"validation": True, "test": False}.items():
+        notes = studies.evaluate(study, tmp_path / f"{name}.npz").notes
+        assert ("the study's own" in " ".join(notes)) == is_own
+
+
+def test_new_outputs_are_read_as_the_options_say(tmp_path):
+    study, new = study_of(tmp_path, sound, sound), tmp_path / "new.csv"
+    table = pd.DataFrame(-np.eye(4), columns=["a:0", "a:1", "b:0", "b:1"])
+    table.assign(site_id=1, x=0, person=[*"абвг"]).to_csv(new, index=False, encoding="cp1251")
+    labelled = studies.predict(study, new, id_column="person", encoding="cp1251")
+    assert labelled["id"].tolist() == [*"абвг"]
+    assert "some rows share one" in " ".join(
+        studies.predict(study, new, encoding="cp1251").attrs["notes"]
+    )
+    with pytest.raises(InputError, match="nonesuch"):
+        studies.predict(study, new, id_column="nonesuch", encoding="cp1251")
+    np.savez(tmp_path / "new.npz", a=-np.eye(2), b=-np.eye(2), id=[7, 9])
+    assert studies.predict(study, tmp_path / "new.npz")["id"].tolist() == ["7", "9"]
