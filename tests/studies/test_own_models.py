@@ -1,8 +1,11 @@
 """A reader's own model, with the faults that such models have."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.metrics import balanced_accuracy_score
 
 from mtlbook import InputError, gmtl, studies
 
@@ -78,6 +81,14 @@ def test_with_no_shift_adapting_is_advised_where_calibration_gains(tmp_path, fau
     )
     assert (found.diagnosis.shift, found.use["a"]) == ("none", rule)
     assert (adapted - plain > 0.05) == (rule == "adapted")
+
+
+def test_calibration_s_gain_comes_with_its_cost(tmp_path):
+    study = study_of(tmp_path, class_weighted, class_weighted)
+    test = study.outputs(None, "own", "a").test
+    before = balanced_accuracy_score(test.labels[:, 0], test.heads.arrays[0].argmax(axis=1))
+    said = re.search(r"balanced accuracy from (\S+)% to (\S+)%", str(study.results().cautions("a")))
+    assert float(said[2]) < float(said[1]) == pytest.approx(100 * before, abs=0.06)
 
 
 def test_the_validation_file_is_known_though_its_outputs_repeat(tmp_path):

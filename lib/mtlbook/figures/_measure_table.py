@@ -36,7 +36,7 @@ def measure_table(measures: pd.DataFrame, *, parts: bool = False) -> pd.DataFram
     for row in rows:
         way = row["rule"]
         if method := row.get("method"):
-            name = "chosen network" if method == "recommended" else method_name(method)
+            name = "chosen model" if method == "recommended" else method_name(method)
             way = _RIVALS.get(method, f"{name}, {_RULES[way]}")
         what = _MEASURES.get(
             row["measure"], f"{row['measure']} {row['of']} (n = {row['examples']:,})"

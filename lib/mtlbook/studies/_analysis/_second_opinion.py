@@ -1,6 +1,7 @@
 """A recommendation, tried on the test rows that had no part in it."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -88,10 +89,12 @@ def _against_rivals(advice: Recommendation, measures: pd.DataFrame) -> Iterator[
         if rival["value"] - ours["value"] <= max(luck, SMALLEST_GAIN):
             continue
         if rival["method"] == "calibrated":
+            old, new = (_balanced(measures, advice.main, row["method"]) for row in (ours, rival))
             yield (
                 f"favour calibrating your model: that takes {words} from {ours['value']:.1%} to "
-                f"{rival['value']:.1%}. Class weights in training are one cause. Use predict "
-                "--adapt, which calibrates, in place of α."
+                f"{rival['value']:.1%}, and balanced accuracy from {old['value']:.1%} to "
+                f"{new['value']:.1%}. For the first, use predict --adapt, which calibrates. If "
+                "rare classes matter more, repeat the study with --goal balanced."
             )
         else:
             yield (
@@ -101,9 +104,13 @@ def _against_rivals(advice: Recommendation, measures: pd.DataFrame) -> Iterator[
             )
 
 
+def _balanced(measures: pd.DataFrame, main: str, method: str) -> "pd.Series[Any]":
+    keys = measures[["main", "method", "rule", "measure"]]
+    return measures[(keys == [main, method, "plain", "balanced"]).all(axis=1)].iloc[0]
+
+
 def _against_chance(case: Case, advice: Recommendation, measures: pd.DataFrame) -> Iterator[str]:
-    rows = measures.set_index(["main", "method", "rule", "measure"]).sort_index()
-    balanced = rows.loc[[(advice.main, advice.method, "plain", "balanced")]].iloc[0]
+    balanced = _balanced(measures, advice.main, advice.method)
     if balanced["high"] < 1 / len(case.classes[case.task]):
         yield (
             f"show a balanced accuracy of {balanced['value']:.0%}, which is worse than chance. "

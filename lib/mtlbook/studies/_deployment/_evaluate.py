@@ -36,7 +36,10 @@ LOSES = (
     "Warning: for {}, always giving the commonest training class does better on the labelled rows "
     "than the advised rule. Train again on rows like these."
 )
-MENDS = "For {}, adapting should gain even with no shift, because it calibrates the outputs."
+MENDS = (
+    "For {}, adapting should raise accuracy even with no shift, because it calibrates the outputs. "
+    "Rare classes often pay for that: if they matter, repeat the study with --goal balanced."
+)
 OVERRULED = "For {}, the labelled rows overrule the diagnosis."
 IF_RANDOM = " That is right only if they were picked at random."
 BLIND_SPOT = (
