@@ -14,6 +14,7 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 BLOCK = 2**18  # numbers in one temporary array: 2 MB, which stays in the processor's cache
+FEW_CELLS = 16  # on such a grid plain arrays take milliseconds, and compiling a kernel seconds
 MAX_THREADS = 8  # more gain little, and each holds its own temporaries
 
 _compiling = threading.Lock()

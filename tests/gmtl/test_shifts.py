@@ -1,3 +1,5 @@
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 from hypothesis import given, settings, strategies as st
@@ -199,3 +201,18 @@ def test_budget_rule_looks_past_gaps_and_rounding():
 def test_refusals(function, arguments, message):
     with pytest.raises(ValueError, match=message):
         function(*arguments)
+
+
+@quick
+@given(st.lists(st.integers(1, 5), min_size=1, max_size=16), st.integers(0, 99))
+def test_a_small_grid_gets_the_kernels_answers_without_compiling_them(counts, seed):
+    prior = np.array(counts) / sum(counts)
+
+    def answers():
+        shifts = gmtl.sample_shifts(prior, 30, seed)
+        return np.column_stack([shifts, gmtl.weighted_tau(prior, shifts.round(1))])
+
+    with patch("mtlbook._compute._compile", side_effect=AssertionError):
+        plain = answers()
+    with patch.object(_shifts, "FEW_CELLS", 0), patch.object(_tau, "FEW_CELLS", 0):
+        np.testing.assert_allclose(plain, answers(), rtol=1e-12, atol=1e-14)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mtlbook._compute import blocks, compiled, in_threads
+from mtlbook._compute import FEW_CELLS, blocks, compiled, in_threads
 from mtlbook.gmtl._arrays import Floats, Integers, as_floats, softmax_rows
 from mtlbook.gmtl._checks import check_alphas, check_count, check_prior, check_shifts
 
@@ -38,6 +38,7 @@ def sample_shifts(prior: ArrayLike, n: int, seed: int = 0) -> Floats:
     table = check_prior(prior)
     n, seed = check_count("n", n), check_count("seed", seed)
     cells, shifts = table.flatten(), np.empty((n, table.size))
+    perturb = _perturb_together if table.size <= FEW_CELLS else _perturb
 
     def draw(rows: slice) -> None:
         # A stream for each block and purpose, so that neither threads nor n change a draw.
@@ -45,13 +46,13 @@ def sample_shifts(prior: ArrayLike, n: int, seed: int = 0) -> Floats:
         block = noises.standard_normal(out=shifts[rows])
         n_swaps = (shares.uniform(0, 0.5, len(block)) * table.size).astype(np.int64)
         sigmas = scales.uniform(1e-12, 5, len(block))
-        _perturb(cells, n_swaps, picks.random(2 * n_swaps.sum()), sigmas, block)
+        perturb(cells, n_swaps, picks.random(2 * n_swaps.sum()), sigmas, block)
 
     in_threads(draw, blocks(n, table.size, STREAM_BLOCK))
     return shifts.reshape(n, *table.shape)
 
 
-def _exp(x: float) -> float:
+def _exp(x: Any) -> Any:
     """e^x to 13 digits for |x| < 70, which is 14 standard deviations of the widest noise.
 
     It is Padé's [5/5] fraction for e^(x/256), squared 8 times. Unlike the system's exp, that
@@ -96,6 +97,23 @@ def _perturb(
             left, right = cells[2 * pair], cells[2 * pair + 1]
             swapped[left], swapped[right] = prior[right], prior[left]
         _tilt(swapped, sigmas[row], noise[row])
+
+
+def _perturb_together(
+    prior: Floats, n_swaps: Integers, picks: Floats, sigmas: Floats, noise: Floats
+) -> None:
+    """As `_perturb`, one step of every row's shuffle at a time."""
+    cells, swapped = (np.tile(each, (len(noise), 1)) for each in (np.arange(len(prior)), prior))
+    used = 2 * (n_swaps.cumsum() - n_swaps)
+    for here in range(2 * n_swaps.max()):
+        rows = np.flatnonzero(2 * n_swaps > here)
+        there = here + (picks[used[rows] + here] * (len(prior) - here)).astype(np.int64)
+        cells[rows, here], cells[rows, there] = cells[rows, there], cells[rows, here]
+        if here % 2:
+            left, right = cells[rows, here - 1], cells[rows, here]
+            swapped[rows, left], swapped[rows, right] = prior[right], prior[left]
+    noise[:] = swapped * _exp(sigmas[:, None] * noise)
+    noise /= noise.sum(axis=1, keepdims=True)
 
 
 def shift_path(prior: ArrayLike, beta: ArrayLike) -> Floats:

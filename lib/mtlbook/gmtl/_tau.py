@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from mtlbook._compute import BLOCK, blocks, compiled, in_threads
+from mtlbook._compute import BLOCK, FEW_CELLS, blocks, compiled, in_threads
 from mtlbook.gmtl._arrays import Floats, Integers, as_floats, as_numpy
 
 Order: TypeAlias = NDArray[np.uint32]
@@ -57,6 +57,9 @@ def weighted_tau(x: ArrayLike, y: ArrayLike) -> Any:
         block = np.require(rows[part], np.float64, ("C", "W"))
         if np.isnan(block.min()):  # checked here, where it also brings the block into the cache
             as_floats("y", y)
+        if first.size <= FEW_CELLS:
+            taus[part] = _by_pairs(first.ravel(), block)
+            return
         fill(block, _nearly_descending(block), taus[part])
         for row in np.flatnonzero(taus[part] == UNSORTED):
             one = slice(row, row + 1)
@@ -64,6 +67,19 @@ def weighted_tau(x: ArrayLike, y: ArrayLike) -> Any:
 
     in_threads(work, blocks(len(rows), first.size, BLOCK // 4))
     return float(taus[0]) if single else taus
+
+
+def _by_pairs(x: Floats, y: Floats) -> Floats:
+    """Each row's tau, from all pairs of items. The rows go last, so that the sums are long."""
+    a, b = ((v[:, None] > v).view(np.int8) - (v[:, None] < v) for v in (x[:, None], y.T.copy()))
+    agree, x_differs, y_differs = (a * b).sum(axis=1), abs(a).sum(axis=1), abs(b).sum(axis=1)
+    earlier, total = np.tri(len(x), k=-1, dtype=np.int8)[..., None], np.zeros(len(y))
+    for first, second in (a, b), (b, a):  # ranked by one, with ties broken by the other
+        weight = 1 / (1 + (4 * first + 2 * second < earlier).sum(axis=1))
+        both, in_x, in_y = ((weight * each).sum(axis=0) for each in (agree, x_differs, y_differs))
+        with np.errstate(invalid="ignore"):
+            total += both / np.sqrt(in_x * in_y)
+    return (total / 2).clip(-1, 1)
 
 
 def _nearly_descending(y: Floats) -> Order:
