@@ -4,6 +4,7 @@ import pytest
 from sklearn.base import clone
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import KFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -38,3 +39,22 @@ def test_boosted_trees_in_a_pipeline_lift_the_worst_group():
         right = (model.fit(x, y).predict(new)[:, 0] == "water") == truth[:, 0]
         worst.append(min(right[(truth == cell).all(axis=1)].mean() for cell in np.ndindex(2, 2)))
     assert worst[1] > worst[0] + 0.2
+
+
+@pytest.mark.parametrize("names", [[2, 1], ["no", "yes"], [-1, 1]])
+def test_class_weights_follow_the_labels_however_they_are_spelt(names):
+    inputs, labels = gmtl.GaussianExample([[0.7, 0.1], [0.1, 0.1]], separation=1).sample(600)
+
+    def fitted(names):
+        model = LogisticRegression(class_weight=dict(zip(names, (1, 5), strict=True)), tol=1e-9)
+        adjusted = gmtl.AdjustedClassifier(model, goal="balanced", cv=KFold(3))
+        return adjusted.fit(inputs, np.array(names)[labels[:, 0]]).predict(inputs) == names[1]
+
+    np.testing.assert_array_equal(fitted(names), fitted([0, 1]))
+
+
+def test_score_finds_the_main_task_by_name():
+    inputs, labels = gmtl.GaussianExample([[0.4, 0.1], [0.2, 0.3]]).sample(200)
+    frame = pd.DataFrame(labels, columns=["a", "b"])
+    model = gmtl.AdjustedClassifier().fit(inputs, frame)
+    assert model.score(inputs, frame[["b", "a"]]) == model.score(inputs, labels)

@@ -1,13 +1,14 @@
 """GMTL around any scikit-learn classifier."""
 
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import KFold, StratifiedKFold, cross_val_predict
-from sklearn.utils import get_tags
+from sklearn.model_selection import KFold, StratifiedKFold, check_cv
+from sklearn.utils import _safe_indexing, get_tags, indexable
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted
 
@@ -15,8 +16,6 @@ from mtlbook.gmtl._adjuster import Adjuster
 from mtlbook.gmtl._arrays import Floats
 from mtlbook.gmtl._checks import check_number
 from mtlbook.gmtl._prior import joint_prior
-
-METHOD = "predict_proba"
 
 
 class AdjustedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -83,10 +82,8 @@ class AdjustedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  #
         self.estimators_ = [clone(self._estimator).fit(X, column) for column in targets]
         classes = [model.classes_ for model in self.estimators_]
         labels = np.transpose([*map(np.searchsorted, classes, targets)])
-        held_out = [
-            cross_val_predict(self._estimator, X, column, cv=self._folds(column), method=METHOD)
-            for column in labels.T
-        ]
+        held_out = [*map(partial(self._held_out, X), targets, labels.T)]
+        self._tasks = [*getattr(y, "columns", ())]
         self.adjuster_ = adjuster.fit(held_out, labels, joint_prior(labels, [*map(len, classes)]))
         if self.alpha is not None:
             adjuster.alpha_ = check_number("alpha", self.alpha)
@@ -117,6 +114,8 @@ class AdjustedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  #
 
     def score(self, X: Any, y: Any) -> float:
         """The accuracy on the main task."""
+        if (tasks := getattr(self, "_tasks", ())) and {*getattr(y, "columns", ())} == {*tasks}:
+            y = y[tasks]
         answers = self.predict(X)
         answers = answers[:, self.main] if answers.ndim > 1 else answers
         return float(np.mean(answers == _task_columns(y)[self.main]))
@@ -130,11 +129,22 @@ class AdjustedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  #
     def _estimator(self) -> Any:
         return LogisticRegression() if self.estimator is None else self.estimator
 
-    def _folds(self, labels: NDArray[np.int64]) -> Any:
-        if not isinstance(self.cv, int):
-            return self.cv
-        splitter = StratifiedKFold if np.bincount(labels).min() >= self.cv else KFold
-        return splitter(self.cv, shuffle=True, random_state=0)
+    def _held_out(self, X: Any, target: NDArray[Any], codes: NDArray[np.int64]) -> Floats:
+        """Not `cross_val_predict`, which recodes the labels that a `class_weight` names."""
+        folds, chances = self.cv, np.full((len(codes), codes.max() + 1), np.nan)
+        if isinstance(folds, int):
+            splitter = StratifiedKFold if np.bincount(codes).min() >= folds else KFold
+            folds = splitter(folds, shuffle=True, random_state=0)
+        X, splits = indexable(X)[0], [*check_cv(folds).split(X, codes)]
+        if not np.array_equal(np.sort(np.hstack([test for _, test in splits])), range(len(codes))):
+            raise ValueError(f"cv must test each row once, got {self.cv!r}.")
+        for train, test in splits:
+            seen, new = (_safe_indexing(X, rows) for rows in (train, test))
+            if get_tags(self._estimator).input_tags.pairwise:
+                seen, new = seen[:, train], new[:, train]
+            model, chances[test] = clone(self._estimator).fit(seen, target[train]), 0
+            chances[np.ix_(test, np.unique(codes[train]))] = model.predict_proba(new)
+        return chances
 
 
 def _task_columns(y: Any) -> list[NDArray[Any]]:
