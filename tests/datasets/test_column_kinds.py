@@ -208,7 +208,9 @@ def test_a_threshold_gives_a_label_away_but_the_order_of_the_rows_does_not():
 
 
 @pytest.mark.parametrize("zone", ["America/New_York", "Asia/Kolkata", "UTC"])
-@pytest.mark.parametrize("form", ["%Y-%m-%d %H:%M:%S%z", "%d %b %Y %I:%M %p %z", None])
+@pytest.mark.parametrize(
+    "form", ["%Y-%m-%d %H:%M:%S%z", "%d %b %Y %I:%M %p %z", "%Y-%m-%d %H:%M  %z", None]
+)
 def test_a_time_is_its_clock_s_with_or_without_its_zone(frame, zone, form):
     local = DAYS + pd.Timedelta("21h")
     zoned = local.tz_localize(zone).strftime(form) if form else local.tz_localize(zone)

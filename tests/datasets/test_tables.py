@@ -382,8 +382,9 @@ def test_a_named_index_survives_parquet_however_pandas_stores_it(tmp_path, index
 def test_formulas_that_all_give_zero_are_refused_only_if_never_worked_out(tmp_path, on_opening):
     book = openpyxl.Workbook()
     book.calculation.fullCalcOnLoad = on_opening
-    for row in ["x", "y"], [1, "=A2*2"], [2, "=A3*2"]:
+    for row in ["x", "y", "day"], [1, "=A2*2", "=A2"], [2, "=A3*2", "=A3"]:
         book.active.append(row)
+    book.active["C2"].number_format = "yyyy-mm-dd"  # whose 0 is shown as a time
     saved, path = zipfile.ZipFile(io.BytesIO(binary(book.save))), tmp_path / "t.xlsx"
     with zipfile.ZipFile(path, "w") as copy:
         for name in saved.namelist():

@@ -163,7 +163,7 @@ assert not {"torch", "numba", "scipy", "pandas", "sklearn"} & set(sys.modules)
 
 
 def test_processes_share_one_cold_cache(tmp_path):
-    code = "from mtlbook import gmtl; assert gmtl.weighted_tau([1, 2, 3], [3, 2, 1]) == -1"
+    code = "from mtlbook import gmtl; assert gmtl.weighted_tau(range(20), range(20)) > 0.999"
     processes = [run(code, MTLBOOK_CACHE=str(tmp_path)) for _ in range(2)]
     assert [process.wait() for process in processes] == [0, 0]
     assert len(list(tmp_path.rglob("*_taus*.nbc"))) == 1

@@ -76,8 +76,9 @@ def _sheet(raw: bytes, expect: Sequence[str]) -> tuple[list[str], list[list[str]
         results[sheet.title].reset_dimensions()
         rows = [list(map(_shown, row)) for row in results[sheet.title].iter_rows()]
         # XlsxWriter saves 0 for every result, and asks Excel to work them out on opening.
-        unsaved = {"", "0"} if b'fullCalcOnLoad="1"' in raw else {""}
-        if all(rows[i][j] in unsaved for i, j in formulas):
+        saved = {j for i, j in formulas if rows[i][j] not in ("", "0", "00:00:00")}
+        has_zeros = b'fullCalcOnLoad="1"' in raw and saved != {j for _, j in formulas}
+        if has_zeros or not any(rows[i][j] for i, j in formulas):
             raise InputError(
                 f"the formulas in row {some(sorted({i + 1 for i, _ in formulas}))} have no saved "
                 "results. Open the workbook in a spreadsheet program, and save it."

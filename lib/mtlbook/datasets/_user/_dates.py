@@ -16,7 +16,7 @@ DATE = re.compile(
     r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](?:\d\d){1,2}"
     r"|\d\d?[- ][a-z]{3,9}[- ]\d{2,4}|[a-z]{3,9} \d\d?,? \d{4})(?:(?:t|,? )(\d\d?:.*))?"
 )
-ZONE = re.compile(r"(:[\d.]+(?: ?[ap]m)?) ?(?:z|utc|gmt)?(?:[+-]\d\d?(?::?\d\d)?)?$", re.IGNORECASE)
+ZONE = re.compile(r"(?i)(:[\d.,]+(?: ?[ap]\.?m\.?)?)\s*(?:z|utc|gmt)?(?:[+-]\d\d?(?::?\d\d)?)?$")
 YEAR_AT_EITHER_END = re.compile(r"\d\d-\d\d?-\d\d")
 CLEAR_FORMS = ("%Y %m %d", "%d %b %Y", "%d %b %y", "%b %d %Y")
 FORMS = {
