@@ -1,5 +1,6 @@
 """A reader's own `nn.Module`, as a backbone of one stage."""
 
+import copy
 import inspect
 from collections.abc import Callable
 
@@ -20,6 +21,8 @@ def own_module(make: MakeModule, shape: tuple[int, ...]) -> Backbone:
         raise InputError("backbone must be a function that makes a new nn.Module for each run.")
     needed = [p for p in inspect.signature(make).parameters.values() if p.default is p.empty]
     module = make(shape) if any(p.kind < p.VAR_POSITIONAL for p in needed) else make()
+    if isinstance(module, nn.Module):
+        module = _copied(module)
     if len(shape) == 1:
         prepare = Standardise(torch.zeros(shape), torch.ones(shape))
     else:
@@ -31,6 +34,13 @@ def own_module(make: MakeModule, shape: tuple[int, ...]) -> Backbone:
             f"Your backbone must be an nn.Module that turns a batch of shape (n, "
             f"{', '.join(map(str, shape))}) into one tensor of features, but: {error}"
         ) from error
+
+
+def _copied(module: nn.Module) -> nn.Module:
+    """Or `lambda: net` would carry what one fold has learnt into the next one's test rows."""
+    tensors = (each for part in module.modules() for each in vars(part).values())
+    derived = {id(t): t.detach() for t in tensors if torch.is_tensor(t) and not t.is_leaf}
+    return copy.deepcopy(module, derived)  # which refuses such tensors as weight_norm leaves
 
 
 def module_identity(make: MakeModule, shape: tuple[int, ...]) -> str:

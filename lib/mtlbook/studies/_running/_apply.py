@@ -1,6 +1,7 @@
 """Applying a stored network to new inputs. Loads torch."""
 
 import sys
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -20,8 +21,13 @@ from mtlbook.networks import (
 )
 from mtlbook.studies._running._inputs import embedded, open_inputs, stored_encoder
 from mtlbook.studies._running._preflight import check_recipe
-from mtlbook.studies._running._worker import stored_weights
+from mtlbook.studies._running._worker import probe, stored_weights
 from mtlbook.studies._store._runs import Model, RunStore
+
+OTHER_MODULE = (
+    "With the stored weights, this backbone gives other outputs than the one that was trained, so "
+    "its answers cannot be trusted. Give the same function, or run the study again."
+)
 
 
 def apply(
@@ -55,6 +61,9 @@ def apply(
     except RuntimeError as error:
         raise InputError(f"The stored weights do not fit this backbone: {error}") from error
     place(network, choose_device(device))
+    for trained in store.read(model, "probe").values() if module else ():
+        if not np.allclose(probe(network, inputs.shape[1:], recipe), trained, 0.01, 0.01):
+            warnings.warn(OTHER_MODULE, stacklevel=2)
     return [head.numpy() for head in infer(network, inputs, np.arange(inputs.shape[0]), recipe)]
 
 

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from mtlbook.networks import (
     CrossStitch,
+    Recipe,
     choose_device,
     infer,
     make_network,
@@ -82,6 +83,8 @@ def _train(
     for role, record in best.items():
         network.load_state_dict(record.weights)
         arrays |= {f"{role}/weights/{name}": w.numpy() for name, w in record.weights.items()}
+        if module:
+            arrays[f"{role}/probe/0"] = probe(network, inputs.shape[1:], recipe)
         for split in HELD_OUT:
             with repeatable(run.seed):
                 heads = infer(network, inputs, getattr(run.split, split), recipe)
@@ -101,6 +104,14 @@ def _train(
         "cpu_seconds": round(time.process_time() - started, 1),
     }
     store.write(run.key, arrays, facts)
+
+
+def probe(network: Any, shape: tuple[int, ...], recipe: Recipe) -> NDArray[np.float32]:
+    """Outputs on made-up inputs, by which to know a reader's module again."""
+    noise = np.random.default_rng(0).integers(256, size=(4, *shape), dtype=np.uint8)
+    inputs = noise if len(shape) > 1 else (noise / 128 - 1).astype(np.float32)
+    with repeatable(0):
+        return infer(network, inputs, np.arange(len(inputs)), recipe)[0].numpy()
 
 
 def stored_weights(store: RunStore, model: Model) -> dict[str, torch.Tensor]:
