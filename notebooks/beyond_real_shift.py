@@ -302,7 +302,7 @@ show_table(
     "*Recommended* is the study's $\\alpha$, and *constant* always gives the commonest training "
     "class. Here all the study's runs vote.",
 )
-unaided = "adapted" if checked.diagnosis.shift == "labels" else "plain"
+unaided = studies.evaluate(study, mailing.drop(columns=tasks)).use["income"]
 say(
     f"For income, the diagnosis alone would advise *{unaided}*. With these labels, the advice is "
     f"*{checked.use['income']}*."

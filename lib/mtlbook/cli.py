@@ -252,6 +252,9 @@ def predict(
     alpha: Annotated[float | None, Option(help="In place of the recommended α.")] = None,
     adapt: Annotated[bool, Option("--adapt", help="Estimate the shift from INPUT.")] = False,
     force: Annotated[bool, Option("--force", help="Adapt even where it looks unsafe.")] = False,
+    calibrate: Annotated[
+        bool, Option("--calibrate", help="Calibrate the outputs, in place of α.")
+    ] = False,
     probabilities: Annotated[
         bool, Option("--probabilities", help="Add TASK:CLASS columns.")
     ] = False,
@@ -269,7 +272,7 @@ def predict(
 
     options = _table_options(locals()) | _given(pair=tasks, method=method, weights=weights)
     studies.check_destination(out, source, folder)
-    options |= _given(alpha=alpha, adapt=adapt, force=force)
+    options |= _given(alpha=alpha, adapt=adapt, force=force, calibrate=calibrate)
     if (folder / "relations.json").exists():
         if others := options.keys() - {"id_column", "ragged_rows", "encoding"}:
             raise InputError(f"{folder} is from relate, where {some(sorted(others))} has no use.")

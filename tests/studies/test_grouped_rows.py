@@ -130,3 +130,21 @@ def test_saved_outputs_that_share_an_id_or_a_group_count_once(tmp_path, column):
         return study.measures().eval("high - low")[0]
 
     assert width(4) == pytest.approx(width(1))
+
+
+def test_the_luck_of_a_few_people_is_no_shift_but_a_real_one_is_seen(tmp_path):
+    def save(name, seed, mix=PRIOR, labelled=True):
+        x, labels = MODEL.sample(150, mix, seed)
+        table = pd.DataFrame(np.hstack(MODEL.log_probs(x)), columns=["a:0", "a:1", "b:0", "b:1"])
+        table = table.assign(a=labels[:, 0], b=labels[:, 1]) if labelled else table
+        table.loc[table.index.repeat(12)].rename_axis("person_id").reset_index().to_csv(
+            tmp_path / name
+        )
+        return tmp_path / name
+
+    data = {"validation": save("v.csv", 0), "test": save("t.csv", 1), "kind": "log-probabilities"}
+    study = studies.run({"data": data, "tasks": ["a", "b"], "n_shifts": 40}, tmp_path / "study")
+    batches = (save(f"{seed}.csv", seed, labelled=False) for seed in range(2, 8))
+    assert {studies.evaluate(study, batch).diagnosis.shift for batch in batches} == {"none"}
+    shifted = save("shifted.csv", 9, PRIOR[::-1, ::-1], labelled=False)
+    assert studies.evaluate(study, shifted).diagnosis.shift == "labels"

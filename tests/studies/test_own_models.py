@@ -1,11 +1,13 @@
 """A reader's own model, with the faults that such models have."""
 
 import re
+import warnings
 
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn.metrics import balanced_accuracy_score
+from torch import nn
 
 from mtlbook import InputError, gmtl, studies
 
@@ -71,16 +73,16 @@ def test_a_model_s_fault_is_named_wherever_it_is_used(tmp_path, validation, test
     assert warning not in " ".join(study_of(tmp_path, sound, sound).results().cautions("a"))
 
 
-@pytest.mark.parametrize(("fault", "rule"), [(sound, "plain"), (class_weighted, "adapted")])
-def test_with_no_shift_adapting_is_advised_where_calibration_gains(tmp_path, fault, rule):
+@pytest.mark.parametrize(("fault", "rule"), [(sound, "plain"), (class_weighted, "calibrated")])
+def test_with_no_shift_calibrating_is_advised_where_it_gains(tmp_path, fault, rule):
     study, new = study_of(tmp_path, fault, fault), tmp_path / "new.npz"
     truth, found = save(new, 2, fault, labelled=False), studies.evaluate(study, new)
-    plain, adapted = (
+    plain, calibrated = (
         (studies.predict(study, new, **how)["a"] == truth).mean()
-        for how in ({"alpha": 0}, {"adapt": True})
+        for how in ({"alpha": 0}, {"calibrate": True})
     )
     assert (found.diagnosis.shift, found.use["a"]) == ("none", rule)
-    assert (adapted - plain > 0.05) == (rule == "adapted")
+    assert (calibrated - plain > 0.05) == (rule == "calibrated")
 
 
 def test_calibration_s_gain_comes_with_its_cost(tmp_path):
@@ -111,3 +113,48 @@ def test_new_outputs_are_read_as_the_options_say(tmp_path):
         studies.predict(study, new, id_column="nonesuch", encoding="cp1251")
     np.savez(tmp_path / "new.npz", a=-np.eye(2), b=-np.eye(2), id=[7, 9])
     assert studies.predict(study, tmp_path / "new.npz")["id"].tolist() == ["7", "9"]
+
+
+def test_calibrating_gives_the_answers_that_the_study_measured(tmp_path):
+    study = study_of(tmp_path, class_weighted, class_weighted)
+    answers = studies.predict(study, tmp_path / "test.npz", calibrate=True)["a"].astype(int)
+    measured = study.measures().query("method == 'calibrated' and measure == 'accuracy'").iloc[0]
+    assert (answers == np.load(tmp_path / "test.npz")["a_labels"]).mean() == measured.value
+    with pytest.raises(InputError, match="calibrate cannot go with"):
+        studies.predict(study, tmp_path / "test.npz", calibrate=True, alpha=0.5)
+
+
+@pytest.mark.parametrize(("rows", "is_advised"), [(39, False), (40, True)])
+def test_adapting_needs_validation_rows_for_each_combination(tmp_path, rows, is_advised):
+    model, even = gmtl.GaussianExample(PRIOR, separation=2), np.full((2, 2), 0.25)
+    parts = {
+        "validation": (rows, even),
+        "test": (500, PRIOR[::-1, ::-1]),
+        "train_labels": (2000, PRIOR),
+    }
+    for seed, (name, (n, mix)) in enumerate(parts.items()):
+        x, labels = model.sample(n, mix, seed)
+        a, b = model.log_probs(x)
+        shown = {"a_labels": labels[:, 0], "b_labels": labels[:, 1]}
+        np.savez(tmp_path / f"{name}.npz", a=a, b=b, **shown)
+        np.savez(tmp_path / f"new-{name}.npz", a=a, b=b)
+    data = {name: tmp_path / f"{name}.npz" for name in parts} | {"kind": "logits"}
+    study = studies.run({"data": data, "tasks": ["a", "b"], "n_shifts": 40}, tmp_path / "study")
+    found = studies.evaluate(study, new := tmp_path / "new-test.npz")
+    assert found.diagnosis.shift == "labels" and (found.use["a"] == "adapted") == is_advised
+    for notes in found.notes, studies.predict(study, new, adapt=True).attrs["notes"]:
+        assert ("too few to estimate" in " ".join(notes)) != is_advised
+
+
+def test_a_reader_s_module_is_copied_for_each_run_and_known_again(tmp_path):
+    x, labels = MODEL.sample(300, PRIOR, 0)
+    table = pd.DataFrame(x, columns=["x", "z"]).assign(a=labels[:, 0])
+    network = nn.Sequential(nn.Linear(2, 8), nn.ReLU())
+    before = network[0].weight.detach().clone()
+    settings = {"tasks": ["a"], "seeds": 2, "jobs": 1, "n_shifts": 40, "recipe": {"epochs": 3}}
+    study = studies.run(table, tmp_path, backbone=lambda: network, **settings)
+    assert network[0].weight.equal(before)
+    with warnings.catch_warnings(action="error"):
+        studies.predict(study, table, backbone=lambda: network)
+    with pytest.warns(UserWarning, match="other outputs than the one that was trained"):
+        studies.predict(study, table, backbone=lambda: nn.Sequential(network[0], nn.Sigmoid()))

@@ -167,9 +167,13 @@ class Adjuster:
             return default_estimates(posterior, self.calibration_.prior)[1]
         return estimate_prior(posterior, self.calibration_.prior, strength=strength)
 
-    def diagnose(self, outputs: Array) -> Diagnosis:
-        """Say whether a batch has shifted, and whether in its labels alone. It needs no label."""
-        return self._diagnose(self._heads(outputs))
+    def diagnose(self, outputs: Array, *, design_effect: float = 1.0) -> Diagnosis:
+        """Say whether a batch has shifted, and whether in its labels alone. It needs no label.
+
+        If rows come in groups, `design_effect` is how many are worth one independent row.
+        """
+        effect = max(check_number("design_effect", design_effect), 1)
+        return self._diagnose(self._heads(outputs), effect)
 
     def adapt(
         self,
@@ -321,14 +325,14 @@ class Adjuster:
             return iter([adapt_posterior(sample, prior)])
         return (np.exp(reweight(self._posterior(p), prior, shift)) for p in self._parts(heads))
 
-    def _diagnose(self, heads: list[Array]) -> Diagnosis:
+    def _diagnose(self, heads: list[Array], effect: float = 1) -> Diagnosis:
         if self._bins is None:
             raise InputError(f"{CANNOT_CHECK} Fit it again.")
         heads = self._sample(heads)
         posterior, prior = self._posterior(heads), self.calibration_.prior
         plain = decide(heads, self.prior_, 0, self.rule)[:, self.main]
         adapted = adapt_posterior(posterior, prior)
-        return self._bins.diagnose(np.exp(posterior), adapted, prior, plain, self.main)
+        return self._bins.diagnose(np.exp(posterior), adapted, prior, plain, self.main, effect)
 
     def _may_adapt(self, heads: list[Array]) -> bool:
         if self._bins is None:

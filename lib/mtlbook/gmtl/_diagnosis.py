@@ -128,16 +128,22 @@ class Bins:
         return cls(centres, counts)
 
     def diagnose(
-        self, posterior: Floats, adapted: Floats, prior: Floats, plain: Integers, main: int
+        self,
+        posterior: Floats,
+        adapted: Floats,
+        prior: Floats,
+        plain: Integers,
+        main: int,
+        effect: float = 1,
     ) -> Diagnosis:
         """Judge a batch by its calibrated and adapted posteriors, and its answers at α = 0."""
-        shift, p_labels, p_none = self.test(posterior, prior)
+        shift, p_labels, p_none = self.test(posterior, prior, effect)
         estimate, beliefs = adapted.mean(axis=0), marginals(adapted)[main]
         answers, rows = np.stack([plain, beliefs.argmax(axis=1)]), len(plain)
         before, after = beliefs[np.arange(rows), answers].mean(axis=1).tolist()
         table, intervals = (np.zeros(prior.shape), np.ones(prior.shape)), {}
         if prior.size <= MOST_INVERTED:
-            luck = MixLuck(posterior, prior, self.counts.sum(axis=1))
+            luck = MixLuck(posterior, prior, self.counts.sum(axis=1), effect)
             old, new = (answers[..., None] == np.indices(prior.shape)[main].ravel()).astype(np.int8)
             table = luck.around_table(estimate)
             intervals = {
@@ -150,7 +156,7 @@ class Bins:
             return Diagnosis(*found, None, None)
         return Diagnosis(*found, before, after, intervals=intervals)
 
-    def test(self, posterior: Floats, prior: Floats) -> tuple[str, float, float]:
+    def test(self, posterior: Floats, prior: Floats, effect: float = 1) -> tuple[str, float, float]:
         """The kind of shift, and the p-values of label shift and of no shift."""
         from scipy.cluster.vq import vq
         from scipy.optimize import nnls
@@ -165,7 +171,7 @@ class Bins:
             fitted = q @ profiles
             # A small cell may by chance have no row in a bin, so no bin counts as luckier than all.
             luck = 1 / n + np.maximum((q**2 / sizes) @ profiles / fitted, q**2 @ (1 / sizes))
-            return np.asarray(np.sqrt(luck * (fitted + seen) / 2) + 1e-9)
+            return np.asarray(np.sqrt(effect * luck * (fitted + seen) / 2) + 1e-9)
 
         at_rest = (((seen - q @ profiles) / spread(q)) ** 2).sum()
         for _ in range(4):

@@ -11,7 +11,7 @@ from mtlbook.gmtl._interval import Z, wilson
 class MixLuck:
     """From the likelihood's curvature at EM's estimate. `sizes` counts cells' validation rows."""
 
-    def __init__(self, posterior: Floats, prior: Floats, sizes: Floats) -> None:
+    def __init__(self, posterior: Floats, prior: Floats, sizes: Floats, effect: float = 1) -> None:
         n, ratios = len(posterior), (posterior / prior).reshape(len(posterior), -1)
         fitted = estimate_prior(np.log(np.maximum(posterior, 1e-300)), prior, tol=1e-4).ravel()
         q = (n * fitted + 1) / (n + prior.size)
@@ -21,9 +21,10 @@ class MixLuck:
         fall = n * np.maximum(1 - slopes.mean(axis=0) - luck, 0)
         inverse = np.linalg.inv(slopes.T @ slopes + np.diag(1 / q + fall**2))
         sums = inverse.sum(axis=1)
-        self._of_batch = inverse - np.outer(sums, sums) / sums.sum()  # q sums to 1
+        of_batch = inverse - np.outer(sums, sums) / sums.sum()  # q sums to 1
         # What labels would remove of it comes again from the validation rows, through calibration.
-        self._blur = (self._of_batch - (np.diag(q) - np.outer(q, q)) / n) * n * calibration
+        blur = (of_batch - (np.diag(q) - np.outer(q, q)) / n) * n * calibration
+        self._of_batch, self._blur, self._effect = effect * of_batch, effect * blur, effect
         self._fitted, self._q, self._sizes, self._weights = fitted, q, sizes, slopes + 1e-300
 
     def around_table(self, estimate: Floats) -> tuple[Floats, Floats]:
@@ -41,6 +42,6 @@ class MixLuck:
         reach = np.clip([value - mean.min(), mean.max() - value], 0, Z * np.sqrt(of_mix))
         # The cells' own scores are known only as well as their validation rows show them.
         within = square - mean**2 + 1 / (self._sizes + 2)
-        of_cells = within @ (self._q**2 / self._sizes + self._q / len(points))
+        of_cells = self._effect * within @ (self._q**2 / self._sizes + self._q / len(points))
         below, above = np.sqrt(reach**2 + Z**2 * of_cells).tolist()
         return max(value - below, float(points.min())), min(value + above, float(points.max()))

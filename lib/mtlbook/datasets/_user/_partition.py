@@ -35,10 +35,14 @@ def find_split(table: Table, taken: Collection[str]) -> str | None:
     return None
 
 
+def names_groups(column: str) -> bool:
+    return fold_name(column) in ("group", "group id")
+
+
 def find_groups(table: Table, taken: Collection[str]) -> str | None:
     """A column that is named "group", and has enough groups to make folds of."""
     for column in table.columns:
-        named = fold_name(column) in ("group", "group id")
+        named = names_groups(column)
         if named and column not in taken and len(table.distinct(column)[1]) >= FEWEST_GROUPS:
             return column
     return None

@@ -1,6 +1,6 @@
 """The saved outputs of a user's own model, and their training labels."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,7 +14,7 @@ from mtlbook.datasets._data import MISSING
 from mtlbook.datasets._tables._reading import read_table
 from mtlbook.datasets._tables._table import Table
 from mtlbook.datasets._user._classes import class_key, class_name, find_classes, refuse_signs
-from mtlbook.datasets._user._ids import find_ids
+from mtlbook.datasets._user._ids import find_ids, is_id
 from mtlbook.datasets._user._npz import (
     array_classes,
     array_labels,
@@ -23,7 +23,7 @@ from mtlbook.datasets._user._npz import (
     load_arrays,
     named_array,
 )
-from mtlbook.datasets._user._partition import FEWEST_GROUPS, find_groups, number
+from mtlbook.datasets._user._partition import FEWEST_GROUPS, names_groups, number
 from mtlbook.gmtl import KINDS, NOT_LOGITS, SUM_TOLERANCE, are_probabilities
 
 LOG_ZERO = float(np.log(np.finfo(np.float64).tiny))  # below any probability that is not 0
@@ -110,7 +110,7 @@ def read_outputs(
         ids = (
             [*map(as_text, named_array(path, arrays, column).ravel().tolist())] if column else None
         )
-        owners = ids
+        owners = [[*map(as_text, arrays[name].ravel().tolist())] for name in _owning(arrays, tasks)]
     else:
         table = read_table(path, expect=tasks, ragged_rows=ragged_rows, encoding=encoding)
         found, rows, notes = [_from_table(table, task) for task in tasks], table.rows, table.notes
@@ -118,7 +118,7 @@ def read_outputs(
         taken = [c for c in table.columns if ":" in c or fold_name(c) in names]
         column = table.find(id_column) if id_column else find_ids(table, taken)
         ids = table.text(column) if column else None
-        owners = table.text(group) if (group := find_groups(table, taken)) else ids
+        owners = [*map(table.text, _owning(table.columns, taken))]
     if column and ids and len(set(ids)) < len(ids):
         notes += (f"The ids are {quote(column)}, and some rows share one.",)
     lengths = {task: len(own.scores) for task, own in zip(tasks, found, strict=True)}
@@ -136,9 +136,10 @@ def read_outputs(
         renumber = np.append(np.argsort(order), MISSING)
         labels.append(np.full(n, MISSING) if own.labels is None else renumber[own.labels])
     ids = ids or [str(i + 1) for i in range(n)]
-    groups = number([owner.strip() or row for row, owner in enumerate(owners or ids)])
+    numbered = (number([k.strip() or row for row, k in enumerate(own)]) for own in [*owners, ids])
+    groups = next((g for g in numbered if FEWEST_GROUPS <= g.max() + 1 < len(g) == n), None)
     parts = np.stack(labels, axis=1), tuple(log_probs), tuple(vocabulary), ids, notes
-    return SavedOutputs(*parts, groups if FEWEST_GROUPS <= groups.max() + 1 < n else None)
+    return SavedOutputs(*parts, groups)
 
 
 def read_labels(
@@ -187,6 +188,12 @@ def read_noted_labels(
         labels[f"{task}_labels"] = np.append(np.argsort(_order(where, own, want)), MISSING)[codes]
     _one_length(path, {name: len(codes) for name, codes in labels.items()})
     return np.stack(list(labels.values()), axis=1), ()
+
+
+def _owning(names: Iterable[str], taken: Collection[str]) -> list[str]:
+    """The columns or arrays that may say whose each row is, the likeliest first."""
+    found = (name for name in names if name not in taken and (names_groups(name) or is_id(name)))
+    return sorted(found, key=lambda name: (not names_groups(name), fold_name(name) != "id"))
 
 
 def _per_task(

@@ -41,14 +41,17 @@ def one_task(run: RunOutputs, goal: str) -> Answers:
     return from_scores(run, scores(run.test, alpha))
 
 
-def calibrated(run: RunOutputs, split: Outputs) -> Answers:
-    """One split's outputs, calibrated on the validation rows, with no α."""
-    fitted, parts = run.adjuster().calibration_, []
-    for rows in blocks(len(split.rows), run.prior.size):
-        posterior = fitted.apply(Heads(tuple(head[rows] for head in split.heads.arrays)).outputs)
-        parts.append(gmtl.marginals(np.exp(posterior))[run.main])
-    chances = np.vstack(parts)
-    return Answers(split.rows, split.labels, chances.argmax(axis=1), chances)
+def calibrate(run: RunOutputs, heads: Heads) -> Floats:
+    """The main task's probabilities, calibrated on the validation rows, with no α."""
+    fitted = gmtl.calibrate(run.validation.heads.outputs, run.validation.labels, run.prior)
+    parts = blocks(len(heads.arrays[0]), run.prior.size)
+    outputs = (Heads(tuple(head[rows] for head in heads.arrays)).outputs for rows in parts)
+    return np.vstack([gmtl.marginals(np.exp(fitted.apply(each)))[run.main] for each in outputs])
+
+
+def calibrated(run: RunOutputs) -> Answers:
+    chances = calibrate(run, run.test.heads)
+    return Answers(run.test.rows, run.test.labels, chances.argmax(axis=1), chances)
 
 
 def constant(run: RunOutputs) -> Answers:

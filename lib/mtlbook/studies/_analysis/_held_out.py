@@ -56,6 +56,11 @@ class Outputs:
     heads: Heads
 
 
+def take(split: Outputs, part: NDArray[np.bool_]) -> Outputs:
+    heads = Heads(tuple(head[part] for head in split.heads.arrays))
+    return Outputs(split.rows[part], split.labels[part], heads)
+
+
 @dataclass(frozen=True)
 class RunOutputs:
     """One seed of one method, stopped early on task number `main`, with its training prior."""

@@ -93,7 +93,7 @@ def _against_rivals(advice: Recommendation, measures: pd.DataFrame) -> Iterator[
             yield (
                 f"favour calibrating your model: that takes {words} from {ours['value']:.1%} to "
                 f"{rival['value']:.1%}, and balanced accuracy from {old['value']:.1%} to "
-                f"{new['value']:.1%}. For the first, use predict --adapt, which calibrates. If "
+                f"{new['value']:.1%}. For the first, use predict --calibrate. If "
                 "rare classes matter more, repeat the study with --goal balanced."
             )
         else:

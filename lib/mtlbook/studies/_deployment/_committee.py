@@ -10,16 +10,16 @@ from numpy.typing import NDArray
 
 from mtlbook import datasets, gmtl
 from mtlbook._errors import InputError
-from mtlbook.studies._analysis._contenders import calibrated, decide
+from mtlbook.studies._analysis._contenders import calibrate, decide
 from mtlbook.studies._analysis._held_out import Heads, RunOutputs
 from mtlbook.studies._analysis._measures import Integers
 from mtlbook.studies._analysis._recommendation import Recommendation
 from mtlbook.studies._analysis._scorer import Floats
+from mtlbook.studies._deployment import _readiness
 from mtlbook.studies._running._inputs import stored_encoder
 from mtlbook.studies._store._edition import Edition
 from mtlbook.studies._study import Study
 
-WORTH_CALIBRATING = 0.02  # of accuracy; adapting, which brings it, has a small cost of its own
 SAME = 1e-4  # of outputs, which vary a little with their batch and machine
 
 
@@ -32,6 +32,7 @@ class Committee:
     heads: list[Heads]
     unfamiliar: tuple[str, ...]
     cautions: list[str]  # the study's, on this task
+    groups: Integers | None  # of the study's rows
 
     def at(self, alpha: float | None) -> tuple[Integers, Floats]:
         """Answers and probabilities under the paper's rule at this α, or as recommended."""
@@ -41,6 +42,11 @@ class Committee:
         votes, chances = zip(*(decide(*one, goal) for one in each), strict=True)
         mean = np.mean(chances, axis=0)
         return elect(np.stack(votes)) if goal == "accuracy" else mean.argmax(axis=1), mean
+
+    def calibrated(self) -> tuple[Integers, Floats]:
+        """Answers and probabilities once calibrated, under the training mix."""
+        chances = np.mean([*map(calibrate, self.runs, self.heads)], axis=0)
+        return chances.argmax(axis=1), chances
 
     def adapted(self) -> tuple[Integers, Floats]:
         """Answers and probabilities under the examples' own mix of labels, unguarded."""
@@ -54,7 +60,8 @@ class Committee:
     def diagnosis(self) -> gmtl.Diagnosis:
         """That of the run with the median evidence against label shift, with the mean forecast."""
         each = zip(self._adjusters, self.heads, strict=True)
-        found = [adjuster.diagnose(heads.outputs) for adjuster, heads in each]
+        effect = float(np.median([_readiness.outputs_effect(r, self.groups) for r in self.runs]))
+        found = [one.diagnose(heads.outputs, design_effect=effect) for one, heads in each]
         median = sorted(found, key=lambda one: one.p_labels)[(len(found) - 1) // 2]
         if median.shift != "none" and self.unfamiliar:  # they move outputs as a label shift would
             median = replace(median, shift="other", columns=self.unfamiliar)
@@ -68,17 +75,12 @@ class Committee:
 
     @property
     def needs_calibration(self) -> bool:
-        """Whether it clearly raises accuracy on the validation rows, under the training mix."""
-        margins = []
-        for run in self.runs:
-            labels, truth = run.validation.labels, run.validation.labels[:, run.main]
-            plain = run.validation.heads.decide(run.prior, [0], run.main)[0]
-            gained = 1.0 * (calibrated(run, run.validation).answers == truth) - (plain == truth)
-            mix = gmtl.own_mix(labels, run.prior)
-            weights = gmtl.shares(gmtl.mix_weights(labels, run.prior, mix) * (truth >= 0))
-            luck = np.linalg.norm(weights * gained)
-            margins.append(weights @ gained - max(3 * luck, WORTH_CALIBRATING))
-        return bool(np.mean(margins) > 0)
+        """Whether that clearly raises accuracy on the validation rows, under the training mix."""
+        return sum(_readiness.calibration_margin(run, self.groups) for run in self.runs) > 0
+
+    @property
+    def against_adapting(self) -> str:
+        return _readiness.too_few_to_adapt(self.runs[0])
 
     @property
     def has_own_rows(self) -> bool:
@@ -156,7 +158,7 @@ class NewBatch:
                     inputs, columns = self._new.inputs, self._new.columns
                     heads = [study.apply(inputs, *one, columns=columns, **how) for one in which]
                 runs = [study.outputs(*one) for one in which]
-                doubts = self._unfamiliar, results.cautions(main)
+                doubts = self._unfamiliar, results.cautions(main), self._edition.groups
                 found.setdefault(tasks, {})[main] = Committee(advice, runs, heads, *doubts)
             seen.update(tasks)
         return found

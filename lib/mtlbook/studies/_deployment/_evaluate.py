@@ -19,7 +19,13 @@ from mtlbook.studies._study import Study
 
 Said = dict[str, tuple[Integers, Floats]]  # each rule's answers and probabilities
 
-FLAGS = {"plain": "predict --alpha 0", "recommended": "predict", "adapted": "predict --adapt"}
+FLAGS = {
+    "plain": "predict --alpha 0",
+    "recommended": "predict",
+    "adapted": "predict --adapt",
+    "calibrated": "predict --calibrate",
+}
+RIVALS = ("plain", "recommended", "adapted")
 RESAMPLES, CLEAR = 400, 0.95  # a rule is clearly better if it wins this share of the resamples
 AGAINST_ADAPTING = 0.75  # adapting can do the most harm, so less evidence ends it
 RANDOM_LEVEL = 0.01
@@ -37,8 +43,8 @@ LOSES = (
     "than the advised rule. Train again on rows like these."
 )
 MENDS = (
-    "For {}, adapting should raise accuracy even with no shift, because it calibrates the outputs. "
-    "Rare classes often pay for that: if they matter, repeat the study with --goal balanced."
+    "calibrating the outputs clearly raises accuracy on the validation rows. Rare classes often "
+    "pay for that: if they matter, repeat the study with --goal balanced."
 )
 OVERRULED = "For {}, the labelled rows overrule the diagnosis."
 IF_RANDOM = " That is right only if they were picked at random."
@@ -64,7 +70,7 @@ class Evaluation:
     measures : pandas.DataFrame
         As `Study.measures`, for each `rule` on the rows that have a label. It may be empty.
     use : dict
-        For each task, "plain", "recommended" or "adapted".
+        For each task, "plain", "recommended", "calibrated" or "adapted".
     notes : tuple of str
     """
 
@@ -87,7 +93,11 @@ class Evaluation:
             forced = " --force" * (rule == "adapted" and self.diagnosis.shift == "other")
             command = f"mtlbook {FLAGS[rule]}{forced} {shlex.join(self._options)}".strip()
             outlook = self._outlooks.get(task, "")
-            outlook = OTHER_RULES + outlook if outlook and rule == "recommended" else outlook
+            outlook = (
+                OTHER_RULES + outlook
+                if outlook and rule in ("recommended", "calibrated")
+                else outlook
+            )
             line = f"For {task}, use `{command}`. {outlook}".strip()
             own = self.measures[(self.measures.main == task) & (self.measures.measure == self.goal)]
             if len(own):
@@ -136,18 +146,16 @@ def evaluate(
     for main, (task, committee) in enumerate(committees.items()):
         goal, own, labelled = committee.advice.goal, committee.diagnosis, labels[:, main] >= 0
         notes += (f"From the study: {caution}" for caution in committee.cautions)
-        mends = diagnosis.shift == "none" and goal == "accuracy" and committee.needs_calibration
-        shift = "labels" if mends else diagnosis.shift
-        use[task] = "adapted" if shift == "labels" else "plain"
-        notes += [MENDS.format(task)] * mends
-        use[task] = use[task] if goal == "accuracy" else "recommended"  # α does not rest on the mix
+        use[task], why = _proposed(committee, diagnosis.shift)
+        notes += [f"For {task}, {reason}" for reason in why]
         if diagnosis.shift != "other" and own.accuracy and own.adapted_accuracy:
             expected[task] = {"plain": own.accuracy, "adapted": own.adapted_accuracy}
             intervals[task] = own.intervals
             if labelled.mean() < 0.5:  # or the measured scores say it better
-                outlooks[task] = replace(own, shift=shift).outlook
+                outlooks[task] = replace(own, shift=diagnosis.shift).outlook
         if len(rows := np.flatnonzero(labelled)):
             said = _answers(committee, len(labels))
+            said |= {"calibrated": committee.calibrated()} if MENDS in why else {}
             for rule, (answers, chances) in said.items():
                 one = Answers(rows, labels[rows], answers[rows], chances[rows])
                 table = measure([one], committee.runs[0].prior, main, classes)
@@ -168,6 +176,18 @@ def evaluate(
     options = ("--method", method) if method else ()
     others = ("--tasks", *tasks) if tasks != study.pairs[0] else ()
     return Evaluation(*facts, tuple(dict.fromkeys(notes)), intervals, outlooks, options + others)
+
+
+def _proposed(committee: Committee, shift: str) -> tuple[str, list[str]]:
+    """The rule that the diagnosis and the validation rows call for, and any reasons to give."""
+    if committee.advice.goal != "accuracy":
+        return "recommended", []  # α does not rest on the mix
+    if shift == "labels" and not committee.against_adapting:
+        return "adapted", []
+    against = [committee.against_adapting] * (shift == "labels")
+    if shift != "other" and committee.needs_calibration:
+        return "calibrated", [*against, MENDS]
+    return "plain", against
 
 
 def _answers(committee: Committee, n_rows: int) -> Said:
@@ -193,7 +213,7 @@ def _looks_random(labelled: NDArray[np.bool_], chances: Floats) -> bool:
 
 
 def _overruled(
-    proposed: str, said: Said, truth: Integers, goal: str, main: int, rivals: Iterable[str] = FLAGS
+    proposed: str, said: Said, truth: Integers, goal: str, main: int, rivals: Iterable[str] = RIVALS
 ) -> str:
     """The proposed rule, or the best of the rivals that clearly beat it on the same rows."""
     rows, rng = truth[:, main] >= 0, np.random.default_rng(0)

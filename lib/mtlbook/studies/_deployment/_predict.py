@@ -29,6 +29,7 @@ def predict(
     alpha: float | None = None,
     adapt: bool = False,
     force: bool = False,
+    calibrate: bool = False,
     probabilities: bool = False,
     device: str = "auto",
     weights: str | None = None,
@@ -54,6 +55,8 @@ def predict(
     adapt, force : bool
         Estimate the label distribution of these examples, and correct for it in place of α. If
         more than the labels has shifted, that warns and gives the answers of α = 0, unless forced.
+    calibrate : bool
+        Calibrate the outputs on the validation rows, in place of α, and estimate no mix.
     probabilities : bool
         Add a column TASK:CLASS for each class, with the runs' mean probability under the same rule.
     device, weights, backbone
@@ -69,6 +72,8 @@ def predict(
     """
     if alpha is not None and (adapt or not 0 <= alpha < np.inf):
         raise InputError(f"alpha must be at least 0, and cannot go with adapt; got {alpha}.")
+    if calibrate and (adapt or alpha is not None):
+        raise InputError("calibrate cannot go with alpha, nor with adapt, which calibrates too.")
     if force and not adapt:
         raise InputError("force only makes adapt go on where it looks unsafe. Give adapt too.")
     batch = NewBatch(study, source, reading, labelled=False)
@@ -88,8 +93,12 @@ def predict(
                 answers, shares = committee.adapted()
                 if advice.goal != "accuracy":
                     notes.append(f"Warning: {gmtl.GIVES_UP.format(advice.goal)}")
+                if committee.against_adapting:
+                    notes.append(f"Warning: {committee.against_adapting}")
                 if found.shift != "other":  # it adapts under "none" too, so give that forecast
                     notes.append(f"{main}: {replace(committee.diagnosis, shift='labels').outlook}")
+            elif calibrate:
+                (answers, shares), how = committee.calibrated(), "calibrated, with no α"
             else:
                 answers, shares = committee.at(fixed)
                 alphas = advice.alphas if fixed is None else [fixed]

@@ -45,13 +45,14 @@ def read_own_outputs(source: OutputsSource, tasks: list[str]) -> OwnOutputs:
     labels = (training, validation.labels, test.labels)
     split = np.repeat(np.arange(3), [len(part) for part in labels])
     nothing = np.empty((len(split), 0), np.float32)
-    groups = None
-    if test.groups is not None:
-        others = len(split) - len(test.groups)
-        groups = np.r_[:others, others + test.groups]
-        sharing = count(test.groups.max() + 1, "group")
-        notes += (f"The test rows come in {sharing}, and the intervals allow for that.",)
+    groups = np.arange(len(split))
+    for number, (name, part) in enumerate(parts.items(), start=1):
+        if part.groups is not None:
+            groups[split == number] = groups[split == number][0] + part.groups
+            found_groups = count(part.groups.max() + 1, "group")
+            notes += (f"{name} outputs: by a shared group or id, the rows come in {found_groups}.",)
+    grouped = groups if any(part.groups is not None for part in parts.values()) else None
     data = LabelledData(
-        nothing, np.vstack(labels), tuple(tasks), validation.classes, split, groups, notes=notes
+        nothing, np.vstack(labels), tuple(tasks), validation.classes, split, grouped, notes=notes
     )
     return OwnOutputs(data, (validation, test))

@@ -54,7 +54,7 @@ def _answers(
         yield ("recommended", rule), [answers[method][seed] for seed, method in enumerate(chosen)]
     yield ("constant", "plain"), [*map(_contenders.constant, runs)]
     if manifest.inputs == "outputs" and goal == "accuracy":  # the other goals calibrate anyway
-        yield ("calibrated", "plain"), [_contenders.calibrated(run, run.test) for run in runs]
+        yield ("calibrated", "plain"), [*map(_contenders.calibrated, runs)]
     for rival, models in (manifest.rivals[index] if manifest.rivals else {}).items():
         scores = (edition.store.heads([by_main[main]], "test")[0] for by_main in models)
         yield (rival, "plain"), [*map(_contenders.from_scores, runs, scores)]

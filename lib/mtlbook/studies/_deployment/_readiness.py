@@ -1,0 +1,54 @@
+"""What a run's validation rows say about calibrating its outputs, and adapting them."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mtlbook import gmtl
+from mtlbook.studies._analysis._contenders import calibrate
+from mtlbook.studies._analysis._grouped_rows import design_effect
+from mtlbook.studies._analysis._held_out import RunOutputs, take
+
+WORTH_CALIBRATING = 0.02  # of accuracy
+FEWEST_TO_JUDGE = 5  # rows, or groups of rows
+FEWEST_PER_CELL = 10  # validation rows; with fewer, the calibration's errors pass for a shift
+MOST_CLASSES = 8  # of each task, that are asked how alike a group's rows are
+
+
+def calibration_margin(run: RunOutputs, groups: NDArray[np.int64] | None) -> float:
+    """How far its gain in accuracy passes luck. Each half of the rows calibrates the other."""
+    split = take(run.validation, run.validation.labels[:, run.main] >= 0)
+    own = np.unique(split.rows if groups is None else groups[split.rows], return_inverse=True)[1]
+    if own.max(initial=0) < FEWEST_TO_JUDGE:
+        return -WORTH_CALIBRATING
+    truth = split.labels[:, run.main]
+    gained = -1.0 * (split.heads.decide(run.prior, [0], run.main)[0] == truth)
+    for half in own % 2 == 0, own % 2 == 1:
+        chances = calibrate(replace(run, validation=take(split, ~half)), take(split, half).heads)
+        gained[half] += chances.argmax(axis=1) == truth[half]
+    mix = gmtl.own_mix(split.labels, run.prior)
+    weights = gmtl.shares(gmtl.mix_weights(split.labels, run.prior, mix))
+    luck = np.sqrt(design_effect(gained, weights, own) * weights**2 @ gained**2)
+    return float(weights @ gained - max(3 * luck, WORTH_CALIBRATING))
+
+
+def too_few_to_adapt(run: RunOutputs) -> str:
+    """Why a batch's mix cannot be estimated well, if it cannot."""
+    if (rows := len(run.validation.rows)) >= FEWEST_PER_CELL * run.prior.size:
+        return ""
+    return (
+        f"{rows:,} validation rows are too few to estimate a mix of {run.prior.size:,} label "
+        f"combinations, so adapting can do harm. It needs {FEWEST_PER_CELL} rows for each."
+    )
+
+
+def outputs_effect(run: RunOutputs, groups: NDArray[np.int64] | None) -> float:
+    """The largest design effect of any class's probability. New rows are taken to be as alike."""
+    if groups is None:
+        return 1.0
+    heads, own = run.validation.heads, groups[run.validation.rows]
+    chances = np.exp(
+        np.hstack([heads.marginal(t)[:, :MOST_CLASSES] for t in range(run.prior.ndim)])
+    )
+    return max(design_effect(column, 1, own) for column in chances.T.astype(float))
