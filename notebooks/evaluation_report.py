@@ -63,5 +63,7 @@ if found["measures"]:
             f"**{escape(task)}**, in per cent with 95% intervals, on "
             f"{own['examples'].iloc[0]:,} rows. *Plain* is α = 0, *recommended* is the study's "
             "α, *adapted* estimates the batch's own mix, and *constant* always gives the commonest "
-            "training class.",
+            "training class."
+            + " *Calibrated* corrects the outputs, and assumes the training mix."
+            * ("calibrated" in set(own["rule"])),
         )
