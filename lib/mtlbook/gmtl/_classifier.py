@@ -131,7 +131,7 @@ class AdjustedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  #
 
     def _held_out(self, X: Any, target: NDArray[Any], codes: NDArray[np.int64]) -> Floats:
         """Not `cross_val_predict`, which recodes the labels that a `class_weight` names."""
-        folds, chances = self.cv, np.full((len(codes), codes.max() + 1), np.nan)
+        folds, chances = self.cv, np.zeros((len(codes), codes.max() + 1))
         if isinstance(folds, int):
             splitter = StratifiedKFold if np.bincount(codes).min() >= folds else KFold
             folds = splitter(folds, shuffle=True, random_state=0)
@@ -142,7 +142,7 @@ class AdjustedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  #
             seen, new = (_safe_indexing(X, rows) for rows in (train, test))
             if get_tags(self._estimator).input_tags.pairwise:
                 seen, new = seen[:, train], new[:, train]
-            model, chances[test] = clone(self._estimator).fit(seen, target[train]), 0
+            model = clone(self._estimator).fit(seen, target[train])
             chances[np.ix_(test, np.unique(codes[train]))] = model.predict_proba(new)
         return chances
 

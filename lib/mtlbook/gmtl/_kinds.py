@@ -24,9 +24,9 @@ def doubt_logits(outputs: Array, heads: list[Array]) -> str:
     """Why outputs that were declared as logits may be probabilities. `heads` are their scores."""
     if any(map(are_probabilities, heads)):
         return NOT_LOGITS
-    for given, head in zip(
-        outputs if isinstance(outputs, list | tuple) else (), heads, strict=False
-    ):
+    if not isinstance(outputs, list | tuple):
+        return ""
+    for given, head in zip(outputs, heads, strict=True):
         lone = np.diff(head[:1000]) if np.shape(given)[1:] in ((), (1,)) else np.empty(0)
         if len(lone) >= 20 and 0 <= lone.min() < lone.max() <= 1:
             return NOT_LOGITS.replace(" and sums to 1", "")

@@ -39,6 +39,8 @@ def design_effect(values: NDArray[Any], weights: ArrayLike, groups: Integers | N
 
 def balanced_effect(values: NDArray[Any], truth: Integers, groups: Integers | None) -> float:
     """That of the mean over classes. How many rows a class has is then no matter of luck."""
+    if groups is None:
+        return 1.0
     by_class = pd.Series(values, dtype=float).groupby(truth)
     deviations = values - by_class.transform("mean").to_numpy()
     return design_effect(deviations, (truth >= 0) / by_class.transform("size").to_numpy(), groups)

@@ -25,7 +25,7 @@ FLAGS = {
     "adapted": "predict --adapt",
     "calibrated": "predict --calibrate",
 }
-RIVALS = ("plain", "recommended", "adapted")
+CHALLENGERS = ("plain", "recommended", "adapted")  # the rules that labels can put first
 RESAMPLES, CLEAR = 400, 0.95  # a rule is clearly better if it wins this share of the resamples
 AGAINST_ADAPTING = 0.75  # adapting can do the most harm, so less evidence ends it
 RANDOM_LEVEL = 0.01
@@ -155,7 +155,7 @@ def evaluate(
                 outlooks[task] = replace(own, shift=diagnosis.shift).outlook
         if len(rows := np.flatnonzero(labelled)):
             said = _answers(committee, len(labels))
-            said |= {"calibrated": committee.calibrated()} if MENDS in why else {}
+            said |= {"calibrated": committee.calibrated()} if use[task] == "calibrated" else {}
             for rule, (answers, chances) in said.items():
                 one = Answers(rows, labels[rows], answers[rows], chances[rows])
                 table = measure([one], committee.runs[0].prior, main, classes)
@@ -213,7 +213,12 @@ def _looks_random(labelled: NDArray[np.bool_], chances: Floats) -> bool:
 
 
 def _overruled(
-    proposed: str, said: Said, truth: Integers, goal: str, main: int, rivals: Iterable[str] = RIVALS
+    proposed: str,
+    said: Said,
+    truth: Integers,
+    goal: str,
+    main: int,
+    rivals: Iterable[str] = CHALLENGERS,
 ) -> str:
     """The proposed rule, or the best of the rivals that clearly beat it on the same rows."""
     rows, rng = truth[:, main] >= 0, np.random.default_rng(0)
