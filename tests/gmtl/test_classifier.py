@@ -4,7 +4,7 @@ import pytest
 from sklearn.base import clone
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import KFold
+from sklearn.model_selection import KFold, StratifiedKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -58,3 +58,13 @@ def test_score_finds_the_main_task_by_name():
     frame = pd.DataFrame(labels, columns=["a", "b"])
     model = gmtl.AdjustedClassifier().fit(inputs, frame)
     assert model.score(inputs, frame[["b", "a"]]) == model.score(inputs, labels)
+
+
+def test_scikit_learn_s_default_folds_are_stratified():
+    inputs, labels = MODEL.sample(300)
+    order = labels[:, 0].argsort()
+    default, stratified = (
+        gmtl.AdjustedClassifier(cv=cv).fit(inputs[order], labels[order, 0]).adjuster_.accuracies_
+        for cv in (None, StratifiedKFold())
+    )
+    np.testing.assert_array_equal(default, stratified)

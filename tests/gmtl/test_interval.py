@@ -55,3 +55,8 @@ def test_bad_hits_are_refused(correct):
 def test_a_shift_that_no_example_shows_is_refused():
     with pytest.raises(ValueError, match="shifts must each give some example weight"):
         gmtl.accuracy_interval([[0, 0]], [1], PRIOR, [[0, 0], [0, 1]])
+
+
+def test_a_design_effect_never_narrows_an_interval():
+    given = [0] * 10, [1] * 8 + [0] * 2, [0.5, 0.5], [0.5, 0.5]
+    assert gmtl.accuracy_interval(*given, design_effect=0) == gmtl.accuracy_interval(*given)

@@ -44,12 +44,12 @@ def save(path, seed, fault, labelled=True):
     return labels[:, 0].astype(str)
 
 
-def study_of(folder, validation, test):
+def study_of(folder, validation, test, **settings):
     data = {name: folder / f"{name}.npz" for name in ("validation", "test")}
     save(data["validation"], 0, validation)
     save(data["test"], 1, test)
     fields = {"data": data | {"kind": "logits"}, "tasks": ["a", "b"], "n_shifts": 40}
-    return studies.run(fields, folder / "study")
+    return studies.run(fields, folder / "study", **settings)
 
 
 @pytest.mark.parametrize(
@@ -158,3 +158,10 @@ def test_a_reader_s_module_is_copied_for_each_run_and_known_again(tmp_path):
         studies.predict(study, table, backbone=lambda: network)
     with pytest.warns(UserWarning, match="other outputs than the one that was trained"):
         studies.predict(study, table, backbone=lambda: nn.Sequential(network[0], nn.Sigmoid()))
+
+
+@pytest.mark.parametrize("goal", ["accuracy", "balanced"])
+def test_calibrating_says_when_it_gives_up_the_goal(tmp_path, goal):
+    study = study_of(tmp_path, sound, sound, goal=goal)
+    notes = studies.predict(study, tmp_path / "test.npz", calibrate=True).attrs["notes"]
+    assert ("gives up the study's goal" in " ".join(notes)) == (goal != "accuracy")

@@ -135,7 +135,7 @@ class AdjustedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  #
         if isinstance(folds, int):
             splitter = StratifiedKFold if np.bincount(codes).min() >= folds else KFold
             folds = splitter(folds, shuffle=True, random_state=0)
-        X, splits = indexable(X)[0], [*check_cv(folds).split(X, codes)]
+        X, splits = indexable(X)[0], [*check_cv(folds, codes, classifier=True).split(X, codes)]
         if not np.array_equal(np.sort(np.hstack([test for _, test in splits])), range(len(codes))):
             raise ValueError(f"cv must test each row once, got {self.cv!r}.")
         for train, test in splits:

@@ -47,6 +47,7 @@ def accuracy_interval(
     main : int
     design_effect : float
         If the examples come in groups, how many of them are worth one independent example.
+        Below 1 it counts as 1.
 
     Returns
     -------
@@ -84,7 +85,7 @@ def accuracy_interval(
     variance = (weight**2 * squares - 2 * weight * offset * sums + offset**2 * examples).sum(axis=1)
     bernoulli = accuracy * (1 - accuracy)
     inverse_size = np.maximum(weight**2 @ examples, variance / np.maximum(bernoulli, 1e-9))
-    inverse_size *= check_number("design_effect", design_effect)
+    inverse_size *= max(check_number("design_effect", design_effect), 1)
     parts = accuracy, *wilson(accuracy, inverse_size)
     return Interval(*(part if hits.ndim == 2 else part[0] for part in parts))
 

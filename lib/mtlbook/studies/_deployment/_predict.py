@@ -14,6 +14,10 @@ from mtlbook._errors import InputError
 from mtlbook.studies._deployment._committee import NewBatch, diagnose
 from mtlbook.studies._study import Study
 
+CALIBRATED_ONLY = (
+    "Warning: calibrating alone aims at accuracy, and gives up the study's goal, {}. Leave out "
+    "--calibrate to keep it."
+)
 UNCALIBRATED = (
     " by the paper's rule, uncalibrated. The study's advice is another rule, so even its α can "
     "score very differently here"
@@ -99,6 +103,8 @@ def predict(
                     notes.append(f"{main}: {replace(committee.diagnosis, shift='labels').outlook}")
             elif calibrate:
                 (answers, shares), how = committee.calibrated(), "calibrated, with no α"
+                if advice.goal != "accuracy":
+                    notes.append(CALIBRATED_ONLY.format(advice.goal))
             else:
                 answers, shares = committee.at(fixed)
                 alphas = advice.alphas if fixed is None else [fixed]
