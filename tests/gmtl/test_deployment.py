@@ -272,6 +272,15 @@ def test_adapting_logs_once_what_it_could_lose_and_what_it_gives_up(caplog):
     assert "gives up the goal balanced" in goal and "adapting could lose" in risk
 
 
+@pytest.mark.parametrize("unlabelled", [0, 1])
+def test_adapting_cautions_of_too_few_validation_rows_also_once_saved(tmp_path, caplog, unlabelled):
+    x, labels = MODEL.sample(10 * PRIOR.size, seed=0)
+    labels[:unlabelled, 1] = -1
+    gmtl.Adjuster(kind="logits").fit(MODEL.log_joint(x), labels, PRIOR).save(tmp_path / "a.json")
+    gmtl.Adjuster.load(tmp_path / "a.json").adapt(MODEL.log_joint(MODEL.sample(300, seed=1)[0]))
+    assert ("too few to estimate a mix" in caplog.text) == unlabelled
+
+
 def test_a_vote_share_of_zero_is_not_taken_for_one_in_a_million():
     rng = np.random.default_rng(0)
     chance = rng.random(4000)

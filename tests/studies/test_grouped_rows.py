@@ -9,11 +9,12 @@ from hypothesis import given, strategies as st
 from scipy import stats
 
 from mtlbook import gmtl, studies
-from mtlbook.datasets import TableSource, read_task_table
+from mtlbook.datasets import TableSource, read_outputs, read_task_table
 from mtlbook.studies._analysis._grouped_rows import design_effect
 from mtlbook.studies._analysis._held_out import Heads, Outputs, RunOutputs
 from mtlbook.studies._analysis._measures import Answers, measure
 from mtlbook.studies._analysis._tally import Tally
+from mtlbook.studies._deployment._evaluate import _looks_random, _overruled
 from mtlbook.studies._relate._relating import summarise
 from mtlbook.studies._relate._rivals import Outcome
 
@@ -132,14 +133,15 @@ def test_saved_outputs_that_share_an_id_or_a_group_count_once(tmp_path, column):
     assert width(4) == pytest.approx(width(1))
 
 
-def test_the_luck_of_a_few_people_is_no_shift_but_a_real_one_is_seen(tmp_path):
+@pytest.mark.parametrize("validated", [1, 12])
+def test_the_luck_of_a_few_people_is_no_shift_but_a_real_one_is_seen(tmp_path, validated):
     def save(name, seed, mix=PRIOR, labelled=True):
-        x, labels = MODEL.sample(150, mix, seed)
+        x, labels = MODEL.sample(1800 // validated if labelled else 150, mix, seed)
         table = pd.DataFrame(np.hstack(MODEL.log_probs(x)), columns=["a:0", "a:1", "b:0", "b:1"])
         table = table.assign(a=labels[:, 0], b=labels[:, 1]) if labelled else table
-        table.loc[table.index.repeat(12)].rename_axis("person_id").reset_index().to_csv(
-            tmp_path / name
-        )
+        table.loc[table.index.repeat(validated if labelled else 12)].rename_axis(
+            "person_id"
+        ).reset_index().to_csv(tmp_path / name)
         return tmp_path / name
 
     data = {"validation": save("v.csv", 0), "test": save("t.csv", 1), "kind": "log-probabilities"}
@@ -148,3 +150,48 @@ def test_the_luck_of_a_few_people_is_no_shift_but_a_real_one_is_seen(tmp_path):
     assert {studies.evaluate(study, batch).diagnosis.shift for batch in batches} == {"none"}
     shifted = save("shifted.csv", 9, PRIOR[::-1, ::-1], labelled=False)
     assert studies.evaluate(study, shifted).diagnosis.shift == "labels"
+
+
+@pytest.mark.parametrize(("column", "settings"), [("group", {}), ("who", {"group_column": "who"})])
+def test_a_batch_s_labels_count_people_and_not_rows(tmp_path, column, settings):
+    table = people(1).rename(columns={"group": column})
+    table[:150].to_csv(tmp_path / "old.csv", index=False)
+    data = {"table": tmp_path / "old.csv", **settings}
+    quick = {"n_shifts": 40, "recipe": {"epochs": 5}, "methods": ["stn"], "tasks": ["a"]}
+    study = studies.run({"data": data, **quick}, tmp_path / "study", jobs=1)
+    once, copies = (studies.evaluate(study, table[150:].iloc[[*range(50)] * n]) for n in (1, 9))
+    assert f"By '{column}', the rows come in 50 groups." in copies.notes
+    ends = (found.measures.query("rule == 'plain'")[["low", "high"]] for found in (once, copies))
+    np.testing.assert_allclose(*ends, atol=0.02)
+
+
+def test_one_person_s_many_rows_overrule_nothing():
+    truth, groups = np.zeros((200, 1), int), np.arange(200) // 10
+    said = {"plain": (groups == 0,), "recommended": (groups == 0,), "adapted": (groups < 0,)}
+    assert _overruled("plain", said, truth, None, "accuracy", 0) == "adapted"
+    assert _overruled("plain", said, truth, groups, "accuracy", 0) == "plain"
+
+
+def test_labelling_whole_people_at_random_is_random_but_a_biased_pick_is_not():
+    groups = np.arange(4000) // 20
+    people = [np.random.default_rng(seed).random(200)[groups] for seed in range(20)]
+    samples = [(groups < 40, np.c_[1 - own, own]) for own in people]
+    assert np.mean([_looks_random(*sample, None) for sample in samples]) < 0.7
+    assert np.mean([_looks_random(*sample, groups) for sample in samples]) >= 0.95
+    assert not _looks_random(people[0] > 0.8, samples[0][1], groups)
+
+
+@pytest.mark.parametrize(
+    ("column", "values", "note"),
+    [
+        ("class_id", np.arange(40) % 8 + 100, None),
+        ("patient_id", np.arange(40) // 4, "By 'patient_id', the rows come in 10 groups."),
+        ("group", np.arange(40) // 10, "With under 7 values, 'group' is not taken for groups"),
+    ],
+)
+def test_saved_outputs_say_which_column_groups_them(tmp_path, column, values, note):
+    scores = np.random.default_rng(0).normal(size=(40, 8))
+    np.savez(tmp_path / "a.npz", a=scores, a_labels=np.arange(40) % 8, **{column: values})
+    found = read_outputs(tmp_path / "a.npz", ["a"], "logits")
+    assert (found.groups is not None) == (column == "patient_id")
+    assert note in found.notes[0] if note else not found.notes

@@ -12,7 +12,7 @@ from ._adjuster import Adjuster as Adjuster
 from ._arrays import marginals as marginals
 from ._calibration import Calibration as Calibration, calibrate as calibrate
 from ._classifier import AdjustedClassifier as AdjustedClassifier
-from ._diagnosis import Diagnosis as Diagnosis
+from ._diagnosis import Diagnosis as Diagnosis, too_few_to_adapt as too_few_to_adapt
 from ._gaussian import GaussianExample as GaussianExample
 from ._goals import (
     FINE_ALPHAS as FINE_ALPHAS,

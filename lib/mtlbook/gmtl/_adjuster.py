@@ -29,7 +29,14 @@ from mtlbook.gmtl._checks import (
     check_outputs,
     check_prior,
 )
-from mtlbook.gmtl._diagnosis import FEWEST_TO_TRUST, TOO_FEW, Bins, Diagnosis, risk_of_adapting
+from mtlbook.gmtl._diagnosis import (
+    FEWEST_TO_TRUST,
+    TOO_FEW,
+    Bins,
+    Diagnosis,
+    risk_of_adapting,
+    too_few_to_adapt,
+)
 from mtlbook.gmtl._goals import FINE_ALPHAS, GIVES_UP, GOALS, best_alpha, goal_value, select_alpha
 from mtlbook.gmtl._kinds import KINDS, doubt_logits, log_scores
 from mtlbook.gmtl._path import alpha_path, grid_accuracy
@@ -102,7 +109,7 @@ class Adjuster:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """One that an earlier version pickled lacks these."""
-        vars(self).update({"mix_": None, "_bins": None, "_columns": []} | state)
+        vars(self).update({"mix_": None, "_bins": None, "_columns": [], "_labelled": None} | state)
 
     def fit(self, outputs: Array, labels: ArrayLike, prior: ArrayLike) -> Self:
         """Choose alpha and calibrate, on validation data.
@@ -133,6 +140,7 @@ class Adjuster:
         self._columns = _doubts.column_names(outputs)
         self.prior_, self._n_heads, self.mix_ = table, len(heads), own_mix(rows, table)
         self.calibration_ = calibrate(scores, rows, table)
+        self._labelled: int | None = int((rows >= 0).all(axis=1).sum())
         if self.goal != "accuracy":
             hits = self._decide_calibrated(heads, FINE_ALPHAS)[..., self.main] == rows[:, self.main]
             alphas, values = FINE_ALPHAS, goal_value(self.goal, rows, hits, self.main)
@@ -187,7 +195,7 @@ class Adjuster:
 
         If `diagnose` would say "other", it warns and gives the answers of alpha = 0. It also logs a
         caution to "mtlbook.gmtl" the first time that adapting could lose over 5 points, gives up
-        the goal, or rests on under 200 rows. By default these show on standard error.
+        the goal, or rests on too few rows, new or validation. These show on standard error.
 
         Parameters
         ----------
@@ -241,6 +249,7 @@ class Adjuster:
             "calibration": asdict(self.calibration_),
             "mix": self.mix_,
             "columns": self._columns,
+            "labelled": self._labelled,
             "bins": self._bins and asdict(self._bins),
         }
         with atomic(Path(path)) as scratch:
@@ -277,6 +286,7 @@ class Adjuster:
         self.calibration_ = Calibration(temperature, bias, mean, float(saved["floor"]))
         mix, bins = state.get("mix"), state.get("bins")  # format 1 has neither
         self._columns = [*map(str, state.get("columns", ()))]
+        self._labelled = state.get("labelled") and check_count("labelled", state["labelled"])
         self.mix_ = mix and check_prior(mix)
         self._bins = bins and Bins(*(as_floats(key, bins[key]) for key in ("centres", "counts")))
         return self
@@ -353,6 +363,10 @@ class Adjuster:
                 f"Adapted to only {count(len(heads[0]), 'output')}. {TOO_FEW} Check a few labels, "
                 f"or reach {FEWEST_TO_TRUST} outputs with adapt(..., earlier=recent batches).",
             )
+        if self._labelled is not None and (
+            few := too_few_to_adapt(self._labelled, self.prior_.size)
+        ):
+            self._caution("validation", f"Adapted, but {few}")
         if self.goal != "accuracy":
             self._caution("goal", f"Note that {GIVES_UP.format(self.goal)}")
         if "risk" not in self._cautioned and (risk := risk_of_adapting(self._diagnose(heads))):

@@ -21,6 +21,7 @@ OTHER_LEVEL, LABELS_LEVEL = 0.005, 0.01
 LEAST_MISFIT = 0.05  # no real shift is purely one of labels, and a large batch shows the least flaw
 MOST_INVERTED = 2000  # cells
 FEWEST_TO_TRUST = 200  # rows; a smaller batch often passes though its examples have changed
+FEWEST_PER_CELL = 10  # validation rows; with fewer, the calibration's errors pass for a shift
 WORTH_WARNING = 0.05  # of accuracy that adapting may lose
 TOO_FEW = "So few can hide a change in the examples themselves, under which adapting does harm."
 
@@ -101,6 +102,16 @@ def risk_of_adapting(found: Diagnosis) -> str:
     if (loss := -found.intervals.get("gain", (0, 0))[0]) > WORTH_WARNING:
         return f"The mix is so unsure that adapting could lose {100 * loss:.0f} points."
     return ""
+
+
+def too_few_to_adapt(rows: int, n_cells: int) -> str:
+    """Why a batch's mix cannot be estimated well from so many validation rows, if it cannot."""
+    if rows >= FEWEST_PER_CELL * n_cells:
+        return ""
+    return (
+        f"{rows:,} fully labelled validation rows are too few to estimate a mix of {n_cells:,} "
+        f"label combinations, so adapting can do harm. It needs {FEWEST_PER_CELL} rows for each."
+    )
 
 
 @dataclass(frozen=True, eq=False)

@@ -27,6 +27,7 @@ from mtlbook.datasets._user._column_kinds import read_column
 from mtlbook.datasets._user._familiar import Familiar, unfamiliar_features
 from mtlbook.datasets._user._features import read_numbers
 from mtlbook.datasets._user._ids import find_ids, find_image_column, is_id
+from mtlbook.datasets._user._partition import find_groups, read_groups
 
 
 class NewExamples(NamedTuple):
@@ -162,6 +163,20 @@ def find_labels(
                 f"so {count(strange[codes].sum(), 'row')} cannot be right, and went unscored."
             )
     return labels, notes
+
+
+def find_row_groups(
+    new: NewExamples, named: str | None, taken: Sequence[str]
+) -> tuple[NDArray[np.int64] | None, list[str]]:
+    """The new rows' groups, if their table has the study's group column, and notes."""
+    if not (table := new.table):
+        return None, []
+    spelt = {fold_name(column): column for column in table.columns}
+    others = [spelt.get(fold_name(column), column) for column in taken]
+    if not (column := spelt.get(fold_name(named)) if named else find_groups(table, others)):
+        return None, []
+    groups = read_groups(table, column)
+    return groups, [f"By {quote(column)}, the rows come in {count(groups.max() + 1, 'group')}."]
 
 
 def find_tasks(

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mtlbook._errors import InputError, unknown
-from mtlbook._words import fold_name, quote, some
+from mtlbook._words import count, fold_name, quote, some
 from mtlbook.datasets._data import MISSING
 from mtlbook.datasets._tables._reading import read_table
 from mtlbook.datasets._tables._table import Table
@@ -110,7 +110,7 @@ def read_outputs(
         ids = (
             [*map(as_text, named_array(path, arrays, column).ravel().tolist())] if column else None
         )
-        owners = [[*map(as_text, arrays[name].ravel().tolist())] for name in _owning(arrays, tasks)]
+        owners = {k: [*map(as_text, arrays[k].ravel().tolist())] for k in _owning(arrays, tasks)}
     else:
         table = read_table(path, expect=tasks, ragged_rows=ragged_rows, encoding=encoding)
         found, rows, notes = [_from_table(table, task) for task in tasks], table.rows, table.notes
@@ -118,7 +118,7 @@ def read_outputs(
         taken = [c for c in table.columns if ":" in c or fold_name(c) in names]
         column = table.find(id_column) if id_column else find_ids(table, taken)
         ids = table.text(column) if column else None
-        owners = [*map(table.text, _owning(table.columns, taken))]
+        owners = {name: table.text(name) for name in _owning(table.columns, taken)}
     if column and ids and len(set(ids)) < len(ids):
         notes += (f"The ids are {quote(column)}, and some rows share one.",)
     lengths = {task: len(own.scores) for task, own in zip(tasks, found, strict=True)}
@@ -136,9 +136,9 @@ def read_outputs(
         renumber = np.append(np.argsort(order), MISSING)
         labels.append(np.full(n, MISSING) if own.labels is None else renumber[own.labels])
     ids = ids or [str(i + 1) for i in range(n)]
-    numbered = (number([k.strip() or row for row, k in enumerate(own)]) for own in [*owners, ids])
-    groups = next((g for g in numbered if FEWEST_GROUPS <= g.max() + 1 < len(g) == n), None)
-    parts = np.stack(labels, axis=1), tuple(log_probs), tuple(vocabulary), ids, notes
+    answers = [*labels, *(head.argmax(axis=1) for head in log_probs)]
+    groups, grouped = _groups(owners | {column or "": ids}, answers)
+    parts = np.stack(labels, axis=1), tuple(log_probs), tuple(vocabulary), ids, notes + grouped
     return SavedOutputs(*parts, groups)
 
 
@@ -194,6 +194,28 @@ def _owning(names: Iterable[str], taken: Collection[str]) -> list[str]:
     """The columns or arrays that may say whose each row is, the likeliest first."""
     found = (name for name in names if name not in taken and (names_groups(name) or is_id(name)))
     return sorted(found, key=lambda name: (not names_groups(name), fold_name(name) != "id"))
+
+
+def _groups(
+    owners: dict[str, list[str]], answers: list[NDArray[np.int64]]
+) -> tuple[NDArray[np.int64] | None, tuple[str, ...]]:
+    """By the first column whose values repeat, unless it only numbers a task's classes."""
+    notes: tuple[str, ...] = ()
+    for name, keys in owners.items():
+        groups = number([key.strip() or row for row, key in enumerate(keys)])
+        size = len(set(groups.tolist()))
+        if not size < len(keys) == len(answers[0]):
+            continue
+        if any(np.array_equal(groups, number(own.tolist())) for own in answers):
+            continue
+        if size >= FEWEST_GROUPS:
+            return groups, (*notes, f"By {quote(name)}, the rows come in {count(size, 'group')}.")
+        if names_groups(name):
+            notes += (
+                f"With under {FEWEST_GROUPS} values, {quote(name)} is not taken for groups of "
+                "rows. If they are people or objects, every interval is too narrow.",
+            )
+    return None, notes
 
 
 def _per_task(

@@ -33,6 +33,7 @@ class Committee:
     unfamiliar: tuple[str, ...]
     cautions: list[str]  # the study's, on this task
     groups: Integers | None  # of the study's rows
+    new_groups: Integers | None
 
     def at(self, alpha: float | None) -> tuple[Integers, Floats]:
         """Answers and probabilities under the paper's rule at this α, or as recommended."""
@@ -60,7 +61,7 @@ class Committee:
     def diagnosis(self) -> gmtl.Diagnosis:
         """That of the run with the median evidence against label shift, with the mean forecast."""
         each = zip(self._adjusters, self.heads, strict=True)
-        effect = float(np.median([_readiness.outputs_effect(r, self.groups) for r in self.runs]))
+        effect = float(np.median([*map(self._design_effect, self.runs, self.heads)]))
         found = [one.diagnose(heads.outputs, design_effect=effect) for one, heads in each]
         median = sorted(found, key=lambda one: one.p_labels)[(len(found) - 1) // 2]
         if median.shift != "none" and self.unfamiliar:  # they move outputs as a label shift would
@@ -80,7 +81,8 @@ class Committee:
 
     @property
     def against_adapting(self) -> str:
-        return _readiness.too_few_to_adapt(self.runs[0])
+        rows = int((self.runs[0].validation.labels >= 0).all(axis=1).sum())
+        return gmtl.too_few_to_adapt(rows, self.runs[0].prior.size)
 
     @property
     def has_own_rows(self) -> bool:
@@ -96,13 +98,19 @@ class Committee:
 
         return matched(known) - matched(known + 3 * SAME) > 0.8 * len(run.validation.rows)
 
+    def _design_effect(self, run: RunOutputs, heads: Heads) -> float:
+        """New rows are taken to be at least as alike as the validation rows."""
+        own = None if self.groups is None else self.groups[run.validation.rows]
+        both = (run.validation.heads, own), (heads, self.new_groups)
+        return max(_readiness.outputs_effect(h, run.prior.ndim, groups) for h, groups in both)
+
     @cached_property
     def _adjusters(self) -> list[gmtl.Adjuster]:
         return [run.adjuster() for run in self.runs]
 
 
 class NewBatch:
-    """New examples as a study reads them: their `ids`, any `labels`, and `notes` on the reading."""
+    """New examples as a study reads them: `ids`, any `labels` and `groups`, and `notes`."""
 
     def __init__(self, study: Study, source: Any, reading: dict[str, Any], labelled: bool) -> None:
         self._study, self._edition = study, Edition(study.folder)
@@ -117,6 +125,7 @@ class NewBatch:
             how = {k: reading[k] for k in reading.keys() & {"id_column", "ragged_rows", "encoding"}}
             saved = datasets.read_outputs(source, tasks, data["kind"], classes, **how)
             self.ids, self.labels, self.notes = saved.ids, saved.labels, [*saved.notes]
+            self.groups = saved.groups
             self._saved = dict(zip(tasks, saved.log_probs, strict=True))
         elif manifest.inputs == "images" or manifest.feature_names or manifest.columns:
             features: dict[str, Any] = manifest.model_dump(include={"feature_names", "columns"})
@@ -125,6 +134,9 @@ class NewBatch:
             )
             self._unfamiliar = self._new.unfamiliar
             self.ids, self.notes = self._new.ids, [*self._new.notes]
+            taken = [*study.classes, *(data.get("features") or ()), *data.get("exclude", ())]
+            self.groups, by = datasets.find_row_groups(self._new, data.get("group_column"), taken)
+            self.notes += by
             model = manifest.models[0][study.methods[0]][0][0][0]  # all read the same table
             if encoder := stored_encoder(self._edition.store, model):
                 self.notes += encoder.unknown_categories(self._new.columns)
@@ -158,7 +170,7 @@ class NewBatch:
                     inputs, columns = self._new.inputs, self._new.columns
                     heads = [study.apply(inputs, *one, columns=columns, **how) for one in which]
                 runs = [study.outputs(*one) for one in which]
-                doubts = self._unfamiliar, results.cautions(main), self._edition.groups
+                doubts = self._unfamiliar, results.cautions(main), self._edition.groups, self.groups
                 found.setdefault(tasks, {})[main] = Committee(advice, runs, heads, *doubts)
             seen.update(tasks)
         return found

@@ -10,8 +10,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy.special import ndtri
 
 from mtlbook import gmtl
+from mtlbook.studies._analysis._grouped_rows import design_effect
 from mtlbook.studies._analysis._measures import Answers, Integers, measure
 from mtlbook.studies._analysis._scorer import Floats
 from mtlbook.studies._deployment._committee import Committee, NewBatch, diagnose
@@ -158,17 +160,18 @@ def evaluate(
             said |= {"calibrated": committee.calibrated()} if use[task] == "calibrated" else {}
             for rule, (answers, chances) in said.items():
                 one = Answers(rows, labels[rows], answers[rows], chances[rows])
-                table = measure([one], committee.runs[0].prior, main, classes)
+                table = measure([one], committee.runs[0].prior, main, classes, batch.groups)
                 frames.append(table[table["measure"] != "no-shift"].assign(main=task, rule=rule))
             truth = labels.copy()
-            if not _looks_random(labelled, said["plain"][1]):
+            if not _looks_random(labelled, said["plain"][1], batch.groups):
                 notes.append(NOT_RANDOM.format(task))
                 truth[~labelled, main] = said[use[task]][0][~labelled]  # as kind as labels could be
-            best = _overruled(use[task], said, truth, goal, main)
+            best = _overruled(use[task], said, truth, batch.groups, goal, main)
             if best != use[task] and not is_own:
                 use[task] = best
                 notes.append(OVERRULED.format(task) + IF_RANDOM * (-1 in truth[:, main]))
-            if _overruled(use[task], said, truth, goal, main, ["constant"]) == "constant":
+            best = _overruled(use[task], said, truth, batch.groups, goal, main, ["constant"])
+            if best == "constant":
                 notes.append(LOSES.format(task))
     columns = ["main", "rule", "measure", "of", "value", "low", "high", "examples"]
     measures = pd.concat(frames, ignore_index=True) if frames else pd.DataFrame(columns=columns)
@@ -201,7 +204,7 @@ def _answers(committee: Committee, n_rows: int) -> Said:
     }
 
 
-def _looks_random(labelled: NDArray[np.bool_], chances: Floats) -> bool:
+def _looks_random(labelled: NDArray[np.bool_], chances: Floats, groups: Integers | None) -> bool:
     """Judged by outputs alone: labels that surprise may be just what shows the diagnosis wrong."""
     from scipy.stats import mannwhitneyu
 
@@ -209,13 +212,16 @@ def _looks_random(labelled: NDArray[np.bool_], chances: Floats) -> bool:
         return True
     columns = chances[:, 1:] if chances.shape[1] == 2 else chances
     p_values = mannwhitneyu(columns[labelled], columns[~labelled], method="asymptotic").pvalue
-    return not (p_values < RANDOM_LEVEL / len(p_values)).any()
+    own = None if groups is None else groups[labelled]
+    effects = np.array([design_effect(column, 1, own) for column in columns[labelled].T])
+    return not (ndtri(p_values / 2) < ndtri(RANDOM_LEVEL / 2 / len(p_values)) * effects**0.5).any()
 
 
 def _overruled(
     proposed: str,
     said: Said,
     truth: Integers,
+    groups: Integers | None,
     goal: str,
     main: int,
     rivals: Iterable[str] = CHALLENGERS,
@@ -227,7 +233,9 @@ def _overruled(
     # Resampling rows is the same as redrawing how many there are of each kind.
     kinds, sizes = np.unique(np.column_stack([labels, hits.T]), axis=0, return_counts=True)
     cells, right = kinds[:, : labels.shape[1]], kinds[:, labels.shape[1] :].T
-    draws = rng.multinomial(len(labels), sizes / len(labels), RESAMPLES)
+    leads, own = 1.0 * hits - hits[rules.index(proposed)], None if groups is None else groups[rows]
+    effect = max((design_effect(lead, 1, own) for lead in leads if lead.any()), default=1)
+    draws = effect * rng.multinomial(round(len(labels) / effect), sizes / len(labels), RESAMPLES)
     values = np.array([gmtl.goal_value(goal, cells, right * n, main, n) for n in draws])
     bar = AGAINST_ADAPTING if proposed == "adapted" else CLEAR
     wins = (values > values[:, [rules.index(proposed)]]).mean(axis=0) >= bar

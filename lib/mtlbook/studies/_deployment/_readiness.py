@@ -8,11 +8,10 @@ from numpy.typing import NDArray
 from mtlbook import gmtl
 from mtlbook.studies._analysis._contenders import calibrate
 from mtlbook.studies._analysis._grouped_rows import design_effect
-from mtlbook.studies._analysis._held_out import RunOutputs, take
+from mtlbook.studies._analysis._held_out import Heads, RunOutputs, take
 
 WORTH_CALIBRATING = 0.02  # of accuracy
 FEWEST_TO_JUDGE = 5  # rows, or groups of rows
-FEWEST_PER_CELL = 10  # validation rows; with fewer, the calibration's errors pass for a shift
 MOST_CLASSES = 8  # of each task, that are asked how alike a group's rows are
 
 
@@ -33,22 +32,9 @@ def calibration_margin(run: RunOutputs, groups: NDArray[np.int64] | None) -> flo
     return float(weights @ gained - max(3 * luck, WORTH_CALIBRATING))
 
 
-def too_few_to_adapt(run: RunOutputs) -> str:
-    """Why a batch's mix cannot be estimated well, if it cannot."""
-    if (rows := len(run.validation.rows)) >= FEWEST_PER_CELL * run.prior.size:
-        return ""
-    return (
-        f"{rows:,} validation rows are too few to estimate a mix of {run.prior.size:,} label "
-        f"combinations, so adapting can do harm. It needs {FEWEST_PER_CELL} rows for each."
-    )
-
-
-def outputs_effect(run: RunOutputs, groups: NDArray[np.int64] | None) -> float:
-    """The largest design effect of any class's probability. New rows are taken to be as alike."""
+def outputs_effect(heads: Heads, n_tasks: int, groups: NDArray[np.int64] | None) -> float:
+    """The largest design effect of any class's probability."""
     if groups is None:
         return 1.0
-    heads, own = run.validation.heads, groups[run.validation.rows]
-    chances = np.exp(
-        np.hstack([heads.marginal(t)[:, :MOST_CLASSES] for t in range(run.prior.ndim)])
-    )
-    return max(design_effect(column, 1, own) for column in chances.T.astype(float))
+    chances = np.exp(np.hstack([heads.marginal(t)[:, :MOST_CLASSES] for t in range(n_tasks)]))
+    return max(design_effect(column, 1, groups) for column in chances.T.astype(float))

@@ -6,7 +6,6 @@ import numpy as np
 
 from mtlbook import datasets
 from mtlbook._files import digest
-from mtlbook._words import count
 from mtlbook.datasets import LabelledData, SavedOutputs
 from mtlbook.studies._analysis._held_out import HELD_OUT
 from mtlbook.studies._description._settings import OWN_MODEL, OutputsSource
@@ -46,11 +45,9 @@ def read_own_outputs(source: OutputsSource, tasks: list[str]) -> OwnOutputs:
     split = np.repeat(np.arange(3), [len(part) for part in labels])
     nothing = np.empty((len(split), 0), np.float32)
     groups = np.arange(len(split))
-    for number, (name, part) in enumerate(parts.items(), start=1):
+    for number, part in enumerate(parts.values(), start=1):
         if part.groups is not None:
             groups[split == number] = groups[split == number][0] + part.groups
-            found_groups = count(part.groups.max() + 1, "group")
-            notes += (f"{name} outputs: by a shared group or id, the rows come in {found_groups}.",)
     grouped = groups if any(part.groups is not None for part in parts.values()) else None
     data = LabelledData(
         nothing, np.vstack(labels), tuple(tasks), validation.classes, split, grouped, notes=notes
