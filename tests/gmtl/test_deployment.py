@@ -247,7 +247,7 @@ def test_a_small_batch_s_diagnosis_says_how_little_it_can_see(adjuster):
 
 @pytest.mark.filterwarnings("error")
 def test_adapting_to_a_small_batch_logs_one_caution_and_raises_no_warning(caplog):
-    adjuster, outputs = fitted(), MODEL.log_joint(MODEL.sample(200, PRIOR[::-1], seed=1)[0])
+    adjuster, outputs = fitted(), MODEL.log_joint(MODEL.sample(200, PRIOR, seed=1)[0])
     adjuster.adapt(outputs)
     adjuster.adapt(outputs[:50], earlier=outputs[50:])
     forced = adjuster.adapt(outputs[:50], force=True)
@@ -255,7 +255,7 @@ def test_adapting_to_a_small_batch_logs_one_caution_and_raises_no_warning(caplog
     for _ in range(2):
         np.testing.assert_array_equal(adjuster.adapt(outputs[:50]), forced)
     fitted().predict_proba(outputs[:199], adapt=True)
-    first, second = caplog.records
+    first, second = (record for record in caplog.records if "could lose" not in record.message)
     assert (first.name, first.levelname) == ("mtlbook.gmtl", "WARNING")
     assert "only 50 outputs. So few can hide" in first.message and "only 199" in second.message
 
@@ -279,6 +279,20 @@ def test_adapting_cautions_of_too_few_validation_rows_also_once_saved(tmp_path, 
     gmtl.Adjuster(kind="logits").fit(MODEL.log_joint(x), labels, PRIOR).save(tmp_path / "a.json")
     gmtl.Adjuster.load(tmp_path / "a.json").adapt(MODEL.log_joint(MODEL.sample(300, seed=1)[0]))
     assert ("too few to estimate a mix" in caplog.text) == unlabelled
+
+
+def test_what_is_at_stake_is_what_a_segment_loses_by_adapting():
+    weak, rng = gmtl.GaussianExample(PRIOR, separation=0.5), np.random.default_rng(0)
+    x, labels = weak.sample(20_000, seed=0)
+    outputs = weak.log_joint(x)
+    adjuster = gmtl.Adjuster(kind="logits").fit(outputs[:3000], labels[:3000], PRIOR)
+    # Picked by the inputs alone, but just so that the outputs mimic a label shift.
+    picked = 3000 + np.flatnonzero(rng.random(17_000) < np.exp(outputs[3000:, 1]).sum(axis=1))
+    batch, truth = outputs[picked], labels[picked, 0]
+    found, plain = adjuster.diagnose(batch), gmtl.predict_joint(batch, PRIOR, 0)[:, 0]
+    lost = np.mean(plain == truth) - np.mean(adjuster.adapt(batch)[:, 0] == truth)
+    assert found.shift == "labels" and lost > 0.1 and "adapting loses about" in str(found)
+    assert found.at_stake == pytest.approx(lost, abs=0.03)
 
 
 def test_a_vote_share_of_zero_is_not_taken_for_one_in_a_million():

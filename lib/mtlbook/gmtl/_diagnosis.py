@@ -49,6 +49,9 @@ class Diagnosis:
     intervals : dict
         The 95% intervals of those accuracies, as "plain" and "adapted", and of the "gain" between
         them. Empty under "other", and past 2,000 cells.
+    at_stake : float
+        The accuracy that adapting loses if the rows were picked by their inputs, as one segment
+        is, and not by their labels. Outputs alone cannot tell the two apart.
     """
 
     shift: str
@@ -63,6 +66,7 @@ class Diagnosis:
     adapted_accuracy: float | None
     columns: tuple[str, ...] = ()
     intervals: dict[str, tuple[float, float]] = field(default_factory=dict)
+    at_stake: float = 0.0
 
     @property
     def finding(self) -> str:
@@ -99,9 +103,15 @@ class Diagnosis:
 
 
 def risk_of_adapting(found: Diagnosis) -> str:
+    risks = []
     if (loss := -found.intervals.get("gain", (0, 0))[0]) > WORTH_WARNING:
-        return f"The mix is so unsure that adapting could lose {100 * loss:.0f} points."
-    return ""
+        risks.append(f"The mix is so unsure that adapting could lose {100 * loss:.0f} points.")
+    if found.at_stake > WORTH_WARNING:
+        risks.append(
+            "If these examples are of one kind, such as one age, site or camera, that only mimics "
+            f"a label shift, and adapting loses about {100 * found.at_stake:.0f} points."
+        )
+    return " ".join(risks)
 
 
 def too_few_to_adapt(rows: int, n_cells: int) -> str:
@@ -165,7 +175,9 @@ class Bins:
         found = shift, rows, prior, estimate, *table, p_labels, p_none
         if shift == "other":
             return Diagnosis(*found, None, None)
-        return Diagnosis(*found, before, after, intervals=intervals)
+        # Picking rows by their inputs leaves each row's posterior as it was in training.
+        stake = np.subtract(*marginals(posterior)[main][np.arange(rows), answers].mean(axis=1))
+        return Diagnosis(*found, before, after, intervals=intervals, at_stake=float(stake))
 
     def test(self, posterior: Floats, prior: Floats, effect: float = 1) -> tuple[str, float, float]:
         """The kind of shift, and the p-values of label shift and of no shift."""
