@@ -20,8 +20,15 @@ def sources_dir() -> Path:
 
     That is `MTLBOOK_ROOT` if set, else the copy inside a wheel, else the checkout.
     """
-    if root := os.environ.get("MTLBOOK_ROOT"):
-        return Path(root)
+    return Path(os.environ.get("MTLBOOK_ROOT") or _own_sources())
+
+
+def source_file(name: str) -> Path:
+    """The book's file, or the library's own if an older copy of the book lacks it."""
+    return path if (path := sources_dir() / name).exists() else _own_sources() / name
+
+
+def _own_sources() -> Path:
     packaged = PACKAGE / "_sources"
     return packaged if packaged.is_dir() else PACKAGE.parents[1]
 

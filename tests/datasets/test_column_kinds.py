@@ -98,9 +98,9 @@ def test_dates_in_any_form_are_the_same_days(form, read):
 
 def test_doubtful_dates_are_named_unless_training_settled_them(read, write):
     with pytest.raises(InputError, match="day or the month first"):
-        read(cycled("01/02/2024", "03/04/2024", "05/06/2024", "07/08/2024", "09/10/2024"))
+        read(cycled("01/02/2024", "03/04/2024", "05/06/2024", "07/08/2024"), features=["x"])
     with pytest.raises(InputError, match="row 2, column 'x': 'soon' is no date"):
-        read(["soon", *DAYS.strftime("%Y-%m-%d")[1:]])
+        read(["soon", *DAYS.strftime("%Y-%m-%d")[1:]], features=["x"])
     for day_first, days in ((True, 31), (False, 1)):
         new = read_inputs(write("x\n01/02/1970\n"), columns=[("x", "date", day_first)])
         assert new.columns[0].values.tolist() == [days]
@@ -166,7 +166,21 @@ def test_ids_past_64_bits_stay_as_they_are():
 
 def test_a_list_of_another_length_is_named(read):
     with pytest.raises(InputError, match=r"row 2.*no list of 2 finite numbers"):
-        read([[1.5], *([k, 0.5] for k in range(N - 1))])
+        read([[1.5], *([k, 0.5] for k in range(N - 1))], features=["x"])
+
+
+@pytest.mark.parametrize(
+    ("cells", "cause"),
+    [
+        (cycled("01/02/2024", "01/03/2024", "01/04/2024"), "day or the month first"),
+        (["unknown", *DAYS.strftime("%Y-%m-%d")[1:]], "'unknown' is no date"),
+        (cycled([1.5], [1, 2], [3, 4]), "no list of 2"),
+    ],
+)
+def test_an_unclear_column_that_nobody_asked_for_stops_nothing_and_is_named(cells, cause, read):
+    data = read(cells)
+    (warning,) = (note for note in data.notes if note.startswith("Warning: 'x' is left out"))
+    assert cause in warning and (data.feature_names, data.columns) == (("height", "price"), ())
 
 
 @pytest.mark.parametrize(
@@ -188,12 +202,15 @@ def test_a_worded_copy_of_a_label_is_no_feature(read):
     assert not data.columns and "a copy of the task 'hat': 'x'" in " ".join(data.notes)
 
 
-def test_a_numbered_split_is_obeyed_or_refused_and_never_a_feature(read):
+def test_a_numbered_split_is_obeyed_or_named_and_never_a_feature(read):
     parts = [0] * 30 + [1] * 6 + [2] * 6
     data = read(parts, "split")
     assert (data.split.tolist(), data.feature_names) == (parts, ("height", "price"))
     with pytest.raises(InputError, match=r"column 'split'.*or exclude it"):
-        read(np.add(parts, 1), "split")
+        read(np.add(parts, 1), "split", split_column="split")
+    data = read(np.add(parts, 1), "split")
+    assert (data.split, data.feature_names) == (None, ("height", "price"))
+    assert "its split is not obeyed" in " ".join(data.notes)
 
 
 def test_a_threshold_gives_a_label_away_but_the_order_of_the_rows_does_not():

@@ -267,3 +267,63 @@ def test_checking_and_decoding_show_progress_even_in_a_log(tmp_path, monkeypatch
     datasets.decode_images(datasets.ImageFiles((path,)), (2, 2))
     shown = capsys.readouterr().err
     assert "Checking images" in shown and "Decoding images" in shown
+
+
+def bursts(folder, shots):
+    """A table of scenes, each with so many shots that differ in brightness."""
+    rng, rows = np.random.default_rng(0), []
+    for scene, n in enumerate(shots):
+        values = rng.integers(200, size=(12, 8, 3), dtype=np.uint8)
+        for shot in range(n):
+            Image.fromarray(values + np.uint8(shot)).save(folder / f"{scene}-{shot}.png")
+            rows.append((f"{scene}-{shot}.png", scene % 2, scene // 2 % 2, scene, shot))
+    return pd.DataFrame(rows, columns=["file", *TASKS, "scene", "shot"])
+
+
+@pytest.mark.parametrize("longest", [5, 9])
+def test_a_long_burst_stays_together_and_parts_no_other(tmp_path, longest):
+    table = bursts(tmp_path, [longest] + [3] * 40)
+    data = read_labelled(TableSource(table=table, images=tmp_path), TASKS)
+    assert data.groups.tolist() == table["scene"].tolist()
+
+
+def test_twins_that_cannot_stay_together_are_named(tmp_path):
+    table = bursts(tmp_path, [30] + [2] * 30)
+    data = read_labelled(TableSource(table=table, images=tmp_path), TASKS)
+    assert len(set(data.groups[30:])) == 30 and "too much alike" in " ".join(data.notes)
+
+
+@pytest.mark.parametrize(("by", "leaks"), [("shot", True), ("scene", False)])
+def test_near_twins_across_a_reader_s_split_are_named(tmp_path, by, leaks):
+    table = bursts(tmp_path, [3] * 36)
+    table["split"] = np.array(["train", "val", "test"])[table[by] % 3]
+    data = read_labelled(TableSource(table=table, images=tmp_path), TASKS)
+    assert ("near twins lie across the split: '0-0.png'" in " ".join(data.notes)) == leaks
+
+
+def test_a_namesake_does_not_stand_in_for_a_missing_photo(tmp_path, photo):
+    for name in "new/1.jpg", "2.jpg":
+        photo(tmp_path / "photos" / name)
+    with pytest.raises(InputError, match=r"'new/2.jpg' is absent"):
+        read_inputs(pd.DataFrame({"file": ["new/1.jpg", "new/2.jpg"]}), images=tmp_path / "photos")
+    for name, is_noted in ("old/2.jpg", True), ("C:/photos/2.jpg", False), ("1.jpg", False):
+        notes = read_inputs(pd.DataFrame({"file": [name]}), images=tmp_path / "photos").notes
+        assert any("'old/2.jpg' is taken for 'photos/2.jpg'" in x for x in notes) == is_noted
+        assert len(notes) == is_noted
+
+
+@pytest.mark.parametrize(("white", "is_black"), [(255, True), (4095, True), (65535, False)])
+def test_deep_files_that_use_few_of_their_bits_are_named(tmp_path, white, is_black):
+    Image.fromarray(np.linspace(0, white, 64).reshape(8, 8).astype("u2")).save(tmp_path / "a.png")
+    assert ("nearly black" in " ".join(read_inputs(tmp_path / "a.png").notes)) == is_black
+
+
+def test_a_folder_s_other_files_are_counted_and_a_folder_is_no_table(files):
+    folder = files.paths[0].parent
+    for name in "raw.CR2", ".DS_Store":
+        (folder / name).touch()
+    assert read_inputs(folder).notes == (
+        "Passed over 1 file with no image's extension: 'raw.CR2'.",
+    )
+    with pytest.raises(InputError, match="it is a folder"):
+        describe(TableSource(table=folder), TASKS)

@@ -121,7 +121,10 @@ def test_a_year_whose_century_is_in_doubt_is_refused(people, form):
     recent = read(people.assign(joined=dates.dt.strftime(form))).columns
     assert [c.values.min() for c in recent if c.name == "joined"] == [19_783]
     with pytest.raises(InputError, match="1900s or the 2000s"):
-        read(people.assign(joined=(dates - pd.DateOffset(years=60)).dt.strftime(form)))
+        read(
+            people.assign(joined=(dates - pd.DateOffset(years=60)).dt.strftime(form)),
+            features=["joined"],
+        )
 
 
 def test_copied_rows_are_noted_and_rows_alike_by_chance_are_not(people):

@@ -28,6 +28,7 @@ from mtlbook.datasets._user._describe import Description, column_uses as column_
 from mtlbook.datasets._user._familiar import (
     Familiar as Familiar,
     familiar_features as familiar_features,
+    familiar_images as familiar_images,
 )
 from mtlbook.datasets._user._labelled import read_labelled
 from mtlbook.datasets._user._new_examples import (

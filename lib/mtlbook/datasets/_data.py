@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from mtlbook._errors import InputError
-from mtlbook._files import digest, digest_files
+from mtlbook._files import digest
 from mtlbook._words import some
 
 MISSING = -1
@@ -32,7 +32,12 @@ class ImageFiles:
     @cached_property
     def digest(self) -> str:
         """A name for the files' contents, wherever they lie."""
-        return digest_files(self.paths)
+        return digest(self.digests)
+
+    @cached_property
+    def digests(self) -> list[str]:
+        """The same for each file."""
+        return [digest(path.read_bytes()) for path in self.paths]
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,6 +17,7 @@ from mtlbook._files import atomic, cache_dir, digest
 from mtlbook._progress import counted
 from mtlbook._words import count, quote, some
 from mtlbook.datasets._images._decoding import DECODER_VERSION, BadImageError, map_files, read_image
+from mtlbook.datasets._images._looks import nearly_black
 
 # Some of these cannot be read. They are listed so as to be named, not silently passed over.
 SUFFIXES = frozenset(
@@ -49,12 +50,15 @@ class ImageFolder:
         if not folder.is_dir():
             raise InputError(f"The image folder {folder} does not exist, or is not a folder.")
         self.folder = folder.absolute()
-        self.names = sorted(self._walk() if names is None else names)
-        self._exact = set(self.names)
+        files = sorted(self._walk() if names is None else names)
+        self.names = [name for name in files if has_image_suffix(name)]
+        self.others = [name for name in files if not has_image_suffix(name)]
+        self._exact, self._folders = set(self.names), set[str]()
         self._by_stem = defaultdict(list)
         for name in self.names:
             *parents, stem, suffix = _parts(name)
             self._by_stem[stem].append((parents, suffix, name))
+            self._folders.update(parents)
 
     def _walk(self) -> list[str]:
         names, seen = [], set()
@@ -66,7 +70,7 @@ class ImageFolder:
                 if not name.startswith((".", "__MACOSX")) and Path(root, name).resolve() not in seen
             ]
             prefix = "".join(f"{part}/" for part in Path(root).relative_to(self.folder).parts)
-            names += [prefix + f for f in files if has_image_suffix(f) and not f.startswith(".")]
+            names += [prefix + f for f in files if not f.startswith(".")]
         return names
 
     def fits(self, name: str) -> list[Path]:
@@ -92,6 +96,8 @@ class ImageFolder:
         with suppress(OSError, ValueError):  # the text of a cell need not be a possible path
             if (path := self.folder / name.replace("\\", "/")).is_file():
                 return [path]
+        if parents and parents[-1] in self._folders:  # it is here, so a namesake above it won't do
+            found = [entry for entry in found if entry[0]]
         # One path may have more leading folders than the other, but none may differ.
         return [
             self.folder / file
@@ -99,8 +105,8 @@ class ImageFolder:
             if all(a == b for a, b in zip(folders[::-1], parents[::-1], strict=False))
         ]
 
-    def check(self, names: Sequence[str]) -> list[Checked]:
-        """Find and decode each named image."""
+    def check(self, names: Sequence[str]) -> tuple[list[Checked], list[str]]:
+        """Find and decode each named image, with notes on what may have gone wrong."""
         fits = [self.fits(name) if name else [] for name in names]
         paths = list(dict.fromkeys(files[0] for files in fits if len(files) == 1))
         verdicts = dict(zip(paths, inspect_images(paths), strict=True))
@@ -112,7 +118,18 @@ class ImageFolder:
                 several = some(file.relative_to(self.folder).as_posix() for file in files)
                 fault = f"could be any of {several}" if files else "is absent"
                 checked.append(Checked(name, self.folder, "", fault if name else "is a blank cell"))
-        return checked
+        good = [image for image in checked if not image.fault]
+        return checked, _found_elsewhere(good) + nearly_black([image.path for image in good])
+
+
+def _found_elsewhere(images: list[Checked]) -> list[str]:
+    """A note on files that lie in another folder than their names give."""
+    moved = [x for x in images if _parts(x.name)[-3:-2] not in ([], _parts(str(x.path))[-3:-2])]
+    return [
+        f"The folders in {count(len(moved), 'name')} were passed over: {quote(first.name)} is "
+        f"taken for {quote('/'.join(first.path.parts[-2:]))}."
+        for first in moved[:1]
+    ]
 
 
 def _parts(name: str) -> list[str]:

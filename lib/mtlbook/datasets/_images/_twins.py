@@ -14,15 +14,22 @@ NEIGHBOURS = 5
 # does easily. So a set gets the lowest of these at which no large group forms.
 LIKENESSES = (0.6, 0.7, 0.8, 0.9, 0.93, 0.96, 0.99)
 LARGEST_SHARE, LARGEST_SMALL_GROUP = 0.005, 4
+# A burst of shots may be larger. Its images are all alike, and not only each like the next.
+LARGEST_BURST = 0.1
+UNSEARCHED = (
+    "Warning: {}, so near twins may lie in different splits, and flatter every score. If several "
+    "images show one thing, set group_column."
+)
 
 
-def near_twins(files: ImageFiles) -> NDArray[np.int64]:
-    """A number for each image, shared by those whose edges match, whatever their colours."""
+def near_twins(files: ImageFiles) -> tuple[NDArray[np.int64], list[str]]:
+    """A number for each image, shared by those whose edges match, and notes on any left apart."""
     from scipy.sparse import coo_array, csgraph
 
     n = len(files)
     if not NEIGHBOURS < n <= MOST_IMAGES:
-        return np.arange(n)
+        too_many = UNSEARCHED.format(f"only sets of up to {MOST_IMAGES:,} images are compared")
+        return np.arange(n), [too_many] * (n > MOST_IMAGES)
     grey = decode_images(files, SIZE)[:].mean(axis=1, dtype=np.float32)
     edges = np.hstack([np.diff(grey, axis=axis).reshape(n, -1) for axis in (1, 2)])
     edges /= np.linalg.norm(edges, axis=1, keepdims=True).clip(min=1e-6)
@@ -35,6 +42,11 @@ def near_twins(files: ImageFiles) -> NDArray[np.int64]:
         own, rank = np.nonzero(likeness > least)
         links = coo_array((np.ones(len(own)), (own, nearest[own, rank])), shape=(n, n))
         groups = csgraph.connected_components(links, directed=False)[1]
-        if np.bincount(groups).max() <= max(LARGEST_SHARE * n, LARGEST_SMALL_GROUP):
-            return np.asarray(groups, np.int64)
-    return np.arange(n)
+        sizes, sums = np.bincount(groups), coo_array((np.ones(n), (groups, np.arange(n)))) @ edges
+        # A sum of unit vectors, squared, adds up the likenesses of all their pairs.
+        alike = (sums**2).sum(axis=1) - sizes > least * sizes * (sizes - 1)
+        is_small = sizes <= max(LARGEST_SHARE * n, LARGEST_SMALL_GROUP)
+        if (kept := (is_small | (alike & (sizes <= LARGEST_BURST * n)))[groups]).all():
+            return np.asarray(groups, np.int64), []
+    apart = UNSEARCHED.format(f"{(~kept).sum():,} images are too much alike to be kept together")
+    return np.unique(np.where(kept, groups, n + np.arange(n)), return_inverse=True)[1], [apart]

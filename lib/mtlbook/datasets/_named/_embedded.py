@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from mtlbook._files import sources_dir
+from mtlbook._files import source_file, sources_dir
 from mtlbook.datasets._data import NO_YES, LabelledData
 from mtlbook.datasets._user._labelled import read_labelled
 from mtlbook.datasets._user._source import TableSource
@@ -55,5 +55,5 @@ def yeast() -> LabelledData:
 
 def adult() -> LabelledData:
     """48,842 census rows with the tasks `income` and `sex`, in the official split."""
-    source = TableSource(table=sources_dir() / "data" / "adult.csv.gz")
+    source = TableSource(table=source_file("data/adult.csv.gz"))
     return read_labelled(source, ["income", "sex"])

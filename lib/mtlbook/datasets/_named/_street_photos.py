@@ -42,7 +42,7 @@ def street_photos(*, download: bool = False) -> LabelledData:
         np.load(cache)[:, 1:].astype(np.int64),  # label 0 is the background
         tasks=tuple(names[1:]),
         classes=(NO_YES,) * (len(names) - 1),
-        groups=near_twins(photos),
+        groups=near_twins(photos)[0],
         strata=np.array([list(HALVES).index(file.parent.name) for file in files], np.int64),
     )
 

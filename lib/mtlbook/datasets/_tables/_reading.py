@@ -44,6 +44,8 @@ def read_table(
     """
     path = Path(source if isinstance(source, str | PathLike) else "the DataFrame")
     try:
+        if path.is_dir():
+            raise InputError("it is a folder. Check the path: a table of the examples is needed.")
         if isinstance(source, str | PathLike):
             return _tidy(path, _read_grid(path, expect, ragged_rows, encoding))
         return _tidy(path, read_frame(source))

@@ -1,4 +1,4 @@
-"""What a table's features looked like in training, and which look different in new rows."""
+"""What the features, or the images, looked like in training, and how new ones look different."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,9 +9,11 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from mtlbook._words import quote
-from mtlbook.datasets._data import Column
+from mtlbook.datasets._data import Column, ImageFiles
+from mtlbook.datasets._images._looks import LOOKS, looks
 
 SAMPLE, FEWEST_TO_LEARN, COMMONEST = 10_000, 20, 20
+TRAINING_IMAGES, NEW_IMAGES = 3000, 500  # each is decoded
 FEWEST_TO_STORE = 3  # rows; a rarer category may be someone's name
 FEWEST_IN_GROUP = 10
 LEVEL = 1e-6  # a table may have thousands of columns
@@ -24,6 +26,10 @@ CHANGED = (
 NARROWED = (
     "These rows are one segment of what the model was trained on. Their accuracy may differ from "
     "the measured one, and their outputs do not show their mix of labels."
+)
+OTHER_IMAGES = (
+    "The measured accuracy may not hold for such images. Look for another camera, crop, turn or "
+    "bit depth, and label a few to check."
 )
 
 
@@ -119,17 +125,45 @@ def unfamiliar_features(
 ) -> tuple[list[str], list[str]]:
     """The features that are unlike those of training, and notes on them."""
     sample = np.random.default_rng(0).permutation(len(numbers))[:SAMPLE]
-    changed, narrowed = {}, {}
-    for column in (c for c in _each(numbers, names, columns, sample) if c.name in known):
-        if how := known[column.name].difference(column):
-            changed[column.name] = how
-        elif how := known[column.name].segment(column):
-            narrowed[column.name] = how
+    changed, narrowed = _compared(_each(numbers, names, columns, sample), known)
     found = changed | narrowed
     notes = [f"Warning: column {quote(name)} {how}." for name, how in found.items()]
     if len(notes) > 5:
         notes[5:] = [f"Warning: {len(notes) - 5:,} more columns are unlike those of training."]
     return [*found], [*notes, CHANGED if changed else NARROWED] if found else []
+
+
+def familiar_images(
+    files: ImageFiles, rows: NDArray[np.int64], labels: NDArray[np.int64]
+) -> dict[str, Familiar]:
+    sample = np.random.default_rng(0).permutation(rows)[:TRAINING_IMAGES]
+    return familiar_features(
+        looks(files, sample), LOOKS, (), np.arange(len(sample)), labels[sample]
+    )
+
+
+def unfamiliar_images(
+    files: ImageFiles, known: Mapping[str, Familiar]
+) -> tuple[list[str], list[str]]:
+    sample = np.random.default_rng(0).permutation(len(files))[:NEW_IMAGES]
+    measured = _each(looks(files, sample), LOOKS, (), np.arange(len(sample)))
+    changed, narrowed = _compared(measured, known)
+    found = changed | narrowed
+    notes = [f"Warning: the images' {name} {how}." for name, how in found.items()]
+    return [*found], notes + [OTHER_IMAGES] * bool(found)
+
+
+def _compared(
+    columns: Iterator[Column], known: Mapping[str, Familiar]
+) -> tuple[dict[str, str], dict[str, str]]:
+    """How each column has changed, or else narrowed to a segment."""
+    changed, narrowed = {}, {}
+    for column in (c for c in columns if c.name in known):
+        if how := known[column.name].difference(column):
+            changed[column.name] = how
+        elif how := known[column.name].segment(column):
+            narrowed[column.name] = how
+    return changed, narrowed
 
 
 def _each(

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from mtlbook._errors import InputError
 from mtlbook._words import count, quote, some
 from mtlbook.datasets._data import Column, Kind
 from mtlbook.datasets._tables._table import Table
@@ -52,7 +53,14 @@ def choose_features(table: Table, roles: Roles, labels: Mapping[str, NDArray[Any
     kinds, left_out = _find_kinds(table, roles)
     names = [name for name, kind in kinds.items() if kind == "number"]
     numbers, notes = read_numbers(table, names)
-    columns = [read_column(table, name, kind) for name, kind in kinds.items() if kind != "number"]
+    columns = []
+    for name in (name for name in kinds if kinds[name] != "number"):
+        try:
+            columns.append(read_column(table, name, kinds[name]))
+        except InputError as error:
+            if roles.features is not None:
+                raise
+            notes.append(f"Warning: {quote(name)} is left out, and is no feature. {error}")
     for task, codes in labels.items():
         classes = codes.dtype.kind == "i"
         judge = number_leak if classes else regression_leak

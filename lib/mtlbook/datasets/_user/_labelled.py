@@ -109,7 +109,8 @@ class _Reading:
             )
 
     def check_images(self, folder: ImageFolder, column: str) -> None:
-        self.images = folder.check(self.table.text(column))
+        self.images, notes = folder.check(self.table.text(column))
+        self.notes += notes
         self.bad_files = bad_lines(self.images, self.table.rows.tolist())
         if self.bad_files:
             good = np.array([not image.fault for image in self.images])
@@ -154,13 +155,19 @@ class _Reading:
                     "The copies never cross a split."
                 )
             groups = copies if groups is None else _partition.join(groups, copies)
-        if names and split is None and not self.problems:
-            twins = near_twins(ImageFiles(tuple(image.path for image in self.images)))
+        if names and not self.problems:
+            twins, doubts = near_twins(ImageFiles(tuple(image.path for image in self.images)))
+            self.notes += [] if group_column else doubts
             joined = _partition.join(np.arange(len(names)) if groups is None else groups, twins)
             before = len(names) if groups is None else groups.max() + 1
-            if fewer := before - joined.max() - 1:
+            if split is None and (fewer := before - joined.max() - 1):
                 groups = joined
                 self.notes.append(f"Kept {count(fewer, 'image')} in one fold with a near twin.")
+            elif (leak := self._leak(twins, split, names)) != self._leak(copies, split, names):
+                self.notes.append(
+                    f"Images that look like near twins lie across the split: {leak}. If they show "
+                    "one thing, they flatter the scores."
+                )
         return split, groups
 
     def _leak(

@@ -24,7 +24,7 @@ from mtlbook.datasets._tables._reading import read_table
 from mtlbook.datasets._tables._table import Table
 from mtlbook.datasets._user._classes import class_key, find_classes, refuse_signs
 from mtlbook.datasets._user._column_kinds import read_column
-from mtlbook.datasets._user._familiar import Familiar, unfamiliar_features
+from mtlbook.datasets._user._familiar import Familiar, unfamiliar_features, unfamiliar_images
 from mtlbook.datasets._user._features import read_numbers
 from mtlbook.datasets._user._ids import find_ids, find_image_column, is_id
 from mtlbook.datasets._user._partition import find_groups, read_groups
@@ -69,7 +69,9 @@ def read_inputs(
         names = folder.names
         if not names:
             raise InputError(f"There are no images in {path}.")
-        return _usable(folder, names, names, None, skip_bad_images, ())
+        passed = f"{count(len(folder.others), 'file')} with no image's extension"
+        notes = [f"Passed over {passed}: {some(folder.others)}."] * bool(folder.others)
+        return _usable(folder, names, names, None, skip_bad_images, familiar, notes)
 
     expect = [*wanted, *filter(None, [id_column, image_column])]
     table = read_table(source, expect=expect, ragged_rows=ragged_rows, encoding=encoding)
@@ -90,7 +92,7 @@ def read_inputs(
         raise InputError(f"{path} starts with the image {quote(column)}. Add a header row.")
     id_column = id_column or find_ids(table, [c for c in table.columns if not is_id(c)]) or column
     ids, names = table.text(id_column), table.text(column)
-    return _usable(folder, ids, names, table, skip_bad_images, table.notes)
+    return _usable(folder, ids, names, table, skip_bad_images, familiar, [*table.notes])
 
 
 def _from_features(
@@ -127,17 +129,19 @@ def _usable(
     names: list[str],
     table: Table | None,
     skip: bool,
-    notes: tuple[str, ...],
+    familiar: Mapping[str, Familiar] | None,
+    notes: list[str],
 ) -> NewExamples:
-    checked = folder.check(names)
+    checked, found = folder.check(names)
     good = [i for i, image in enumerate(checked) if not image.fault]
     if faults := bad_lines(checked, None if table is None else table.rows.tolist()):
         if not (skip and good):
             raise InputError(report_bad(faults, folder.folder, MEND))
-        notes += (report_bad(faults, folder.folder, SKIPPED),)
+        notes.append(report_bad(faults, folder.folder, SKIPPED))
     files = ImageFiles(tuple(checked[i].path for i in good))
     kept = table and table.take(np.array(good))
-    return NewExamples([ids[i] for i in good], files, notes, table=kept)
+    odd, unlike = unfamiliar_images(files, familiar) if familiar else ([], [])
+    return NewExamples([ids[i] for i in good], files, (*notes, *found, *unlike), (), kept, (*odd,))
 
 
 def find_labels(

@@ -35,6 +35,17 @@ def find_split(table: Table, taken: Collection[str]) -> str | None:
     return None
 
 
+def unclear_split(table: Table, column: str) -> str:
+    """A warning, if its numbers could be folds, or parts in any order."""
+    keys = set(map(class_key, table.distinct(column)[1]))
+    if keys == set(NUMBERED_PARTS) or not all(map(str.isdecimal, keys)):
+        return ""
+    return (
+        f"Warning: {quote(column)} is left out, and its split is not obeyed, since its numbers are "
+        "not just 0, 1 and 2. To use it, write train, validation or test."
+    )
+
+
 def names_groups(column: str) -> bool:
     return fold_name(column) in ("group", "group id")
 
@@ -83,8 +94,8 @@ def read_split(table: Table, column: str) -> NDArray[np.int64]:
     keys = [class_key(text) for text in texts]
     parts = NUMBERED_PARTS if set(keys) == set(NUMBERED_PARTS) else PARTS
     split = np.array([parts.get(key, -1) for key in keys], np.int64)[codes]
-    fault = "is no part of a split. Write train, validation or test (or 0, 1 and 2), or exclude it"
-    table.refuse(split < 0, column, fault)
+    fault = "is no part of a split. Write train, validation or test (or all three of 0, 1 and 2)"
+    table.refuse(split < 0, column, f"{fault}, or exclude it")
     return split
 
 

@@ -21,6 +21,10 @@ from mtlbook.studies._store._edition import Edition
 from mtlbook.studies._study import Study
 
 SAME = 1e-4  # of outputs, which vary a little with their batch and machine
+OLDER_ADVICE = (
+    "This folder is in format 1. Its own report may advise another α, chosen with no margin for "
+    "luck. `mtlbook run report -p study FOLDER` gives the advice that is used here."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,10 +73,13 @@ class Committee:
         if median.shift == "other":
             return replace(median, accuracy=None, adapted_accuracy=None, intervals={})
         found = [one for one in found if one.shift != "other"]
-        plain, adapted = np.array([(one.accuracy, one.adapted_accuracy) for one in found]).mean(0)
+        forecasts = ("accuracy", "adapted_accuracy", "at_stake")
+        means: dict[str, Any] = {
+            name: np.mean([getattr(one, name) for one in found]) for name in forecasts
+        }
         ends = {k: np.mean([one.intervals[k] for one in found], axis=0) for k in median.intervals}
         intervals = {name: tuple(both.tolist()) for name, both in ends.items()}
-        return replace(median, accuracy=plain, adapted_accuracy=adapted, intervals=intervals)
+        return replace(median, intervals=intervals, **means)
 
     @property
     def needs_calibration(self) -> bool:
@@ -120,6 +127,7 @@ class NewBatch:
         self._saved: dict[str, NDArray[Any]] = {}
         self.labels: NDArray[np.int64] | None = None
         self._unfamiliar: tuple[str, ...] = ()
+        self.own_share = 0.0  # of images that the study has learnt from
         if manifest.inputs == "outputs":
             tasks, classes = [*study.classes], [*study.classes.values()]
             how = {k: reading[k] for k in reading.keys() & {"id_column", "ragged_rows", "encoding"}}
@@ -137,6 +145,8 @@ class NewBatch:
             taken = [*study.classes, *(data.get("features") or ()), *data.get("exclude", ())]
             self.groups, by = datasets.find_row_groups(self._new, data.get("group_column"), taken)
             self.notes += by
+            if labelled and isinstance(files := self._new.inputs, datasets.ImageFiles):
+                self.own_share = float(self._edition.has_learnt(files.digests).mean())
             model = manifest.models[0][study.methods[0]][0][0][0]  # all read the same table
             if encoder := stored_encoder(self._edition.store, model):
                 self.notes += encoder.unknown_categories(self._new.columns)
@@ -148,6 +158,8 @@ class NewBatch:
                 f"{study.name} was trained on arrays with no column names, which no file format "
                 "here holds. In Python, give such arrays to Study.apply."
             )
+
+        self.notes += [OLDER_ADVICE] * (manifest.format == 1)
 
     def committees(
         self, pair: Sequence[str] | None, method: str | None, **how: Any

@@ -79,6 +79,9 @@ def write_edition(
         for part, numbers in split._asdict().items()
     }
     rows |= {} if data.groups is None else {"groups": data.groups}
+    if isinstance(data.inputs, datasets.ImageFiles):
+        manifest.familiar = datasets.familiar_images(data.inputs, splits[0].train, data.labels)
+        rows["images"] = np.array(data.inputs.digests, bytes)
     with atomic_folder(edition) as draft:
         manifest.write(draft)
         write_study_file(description, draft / "study.yml")

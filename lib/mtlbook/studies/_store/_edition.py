@@ -104,6 +104,14 @@ class Edition:
         """Each row's group, if some rows had to stay together."""
         return self._examples.get("groups")
 
+    def has_learnt(self, images: Sequence[str]) -> NDArray[np.bool_]:
+        """Which of these files, by their digests, some run trained or stopped on."""
+        known = self._examples.get("images")
+        if known is None:
+            return np.zeros(len(images), bool)
+        parts = (v for k, v in self._examples.items() if k.startswith(("train-", "validation-")))
+        return np.isin(np.array(images, bytes), known[np.concatenate([*parts])])
+
     def require_examples(self, wanted: str) -> None:
         if self.recorded:
             name = self.manifest.name

@@ -1,0 +1,53 @@
+"""New photos that are unlike those of training, or are the very same."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+
+from mtlbook import studies
+
+SIZE = (24, 32)
+
+
+def save(folder, seed, kinds, change=lambda image: image):
+    """Noisy photos, of which one kind is lighter."""
+    rng, names = np.random.default_rng(seed), [f"{seed}-{k}.png" for k in range(len(kinds))]
+    for name, kind in zip(names, kinds, strict=True):
+        values = rng.integers(100, size=(*SIZE, 3)) + 50 + 100 * kind
+        change(Image.fromarray(values.astype(np.uint8))).save(folder / name)
+    return pd.DataFrame({"file": names, "kind": kinds})
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("photos")
+    table = save(folder, 0, np.arange(240) % 5 // 4)
+    table["split"] = ["train"] * 140 + ["val"] * 50 + ["test"] * 50
+    recipe = {"preset": "convnet", "image_size": SIZE, "epochs": 2}
+    settings = {"tasks": ["kind"], "methods": ["stn"], "seeds": 1, "n_shifts": 40, "recipe": recipe}
+    table.to_csv(folder / "labels.csv", index=False)
+    data = {"table": folder / "labels.csv", "images": folder}
+    return studies.run({"data": data, **settings}, folder / "study", jobs=1), table, folder
+
+
+@pytest.mark.parametrize(
+    ("change", "named"),
+    [
+        (lambda image: image, None),
+        (lambda image: image.rotate(90, expand=True), "aspect ratio"),
+        (lambda image: image.point(lambda value: value // 4), "brightness"),
+        (lambda image: image.convert("L"), "colourfulness"),
+    ],
+)
+def test_changed_photos_are_named_but_a_rare_class_alone_is_not(trained, tmp_path, change, named):
+    save(tmp_path, 1, [1] * 60, change)
+    notes = " ".join(studies.predict(trained[0], tmp_path).attrs["notes"])
+    assert f"the images' {named}" in notes if named else "the images'" not in notes
+
+
+@pytest.mark.parametrize(("part", "is_own"), [("train", True), ("test", False)])
+def test_a_study_knows_the_photos_that_it_learnt_from(trained, part, is_own):
+    study, table, folder = trained
+    found = studies.evaluate(study, table[table["split"] == part][:30], images=folder)
+    assert ("the study's own" in " ".join(found.notes)) == is_own
