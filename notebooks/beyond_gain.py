@@ -25,7 +25,7 @@
 study: str = "waterbirds"  # a study's name, file or folder
 pair: list[str] = []  # by default, the study's first
 main: str = ""  # by default, the pair's first task
-methods: list[str] = ["nps"]  # the first is used
+methods: list[str] = []  # the first is used; by default nps, or else the study's first
 seeds: int | None = None  # at most so many runs of each study; None means all
 others: list[str] | None = None  # by default the book's; beside your own, only the recorded ones
 strengths: list[float] = [0.0, 0.9]  # of the confounder, in the live sweep
@@ -120,6 +120,7 @@ say(f"Wearing a hat has $V$ of {', '.join(first)} and {last}. All are far nearer
 # the same networks.
 
 # %%
+study = studies.with_tasks(study, [*pair, main])
 gathered = studies.gather(study, pair, others, methods=methods, seeds=seeds, recompute=recompute)
 results = gathered[0]
 sweeps = {"GMTL": results.sweep("joint"), "logit adjustment": results.sweep("one-task")}

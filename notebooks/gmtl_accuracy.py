@@ -107,6 +107,7 @@ show(figure, "The four networks, from the input at the bottom to the heads at th
 # So NPS at $\alpha = 0$ is plain single-task learning, and is the baseline for the other two.
 
 # %%
+study = studies.with_tasks(study, [*pair, main])
 gathered = studies.gather(
     study, pair, summary, methods=methods, seeds=seeds, alphas=alphas, recompute=recompute
 )

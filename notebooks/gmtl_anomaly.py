@@ -101,6 +101,7 @@ confirm(r"This shift has $\tau = -1$", gmtl.weighted_tau(p, q), -1)
 # Those are the simulated shifts of the highest severity that the pair reaches.
 
 # %% tags=["hide-input"]
+study = studies.with_tasks(study, [*pair, main])
 gathered = studies.gather(
     study, pair, summary, methods=methods, seeds=seeds, alphas=alphas, recompute=recompute
 )

@@ -90,6 +90,7 @@ confirm("The library agrees with the answer by hand", chosen, 0.75, wrong=stoppe
 # at each severity, of which the first is no shift.
 
 # %% tags=["hide-input"]
+study = studies.with_tasks(study, [*pair, main])
 gathered = studies.gather(
     study, pair, summary, methods=methods, seeds=seeds, alphas=alphas, recompute=recompute
 )
@@ -139,7 +140,8 @@ table = results.within_budget(budgets)
 show(
     figures.budget_curves(table, roles),
     f"Test accuracy against severity for {escape(results)}, with $\\alpha$ chosen on validation "
-    f"data. The band is one standard deviation across {results.spread}, for the largest budget.",
+    f"data. With several {results.spread}, a band shows one standard deviation for the "
+    "largest budget.",
 )
 
 # %% [markdown]

@@ -100,6 +100,7 @@ confirm(
 # `oracle` makes that search in a pair's `results`, for each main task, method and severity.
 
 # %% tags=["hide-input"]
+study = studies.with_tasks(study, [*pair, main])
 gathered = studies.gather(
     study, pair, summary, methods=methods, seeds=seeds, alphas=alphas, recompute=recompute
 )

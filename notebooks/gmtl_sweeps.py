@@ -75,6 +75,7 @@ show_table(toy.assign(**mixtures), "Accuracy in each class, and in three mixture
 # examples. We pool the runs, and leave out any group with no test example.
 
 # %% tags=["hide-input"]
+study = studies.with_tasks(study, [*pair, main])
 gathered = studies.gather(
     study, pair, summary, methods=methods, seeds=seeds, alphas=alphas, recompute=recompute
 )

@@ -254,7 +254,8 @@ show_table(
 #
 # `mtlbook init mybook` makes an editable copy of this book. One line in its `book/gallery.yml`,
 # such as `- {study: ../people}`, adds your study as a page at the next `mtlbook build`. The
-# chapters of Parts I and III that have a `study` parameter take your folder too:
+# chapters of Parts I and III that have a `study` parameter take your folder too (for `beyond_rule`,
+# train it with the method `joint-head`):
 #
 # ```sh
 # mtlbook run gmtl_budget -p study people -o budget.html

@@ -8,7 +8,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from mtlbook import gmtl, l2mt, networks, studies
+from mtlbook import datasets, gmtl, l2mt, networks, studies
+from mtlbook.l2mt._meta import _feature_free
+from mtlbook.studies._description._study_file import describe
+from mtlbook.studies._running._changes import change_notes
 
 FORMAT_1 = Path(__file__).with_name("format-1")
 ANSWERS = json.loads((FORMAT_1 / "answers.json").read_bytes())
@@ -124,3 +127,27 @@ def test_repeating_a_format_1_study_is_not_called_a_change(tmp_path, capsys):
     assert "folder holds" not in capsys.readouterr().err
     studies.run(FORMAT_1 / "study.yml", folder, jobs=1, progress=True, budget=0.5)
     assert "holds: budget was 0.02 and is now 0.5. " in capsys.readouterr().err
+
+
+def test_a_format_1_folder_says_what_has_changed_since(tmp_path):
+    study, table = studies.Study(FORMAT_1 / "folder"), pd.read_csv(FORMAT_1 / "table.csv")
+    assert "may advise another α" in " ".join(studies.predict(study, table).attrs["notes"])
+    table = table.assign(town=np.resize(["east", "west", "north"], len(table)))
+    data = datasets.read_labelled(datasets.TableSource(table=table), study.pairs[0])
+    (note,) = change_notes(FORMAT_1 / "folder", describe(FORMAT_1 / "study.yml", {}), data)
+    assert "will also need the features 'town'" in note and "data have changed" not in note
+
+
+def test_a_copy_of_the_book_that_lacks_newer_files_uses_the_library_s(tmp_path, monkeypatch):
+    problem = l2mt.Problem(ANSWERS["features"], ANSWERS["targets"])
+    expected = _feature_free.feature_free_covariance(problem)
+    monkeypatch.setenv("MTLBOOK_ROOT", str(tmp_path))
+    _feature_free._weights.cache_clear()
+    np.testing.assert_array_equal(_feature_free.feature_free_covariance(problem), expected)
+
+
+def test_a_chapter_s_default_study_gives_way_to_the_tasks_that_are_named():
+    assert studies.with_tasks("waterbirds", ["hat", "sunglasses", ""]) == "street-photos"
+    for tasks in [""], ["bird"], ["no such task"]:
+        assert studies.with_tasks("waterbirds", tasks) == "waterbirds"
+    assert studies.with_tasks("yeast", ["hat"]) == "yeast"

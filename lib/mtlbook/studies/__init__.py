@@ -26,7 +26,7 @@ from mtlbook.studies._pipeline import run
 from mtlbook.studies._record import record
 from mtlbook.studies._relate._relating import relate
 from mtlbook.studies._relate._relations import Relations
-from mtlbook.studies._selection import gather, stack
+from mtlbook.studies._selection import gather, stack, with_tasks as with_tasks
 from mtlbook.studies._store._folder import (
     check_destination as check_destination,
     copy_reports as copy_reports,

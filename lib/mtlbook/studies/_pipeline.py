@@ -96,7 +96,7 @@ def run(
         if "joint-head" in description.methods:
             _preflight.check_joint_head(data, pairs)
     if progress:
-        for note in (*data.notes, *change_notes(folder, description, data.digest)):
+        for note in (*data.notes, *change_notes(folder, description, data)):
             tell(note)
     with _folder.writing(folder):
         _folder.keep_preset(folder, description.recipe.get("preset"))

@@ -13,6 +13,14 @@ PAPER_METHODS = ("nps", "stn", "csn")
 RECORDED = ("waterbirds", "street-photos", "fashion-products")
 
 
+def with_tasks(study: str, tasks: Sequence[str]) -> str:
+    """The study; or, for the chapters' default, the first recorded one that has these tasks."""
+    wanted = {*tasks} - {""}
+    if study != RECORDED[0] or not wanted:
+        return study
+    return next((name for name in RECORDED if wanted <= load(name).classes.keys()), study)
+
+
 def gather(
     study: str,
     pair: Sequence[str] = (),
@@ -46,9 +54,8 @@ def gather(
     if others is None:
         is_yours = study not in RECORDED + LIVE and Path(study).exists()
         others = RECORDED if is_yours else RECORDED + LIVE
-    lead, *rest = (
-        load(s, seeds=seeds, recompute=recompute) for s in dict.fromkeys([study, *others])
-    )
+    each = (load(s, seeds=seeds, recompute=recompute) for s in dict.fromkeys([study, *others]))
+    lead = next(each)  # the rest may train, so a wrong pair is refused first
 
     def results(
         opened: Study, tasks: Sequence[str], chosen: Sequence[str], grid: Sequence[float]
@@ -58,7 +65,7 @@ def gather(
         return opened.results(tasks, methods=chosen, seeds=runs, alphas=grid)
 
     gathered = [results(lead, pair, methods, alphas)]
-    for opened in [lead, *(other for other in rest if other.name != lead.name)]:
+    for opened in [lead, *(other for other in each if other.name != lead.name)]:
         stored = opened.results().alphas.round(12)
         lacks = opened.recorded and any(round(alpha, 12) not in stored for alpha in alphas)
         shared = [method for method in methods if method in opened.methods]

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from safetensors.numpy import load_file
 
-from mtlbook._files import sources_dir
+from mtlbook._files import source_file
 from mtlbook.l2mt._matrices import Array
 from mtlbook.l2mt._meta._class_means import contrast
 from mtlbook.l2mt._problem import Problem, dense
@@ -48,7 +48,7 @@ def feature_free_covariance(problem: Problem) -> Array:
 
 @cache
 def _weights() -> dict[str, Any]:
-    return load_file(sources_dir() / WEIGHTS)
+    return load_file(source_file(WEIGHTS))
 
 
 def correlations(weights: Mapping[str, Any], signed: Any, unsigned: Any, xp: Any = np) -> Any:

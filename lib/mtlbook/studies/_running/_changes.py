@@ -4,13 +4,15 @@ from pathlib import Path
 from typing import Any
 
 from mtlbook._errors import InputError
+from mtlbook._words import some
+from mtlbook.datasets import LabelledData
 from mtlbook.studies._description._settings import Description
 from mtlbook.studies._store._folder import SOURCE_FILES, find_edition, read_manifest
 
 _IMMATERIAL = {"name", "about", "images", *SOURCE_FILES}  # the data's digest speaks for its paths
 
 
-def change_notes(folder: Path, description: Description, data_digest: str) -> list[str]:
+def change_notes(folder: Path, description: Description, data: LabelledData) -> list[str]:
     """A note, if this study will answer in place of another."""
     try:
         manifest = read_manifest(edition := find_edition(folder))
@@ -22,7 +24,14 @@ def change_notes(folder: Path, description: Description, data_digest: str) -> li
     if "preset" in names:  # which brings a dozen more
         names = [name for name in names if name not in vars(description.recipes()[0])]
     changes = [f"{name} was {old[name]!r:.80} and is now {new[name]!r:.80}" for name in names]
-    changes += ["the data have changed"] * (manifest.provenance.get("data_digest") != data_digest)
+    known = {*manifest.feature_names, *(name for name, *_ in manifest.columns)}
+    features = [*data.feature_names, *(column.name for column in data.columns)]
+    if added := [name for name in features if name not in known]:
+        changes.append(f"new rows will also need the features {some(added, 20)}, unless excluded")
+    elif (manifest.format, manifest.inputs) != (1, "outputs"):  # whose digest was made otherwise
+        changes += ["the data have changed"] * (
+            manifest.provenance.get("data_digest") != data.digest
+        )
     return [
         f"This is not the study that the folder holds: {'; '.join(changes)}. Once it ends, "
         f"predict will use the new one. The old one stays in {edition}."
