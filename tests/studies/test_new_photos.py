@@ -35,7 +35,7 @@ def trained(tmp_path_factory):
     ("change", "named"),
     [
         (lambda image: image, None),
-        (lambda image: image.rotate(90, expand=True), "aspect ratio"),
+        (lambda image: image.rotate(90, expand=True), "rough aspect ratio"),
         (lambda image: image.point(lambda value: value // 4), "brightness"),
         (lambda image: image.convert("L"), "colourfulness"),
     ],

@@ -108,8 +108,8 @@ def risk_of_adapting(found: Diagnosis) -> str:
         risks.append(f"The mix is so unsure that adapting could lose {100 * loss:.0f} points.")
     if found.at_stake > WORTH_WARNING:
         risks.append(
-            "If these examples are of one kind, such as one age, site or camera, that only mimics "
-            f"a label shift, and adapting loses about {100 * found.at_stake:.0f} points."
+            "If these examples were picked by something like age, site or camera, and not by their "
+            f"labels, adapting loses about {100 * found.at_stake:.0f} points."
         )
     return " ".join(risks)
 

@@ -10,7 +10,14 @@ from mtlbook._progress import counted
 from mtlbook.datasets._data import ImageFiles
 from mtlbook.datasets._images._decoding import map_files, open_image
 
-LOOKS = ("aspect ratio", "brightness", "contrast", "colourfulness", "detail", "edge direction")
+LOOKS = (
+    "rough aspect ratio",
+    "brightness",
+    "contrast",
+    "colourfulness",
+    "detail",
+    "edge direction",
+)
 SIDE = 64
 BLACK, ASKED_IF_BLACK = 16, 20  # the white of 12 bits in a 16-bit file; images
 
