@@ -202,6 +202,12 @@ def test_a_worded_copy_of_a_label_is_no_feature(read):
     assert not data.columns and "a copy of the task 'hat': 'x'" in " ".join(data.notes)
 
 
+def test_fold_numbers_hide_no_split(frame):
+    table = frame.assign(split=np.arange(N) % 5, set=["train"] * 30 + ["test"] * 12)
+    data = read_labelled(TableSource(table=table), TASKS)
+    assert data.split.tolist() == [0] * 30 + [2] * 12 and not data.columns
+
+
 def test_a_numbered_split_is_obeyed_or_named_and_never_a_feature(read):
     parts = [0] * 30 + [1] * 6 + [2] * 6
     data = read(parts, "split")

@@ -301,12 +301,24 @@ def test_near_twins_across_a_reader_s_split_are_named(tmp_path, by, leaks):
     assert ("near twins lie across the split: '0-0.png'" in " ".join(data.notes)) == leaks
 
 
+def test_identical_images_are_not_named_again_as_near_twins(tmp_path):
+    table = bursts(tmp_path, [1] * 36).assign(split=["train", "val", "test"] * 12)
+    for name in table["file"][:2]:
+        Image.new("RGB", (8, 12)).save(tmp_path / name)
+    notes = " ".join(read_labelled(TableSource(table=table, images=tmp_path), TASKS).notes)
+    assert "Identical images leak" in notes and "near twins" not in notes
+
+
 def test_a_namesake_does_not_stand_in_for_a_missing_photo(tmp_path, photo):
     for name in "new/1.jpg", "2.jpg":
         photo(tmp_path / "photos" / name)
     with pytest.raises(InputError, match=r"'new/2.jpg' is absent"):
         read_inputs(pd.DataFrame({"file": ["new/1.jpg", "new/2.jpg"]}), images=tmp_path / "photos")
-    for name, is_noted in ("old/2.jpg", True), ("C:/photos/2.jpg", False), ("1.jpg", False):
+    for name, is_noted in (
+        ("old/2.jpg", True),
+        ("C:/photos/2.jpg", False),
+        ("?d=new%2F1.jpg", False),
+    ):
         notes = read_inputs(pd.DataFrame({"file": [name]}), images=tmp_path / "photos").notes
         assert any("'old/2.jpg' is taken for 'photos/2.jpg'" in x for x in notes) == is_noted
         assert len(notes) == is_noted

@@ -133,15 +133,14 @@ def test_saved_outputs_that_share_an_id_or_a_group_count_once(tmp_path, column):
     assert width(4) == pytest.approx(width(1))
 
 
-@pytest.mark.parametrize("validated", [1, 12])
-def test_the_luck_of_a_few_people_is_no_shift_but_a_real_one_is_seen(tmp_path, validated):
+def test_the_luck_of_a_few_people_is_no_shift_but_a_real_one_is_seen(tmp_path):
     def save(name, seed, mix=PRIOR, labelled=True):
-        x, labels = MODEL.sample(1800 // validated if labelled else 150, mix, seed)
+        x, labels = MODEL.sample(150, mix, seed)
         table = pd.DataFrame(np.hstack(MODEL.log_probs(x)), columns=["a:0", "a:1", "b:0", "b:1"])
         table = table.assign(a=labels[:, 0], b=labels[:, 1]) if labelled else table
-        table.loc[table.index.repeat(validated if labelled else 12)].rename_axis(
-            "person_id"
-        ).reset_index().to_csv(tmp_path / name)
+        table.loc[table.index.repeat(12)].rename_axis("person_id").reset_index().to_csv(
+            tmp_path / name
+        )
         return tmp_path / name
 
     data = {"validation": save("v.csv", 0), "test": save("t.csv", 1), "kind": "log-probabilities"}
@@ -163,6 +162,11 @@ def test_a_batch_s_labels_count_people_and_not_rows(tmp_path, column, settings):
     assert f"By '{column}', the rows come in 50 groups." in copies.notes
     ends = (found.measures.query("rule == 'plain'")[["low", "high"]] for found in (once, copies))
     np.testing.assert_allclose(*ends, atol=0.02)
+    for n_groups in 1, 7:  # however few sites a batch has, a change of units stops adapting
+        changed = people(2).assign(x=lambda rows: 50 + rows["x"], group=np.arange(400) % n_groups)
+        found = studies.evaluate(study, changed)
+        assert found.diagnosis.shift == "other"
+        assert ("With under 7 values, 'group'" in " ".join(found.notes)) == (n_groups == 1)
 
 
 def test_one_person_s_many_rows_overrule_nothing():

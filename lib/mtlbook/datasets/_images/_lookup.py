@@ -124,7 +124,14 @@ class ImageFolder:
 
 def _found_elsewhere(images: list[Checked]) -> list[str]:
     """A note on files that lie in another folder than their names give."""
-    moved = [x for x in images if _parts(x.name)[-3:-2] not in ([], _parts(str(x.path))[-3:-2])]
+    named = (
+        _parts(unquote(image.name).replace("=", "/"))[:-2] for image in images
+    )  # also of a URL
+    moved = [
+        image
+        for image, folders in zip(images, named, strict=True)
+        if folders and _parts(image.path.parent.name)[0] not in folders
+    ]
     return [
         f"The folders in {count(len(moved), 'name')} were passed over: {quote(first.name)} is "
         f"taken for {quote('/'.join(first.path.parts[-2:]))}."

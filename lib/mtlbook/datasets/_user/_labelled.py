@@ -163,7 +163,7 @@ class _Reading:
             if split is None and (fewer := before - joined.max() - 1):
                 groups = joined
                 self.notes.append(f"Kept {count(fewer, 'image')} in one fold with a near twin.")
-            elif (leak := self._leak(twins, split, names)) != self._leak(copies, split, names):
+            elif leak := self._leak(_partition.without_copies(twins, copies), split, names):
                 self.notes.append(
                     f"Images that look like near twins lie across the split: {leak}. If they show "
                     "one thing, they flatter the scores."

@@ -27,7 +27,7 @@ from mtlbook.datasets._user._column_kinds import read_column
 from mtlbook.datasets._user._familiar import Familiar, unfamiliar_features, unfamiliar_images
 from mtlbook.datasets._user._features import read_numbers
 from mtlbook.datasets._user._ids import find_ids, find_image_column, is_id
-from mtlbook.datasets._user._partition import find_groups, read_groups
+from mtlbook.datasets._user._partition import if_enough, names_groups, read_groups
 
 
 class NewExamples(NamedTuple):
@@ -175,12 +175,15 @@ def find_row_groups(
     """The new rows' groups, if their table has the study's group column, and notes."""
     if not (table := new.table):
         return None, []
-    spelt = {fold_name(column): column for column in table.columns}
-    others = [spelt.get(fold_name(column), column) for column in taken]
-    if not (column := spelt.get(fold_name(named)) if named else find_groups(table, others)):
+    others = set(map(fold_name, taken))
+    columns = [
+        column for column in table.columns if named and fold_name(column) == fold_name(named)
+    ]
+    columns += [c for c in table.columns if names_groups(c) and fold_name(c) not in others]
+    if not columns or (groups := read_groups(table, columns[0])).max() + 1 == len(table):
         return None, []
-    groups = read_groups(table, column)
-    return groups, [f"By {quote(column)}, the rows come in {count(groups.max() + 1, 'group')}."]
+    found, note = if_enough(columns[0], groups)
+    return found, [note]
 
 
 def find_tasks(

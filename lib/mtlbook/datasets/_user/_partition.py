@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from mtlbook._words import fold_name, quote
+from mtlbook._words import count, fold_name, quote
 from mtlbook.datasets._data import TEST, TRAIN, VALIDATION
 from mtlbook.datasets._splits import N_FOLDS
 from mtlbook.datasets._tables._table import Table
@@ -20,6 +20,7 @@ PARTS = {
 }
 FEWEST_GROUPS = N_FOLDS + 2
 MANY_VALUES, FEW_ROWS = 50, 20
+NUMBERED_NAMES = ("split", "partition")
 NUMBERED_PARTS = {"0": TRAIN, "1": VALIDATION, "2": TEST}
 
 
@@ -29,21 +30,22 @@ def find_split(table: Table, taken: Collection[str]) -> str | None:
         named = re.fullmatch(r"(.+ )?(split|set|subset|partition|usage)", fold_name(column))
         if named and column not in taken:
             keys = set(map(class_key, table.distinct(column)[1]))
-            numbered = named[0] in ("split", "partition") and all(map(str.isdecimal, keys))
+            numbered = named[0] in NUMBERED_NAMES and all(map(str.isdecimal, keys))
             if numbered or TRAIN in map(PARTS.get, keys):
                 return column
     return None
 
 
-def unclear_split(table: Table, column: str) -> str:
-    """A warning, if its numbers could be folds, or parts in any order."""
-    keys = set(map(class_key, table.distinct(column)[1]))
-    if keys == set(NUMBERED_PARTS) or not all(map(str.isdecimal, keys)):
-        return ""
-    return (
-        f"Warning: {quote(column)} is left out, and its split is not obeyed, since its numbers are "
-        "not just 0, 1 and 2. To use it, write train, validation or test."
-    )
+def unclear_splits(table: Table, taken: Collection[str]) -> dict[str, str]:
+    """A warning for each split column whose numbers could be folds, or parts in any order."""
+    named = (c for c in table.columns if fold_name(c) in NUMBERED_NAMES and c not in taken)
+    keys = {column: set(map(class_key, table.distinct(column)[1])) for column in named}
+    return {
+        column: f"Warning: {quote(column)} is left out, and its split is not obeyed, since its "
+        "numbers are not just 0, 1 and 2. To use it, write train, validation or test."
+        for column, own in keys.items()
+        if own != set(NUMBERED_PARTS) and all(map(str.isdecimal, own))
+    }
 
 
 def names_groups(column: str) -> bool:
@@ -57,6 +59,16 @@ def find_groups(table: Table, taken: Collection[str]) -> str | None:
         if named and column not in taken and len(table.distinct(column)[1]) >= FEWEST_GROUPS:
             return column
     return None
+
+
+def if_enough(column: str, groups: NDArray[np.int64]) -> tuple[NDArray[np.int64] | None, str]:
+    """Held-out or new rows' groups, and a note. With a few, no test could show anything."""
+    if (size := groups.max() + 1) >= FEWEST_GROUPS:
+        return groups, f"By {quote(column)}, the rows come in {count(size, 'group')}."
+    return None, (
+        f"With under {FEWEST_GROUPS} values, {quote(column)} is not taken for groups of rows. If "
+        "they are people or sites, no interval holds for other ones."
+    )
 
 
 def repeated_ids(table: Table, id_column: str | None, taken: Collection[str | None]) -> list[str]:
@@ -119,6 +131,12 @@ def join(groups: NDArray[np.int64], others: NDArray[np.int64]) -> NDArray[np.int
     n = len(groups)
     links = coo_array((np.ones(n), (groups, n + others)), shape=(2 * n, 2 * n))
     return number(csgraph.connected_components(links, directed=False)[1][groups].tolist())
+
+
+def without_copies(groups: NDArray[np.int64], copies: NDArray[np.int64]) -> NDArray[np.int64]:
+    """The groups, with each copy of an earlier row on its own."""
+    rows, first = np.arange(len(copies)), np.unique(copies, return_index=True)[1][copies]
+    return number(np.where(first == rows, groups, -1 - rows).tolist())
 
 
 def crossings(groups: NDArray[np.int64], split: NDArray[np.int64]) -> list[tuple[int, int]]:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mtlbook._errors import InputError, unknown
-from mtlbook._words import count, fold_name, quote, some
+from mtlbook._words import fold_name, quote, some
 from mtlbook.datasets._data import MISSING
 from mtlbook.datasets._tables._reading import read_table
 from mtlbook.datasets._tables._table import Table
@@ -23,7 +23,7 @@ from mtlbook.datasets._user._npz import (
     load_arrays,
     named_array,
 )
-from mtlbook.datasets._user._partition import FEWEST_GROUPS, names_groups, number
+from mtlbook.datasets._user._partition import if_enough, names_groups, number
 from mtlbook.gmtl import KINDS, NOT_LOGITS, SUM_TOLERANCE, are_probabilities
 
 LOG_ZERO = float(np.log(np.finfo(np.float64).tiny))  # below any probability that is not 0
@@ -203,18 +203,14 @@ def _groups(
     notes: tuple[str, ...] = ()
     for name, keys in owners.items():
         groups = number([key.strip() or row for row, key in enumerate(keys)])
-        size = len(set(groups.tolist()))
-        if not size < len(keys) == len(answers[0]):
+        if not groups.max(initial=0) + 1 < len(keys) == len(answers[0]):
             continue
         if any(np.array_equal(groups, number(own.tolist())) for own in answers):
             continue
-        if size >= FEWEST_GROUPS:
-            return groups, (*notes, f"By {quote(name)}, the rows come in {count(size, 'group')}.")
-        if names_groups(name):
-            notes += (
-                f"With under {FEWEST_GROUPS} values, {quote(name)} is not taken for groups of "
-                "rows. If they are people or objects, every interval is too narrow.",
-            )
+        found, note = if_enough(name, groups)
+        if found is not None:
+            return found, (*notes, note)
+        notes += (note,) * names_groups(name)
     return None, notes
 
 

@@ -14,7 +14,7 @@ from mtlbook._words import some
 from mtlbook.datasets._data import Kind
 from mtlbook.datasets._tables._reading import read_table
 from mtlbook.datasets._tables._table import Table
-from mtlbook.datasets._user._partition import find_groups, find_split, unclear_split
+from mtlbook.datasets._user._partition import find_groups, find_split, unclear_splits
 
 
 class TableSource(BaseModel):
@@ -109,10 +109,10 @@ def open_table(source: TableSource, labels: Sequence[str]) -> tuple[Table, Roles
     if source.images is not None and (listed or source.categories or source.text):
         raise InputError("Both images and features are set. A study takes one or the other.")
     taken = {*uses, *excluded, *filter(None, [group])}
+    if unclear := {} if split else unclear_splits(table, taken):
+        table, taken = replace(table, notes=(*table.notes, *unclear.values())), {*taken, *unclear}
     split, group = split or find_split(table, taken), group or find_groups(table, taken)
     taken.update(filter(None, [split, group]))
-    if split and not source.split_column and (doubt := unclear_split(table, split)):
-        table, split = replace(table, notes=(*table.notes, doubt)), None
     kinds: dict[str, Kind] = dict.fromkeys(map(table.find, source.categories), "category")
     kinds |= dict.fromkeys(map(table.find, source.text), "text")
     return table, Roles(labels, image, id_, split, group, listed, taken, kinds)

@@ -37,7 +37,6 @@ class Committee:
     unfamiliar: tuple[str, ...]
     cautions: list[str]  # the study's, on this task
     groups: Integers | None  # of the study's rows
-    new_groups: Integers | None
 
     def at(self, alpha: float | None) -> tuple[Integers, Floats]:
         """Answers and probabilities under the paper's rule at this α, or as recommended."""
@@ -65,7 +64,7 @@ class Committee:
     def diagnosis(self) -> gmtl.Diagnosis:
         """That of the run with the median evidence against label shift, with the mean forecast."""
         each = zip(self._adjusters, self.heads, strict=True)
-        effect = float(np.median([*map(self._design_effect, self.runs, self.heads)]))
+        effect = float(np.median([_readiness.outputs_effect(r, self.groups) for r in self.runs]))
         found = [one.diagnose(heads.outputs, design_effect=effect) for one, heads in each]
         median = sorted(found, key=lambda one: one.p_labels)[(len(found) - 1) // 2]
         if median.shift != "none" and self.unfamiliar:  # they move outputs as a label shift would
@@ -105,12 +104,6 @@ class Committee:
 
         return matched(known) - matched(known + 3 * SAME) > 0.8 * len(run.validation.rows)
 
-    def _design_effect(self, run: RunOutputs, heads: Heads) -> float:
-        """New rows are taken to be at least as alike as the validation rows."""
-        own = None if self.groups is None else self.groups[run.validation.rows]
-        both = (run.validation.heads, own), (heads, self.new_groups)
-        return max(_readiness.outputs_effect(h, run.prior.ndim, groups) for h, groups in both)
-
     @cached_property
     def _adjusters(self) -> list[gmtl.Adjuster]:
         return [run.adjuster() for run in self.runs]
@@ -126,6 +119,7 @@ class NewBatch:
         data = manifest.description["data"]
         self._saved: dict[str, NDArray[Any]] = {}
         self.labels: NDArray[np.int64] | None = None
+        self.groups: NDArray[np.int64] | None = None
         self._unfamiliar: tuple[str, ...] = ()
         self.own_share = 0.0  # of images that the study has learnt from
         if manifest.inputs == "outputs":
@@ -142,9 +136,6 @@ class NewBatch:
             )
             self._unfamiliar = self._new.unfamiliar
             self.ids, self.notes = self._new.ids, [*self._new.notes]
-            taken = [*study.classes, *(data.get("features") or ()), *data.get("exclude", ())]
-            self.groups, by = datasets.find_row_groups(self._new, data.get("group_column"), taken)
-            self.notes += by
             if labelled and isinstance(files := self._new.inputs, datasets.ImageFiles):
                 self.own_share = float(self._edition.has_learnt(files.digests).mean())
             model = manifest.models[0][study.methods[0]][0][0][0]  # all read the same table
@@ -152,7 +143,11 @@ class NewBatch:
                 self.notes += encoder.unknown_categories(self._new.columns)
             if labelled:
                 found = datasets.find_labels(self._new, study.classes, data.get("missing", ()))
-                self.labels, self.notes = found[0], self.notes + found[1]
+                taken = [*study.classes, *(data.get("features") or ()), *data.get("exclude", ())]
+                self.groups, by = datasets.find_row_groups(
+                    self._new, data.get("group_column"), taken
+                )
+                self.labels, self.notes = found[0], self.notes + found[1] + by
         else:
             raise InputError(
                 f"{study.name} was trained on arrays with no column names, which no file format "
@@ -182,7 +177,7 @@ class NewBatch:
                     inputs, columns = self._new.inputs, self._new.columns
                     heads = [study.apply(inputs, *one, columns=columns, **how) for one in which]
                 runs = [study.outputs(*one) for one in which]
-                doubts = self._unfamiliar, results.cautions(main), self._edition.groups, self.groups
+                doubts = self._unfamiliar, results.cautions(main), self._edition.groups
                 found.setdefault(tasks, {})[main] = Committee(advice, runs, heads, *doubts)
             seen.update(tasks)
         return found

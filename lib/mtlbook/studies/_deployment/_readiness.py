@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from mtlbook import gmtl
 from mtlbook.studies._analysis._contenders import calibrate
 from mtlbook.studies._analysis._grouped_rows import design_effect
-from mtlbook.studies._analysis._held_out import Heads, RunOutputs, take
+from mtlbook.studies._analysis._held_out import RunOutputs, take
 
 WORTH_CALIBRATING = 0.02  # of accuracy
 FEWEST_TO_JUDGE = 5  # rows, or groups of rows
@@ -32,9 +32,12 @@ def calibration_margin(run: RunOutputs, groups: NDArray[np.int64] | None) -> flo
     return float(weights @ gained - max(3 * luck, WORTH_CALIBRATING))
 
 
-def outputs_effect(heads: Heads, n_tasks: int, groups: NDArray[np.int64] | None) -> float:
-    """The largest design effect of any class's probability."""
+def outputs_effect(run: RunOutputs, groups: NDArray[np.int64] | None) -> float:
+    """The largest design effect of any class's probability. New rows are taken to be as alike."""
     if groups is None:
         return 1.0
-    chances = np.exp(np.hstack([heads.marginal(t)[:, :MOST_CLASSES] for t in range(n_tasks)]))
-    return max(design_effect(column, 1, groups) for column in chances.T.astype(float))
+    heads, own = run.validation.heads, groups[run.validation.rows]
+    chances = np.exp(
+        np.hstack([heads.marginal(t)[:, :MOST_CLASSES] for t in range(run.prior.ndim)])
+    )
+    return max(design_effect(column, 1, own) for column in chances.T.astype(float))
