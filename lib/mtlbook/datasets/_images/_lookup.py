@@ -124,19 +124,17 @@ class ImageFolder:
 
 def _found_elsewhere(images: list[Checked]) -> list[str]:
     """A note on files that lie in another folder than their names give."""
-    named = (
-        _parts(unquote(image.name).replace("=", "/"))[:-2] for image in images
-    )  # also of a URL
-    moved = [
-        image
-        for image, folders in zip(images, named, strict=True)
-        if folders and _parts(image.path.parent.name)[0] not in folders
-    ]
+    if not (moved := [*filter(_is_elsewhere, images)]):
+        return []
     return [
-        f"The folders in {count(len(moved), 'name')} were passed over: {quote(first.name)} is "
-        f"taken for {quote('/'.join(first.path.parts[-2:]))}."
-        for first in moved[:1]
+        f"The folders in {count(len(moved), 'name')} were passed over: {quote(moved[0].name)} is "
+        f"taken for {quote('/'.join(moved[0].path.parts[-2:]))}."
     ]
+
+
+def _is_elsewhere(image: Checked) -> bool:
+    folders = _parts(unquote(image.name).replace("=", "/"))[:-2]  # a URL has them after an =
+    return bool(folders) and _parts(image.path.parent.name)[0] not in folders
 
 
 def _parts(name: str) -> list[str]:

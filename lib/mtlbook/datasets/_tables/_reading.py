@@ -44,11 +44,11 @@ def read_table(
     """
     path = Path(source if isinstance(source, str | PathLike) else "the DataFrame")
     try:
+        if not isinstance(source, str | PathLike):
+            return _tidy(path, read_frame(source))
         if path.is_dir():
             raise InputError("it is a folder. Check the path: a table of the examples is needed.")
-        if isinstance(source, str | PathLike):
-            return _tidy(path, _read_grid(path, expect, ragged_rows, encoding))
-        return _tidy(path, read_frame(source))
+        return _tidy(path, _read_grid(path, expect, ragged_rows, encoding))
     except InputError as error:
         raise InputError(f"Cannot read {path}: {error}") from error
     except (OSError, EOFError, zlib.error) as error:

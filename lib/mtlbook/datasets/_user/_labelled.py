@@ -158,17 +158,24 @@ class _Reading:
         if names and not self.problems:
             twins, doubts = near_twins(ImageFiles(tuple(image.path for image in self.images)))
             self.notes += [] if group_column else doubts
-            joined = _partition.join(np.arange(len(names)) if groups is None else groups, twins)
-            before = len(names) if groups is None else groups.max() + 1
-            if split is None and (fewer := before - joined.max() - 1):
-                groups = joined
-                self.notes.append(f"Kept {count(fewer, 'image')} in one fold with a near twin.")
+            if split is None:
+                groups = self._with_twins(groups, twins)
             elif leak := self._leak(_partition.without_copies(twins, copies), split, names):
                 self.notes.append(
                     f"Images that look like near twins lie across the split: {leak}. If they show "
                     "one thing, they flatter the scores."
                 )
         return split, groups
+
+    def _with_twins(
+        self, groups: NDArray[np.int64] | None, twins: NDArray[np.int64]
+    ) -> NDArray[np.int64] | None:
+        before = np.arange(len(twins)) if groups is None else groups
+        joined = _partition.join(before, twins)
+        if not (fewer := before.max() - joined.max()):
+            return groups
+        self.notes.append(f"Kept {count(fewer, 'image')} in one fold with a near twin.")
+        return joined
 
     def _leak(
         self, groups: NDArray[np.int64], split: NDArray[np.int64] | None, names: Sequence[str]

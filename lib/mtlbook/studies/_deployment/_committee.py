@@ -121,7 +121,6 @@ class NewBatch:
         self.labels: NDArray[np.int64] | None = None
         self.groups: NDArray[np.int64] | None = None
         self._unfamiliar: tuple[str, ...] = ()
-        self.own_share = 0.0  # of images that the study has learnt from
         if manifest.inputs == "outputs":
             tasks, classes = [*study.classes], [*study.classes.values()]
             how = {k: reading[k] for k in reading.keys() & {"id_column", "ragged_rows", "encoding"}}
@@ -136,8 +135,6 @@ class NewBatch:
             )
             self._unfamiliar = self._new.unfamiliar
             self.ids, self.notes = self._new.ids, [*self._new.notes]
-            if labelled and isinstance(files := self._new.inputs, datasets.ImageFiles):
-                self.own_share = float(self._edition.has_learnt(files.digests).mean())
             model = manifest.models[0][study.methods[0]][0][0][0]  # all read the same table
             if encoder := stored_encoder(self._edition.store, model):
                 self.notes += encoder.unknown_categories(self._new.columns)
@@ -155,6 +152,13 @@ class NewBatch:
             )
 
         self.notes += [OLDER_ADVICE] * (manifest.format == 1)
+
+    @property
+    def own_share(self) -> float:
+        """The share of the examples that are image files which the study has learnt from."""
+        if self._saved or not isinstance(files := self._new.inputs, datasets.ImageFiles):
+            return 0.0
+        return float(self._edition.has_learnt(files.digests).mean())
 
     def committees(
         self, pair: Sequence[str] | None, method: str | None, **how: Any
