@@ -247,15 +247,19 @@ def test_a_small_batch_s_diagnosis_says_how_little_it_can_see(adjuster):
 
 @pytest.mark.filterwarnings("error")
 def test_adapting_to_a_small_batch_logs_one_caution_and_raises_no_warning(caplog):
-    adjuster, outputs = fitted(), MODEL.log_joint(MODEL.sample(200, PRIOR, seed=1)[0])
+    adjuster, outputs = fitted(), MODEL.log_joint(MODEL.sample(200, PRIOR[::-1], seed=1)[0])
     adjuster.adapt(outputs)
+    (stake,) = caplog.messages
+    assert "adapting loses about" in stake
+    caplog.clear()
     adjuster.adapt(outputs[:50], earlier=outputs[50:])
     forced = adjuster.adapt(outputs[:50], force=True)
     assert not caplog.records
     for _ in range(2):
         np.testing.assert_array_equal(adjuster.adapt(outputs[:50]), forced)
     fitted().predict_proba(outputs[:199], adapt=True)
-    first, second = (record for record in caplog.records if "could lose" not in record.message)
+    first, second, third = caplog.records
+    assert "adapting loses about" in third.message
     assert (first.name, first.levelname) == ("mtlbook.gmtl", "WARNING")
     assert "only 50 outputs. So few can hide" in first.message and "only 199" in second.message
 

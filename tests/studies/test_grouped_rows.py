@@ -165,7 +165,7 @@ def test_a_batch_s_labels_count_people_and_not_rows(tmp_path, column, settings):
     for n_groups in 1, 7:  # however few sites a batch has, a change of units stops adapting
         changed = people(2).assign(x=lambda rows: 50 + rows["x"], group=np.arange(400) % n_groups)
         found = studies.evaluate(study, changed)
-        assert found.diagnosis.shift == "other"
+        assert (found.diagnosis.shift, found.diagnosis.at_stake) == ("other", None)
         assert ("With under 7 values, 'group'" in " ".join(found.notes)) == (n_groups == 1)
 
 

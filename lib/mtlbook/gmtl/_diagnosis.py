@@ -49,9 +49,9 @@ class Diagnosis:
     intervals : dict
         The 95% intervals of those accuracies, as "plain" and "adapted", and of the "gain" between
         them. Empty under "other", and past 2,000 cells.
-    at_stake : float
+    at_stake : float or None
         The accuracy that adapting loses if the rows were picked by their inputs, as one segment
-        is, and not by their labels. Outputs alone cannot tell the two apart.
+        is, and not by their labels. Outputs alone cannot tell the two apart. None under "other".
     """
 
     shift: str
@@ -66,7 +66,7 @@ class Diagnosis:
     adapted_accuracy: float | None
     columns: tuple[str, ...] = ()
     intervals: dict[str, tuple[float, float]] = field(default_factory=dict)
-    at_stake: float = 0.0
+    at_stake: float | None = None
 
     @property
     def finding(self) -> str:
@@ -106,7 +106,7 @@ def risk_of_adapting(found: Diagnosis) -> str:
     risks = []
     if (loss := -found.intervals.get("gain", (0, 0))[0]) > WORTH_WARNING:
         risks.append(f"The mix is so unsure that adapting could lose {100 * loss:.0f} points.")
-    if found.at_stake > WORTH_WARNING:
+    if found.at_stake and found.at_stake > WORTH_WARNING:
         risks.append(
             "If these examples were picked by something like age, site or camera, and not by their "
             f"labels, adapting loses about {100 * found.at_stake:.0f} points."

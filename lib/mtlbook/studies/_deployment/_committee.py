@@ -70,7 +70,9 @@ class Committee:
         if median.shift != "none" and self.unfamiliar:  # they move outputs as a label shift would
             median = replace(median, shift="other", columns=self.unfamiliar)
         if median.shift == "other":
-            return replace(median, accuracy=None, adapted_accuracy=None, intervals={})
+            return replace(
+                median, accuracy=None, adapted_accuracy=None, intervals={}, at_stake=None
+            )
         found = [one for one in found if one.shift != "other"]
         forecasts = ("accuracy", "adapted_accuracy", "at_stake")
         means: dict[str, Any] = {
