@@ -1,5 +1,6 @@
 """Held-out rows of another mix, goals, small batches and the diagnosis, on known posteriors."""
 
+import re
 from itertools import product
 
 import numpy as np
@@ -272,7 +273,8 @@ def test_adapting_logs_once_what_it_could_lose_and_what_it_gives_up(caplog):
     batch = weak.log_joint(weak.sample(300, PRIOR[::-1], seed=1)[0])
     for _ in range(2):
         adjuster.adapt(batch)
-    goal, risk = (record.message for record in caplog.records)
+    goal, risk, stake = caplog.messages
+    assert "adapting loses about" in stake
     assert "gives up the goal balanced" in goal and "adapting could lose" in risk
 
 
@@ -307,3 +309,20 @@ def test_a_vote_share_of_zero_is_not_taken_for_one_in_a_million():
         outputs = np.log(np.column_stack([1 - votes, votes]))
     found = np.exp(gmtl.calibrate(outputs, labels, [0.5, 0.5]).apply(outputs))[:, 1]
     np.testing.assert_allclose(found, (5 * votes + 1) / 7, atol=0.04)  # Laplace's rule is exact
+
+
+def test_a_larger_risk_is_logged_after_a_smaller_one_and_a_new_fit_logs_afresh(caplog):
+    weak = gmtl.GaussianExample(PRIOR, separation=0.5)
+    x, labels = weak.sample(5000, seed=0)
+    adjuster = gmtl.Adjuster(kind="logits").fit(weak.log_joint(x), labels, PRIOR)
+    mild, harsh = (
+        weak.log_joint(weak.sample(5000, (1 - t) * weak.prior + t * weak.prior[::-1], seed=1)[0])
+        for t in (0.5, 1)
+    )
+    stakes = [adjuster.diagnose(batch).at_stake for batch in (mild, harsh)]
+    assert 0.05 < stakes[0] < stakes[1] - 0.05
+    for batch in (mild, mild, harsh, mild, harsh):
+        adjuster.adapt(batch)
+    adjuster.fit(weak.log_joint(x), labels, PRIOR).adapt(mild)
+    said = [re.search(r"loses about (\d+)", message)[1] for message in caplog.messages]
+    assert said == [f"{100 * stakes[k]:.0f}" for k in (0, 1, 0)]

@@ -32,9 +32,10 @@ from mtlbook.gmtl._checks import (
 from mtlbook.gmtl._diagnosis import (
     FEWEST_TO_TRUST,
     TOO_FEW,
+    WORTH_WARNING,
     Bins,
     Diagnosis,
-    risk_of_adapting,
+    risks,
     too_few_to_adapt,
 )
 from mtlbook.gmtl._goals import FINE_ALPHAS, GIVES_UP, GOALS, best_alpha, goal_value, select_alpha
@@ -98,18 +99,18 @@ class Adjuster:
     rule: str = "joint"
     goal: str = "accuracy"
 
-    _cautioned = frozenset[str]()  # once is enough for a stream of batches
-
     def __post_init__(self) -> None:
         self.budget = check_number("budget", self.budget, high=1)
         self.main = check_count("main", self.main)
         check_choice("kind", self.kind, KINDS)
         check_choice("rule", self.rule, RULES)
         check_choice("goal", self.goal, GOALS)
+        self._logged = dict[str, float]()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """One that an earlier version pickled lacks these."""
         vars(self).update({"mix_": None, "_bins": None, "_columns": [], "_labelled": None} | state)
+        self._logged = {}
 
     def fit(self, outputs: Array, labels: ArrayLike, prior: ArrayLike) -> Self:
         """Choose alpha and calibrate, on validation data.
@@ -137,7 +138,7 @@ class Adjuster:
         plain = decide(heads, table, 0, "joint")
         for doubt in _doubts.of_labels(plain, rows, table.shape, self.main, self.goal):
             warnings.warn(f"In fit, {doubt}", stacklevel=2)
-        self._columns = _doubts.column_names(outputs)
+        self._columns, self._logged = _doubts.column_names(outputs), {}
         self.prior_, self._n_heads, self.mix_ = table, len(heads), own_mix(rows, table)
         self.calibration_ = calibrate(scores, rows, table)
         self._labelled: int | None = int((rows >= 0).all(axis=1).sum())
@@ -195,7 +196,8 @@ class Adjuster:
 
         If `diagnose` would say "other", it warns and gives the answers of alpha = 0. It also logs a
         caution to "mtlbook.gmtl" the first time that adapting could lose over 5 points, gives up
-        the goal, or rests on too few rows, new or validation. These show on standard error.
+        the goal, or rests on too few rows, new or validation. These show on standard error. A loss
+        is logged again whenever it has grown by another 5 points.
 
         Parameters
         ----------
@@ -348,12 +350,11 @@ class Adjuster:
         if self._bins is None:
             warnings.warn(f"{CANNOT_CHECK} It adapts unchecked.", stacklevel=3)
             return True
-        posterior = np.exp(self._posterior(self._sample(heads)))
-        shift, p_value, _ = self._bins.test(posterior, self.calibration_.prior)
-        if shift == "other":
+        if (found := self._diagnose(heads)).shift == "other":
             warnings.warn(
-                f"Not adapted: no mix of labels explains this batch's outputs (p = {p_value:.1g}), "
-                "so adapting could do harm. These are the answers of α = 0; force=True adapts.",
+                "Not adapted: no mix of labels explains this batch's outputs "
+                f"(p = {found.p_labels:.1g}), so adapting could do harm. "
+                "These are the answers of α = 0; force=True adapts.",
                 stacklevel=3,
             )
             return False
@@ -369,14 +370,17 @@ class Adjuster:
             self._caution("validation", f"Adapted, but {few}")
         if self.goal != "accuracy":
             self._caution("goal", f"Note that {GIVES_UP.format(self.goal)}")
-        if "risk" not in self._cautioned and (risk := risk_of_adapting(self._diagnose(heads))):
-            self._caution("risk", f"Adapted. {risk} Check a few labels.")
+        for risk, loss in risks(found).items():
+            self._caution(risk, f"Adapted. {risk.format(100 * loss)} Check a few labels.", loss)
         return True
 
-    def _caution(self, kind: str, message: str) -> None:
-        """Not a warning, which would stop older programs that run with warnings as errors."""
-        if kind not in self._cautioned:
-            self._cautioned |= {kind}
+    def _caution(self, kind: str, message: str, loss: float = 0) -> None:
+        """Log it, but in a stream of batches again only if the loss has clearly grown.
+
+        A warning would stop older programs that run with warnings as errors.
+        """
+        if loss > self._logged.get(kind, -1) + WORTH_WARNING:
+            self._logged[kind] = loss
             logging.getLogger("mtlbook.gmtl").warning(message)
 
 

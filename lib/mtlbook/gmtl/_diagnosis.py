@@ -24,6 +24,11 @@ FEWEST_TO_TRUST = 200  # rows; a smaller batch often passes though its examples 
 FEWEST_PER_CELL = 10  # validation rows; with fewer, the calibration's errors pass for a shift
 WORTH_WARNING = 0.05  # of accuracy that adapting may lose
 TOO_FEW = "So few can hide a change in the examples themselves, under which adapting does harm."
+UNSURE = "The mix is so unsure that adapting could lose {:.0f} points."
+MIMICKED = (
+    "If these examples were picked by something like age, site or camera, and not by their "
+    "labels, adapting loses about {:.0f} points."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,19 +104,13 @@ class Diagnosis:
         if self.shift == "none":
             return f"{said}."
         said += f", and {self.adapted_accuracy:.0%}{ends.get('adapted', '')} adapted."
-        return f"{said} {risk_of_adapting(self)}".strip()
+        return " ".join([said, *(r.format(100 * loss) for r, loss in risks(self).items())])
 
 
-def risk_of_adapting(found: Diagnosis) -> str:
-    risks = []
-    if (loss := -found.intervals.get("gain", (0, 0))[0]) > WORTH_WARNING:
-        risks.append(f"The mix is so unsure that adapting could lose {100 * loss:.0f} points.")
-    if found.at_stake and found.at_stake > WORTH_WARNING:
-        risks.append(
-            "If these examples were picked by something like age, site or camera, and not by their "
-            f"labels, adapting loses about {100 * found.at_stake:.0f} points."
-        )
-    return " ".join(risks)
+def risks(found: Diagnosis) -> dict[str, float]:
+    """Each way in which adapting may lose much, with the accuracy that it may lose."""
+    losses = {UNSURE: -found.intervals.get("gain", (0, 0))[0], MIMICKED: found.at_stake or 0}
+    return {risk: loss for risk, loss in losses.items() if loss > WORTH_WARNING}
 
 
 def too_few_to_adapt(rows: int, n_cells: int) -> str:
@@ -158,7 +157,7 @@ class Bins:
         effect: float = 1,
     ) -> Diagnosis:
         """Judge a batch by its calibrated and adapted posteriors, and its answers at α = 0."""
-        shift, p_labels, p_none = self.test(posterior, prior, effect)
+        shift, p_labels, p_none = self._test(posterior, prior, effect)
         estimate, beliefs = adapted.mean(axis=0), marginals(adapted)[main]
         answers, rows = np.stack([plain, beliefs.argmax(axis=1)]), len(plain)
         before, after = beliefs[np.arange(rows), answers].mean(axis=1).tolist()
@@ -179,7 +178,7 @@ class Bins:
         stake = np.subtract(*marginals(posterior)[main][np.arange(rows), answers].mean(axis=1))
         return Diagnosis(*found, before, after, intervals=intervals, at_stake=float(stake))
 
-    def test(self, posterior: Floats, prior: Floats, effect: float = 1) -> tuple[str, float, float]:
+    def _test(self, posterior: Floats, prior: Floats, effect: float) -> tuple[str, float, float]:
         """The kind of shift, and the p-values of label shift and of no shift."""
         from scipy.cluster.vq import vq
         from scipy.optimize import nnls
