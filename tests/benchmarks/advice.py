@@ -103,14 +103,26 @@ def trials(source, tasks, folder):
                 gain = 100 * ((advised == own).mean() - (plain == own).mean())
                 said = str(found).splitlines()[1 + "ab".index(task)]
                 warnings = "could lose" in said, "adapting loses" in said
-                yield source[1], name, size, kind, rule, gain, *warnings
+                recalls = [(each == own).groupby(own).mean() for each in (advised, plain)]
+                worst = 100 * (recalls[0].min() - recalls[1].min())
+                yield source[1], name, size, kind, rule, gain, worst, *warnings
+
+
+def with_interval(values, tables):
+    """The mean over cases and its 95% interval, from resampling whole tables."""
+    sums = values.groupby(tables).agg(["sum", "size"]).reindex(tables.unique(), fill_value=0)
+    drawn = np.random.default_rng(0).choice(sums.to_numpy(), (10_000, len(sums))).sum(axis=1)
+    drawn = drawn[drawn[:, 1] > 0]
+    low, high = np.quantile(drawn[:, 0] / drawn[:, 1], [0.025, 0.975])
+    return f"{values.mean():+.1f} ({low:+.1f} to {high:+.1f})"
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         rows = [row for table in TABLES.items() for row in trials(*table, Path(scratch))]
-    columns = ["table", "model", "validation", "batch", "advice", "gain", "unsure", "stake"]
-    found = pd.DataFrame(rows, columns=columns).eval("lost = gain < -5")
+    case = ["table", "model", "validation", "batch", "advice"]
+    found = pd.DataFrame(rows, columns=[*case, "gain", "worst_class", "unsure", "stake"])
+    found["lost"] = found["gain"] < -5
     found["silent"] = found.eval("lost & ~unsure & ~stake")
     found["later"] = found["table"].isin([name for _, name in TABLES][8:])
     summary = {"gain": ["size", "mean", "min"]} | dict.fromkeys(
@@ -118,3 +130,5 @@ if __name__ == "__main__":
     )
     for keys in ["advice", "batch"], ["later", "advice"], ["advice", "model"]:
         print(found.groupby(keys).agg(summary).round(1).to_string(), end="\n\n")
+    changes = found.query("advice != 'plain'").groupby(["advice", "batch"])[["gain", "worst_class"]]
+    print(changes.agg(with_interval, found["table"]).to_string())

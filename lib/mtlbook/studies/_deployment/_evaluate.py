@@ -45,9 +45,9 @@ LOSES = (
     "Warning: for {}, always giving the commonest training class does better on the labelled rows "
     "than the advised rule. Train again on rows like these."
 )
-MENDS = (
-    "calibrating the outputs clearly raises accuracy on the validation rows. Rare classes often "
-    "pay for that: if they matter, repeat the study with --goal balanced."
+MENDS = "calibrating the outputs clearly raises accuracy on the validation rows"
+RARE_PAY = (
+    "{}. Rare classes often pay for that: if they matter, repeat the study with --goal balanced."
 )
 OVERRULED = "For {}, the labelled rows overrule the diagnosis."
 IF_RANDOM = " That is right only if they were picked at random."
@@ -187,10 +187,10 @@ def _proposed(committee: Committee, shift: str) -> tuple[str, list[str]]:
     if committee.advice.goal != "accuracy":
         return "recommended", []  # α does not rest on the mix
     if shift == "labels" and not committee.against_adapting:
-        return "adapted", []
+        return "adapted", [RARE_PAY.format("adapting aims at accuracy on this batch's mix")]
     against = [committee.against_adapting] * (shift == "labels")
     if shift != "other" and committee.needs_calibration:
-        return "calibrated", [*against, MENDS]
+        return "calibrated", [*against, RARE_PAY.format(MENDS)]
     return "plain", against
 
 
