@@ -98,9 +98,13 @@ if alone:
 chosen = found.recommended or "best-on-validation"
 if found.recommended:
     say(
-        f"**Use `{chosen}`**, which did best on the validation rows. It is saved, refitted on all "
-        "rows: `mtlbook predict DIR new.csv --out answers.csv` applies it."
+        f"**`{chosen}` is saved**, refitted on all rows: `mtlbook predict DIR new.csv --out "
+        "answers.csv` applies it. That is the best model on the validation rows, unless `--model` "
+        f"named another. On the test rows its {found.metric} is {results.error[chosen]:.3g}, and "
+        f"{results.tasks_hurt[chosen]} of the {len(found.tasks)} tasks do worse than alone."
     )
+for warning in (note for note in found.notes if note.startswith("Warning")):
+    say(f"**{escape(warning)}**")
 say(f"{verdict} Alone, the tasks' {found.metric} averages {alone:.3g}.")
 if "constant" in results.index:
     ranking = (
@@ -148,7 +152,8 @@ show_table(
 
 # %% [markdown]
 # Of tasks that sharing neither helps nor harms, about one in forty looks clearly hurt by chance,
-# and as many clearly helped. If a task that matters to you is clearly hurt, fit it alone.
+# and as many clearly helped. If a task that matters to you is clearly hurt, repeat `relate` with
+# `--model single-task`, which saves each task's own fit.
 
 # %% [markdown]
 # ## Every model

@@ -333,18 +333,19 @@ def relate(
     encoding: Encoding = None,
     seed: Annotated[int, Option(min=0, help="For L2MT's training.")] = 0,
     jobs: Annotated[int | None, Option(help="Processes at once. By default one a core.")] = None,
+    model: Annotated[str | None, Option(help="Save this model, not the best one.")] = None,
     report: Annotated[bool, Option(help="Write report.html.")] = True,
 ) -> None:
     """Find out whether a table's small tasks gain from being learned together."""
-    options = _table_options(locals()) | _given(kind=kind)
+    options = _table_options(locals()) | _given(kind=kind, model=model)
     from mtlbook import publish, studies
 
     found = studies.relate(task=task, label=label, out=out, seed=seed, jobs=jobs, **options)
     print(*found.notes, sep="\n")
     print(found.results.to_string(index=False, float_format="{:.4g}".format))
-    hurt = some(found.hurt(str(found.recommended)), 20) or "no task"
-    print(f"{found.verdict} Worse under {found.recommended} than alone, worst first: {hurt}.")
-    print(f"Use {found.recommended}. It is saved for `mtlbook predict`.")
+    hurt = some(found.hurt(saved := str(found.recommended)), 20)
+    print(found.verdict + f" Worse under {saved} than alone, worst first: {hurt}." * bool(hurt))
+    print(f"{saved} is saved for `mtlbook predict`. --model saves another.")
     if report:
         publish.write_report("relate_report", {"folder": str(out.absolute())}, out / "report.html")
     print(f"Wrote {out / 'results.csv'}" + (f" and {out / 'report.html'}" if report else ""))

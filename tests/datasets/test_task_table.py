@@ -84,6 +84,7 @@ def test_a_group_stays_on_one_side_across_tasks(frame, read):
         ({"site": range(60)}, {}, "fewer than 7 rows"),
         ({"y": ""}, {}, "under two usable tasks"),
         ({}, {"task": "y"}, "'y' is given twice"),
+        ({}, {"group_column": "site"}, "cannot be the group column too"),
         ({}, {"task": "sight"}, "Did you mean 'site'"),
         ({}, {"features": ["y"]}, "'y' is given twice"),
         ({}, {"exclude": ["x", "z"]}, "no column"),

@@ -157,3 +157,37 @@ def test_one_segment_of_usual_values_is_named(people, read_new, rows, name):
     new = read_new(people[1000:].query(rows))
     assert name in new.unfamiliar
     assert "one segment" in new.notes[-1]
+
+
+def test_a_few_wild_cells_are_named_by_their_rows_but_leave_the_batch_familiar(people, read_new):
+    rest = people[1000:].reset_index(drop=True)
+    assert "wild" not in " ".join(read_new(rest).notes)
+    rest.loc[[3, 40], "age"] = 9999
+    new = read_new(rest)
+    assert not new.unfamiliar
+    assert "'age' has 2 wild values, such as 9999" in new.notes[-2]
+    assert new.notes[-2].endswith("in row 4, 41.")
+
+
+def test_one_extreme_group_does_not_excuse_other_units():
+    rng, labels = np.random.default_rng(0), np.arange(4000) < 30
+    before = rng.normal(10, 1, 4000) + 20 * labels
+    assert unfamiliar(before, labels, before[-20:] * 10)
+    assert not unfamiliar(before, labels, before[:30])
+
+
+@pytest.mark.parametrize("settings", [{}, {"exclude": ["joined", "Year"]}])
+def test_a_random_split_of_dated_rows_is_noted_even_without_their_dates(people, settings):
+    dated = people.assign(Year=1990 + people.index % 9)
+    source = datasets.TableSource(table=dated, **settings)
+    for data in (read(dated, **settings), datasets.read_task_table(source, "sex", "age")):
+        assert "earlier and later rows by 'joined', 'Year'." in " ".join(data.notes)
+    by_time = dated.assign(split=np.where(dated.Year > 1996, "test", "train"))
+    for table in (by_time, people.drop(columns="joined")):
+        assert "later rows" not in " ".join(read(table).notes)
+
+
+@pytest.mark.parametrize("name", ["person", "nr"])
+def test_a_column_named_for_people_is_noted_however_many_rows_each_has(people, name):
+    notes = read(people.assign(**{name: people.index % 40})).notes
+    assert f"'{name}' has 40 values, in 50.0 rows" in " ".join(notes)

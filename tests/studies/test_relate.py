@@ -57,7 +57,7 @@ def test_the_command_finds_planted_relations_and_writes_a_report(tmp_path):
     assert results.relative_error[["schatten-1", "l2mt", "best-on-validation"]].max() < 0.9
     found = studies.Relations.load(tmp_path / "out")
     assert found.hurt("pooled", clearly=True)[0] == "opposite" and not found.hurt("single-task")
-    assert f"Sharing helps. Worse under {found.recommended} than alone" in ran.output
+    assert "Sharing helps." in ran.output and f"{found.recommended} is saved" in ran.output
     beaten = found.results.assign(error=found.results.error.where(results.index != "constant", 0))
     assert "no better than one constant" in replace(found, results=beaten).verdict
     relations = found.covariances["schatten-1"][found.tasks.index("opposite")]
@@ -65,7 +65,7 @@ def test_the_command_finds_planted_relations_and_writes_a_report(tmp_path):
     report = (tmp_path / "out/report.html").read_text()
     assert "Sharing helps" in report and "&lt;b&gt;" in report and "<b>" not in report
     assert (
-        f"Use <code>{found.recommended}</code>" in report
+        f"<code>{found.recommended}</code> is saved" in report
         and ".md" not in report.split("<body")[1][:4000]
     )
     assert found.helped("schatten-1") and "opposite" not in found.helped("pooled")
@@ -272,3 +272,52 @@ def test_predict_names_a_feature_in_other_units_and_spares_the_table(tmp_path):
     assert ["Warning: column 'x3'" in each for each in notes] == [False, True]
     with pytest.raises(InputError, match="would replace"):
         studies.check_destination(tmp_path / "table.csv", tmp_path / "new.csv", tmp_path)
+
+
+def notes_of(frame):
+    return " ".join(frame.attrs["notes"])
+
+
+def test_tasks_of_one_label_keep_it_and_tiny_ones_their_level(tmp_path):
+    frame = planted(n_test=20, d=3).query("task != 'opposite'")
+    tiny = frame[:5].assign(task="tiny", y=frame.y[:5] + 9)
+    found = relate(pd.concat([frame, tiny]), tmp_path / "numbers")
+    new = frame[5:45].assign(task="tiny", y=frame.y[5:45] + 9)
+    said = studies.Relations.load(tmp_path / "numbers").predict(new)
+    assert "tiny" not in found.tasks and "40 rows of tasks that relate left out" in notes_of(said)
+    assert (error := np.mean((said.y.to_numpy() - new.y) ** 2)) < 3
+    assert f"left-out tasks, the mean squared error is {error:.3g}" in notes_of(said)
+
+    frame = frame.assign(y=np.where(frame.y > -1, "yes", "no"))
+    found = relate(pd.concat([frame, frame[:40].assign(task="pure", y="no")]), tmp_path / "classes")
+    pure, unseen = (found.predict(frame.assign(task=name)).y == "no" for name in ("pure", "new"))
+    assert pure.mean() > 0.95 and unseen.mean() < 0.5
+
+
+def test_predict_scores_the_labels_that_it_is_given_and_names_wild_answers(tmp_path):
+    frame = planted(n_test=20, d=3)
+    found, new = relate(frame, tmp_path), planted(n_test=30, d=3).astype({"y": object})
+    new.loc[::2, "y"] = None
+    said = found.predict(new)
+    guesses = {"averages": said.y, "usual answer has": new.task.map(frame.groupby("task").y.mean())}
+    for words, guess in guesses.items():
+        error = ((guess - new.y.astype(float)) ** 2).groupby(new.task).mean().mean()
+        assert f"{words} {error:.3g}" in notes_of(said)
+    assert "Warning" not in notes_of(said)
+    assert "labelled" not in notes_of(found.predict(new.assign(y="to do")))
+    new.loc[6, "x0"] = 30
+    assert "far outside that in 1 row, with the id '7'" in notes_of(found.predict(new))
+    ran = CliRunner().invoke(app, ["evaluate", str(tmp_path), str(tmp_path / "table.csv")])
+    assert "is from relate" in str(ran.exception)
+
+
+def test_another_model_can_be_saved_and_useless_or_leaking_features_are_named(tmp_path):
+    frame = planted(n_test=20, d=3)
+    frame = frame.assign(size=frame.task.str.len(), rest=frame.y - frame.x0.fillna(0)).dropna()
+    found = studies.relate(frame, "task", "y", tmp_path, model="pooled")
+    assert found.recommended == "pooled" and np.ptp(found._model.coef, axis=1).max() < 1e-6
+    notes = " ".join(found.notes)
+    assert "No task has two values of 'size'," in notes and "next to nothing" in notes
+    assert "next to nothing" not in " ".join(relate(planted(n_test=5, d=2), tmp_path).notes)
+    with pytest.raises(InputError, match="Did you mean 'pooled'"):
+        studies.relate(frame, "task", "y", tmp_path, model="pool")

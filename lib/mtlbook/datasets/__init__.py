@@ -34,6 +34,7 @@ from mtlbook.datasets._user._labelled import read_labelled
 from mtlbook.datasets._user._new_examples import (
     find_labels as find_labels,
     find_row_groups as find_row_groups,
+    find_targets as find_targets,
     find_tasks as find_tasks,
     read_inputs as read_inputs,
 )

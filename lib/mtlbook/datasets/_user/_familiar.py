@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
-from mtlbook._words import quote
+from mtlbook._words import count, quote, some
 from mtlbook.datasets._data import Column, ImageFiles
 from mtlbook.datasets._images._looks import LOOKS, looks
 
@@ -19,9 +19,11 @@ FEWEST_IN_GROUP = 10
 LEVEL = 1e-6  # a table may have thousands of columns
 QUARTERS = (0.25, 0.5, 0.75)
 FAR = 10  # widths of the usual range; one such value is no chance
+OUTSIDE = 2 / FEWEST_TO_LEARN  # the most of a batch that lies beyond training's extremes by chance
 CHANGED = (
     "The measured accuracy does not hold for such rows. Look for changed units, % signs or codes. "
-    "If new rows will always differ so, as later dates do, exclude the column and train again."
+    "If new rows will always differ so, as later dates do, exclude the column and train again, "
+    "with a split column that tests on rows like these."
 )
 NARROWED = (
     "These rows are one segment of what the model was trained on. Their accuracy may differ from "
@@ -39,6 +41,7 @@ class Familiar(BaseModel):
     `blank` and `strange` are the shares of empty cells, and of filled cells beyond those, in the
     group of training rows that has the most. So no new mix of the groups looks unfamiliar.
     `segments` has the same for each of the commonest, or for each side of the three `quartiles`.
+    `extremes` are a number's or date's least and greatest value.
     """
 
     blank: float
@@ -47,6 +50,7 @@ class Familiar(BaseModel):
     commonest: list[str] = []
     quartiles: list[float] = []
     segments: list[float] = []
+    extremes: tuple[float, float] | None = None
 
     @classmethod
     def of(cls, column: Column, groups: NDArray[np.int64]) -> Self:
@@ -75,11 +79,26 @@ class Familiar(BaseModel):
         if not (self.ends and len(values)):
             return "has mostly values that were rare or absent in training" * is_odd
         (low, high), middle = self.ends, np.median(values)
-        is_far = max(low - middle, middle - high) > FAR * (high - low or abs(high))
-        if is_odd or (is_far and filled.mean() > 0.5 and self.strange < 0.5):
+        is_far = _widths_beyond(self.ends, middle) > FAR and self.strange < 0.5
+        if self.extremes:  # no group explains these, though one may explain the strange cells
+            is_odd |= _are_too_many(_widths_beyond(self.extremes, values) > 0, OUTSIDE)
+        if is_odd or (is_far and filled.mean() > 0.5):
             shown = (_shown(column, value) for value in (middle, low, high))
             return "is typically {}, where training mostly had {} to {}".format(*shown)
         return ""
+
+    def wild(self, column: Column, rows: NDArray[np.int64]) -> str:
+        """The cells that lie far beyond any of training, in words, or "" if there is none."""
+        if not self.extremes:
+            return ""
+        far = (_widths_beyond(self.extremes, column.values) > FAR) & _cells(column)[1]
+        if not far.any():
+            return ""
+        first, low, high = (_shown(column, v) for v in (column.values[far][0], *self.extremes))
+        return (
+            f"has {count(far.sum(), 'wild value')}, such as {first} where training had {low} to "
+            f"{high}, in row {some(rows[far])}"
+        )
 
     def segment(self, column: Column) -> str:
         """The usual values that far more of these cells have than in any group, or ""."""
@@ -114,7 +133,10 @@ def familiar_features(
     """What these rows show of each named feature. Rows with the same `labels` are a group."""
     sample = np.random.default_rng(0).permutation(rows)[:SAMPLE]
     groups = np.unique(labels[sample], axis=0, return_inverse=True)[1].ravel()
-    return {c.name: Familiar.of(c, groups) for c in _each(numbers, names, columns, sample)}
+    known = {c.name: Familiar.of(c, groups) for c in _each(numbers, names, columns, sample)}
+    for c in (c for c in _each(numbers, names, columns, rows) if known[c.name].ends):
+        known[c.name].extremes = float(np.nanmin(c.values)), float(np.nanmax(c.values))
+    return known
 
 
 def unfamiliar_features(
@@ -122,15 +144,19 @@ def unfamiliar_features(
     names: Sequence[str],
     columns: Sequence[Column],
     known: Mapping[str, Familiar],
+    rows: NDArray[np.int64],
 ) -> tuple[list[str], list[str]]:
-    """The features that are unlike those of training, and notes on them."""
+    """The features that are unlike those of training, and notes on them and on wild cells."""
     sample = np.random.default_rng(0).permutation(len(numbers))[:SAMPLE]
     changed, narrowed = _compared(_each(numbers, names, columns, sample), known)
     found = changed | narrowed
-    notes = [f"Warning: column {quote(name)} {how}." for name, how in found.items()]
+    every = (c for c in _each(numbers, names, columns, np.arange(len(rows))) if c.name in known)
+    wild = {c.name: how for c in every if (how := known[c.name].wild(c, rows))}
+    said = narrowed | wild | changed
+    notes = [f"Warning: column {quote(name)} {how}." for name, how in said.items()]
     if len(notes) > 5:
         notes[5:] = [f"Warning: {len(notes) - 5:,} more columns are unlike those of training."]
-    return [*found], [*notes, CHANGED if changed else NARROWED] if found else []
+    return [*found], [*notes, CHANGED if changed or wild else NARROWED] if said else []
 
 
 def familiar_images(
@@ -183,6 +209,11 @@ def _cells(column: Column) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
     else:
         blank = np.isnan(values).all(axis=tuple(range(1, values.ndim)))
     return blank, ~blank & (values != 0 if column.kind == "number" else True)
+
+
+def _widths_beyond(ends: tuple[float, float], values: Any) -> Any:
+    low, high = ends
+    return np.maximum(low - values, values - high) / (high - low or abs(high))
 
 
 def _highest_share(odd: NDArray[np.bool_], groups: NDArray[np.int64], errors: float = 0) -> float:

@@ -78,7 +78,7 @@ def choose_features(table: Table, roles: Roles, labels: Mapping[str, NDArray[Any
         listing = some([name for name in left_out if left_out[name] == why], 20)
         notes.append(f"Not a feature, being {why}: {listing}.")
     if not roles.group:
-        named = [name for name, why in left_out.items() if why == NAMES]
+        named = [name for name, why in left_out.items() if why == NAMES or names_people(name)]
         notes += few_rows_each(table, named + [c for c in kinds if _may_name(c, kinds[c])])
     keep = [name not in left_out for name in names]
     return Features(

@@ -13,7 +13,8 @@ from mtlbook.datasets._tables._table import Table
 ID_NAME = re.compile(r"(.+[ .])?(id|uid|uuid|guid)|id .+|key|(row|record) ?(no\.?|number)")
 INDEX_NAME = re.compile(r"\(column \d+\)|unnamed: \d+(\.\d+)?|index|idx|level 0|row|#|no\.|nr\.?")
 PEOPLE = re.compile(
-    r"(patient|subject|respondent|participant|customer|user|person)[ .]?(no|nr|number)?\.?"
+    r"(patient|subject|respondent|participant|customer|client|user|person|individual|household"
+    r"|student|pupil|child|employee|worker|speaker|animal)[ .]?(no|nr|number)?\.?|nr\.?"
 )
 ENOUGH_ROWS = 20  # fewer can be all different, or in order, by chance
 

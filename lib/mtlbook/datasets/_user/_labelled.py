@@ -217,6 +217,7 @@ def examine(source: TableSource, tasks: Sequence[str]) -> tuple[LabelledData, li
         notes += found + _unused_images(table)
     if not roles.group:
         notes += _partition.repeated_ids(reading.table, roles.id, {*tasks, image_column})
+    notes += [] if roles.split else _partition.mixed_times(reading.table, tasks)
     split, groups = reading.partition(roles.split, roles.group)
     data = LabelledData(
         inputs,

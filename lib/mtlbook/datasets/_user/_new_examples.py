@@ -1,6 +1,7 @@
 """New examples for a trained study to label."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -82,7 +83,7 @@ def read_inputs(
         # The table's own spelling of a heading may differ from the study's.
         named = [replace(c, name=name) for c, (name, *_) in zip(others, columns, strict=True)]
         odd, notes = unfamiliar_features(
-            np.asarray(new.inputs), feature_names, named, familiar or {}
+            np.asarray(new.inputs), feature_names, named, familiar or {}, table.rows
         )
         return new._replace(notes=(*new.notes, *notes), unfamiliar=tuple(odd))
 
@@ -167,6 +168,22 @@ def find_labels(
                 f"so {count(strange[codes].sum(), 'row')} cannot be right, and went unscored."
             )
     return labels, notes
+
+
+def find_targets(
+    new: NewExamples, column: str, classes: Sequence[str], missing: Sequence[str]
+) -> NDArray[np.float64]:
+    """Each row's number or class position. NaN where it has none that can be read."""
+    targets, unknown = np.full(len(new.ids), np.nan), {"", *map(class_key, missing)}
+    assert new.table is not None
+    with suppress(InputError):  # no answer depends on these labels
+        codes, texts = new.table.distinct(column := new.table.find(column))
+        known = np.array([class_key(text) not in unknown for text in texts])[codes]
+        if classes:
+            found = find_classes(texts, classes)[codes]
+            return np.where(known & (found != MISSING) & (found < len(classes)), found, np.nan)
+        targets[known] = new.table.take(known).numbers(column)
+    return targets
 
 
 def find_row_groups(

@@ -6,12 +6,13 @@ from collections.abc import Collection, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from mtlbook._words import count, fold_name, quote
+from mtlbook._words import count, fold, fold_name, quote, some
 from mtlbook.datasets._data import TEST, TRAIN, VALIDATION
 from mtlbook.datasets._splits import N_FOLDS
 from mtlbook.datasets._tables._table import Table
 from mtlbook.datasets._user._classes import class_key
-from mtlbook.datasets._user._ids import is_id
+from mtlbook.datasets._user._dates import DATE
+from mtlbook.datasets._user._ids import is_id, names_people
 
 PARTS = {
     **dict.fromkeys(["train", "training"], TRAIN),
@@ -20,6 +21,7 @@ PARTS = {
 }
 FEWEST_GROUPS = N_FOLDS + 2
 MANY_VALUES, FEW_ROWS = 50, 20
+TIME_NAME = re.compile(r"year|yr|quarter|month|week|date|time|timestamp|period|wave")
 NUMBERED_NAMES = ("split", "partition")
 NUMBERED_PARTS = {"0": TRAIN, "1": VALIDATION, "2": TEST}
 
@@ -82,22 +84,37 @@ def repeated_ids(table: Table, id_column: str | None, taken: Collection[str | No
 
 
 def few_rows_each(table: Table, columns: Sequence[str]) -> list[str]:
-    """Notes on columns that look like people or objects: many values, each in a few rows."""
+    """Notes on columns that look like people or objects: named so, or with many rare values."""
     notes = []
     for column in columns:
         codes, texts = table.distinct(column)
         sizes = np.bincount(codes)[[bool(text.strip()) for text in texts]]
-        if (
-            len(sizes) >= MANY_VALUES
-            and sizes.mean() >= 1.2
-            and np.median(sizes.repeat(sizes)) <= FEW_ROWS
-        ):
+        rare = len(sizes) >= MANY_VALUES and np.median(sizes.repeat(sizes)) <= FEW_ROWS
+        named = len(sizes) >= FEWEST_GROUPS and names_people(column)
+        if (rare or named) and sizes.mean() >= 1.2:
             notes.append(
                 f"The column {quote(column)} has {len(sizes):,} values, in {sizes.mean():.1f} rows "
                 "each. If they are people or objects, set group_column, or the scores will flatter "
                 "the model on new ones."
             )
     return notes
+
+
+def mixed_times(table: Table, labels: Collection[str]) -> list[str]:
+    """A note on columns that date the rows, features or not, for a table with no split."""
+    head = table.take(np.arange(min(len(table), 20)))
+    timed = [
+        column
+        for column in table.columns
+        if TIME_NAME.fullmatch(fold_name(column))
+        or sum(bool(DATE.fullmatch(fold(cell))) for cell in head.text(column)) > len(head) / 2
+        if column not in labels and len(table.distinct(column)[1]) > 1
+    ]
+    return [
+        f"The split is random, so it mixes earlier and later rows by {some(timed, 3)}. If new rows "
+        "will come from later times, the scores can flatter the model many times over. Then add a "
+        "split column that marks the latest rows as test."
+    ] * bool(timed)
 
 
 def read_split(table: Table, column: str) -> NDArray[np.int64]:

@@ -1,5 +1,6 @@
 """A long table: one row an example, one column that names its task, and one label."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -11,11 +12,18 @@ from mtlbook._words import MISSING_WORDS, count, fold, quote, some
 from mtlbook.datasets._data import MISSING, Column, LabelledData, Split
 from mtlbook.datasets._splits import N_FOLDS, is_cross_validated, split_rows
 from mtlbook.datasets._tables._table import Table
-from mtlbook.datasets._user._classes import read_classes
+from mtlbook.datasets._user._classes import Labels, read_classes
+from mtlbook.datasets._user._column_kinds import read_column
 from mtlbook.datasets._user._describe import column_uses
-from mtlbook.datasets._user._features import choose_features
+from mtlbook.datasets._user._features import choose_features, read_numbers
 from mtlbook.datasets._user._leaks import copied_rows
-from mtlbook.datasets._user._partition import crossings, read_groups, read_split, repeated_ids
+from mtlbook.datasets._user._partition import (
+    crossings,
+    mixed_times,
+    read_groups,
+    read_split,
+    repeated_ids,
+)
 from mtlbook.datasets._user._source import TableSource, open_table
 
 Kind = Literal["classification", "regression"]
@@ -38,6 +46,8 @@ class TaskTable:
         Positions in `classes`, or numbers if there are no classes.
     splits : list of Split
         In each, every task has training rows. No row is tested twice.
+    left_out : TaskTable or None
+        The labelled rows of the tasks that cannot be tested.
     """
 
     features: NDArray[np.float64]
@@ -52,6 +62,7 @@ class TaskTable:
     task_column: str = "task"
     label_column: str = "label"
     groups: NDArray[np.int64] | None = None
+    left_out: "TaskTable | None" = None
 
 
 def read_task_table(
@@ -60,14 +71,21 @@ def read_task_table(
     """Read a long table. Whatever is left out or assumed is named in the notes."""
     table, roles = open_table(source, [task, label])
     (task, label), split, group, notes = roles.labels, roles.split, roles.group, list(table.notes)
+    if group == task:
+        raise InputError(
+            f"{quote(task)} names the tasks, so it cannot be the group column too: each task "
+            "needs rows on both sides of the split."
+        )
     notes += [f"The column {quote(split)} gives the split."] if split else []
+    notes += [] if split else mixed_times(table, roles.labels)
     notes += [f"Rows that share {quote(group)} stay together."] if group else []
     notes += [] if group else repeated_ids(table, None, roles.taken)
 
     names = read_classes(table, task)
     notes += names.notes
     targets, classes = _read_targets(table, label, kind, source.missing, notes)
-    keep = (names.codes != MISSING) & ~np.isnan(targets)
+    labelled = (names.codes != MISSING) & ~np.isnan(targets)
+    keep = labelled.copy()
     if not keep.all():
         lost = table.rows[~keep]
         notes.append(f"Left out {count(len(lost), 'row')} with no task or label: {some(lost)}.")
@@ -116,6 +134,7 @@ def read_task_table(
     splits = [Split(*(position[part[stays[part]]] for part in parts)) for parts in splits]
     if not all(len(part.validation) for part in splits):
         raise InputError("The usable tasks have no validation rows. Add some to the split.")
+    rest = _left_out(table, labelled & ~keep, names, targets, used, columns)
     names = names.take(keep)
     if len(names.classes) > MOST_TASKS:
         raise InputError(f"There are {len(names.classes):,} tasks; the limit is {MOST_TASKS}.")
@@ -123,8 +142,29 @@ def read_task_table(
     examples = features[stays], names.codes, targets[keep]
     groups = None if groups is None else groups[stays]
     return TaskTable(
-        *examples, names.classes, classes, splits, notes, columns, used, task, label, groups
+        *examples, names.classes, classes, splits, notes, columns, used, task, label, groups, rest
     )
+
+
+def _left_out(
+    table: Table,
+    rows: NDArray[np.bool_],
+    names: Labels,
+    targets: NDArray[np.float64],
+    used: tuple[str, ...],
+    columns: tuple[Column, ...],
+) -> TaskTable | None:
+    if not rows.any():
+        return None
+    table, names = table.take(rows), names.take(rows)
+    with suppress(InputError):  # a bad cell among these rows only costs their tasks' own fits
+        numbers = read_numbers(table, used)[0].astype(np.float64)
+        others = tuple(read_column(table, c.name, c.kind, c.day_first) for c in columns)
+        if all(
+            a.values.shape[1:] == b.values.shape[1:] for a, b in zip(others, columns, strict=True)
+        ):
+            return TaskTable(numbers, names.codes, targets[rows], names.classes, (), [], [], others)
+    return None
 
 
 def _read_targets(

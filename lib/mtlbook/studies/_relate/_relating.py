@@ -12,18 +12,20 @@ from joblib import cpu_count
 from threadpoolctl import threadpool_limits
 
 from mtlbook import l2mt
-from mtlbook._errors import InputError
+from mtlbook._errors import InputError, unknown
 from mtlbook._progress import counted
-from mtlbook._words import count
+from mtlbook._words import count, some
 from mtlbook.datasets import Split, TableSource, TaskTable, read_task_table
 from mtlbook.studies._analysis._grouped_rows import balanced_effect, effects_by_cell
 from mtlbook.studies._relate._relations import Relations, check_folder, save
+from mtlbook.studies._relate._saved_model import SavedModel
 from mtlbook.studies._running._executors import open_executor
 
 if TYPE_CHECKING:
     from mtlbook.studies._relate._rivals import Outcome
 
 FEWEST_RANKED = 5  # rows on each side; with fewer, a task's AUROC is luck and can swing the mean
+TOO_GOOD = 1e-3  # of a constant answer's error
 
 
 def relate(
@@ -43,6 +45,7 @@ def relate(
     encoding: str | None = None,
     seed: int = 0,
     jobs: int | None = None,
+    model: str | None = None,
 ) -> Relations:
     """Compare multitask models with single-task and pooled learning on held-out rows.
 
@@ -62,6 +65,8 @@ def relate(
         For L2MT's sub-problems and training. The folds are fixed.
     jobs : int, optional
         Processes at once. By default one a core.
+    model : str, optional
+        The model to save for `predict`, in place of the best on the validation rows.
 
     Returns
     -------
@@ -80,14 +85,18 @@ def relate(
     source = TableSource.model_validate({"table": table, **named, **options})
     tasks, folder = read_task_table(source, task, label, kind), Path(out).absolute()
     check_folder(folder, source.table)
-    from mtlbook.studies._relate._rivals import refit  # loads scikit-learn and PyTorch
+    from mtlbook.studies._relate._rivals import MODELS, refit, winner  # loads PyTorch
 
+    if model not in (None, *MODELS):
+        raise unknown("model", model, MODELS)
     with open_executor(min(jobs or cpu_count(), len(tasks.splits)), None) as pool:
         work = (pool.map if pool else map)(partial(_compare, tasks, seed), tasks.splits)
         runs = list(counted(work, "Folds", total=len(tasks.splits), leave=False))
     with threadpool_limits(1):
-        found = replace(summarise(tasks, runs), _model=(model := refit(tasks, runs, seed)))
-    model.table_name = source.table.name if isinstance(source.table, Path) else ""
+        saved, found = refit(tasks, runs, model or winner(runs), seed), summarise(tasks, runs)
+    saved.table_name = source.table.name if isinstance(source.table, Path) else ""
+    saved.missing = [*source.missing]
+    found = replace(found, _model=saved, notes=found.notes + _cautions(found, saved))
     save(found, folder)
     return found
 
@@ -97,6 +106,22 @@ def _compare(table: TaskTable, seed: int, split: Split) -> "dict[str, Outcome]":
 
     with threadpool_limits(1):  # threads only slow matrices this small
         return compare(table, split, seed)
+
+
+def _cautions(found: Relations, saved: SavedModel) -> list[str]:
+    results, notes = found.results.set_index("model"), []
+    scales = zip(saved.feature_names, saved.features.scale, strict=False)
+    if unused := [name for name, scale in scales if not scale]:
+        notes.append(
+            f"No task has two values of {some(unused, 20)}, so the intercepts stand in for that. "
+            "It tells the model nothing about a new task, or when it changes."
+        )
+    if results["error"]["best-on-validation"] < TOO_GOOD * results["error"]["constant"]:
+        notes.append(
+            "Warning: the error is next to nothing. Check that no features give the label away, "
+            "as its parts, or its share of a task's total, would. Exclude any that new rows lack."
+        )
+    return notes
 
 
 def summarise(table: TaskTable, runs: "list[dict[str, Outcome]]") -> Relations:

@@ -71,11 +71,13 @@ class Relations:
     ) -> pd.DataFrame:
         """Label a table's rows. A task that was not seen gets the average of the tasks' models.
 
+        If the table has labels, a note gives the error on them.
         `reading` takes `id_column`, `ragged_rows` and `encoding`. Notes are in ``attrs["notes"]``.
         """
         if self._model is None:
             raise InputError("This folder holds no saved model. Repeat `mtlbook relate`.")
-        return self._model.predict(source, probabilities, **reading)
+        error = self.results.set_index("model")["error"]["best-on-validation"]
+        return self._model.predict(source, probabilities, error, **reading)
 
     def helped(self, model: str) -> list[str]:
         """The tasks that do better under a model than alone by two standard errors, best first."""

@@ -67,9 +67,8 @@ def winner(runs: Sequence[dict[str, Outcome]]) -> str:
     return min(MODELS, key=lambda m: round(sum(run[m].validation_loss for run in runs), 10))
 
 
-def refit(table: TaskTable, runs: Sequence[dict[str, Outcome]], seed: int) -> SavedModel:
-    """The winner, on all rows, at the middle one of the strengths that the runs chose."""
-    name = winner(runs)
+def refit(table: TaskTable, runs: Sequence[dict[str, Outcome]], name: str, seed: int) -> SavedModel:
+    """A model on all rows, at the middle one of the strengths that the runs chose."""
     strengths = np.sort([run[name].strengths for run in runs], axis=0)[(len(runs) - 1) // 2]
     rows, named = np.arange(len(table.task)), (table.features, table.feature_names, table.columns)
     features, heads, unit = _heads(table, rows, seed)
@@ -89,7 +88,26 @@ def refit(table: TaskTable, runs: Sequence[dict[str, Outcome]], seed: int) -> Sa
         familiar=familiar_features(*named, rows, table.task),
         coef=[(unit * fit.coef).tolist() for fit in fits],
         intercept=[(unit * fit.intercept).tolist() for fit in fits],
+        left_out=_fit_left_out(table, features, fits, unit),
+        label_range=None if table.classes else (table.targets.min(), table.targets.max()),
     )
+
+
+def _fit_left_out(
+    table: TaskTable, made: TaskFeatures, fits: list[Fit], unit: float
+) -> dict[str, list[tuple[float, float]]]:
+    """Mixed effects on the average model's score. The other tasks show how far tasks stray."""
+    if not (rest := table.left_out):
+        return {}
+    m, both = len(table.tasks), (table, rest)
+    features = np.vstack([made.transform(t.features, t.columns, t.task * 0 + m) for t in both])
+    task, targets = np.append(table.task, m + rest.task), np.append(table.targets, rest.targets)
+    own, heads = np.split(task.argsort(kind="stable"), np.bincount(task).cumsum()[:-1]), []
+    for fit, y in zip(fits, _targets(targets, table.classes, unit), strict=True):
+        scores = features @ fit.coef.mean(axis=0)[:, None]
+        found = fit_mixed_effects([(scores[rows], y[rows]) for rows in own], bool(table.classes))
+        heads.append(np.column_stack([unit * found.intercept_, found.coef_])[m:])
+    return dict(zip(rest.tasks, np.stack(heads, axis=1).tolist(), strict=True))
 
 
 def _lambda1(name: str, strength: float) -> float:
@@ -100,15 +118,16 @@ def _heads(table: TaskTable, train: Rows, seed: int) -> tuple[TaskFeatures, list
     """How the features are made, the heads, and the unit of their targets."""
     made = TaskFeatures.fit(table, train)
     features = made.transform(table.features, table.columns, table.task)
-    if table.classes:
-        positives = range(len(table.classes)) if len(table.classes) > 2 else [1]
-        targets, unit = [(table.targets == k).astype(float) for k in positives], 1.0
-    else:
-        trained, task = table.targets[train], table.task[train]
-        unit = float(np.std(trained - task_means(trained, task)[task])) or 1.0
-        targets = [table.targets / unit]
+    trained, task = table.targets[train], table.task[train]
+    unit = 1.0 if table.classes else float(np.std(trained - task_means(trained, task)[task])) or 1.0
+    targets = _targets(table.targets, table.classes, unit)
     meta = {"n_problems": max(N_SUBPROBLEMS // len(targets), 8), "seed": seed}
     return made, [Head(table, train, features, y, meta) for y in targets], unit
+
+
+def _targets(labels: Array, classes: Sequence[str], unit: float) -> list[Array]:
+    positives = range(len(classes)) if len(classes) > 2 else [1]
+    return [(labels == k).astype(float) for k in positives] if classes else [labels / unit]
 
 
 class Head:

@@ -10,12 +10,25 @@ from scipy.special import expit, log_expit, logit, softmax
 
 from mtlbook._errors import InputError
 from mtlbook._words import count, some
-from mtlbook.datasets import Familiar, find_tasks, read_inputs
-from mtlbook.studies._relate._task_features import Array, Rows, TaskFeatures
+from mtlbook.datasets import Familiar, find_targets, find_tasks, read_inputs
+from mtlbook.studies._relate._task_features import Array, Rows, TaskFeatures, task_means
+
+UNSEEN = (
+    "The average of the tasks' models answers {} of new or blank tasks: {}. The measured errors "
+    "do not cover those."
+)
+LEFT_OUT = (
+    "The average of the tasks' models, drawn towards each task's own labels, answers {} of tasks "
+    "that relate left out: {}. The measured errors do not cover those."
+)
 
 
 class SavedModel(BaseModel):
-    """A linear model for each task. `lambda1`, `coef` and `intercept` have an entry a head."""
+    """A linear model for each task. `lambda1`, `coef` and `intercept` have an entry a head.
+
+    `left_out` has, for each task that could not be tested, each head's intercept and its factor
+    on the tasks' average weights.
+    """
 
     name: str
     lambda1: list[float | None]
@@ -30,32 +43,36 @@ class SavedModel(BaseModel):
     intercept: list[list[float]]
     familiar: dict[str, Familiar] = {}
     table_name: str = ""  # of the file that it learnt from, which predict must not write over
+    left_out: dict[str, list[tuple[float, float]]] = {}
+    missing: list[str] = []
+    label_range: tuple[float, float] | None = None
 
     def predict(
-        self, source: str | Path | pd.DataFrame, probabilities: bool, **reading: Any
+        self, source: str | Path | pd.DataFrame, probabilities: bool, error: float, **reading: Any
     ) -> pd.DataFrame:
+        """`error` is the one to expect, which any labels are held against."""
         if probabilities and not self.classes:
             raise InputError(f"There are no probabilities, since {self.label_column} is a number.")
         features = self.model_dump(include={"feature_names", "columns"})
         new = read_inputs(source, familiar=self.familiar, **features, **reading)
-        task, typed = find_tasks(new, self.task_column, self.tasks)
-        numbers = np.asarray(new.inputs, float)
-        scores = self._scores(self.features.transform(numbers, new.columns, task), task)
+        task, typed = find_tasks(new, self.task_column, known := [*self.tasks, *self.left_out])
+        numbers, own = np.asarray(new.inputs, float), task.clip(max=len(self.tasks))
+        scores = self._scores(self.features.transform(numbers, new.columns, own), task)
         notes = [*new.notes, f"Predicted with {self.name}, refitted on all of its table's rows."]
         if self.features.encoder:
             notes += self.features.encoder.unknown_categories(new.columns)
-        if (unseen := task == len(self.tasks)).any():
-            names = some(list(dict.fromkeys(np.array(typed)[unseen].tolist())))
-            if unseen.all():
-                notes.append(f"No row is of a known task, such as {some(self.tasks, 3)}.")
-            notes.append(
-                f"The average of the tasks' models answers {count(unseen.sum(), 'row')} of new or "
-                f"blank tasks: {names}. The measured errors do not cover those."
-            )
-        answers: dict[str, Any] = {self.task_column: typed, self.label_column: scores[:, 0]}
-        if self.classes:
-            scores = scores if len(self.classes) > 2 else scores * [-1, 1]
-            answers[self.label_column] = np.array(self.classes)[scores.argmax(axis=1)]
+        if (unseen := task == len(known)).all():
+            notes.append(f"No row is of a known task, such as {some(self.tasks, 3)}.")
+        for rows, note in ((unseen, UNSEEN), ((own == len(self.tasks)) & ~unseen, LEFT_OUT)):
+            if rows.any():
+                names = some(dict.fromkeys(np.array(typed)[rows].tolist()))
+                notes.append(note.format(count(rows.sum(), "row"), names))
+        guesses = self._guesses(scores)
+        notes += self._against_range(guesses, new.ids)
+        truth = find_targets(new, self.label_column, self.classes, self.missing)
+        notes += self._against_labels(guesses, truth, task, error)
+        said = np.array(self.classes)[guesses] if self.classes else guesses
+        answers: dict[str, Any] = {self.task_column: typed, self.label_column: said}
         if probabilities:
             headings = (f"{self.label_column}:{name}" for name in self.classes)
             answers |= zip(headings, softmax(log_expit(scores), axis=1).T, strict=True)
@@ -64,11 +81,46 @@ class SavedModel(BaseModel):
         return frame
 
     def _scores(self, features: Array, task: Rows) -> Array:
-        heads = []
-        for coef, intercept in zip(self.coef, self.intercept, strict=True):
+        """A column for each class, or the one of a regression."""
+        heads, own = [], task.clip(max=len(self.tasks))
+        for k, (coef, intercept) in enumerate(zip(self.coef, self.intercept, strict=True)):
             usual = logit(expit(intercept).mean()) if self.classes else np.mean(intercept)
-            weights = np.vstack([coef, np.mean(coef, axis=0)])[task]
-            heads.append(
-                np.einsum("nd,nd->n", features, weights) + np.append(intercept, usual)[task]
+            others = [each[k] for each in self.left_out.values()]
+            start, factor = np.array([*((each, 1) for each in intercept), *others, (usual, 1)]).T
+            weights = np.vstack([coef, np.mean(coef, axis=0)])[own]
+            heads.append(start[task] + factor[task] * np.einsum("nd,nd->n", features, weights))
+        return np.column_stack([-heads[0], *heads] if len(self.classes) == 2 else heads)
+
+    def _guesses(self, scores: Array) -> Any:
+        return scores.argmax(axis=1) if self.classes else scores[:, 0]
+
+    def _against_range(self, guesses: Array, ids: list[str]) -> list[str]:
+        low, high = self.label_range or (-np.inf, np.inf)
+        far = np.maximum(low - guesses, guesses - high) > (high - low) / 2
+        return [
+            f"Warning: every training label was from {low:g} to {high:g}, and the answer is far "
+            f"outside that in {count(far.sum(), 'row')}, with the id {some(np.array(ids)[far])}. "
+            "Look there for changed units or codes."
+        ] * bool(far.any())
+
+    def _against_labels(self, guesses: Array, truth: Array, task: Rows, error: float) -> list[str]:
+        def measured(said: Array, rows: Any) -> float:
+            losses = said != truth if self.classes else (said - truth) ** 2
+            own = task[rows].clip(max=len(self.tasks))
+            return float(np.nanmean(task_means(losses[rows].astype(float), own)))
+
+        notes, metric = [], "error rate" if self.classes else "mean squared error"
+        labelled, tested = ~np.isnan(truth), task < len(self.tasks)
+        if (rows := labelled & tested).any():
+            usual = self._guesses(self._scores(np.zeros((len(task), len(self.coef[0][0]))), task))
+            notes.append(
+                f"On {count(rows.sum(), 'labelled row')}, the tasks' {metric} averages "
+                f"{measured(guesses, rows):.3g}, where relate measured {error:.3g}. Each task's "
+                f"usual answer has {measured(usual, rows):.3g}. Only new rows are a fair test."
             )
-        return np.column_stack(heads)
+        if (rows := labelled & ~tested).any():
+            notes.append(
+                f"On {count(rows.sum(), 'labelled row')} of new or left-out tasks, the {metric} "
+                f"is {measured(guesses, rows):.3g}."
+            )
+        return notes

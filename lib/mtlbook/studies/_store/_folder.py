@@ -75,6 +75,11 @@ def find_edition(folder: Path) -> Path:
     if (folder / "study.json").is_file():
         return folder
     if not (folder / "current.json").is_file():
+        if (folder / "relations.json").is_file():
+            raise InputError(
+                f"{folder} is from relate, and holds no study. `mtlbook predict` takes it, and "
+                "also scores any new rows that have a label."
+            )
         raise InputError(
             f"{folder} holds no finished study. Make or resume one with `mtlbook study ... --out "
             f"{folder}`."
