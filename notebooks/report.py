@@ -43,14 +43,24 @@ say(f"# Report on {escape(opened.name)}: {escape(' × '.join(results.tasks))}")
 # none. The *main* task is the one that is scored. A.4 to A.8 in the headings are the sections of
 # that paper's appendix which make the same analyses, on its own data.
 #
+# NPS (no parameter sharing) trains a network for each task, STN (a shared trunk network) shares one
+# between the tasks, and CSN (a cross-stitch network) lets separate networks mix. The *joint head*,
+# which is not in the appendix, has one softmax over all combinations of labels.
+#
 # ## Recommendation
 
 # %% tags=["remove-input"]
 for task in roles:
     say("\n- " + "\n  - ".join(map(escape, str(advice[task]).splitlines())))
+by_budget = results.goal == "accuracy"
+rule = (
+    "The budget is the accuracy that may be lost with no shift"
+    if by_budget
+    else "*Calibrated* outputs are corrected to fit the validation labels"
+)
 say(
     f"This is for {escape(results)}. Only validation rows have a say, and each run chooses "
-    "on its own rows. The budget is the accuracy that may be lost with no shift, and a point is "
+    f"on its own rows. {rule}, and a point is "
     "one percentage point. A gain is accuracy above that of $\\alpha = 0$. These gains are "
     "averages over simulated shifts, and one shift can lose."
 )
@@ -160,10 +170,6 @@ if bins["covered"].min() < 0.9:
 
 # %% [markdown]
 # ## Accuracy with no shift (A.4)
-#
-# NPS (no parameter sharing) trains a network for each task, STN (a shared trunk network) shares one
-# between the tasks, and CSN (a cross-stitch network) lets separate networks mix. The *joint head*,
-# which is not in the appendix, has one softmax over all the groups.
 
 # %% tags=["remove-input"]
 accuracy = results.in_distribution()
@@ -223,9 +229,15 @@ for task, (forecast, change) in outcomes.iterrows():
 # ## Choosing α within a budget (A.6)
 #
 # Each run takes the largest $\alpha$ that loses no more than the budget on its validation rows.
-# That is the paper's rule. The recommendation above keeps a margin for luck, so it spends less.
+# That is the paper's rule.
 
 # %% tags=["remove-input"]
+say(
+    "The recommendation above keeps a margin for luck, so it spends less."
+    if by_budget
+    else f"**From here on, this page is about plain accuracy, and not your goal, {results.goal}.** "
+    "The recommendation above follows another rule, and can spend far more."
+)
 budgeted = results.within_budget(sorted({0.0, 0.01, results.budget, 0.05}))
 show(
     figures.budget_curves(budgeted, roles),
@@ -310,6 +322,8 @@ say(
     f"With no grid, the budget allows $\\alpha = {choices['exact']:.2f}$ on average, against "
     f"{choices['grid']:.2f} on the grid. If inputs come in batches, $\\alpha$ need not be guessed: "
     "`mtlbook predict --adapt` estimates the label frequencies from the batch."
+    + " **That gives up your goal:** rare classes and groups can fare far worse."
+    * (not by_budget)
 )
 show(
     figures.adaptation_by_severity(extra["adaptation"], 500),

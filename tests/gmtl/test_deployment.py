@@ -326,3 +326,12 @@ def test_a_larger_risk_is_logged_after_a_smaller_one_and_a_new_fit_logs_afresh(c
     adjuster.fit(weak.log_joint(x), labels, PRIOR).adapt(mild)
     said = [re.search(r"loses about (\d+)", message)[1] for message in caplog.messages]
     assert said == [f"{100 * stakes[k]:.0f}" for k in (0, 1, 0)]
+
+
+def test_a_refusal_to_adapt_keeps_the_goal():
+    adjuster = fitted(goal="worst-group")
+    batch = 0.3 * MODEL.log_joint(MODEL.sample(2000, seed=1)[0])
+    with pytest.warns(UserWarning, match=f"answers of α = {adjuster.alpha_:g};"):
+        answers, chances = adjuster.adapt(batch), adjuster.predict_proba(batch, adapt=True)
+    np.testing.assert_array_equal(answers, adjuster.predict(batch))
+    np.testing.assert_array_equal(chances, adjuster.predict_proba(batch))

@@ -1,15 +1,20 @@
 """Held-out rows and new batches that would mislead the advice, if it did not notice them."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn.metrics import recall_score, roc_auc_score
 
 from mtlbook import InputError, gmtl, studies
+from mtlbook.studies._analysis._held_out import Heads, Outputs, RunOutputs
+from mtlbook.studies._deployment._committee import Committee
 
 PRIOR = np.array([[0.7, 0.05], [0.04, 0.21]])
 MODEL = gmtl.GaussianExample(PRIOR, separation=1)
 NO_RARE_GROUP, NO_SECOND_CLASS = [[0.74, 0.05], [0, 0.21]], [[0.9, 0.1], [0, 0]]
+ONE_RARE_CLASS = [[0.45, 0.45], [0.05, 0.05]]
 
 
 def save(path, mix, seed, n=3000, sharpen=1, shown=None):
@@ -102,7 +107,8 @@ def test_labels_that_were_not_picked_at_random_overrule_nothing_in_doubt(tmp_pat
     scores = biased.measures.query("main == 'a' and measure == 'accuracy'").set_index("rule").value
     assert scores["plain"] > scores["adapted"] + 0.2 and biased.use["a"] == "adapted"
     assert "unlike the rest" in " ".join(biased.notes)
-    assert not evaluated(lambda labels: np.arange(50)).notes
+    notes = evaluated(lambda labels: np.arange(50)).notes
+    assert len(notes) == 2 and all("Rare classes often pay" in note for note in notes)
 
 
 def test_labels_on_most_rows_overrule_however_they_were_picked(tmp_path):
@@ -178,10 +184,63 @@ def test_a_column_that_has_moved_is_not_taken_for_a_label_shift(tmp_path):
 def test_another_goal_is_not_lost_or_given_another_rule_s_forecast_in_silence(tmp_path):
     study = study_of(tmp_path, goal="worst-group")
     batch = save(tmp_path / "new.npz", PRIOR, 5, n=500, shown=lambda _: [])
-    assert "`mtlbook predict`. That rule has no forecast" in str(studies.evaluate(study, batch))
+    assert "`mtlbook predict`. Only two other rules have" in str(studies.evaluate(study, batch))
     for adapt in (False, True):
         notes = " ".join(studies.predict(study, batch, adapt=adapt).attrs["notes"])
         assert ("gives up the goal worst-group" in notes) == adapt
+
+
+def test_a_given_alpha_gives_up_a_goal_aloud_and_a_refusal_to_adapt_keeps_it(tmp_path):
+    study = study_of(tmp_path, goal="worst-group")
+    batch = save(tmp_path / "new.npz", PRIOR, 5, sharpen=0.3)
+    plain = studies.predict(study, batch, alpha=0)
+    assert "--alpha gives up the study's goal" in " ".join(plain.attrs["notes"])
+    with pytest.warns(UserWarning, match="answers of the study's own rule"):
+        refused = studies.predict(study, batch, adapt=True)
+    assert refused.equals(studies.predict(study, batch)) and not refused.equals(plain)
+
+
+@pytest.mark.parametrize(("goal", "named"), [("worst-group", "'1 + 0'"), ("balanced", "'1'")])
+def test_labels_without_the_rare_cases_do_not_overrule_a_goal(tmp_path, goal, named):
+    study = study_of(tmp_path, goal=goal)
+    found = studies.evaluate(study, save(tmp_path / "new.npz", [[1, 0], [0, 0]], 5, n=400))
+    scores = found.measures.query("main == 'a' and measure == @goal").set_index("rule").value
+    assert scores["plain"] > scores["recommended"] + 0.02 and found.use["a"] == "recommended"
+    (note,) = (note for note in found.notes if "for a, under 5 labelled rows" in note)
+    assert named in note and "commonest" not in " ".join(found.notes)
+
+
+def test_a_goal_is_scored_by_class_where_no_row_has_a_group(tmp_path):
+    study, batch = study_of(tmp_path, goal="worst-group"), save(tmp_path / "new.npz", PRIOR, 5)
+    np.savez(batch, **dict(np.load(batch)) | {"b_labels": np.full(3000, -1)})
+    assert "labelled rows, by balanced: plain" in str(studies.evaluate(study, batch))
+
+
+def test_groups_too_small_to_tune_alpha_on_are_still_protected(tmp_path):
+    study = study_of(tmp_path, [[0.79, 0.0005], [0.0005, 0.209]], goal="worst-group")
+    advice = study.results().recommend("a")
+    assert advice.alphas == (1,) and "α is not tuned in 1 run of 1" in cautions(study)
+    assert advice.tested["goal_after"][1] > advice.tested["goal_before"][2]
+    assert "not tuned" not in cautions(study_of(tmp_path, goal="worst-group"))
+
+
+def test_one_run_that_does_not_adjust_cannot_drown_the_others():
+    weak = gmtl.GaussianExample(ONE_RARE_CLASS, separation=0.05)
+    x, labels = weak.sample(4000, seed=0)
+    part = Outputs(np.arange(4000), labels, Heads(tuple(weak.log_probs(x))))
+    advice = SimpleNamespace(goal="balanced", alphas=(1, 1, 0, 1, 1))
+    runs = [RunOutputs(0, 0, weak.prior, part, part)] * 5
+    answers, chances = Committee(advice, runs, [part.heads] * 5, (), [], None).at(None)
+    assert 0.2 < answers.mean() < 0.8 and (answers == chances.argmax(axis=1)).all()
+
+
+def test_the_balanced_goal_has_a_rival_that_weighs_the_classes(tmp_path):
+    x, labels = gmtl.GaussianExample(ONE_RARE_CLASS, separation=0.5).sample(1000, seed=0)
+    settings = {"goal": "balanced", "n_shifts": 40, "seeds": 1, "recipe": {"epochs": 1}}
+    table = pd.DataFrame({"x": x[:, 0], "a": labels[:, 0]})
+    study = studies.run(table, tmp_path, tasks=["a"], jobs=1, **settings)
+    scores = study.measures().query("measure == 'balanced'").set_index("method").value
+    assert scores["class-weighted"] > scores["reference"] + 0.05
 
 
 def test_labels_that_show_the_advice_losing_to_a_constant_bring_a_warning(tmp_path):

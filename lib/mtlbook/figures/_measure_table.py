@@ -16,6 +16,7 @@ _RIVALS = {
     "constant": "best constant",
     "calibrated": "your model, calibrated",
     "reference": "scikit-learn",
+    "class-weighted": "class-weighted",
     "group-reweighted": "group-reweighted",
     "dfr": "refitted on validation (DFR)",
 }

@@ -15,13 +15,15 @@ from ._classifier import AdjustedClassifier as AdjustedClassifier
 from ._diagnosis import Diagnosis as Diagnosis, too_few_to_adapt as too_few_to_adapt
 from ._gaussian import GaussianExample as GaussianExample
 from ._goals import (
+    FEWEST_IN_GROUP as FEWEST_IN_GROUP,
     FINE_ALPHAS as FINE_ALPHAS,
     GIVES_UP as GIVES_UP,
-    best_alpha as best_alpha,
     by_group as by_group,
+    goal_alpha as goal_alpha,
     goal_value as goal_value,
     judged as judged,
     select_alpha as select_alpha,
+    too_few_to_choose as too_few_to_choose,
 )
 from ._interval import (
     Interval as Interval,

@@ -38,7 +38,7 @@ from mtlbook.gmtl._diagnosis import (
     risks,
     too_few_to_adapt,
 )
-from mtlbook.gmtl._goals import FINE_ALPHAS, GIVES_UP, GOALS, best_alpha, goal_value, select_alpha
+from mtlbook.gmtl._goals import FINE_ALPHAS, GIVES_UP, GOALS, goal_alpha, goal_value, select_alpha
 from mtlbook.gmtl._kinds import KINDS, doubt_logits, log_scores
 from mtlbook.gmtl._path import alpha_path, grid_accuracy
 from mtlbook.gmtl._prior import own_mix
@@ -70,6 +70,7 @@ class Adjuster:
     goal : {"accuracy", "balanced", "worst-group"}
         For the last two, the outputs are calibrated, the other tasks are summed out, and alpha is
         the best for the goal from 0 to 2.5. `budget` and `rule` then play no part in `predict`.
+        For the worst group it is 1 if any group has under 5 validation rows.
 
     Attributes
     ----------
@@ -143,7 +144,7 @@ class Adjuster:
         self.calibration_ = calibrate(scores, rows, table)
         self._labelled: int | None = int((rows >= 0).all(axis=1).sum())
         if self.goal != "accuracy":
-            hits = self._decide_calibrated(heads, FINE_ALPHAS)[..., self.main] == rows[:, self.main]
+            hits = self._decide(heads, FINE_ALPHAS)[..., self.main] == rows[:, self.main]
             alphas, values = FINE_ALPHAS, goal_value(self.goal, rows, hits, self.main)
         elif self.rule == "joint":
             alphas, values = alpha_path(scores, rows, table, self.main)
@@ -151,18 +152,17 @@ class Adjuster:
             alphas = np.arange(101) / 100
             values = grid_accuracy(heads, rows, table, self.main, alphas, self.rule)
         self.alphas_, self.accuracies_ = alphas, values
-        by_budget = self.goal == "accuracy"
-        self.alpha_ = select_alpha(alphas, values, self.budget) if by_budget else best_alpha(values)
+        if self.goal == "accuracy":
+            self.alpha_ = select_alpha(alphas, values, self.budget)
+        else:
+            self.alpha_ = goal_alpha(self.goal, rows, table.shape, values)
         binned = rows[_sampled_rows(len(rows), table.size)]
         self._bins: Bins | None = Bins.fit(np.exp(self._posterior(self._sample(heads))), binned)
         return self
 
     def predict(self, outputs: Array) -> Integers:
         """The (n, T) class numbers at the chosen alpha. Each row is decided on its own."""
-        heads = self._heads(outputs)
-        if self.goal != "accuracy":
-            return self._decide_calibrated(heads, self.alpha_)
-        return np.asarray(decide(heads, self.prior_, self.alpha_, self.rule))
+        return self._decide(self._heads(outputs), self.alpha_)
 
     def estimate_prior(self, outputs: Array, strength: float | None = None) -> Floats:
         """The label distribution of an unlabelled batch, by EM on calibrated outputs.
@@ -194,7 +194,8 @@ class Adjuster:
     ) -> Integers:
         """The (n, T) class numbers under the batch's own mix of labels. Alpha plays no part.
 
-        If `diagnose` would say "other", it warns and gives the answers of alpha = 0. It also logs a
+        If `diagnose` would say "other", it warns and gives the answers of alpha = 0, or those
+        of `predict` if the goal is not accuracy. It also logs a
         caution to "mtlbook.gmtl" the first time that adapting could lose over 5 points, gives up
         the goal, or rests on too few rows, new or validation. These show on standard error. A loss
         is logged again whenever it has grown by another 5 points.
@@ -212,7 +213,7 @@ class Adjuster:
         heads = self._heads(outputs)
         window = heads if earlier is None else _joined(self._heads(earlier), heads)
         if not (force or self._may_adapt(window)):
-            return np.asarray(decide(heads, self.prior_, 0, self.rule))
+            return self._decide(heads, self._unadapted_alpha)
         answers = [
             np.stack([each.argmax(axis=1) for each in marginals(part)], axis=1)
             for part in self._adapted(window, strength)
@@ -229,7 +230,7 @@ class Adjuster:
         heads = self._heads(outputs)
         if adapt and (force or self._may_adapt(heads)):
             parts = [*map(marginals, self._adapted(heads, None))]
-        elif adapt or self.goal == "accuracy":
+        elif self.goal == "accuracy":
             return tilt(self._shaped(heads), self.prior_, 0 if adapt else self.alpha_)
         else:
             prior = self.calibration_.prior
@@ -322,7 +323,14 @@ class Adjuster:
         rows = _sampled_rows(len(heads[0]), self.prior_.size)
         return [head[rows] for head in heads]
 
-    def _decide_calibrated(self, heads: list[Array], alphas: Floats | float) -> Integers:
+    @property
+    def _unadapted_alpha(self) -> float:
+        """A goal's α does not rest on the batch's mix, as a budget's insurance does."""
+        return 0 if self.goal == "accuracy" else self.alpha_
+
+    def _decide(self, heads: list[Array], alphas: Floats | float) -> Integers:
+        if self.goal == "accuracy":
+            return np.asarray(decide(heads, self.prior_, alphas, self.rule))
         posteriors = (self._posterior(part) for part in self._parts(heads))
         prior = self.calibration_.prior
         return np.concatenate([predict_joint(p, prior, alphas, "marginal") for p in posteriors], -2)
@@ -354,7 +362,7 @@ class Adjuster:
             warnings.warn(
                 "Not adapted: no mix of labels explains this batch's outputs "
                 f"(p = {found.p_labels:.1g}), so adapting could do harm. "
-                "These are the answers of α = 0; force=True adapts.",
+                f"These are the answers of α = {self._unadapted_alpha:g}; force=True adapts.",
                 stacklevel=3,
             )
             return False

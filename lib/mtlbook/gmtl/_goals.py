@@ -5,6 +5,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from mtlbook.gmtl._arrays import Floats, Integers, as_floats
 from mtlbook.gmtl._checks import check_alphas, check_number
+from mtlbook.gmtl._prior import cell_counts
 
 GOALS = ("accuracy", "balanced", "worst-group")
 GIVES_UP = (
@@ -79,6 +80,18 @@ def goal_value(
         return np.asarray(accuracies[..., judged(sizes)].min(axis=-1))
     _, sizes, recalls = by_group(labels[:, [main]], right, counts)
     return np.asarray(np.average(recalls, axis=-1, weights=sizes if goal == "accuracy" else None))
+
+
+def too_few_to_choose(
+    goal: str, labels: Integers, shape: tuple[int, ...], counts: ArrayLike = 1
+) -> bool:
+    """Whether a group that may be the worst has too few of these rows to have a say in α."""
+    return goal == "worst-group" and cell_counts(labels, shape, counts).min() < FEWEST_IN_GROUP
+
+
+def goal_alpha(goal: str, labels: Integers, shape: tuple[int, ...], values: Floats) -> float:
+    """The best α by these rows, or else 1, which treats all groups as equally common."""
+    return 1.0 if too_few_to_choose(goal, labels, shape) else best_alpha(values)
 
 
 def best_alpha(values: Floats) -> float:

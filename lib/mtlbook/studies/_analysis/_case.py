@@ -46,6 +46,15 @@ class Case:
         within = np.minimum.accumulate(costs + CAUTION * errors <= budget + 1e-12, axis=1)
         return np.asarray(self.tally.alphas[within.sum(axis=1) - 1])
 
+    def untuned(self, goal: str) -> NDArray[np.bool_]:
+        """The runs that took α = 1, since a group had too few validation rows to choose by."""
+        tally, shape = self.tally, self.tally.priors.shape[1:]
+        few = [
+            gmtl.too_few_to_choose(goal, tally.cells, shape, n) for n in self.validation.examples
+        ]
+        alphas = 0 if tally.goal_alphas is None else tally.goal_alphas[self.method, :, self.task]
+        return np.asarray(np.equal(alphas, 1) & few)
+
     def design_effect(self, name: str, alpha: float = 0) -> float:
         """One of `EFFECTS` on the test rows, at the first α of the grid that reaches this one."""
         if self.tally.design_effects is None:

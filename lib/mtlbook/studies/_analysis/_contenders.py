@@ -16,7 +16,8 @@ from mtlbook.studies._analysis._scorer import Floats
 def decide(run: RunOutputs, heads: Heads, alpha: float, goal: str) -> tuple[Integers, Floats]:
     """The main task's answers and probabilities at a run's α, by the rule of the study's goal."""
     if goal != "accuracy" and alpha > 0:
-        chances = run.adjuster(goal).predict_proba(heads.outputs)[run.main]
+        (adjuster := run.adjuster(goal)).alpha_ = alpha  # as the study stored it
+        chances = adjuster.predict_proba(heads.outputs)[run.main]
         return chances.argmax(axis=1), chances
     tilted = gmtl.tilt(heads.outputs, run.prior, alpha)
     return heads.decide(run.prior, [alpha], run.main)[0], tilted[run.main]
@@ -37,7 +38,8 @@ def one_task(run: RunOutputs, goal: str) -> Answers:
     if goal != "accuracy":
         answers = validation.heads.decide(run.prior, gmtl.FINE_ALPHAS, run.main, "one-task")
         hits = answers == validation.labels[:, run.main]
-        alpha = gmtl.best_alpha(gmtl.goal_value(goal, validation.labels, hits, run.main))
+        values = gmtl.goal_value(goal, validation.labels, hits, run.main)
+        alpha = gmtl.goal_alpha(goal, validation.labels, run.prior.shape, values)
     return from_scores(run, scores(run.test, alpha))
 
 

@@ -17,7 +17,11 @@ from mtlbook.studies._analysis._grouped_rows import (
 )
 from mtlbook.studies._analysis._scorer import Floats
 
-RIVALS = ("reference", "group-reweighted", "dfr")  # the last two are for the worst group
+RIVALS = {
+    "accuracy": ("reference",),
+    "balanced": ("reference", "class-weighted"),
+    "worst-group": ("reference", "group-reweighted", "dfr"),
+}
 
 Integers = NDArray[np.int64]
 

@@ -88,7 +88,7 @@ class Recommendation:
         reason = f"the largest that is safely within {budget}"
         if self.goal != "accuracy":
             reason = f"on calibrated outputs. That takes {MEASURES[self.goal]} from "
-            reason += f"{self.goal_before:.1%} to {self.goal_after:.1%}"
+            reason += f"{self.goal_before:.1%} to {self.goal_after:.1%}. This goal has no budget"
         cost = f"costs {100 * self.cost:.1f} points" if self.cost >= 0.0005 else "costs nothing"
         shifted = (
             f" Under {self.harshest} shift it {'loses' if self.harshest_gain < 0 else 'gains'} "
@@ -228,8 +228,15 @@ def _offer(case: Case, budget: float, goal: str) -> tuple[Floats, Floats, NDArra
 
     if case.tally.goal_alphas is not None:
         alphas = case.tally.goal_alphas[case.method, :, case.task]
-        old, new = (shared(_goal_values(case, scorer, c, goal)) for c in _counts(case, alphas, 0))
-        return np.maximum(old, new), alphas, (new > old + SMALLEST_GAIN) & (alphas > 0)
+        before, after = _counts(case, alphas, 0)
+        old, new = (shared(_goal_values(case, scorer, c, goal)) for c in (before, after))
+        # The large groups alone would see only the price of helping the small ones.
+        untuned, balanced = (
+            case.untuned(goal),
+            shared(_goal_values(case, scorer, after, "balanced")),
+        )
+        helps = untuned | ((new > old + SMALLEST_GAIN) & (alphas > 0))
+        return np.where(untuned, balanced, np.maximum(old, new)), alphas, helps
     alphas, ends = case.cautious_alphas(budget), [0, SEVERITIES.index(scorer.harshest)]
     before, after = _counts(case, alphas, 0)
     plain, gains = (shared(scorer.per_run(c)[:, ends]) for c in (before, after - before))

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mtlbook import gmtl
-from mtlbook._words import some
+from mtlbook._words import count, some
 from mtlbook.studies._analysis._case import Case
 from mtlbook.studies._analysis._scorer import Scorer
 
@@ -40,6 +40,12 @@ def of_rows(case: Case, main: str, goal: str) -> Iterator[str]:
                 f"Too few {name} rows are of the group {some(groups)} to judge it. It may well be "
                 "the worst, and then their figures for the worst group are too high."
             )
+    if n_untuned := case.untuned(goal).sum():
+        yield (
+            f"For {main}, α is not tuned in {count(n_untuned, 'run')} of {len(case.seeds)}, where "
+            f"some group has under {gmtl.FEWEST_IN_GROUP} validation rows. It is 1, which treats "
+            "all groups as equally common."
+        )
     yield from _too_good(case, main)
     same_rows = np.array_equal(case.validation.examples, case.test.examples)
     if same_rows and np.array_equal(case.validated, case.tested):

@@ -60,7 +60,8 @@ def _against_a_constant(
     effect = case.design_effect("lead")
     is_better = _luck.change(scorer, scorer.run_weights[:, 0], before - always, 0, effect)[1] > 0
     if advised < constant:
-        verdict = "does beat it" if meets_goal else "is not clearly better than guessing"
+        guess = f"is not clearly better than a random guess ({chance:.0%})"
+        verdict = "does beat it" if meets_goal else guess
         price = f" It {verdict} on your goal, {MEASURES.get(advice.goal)}."
         yield (
             "show that the advice loses to a constant: with no shift its accuracy is "
@@ -82,7 +83,9 @@ def _against_rivals(advice: Recommendation, measures: pd.DataFrame) -> Iterator[
     scores = {(row["method"], row["rule"]): row for row in rows.to_dict("records")}
     # With no fully labelled test row, no group has a score, and so no rival has either.
     for rival in (
-        scores[name, "plain"] for name in (*RIVALS, "calibrated") if (name, "plain") in scores
+        scores[name, "plain"]
+        for name in (*RIVALS[advice.goal], "calibrated")
+        if (name, "plain") in scores
     ):
         ours = scores[advice.method if len(set(advice.methods)) == 1 else "recommended", rule]
         luck = np.hypot(rival["value"] - rival["low"], ours["high"] - ours["value"])
@@ -119,7 +122,8 @@ def _against_chance(case: Case, advice: Recommendation, measures: pd.DataFrame) 
 
 
 def _against_adjusting(case: Case, advice: Recommendation) -> Iterator[str]:
-    against, instead = "contradict the advice:", "Consider predict --alpha 0."
+    against, alone = "contradict the advice:", ", for this task's column only"
+    instead = f"Consider predict --alpha 0{alone * (len(case.classes) > 1)}."
     tested = {name: value for name, (value, *_) in advice.tested.items()}
     if advice.helps and advice.goal != "accuracy":
         # Without the group that the advice helps, the test rows would see only its price.

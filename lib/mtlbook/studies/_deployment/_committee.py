@@ -44,8 +44,12 @@ class Committee:
         goal = self.advice.goal if alpha is None else "accuracy"
         each = zip(self.runs, self.heads, alphas, strict=True)
         votes, chances = zip(*(decide(*one, goal) for one in each), strict=True)
-        mean = np.mean(chances, axis=0)
-        return elect(np.stack(votes)) if goal == "accuracy" else mean.argmax(axis=1), mean
+        if goal == "accuracy":
+            return elect(np.stack(votes)), np.mean(chances, axis=0)
+        # One run's sharp, unadjusted probabilities would drown the flatter ones of all the rest.
+        adjusts = np.greater(alphas, 0)
+        mean = np.stack(chances)[adjusts == (adjusts.mean() >= 0.5)].mean(axis=0)
+        return mean.argmax(axis=1), mean
 
     def calibrated(self) -> tuple[Integers, Floats]:
         """Answers and probabilities once calibrated, under the training mix."""
@@ -91,6 +95,16 @@ class Committee:
     def against_adapting(self) -> str:
         rows = int((self.runs[0].validation.labels >= 0).all(axis=1).sum())
         return gmtl.too_few_to_adapt(rows, self.runs[0].prior.size)
+
+    def unjudged(self, labels: Integers) -> list[tuple[int, ...]]:
+        """The study's groups, or classes, that have too few of these labels to judge its goal."""
+        if (goal := self.advice.goal) == "accuracy":
+            return []
+        own = slice(None) if goal == "worst-group" else [self.runs[0].main]
+        shape = tuple(np.array(self.runs[0].prior.shape)[own])
+        known = np.vstack([part.labels for run in self.runs for part in (run.validation, run.test)])
+        exist, sizes = (gmtl.cell_counts(each[:, own], shape) for each in (known, labels))
+        return [*map(tuple, np.argwhere((exist > 0) & (sizes < gmtl.FEWEST_IN_GROUP)))]
 
     @property
     def has_own_rows(self) -> bool:

@@ -5,6 +5,7 @@ import os
 import shlex
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from operator import getitem
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,10 @@ from numpy.typing import NDArray
 from scipy.special import ndtri
 
 from mtlbook import gmtl
+from mtlbook._words import some
 from mtlbook.studies._analysis._grouped_rows import design_effect
 from mtlbook.studies._analysis._measures import Answers, Integers, measure
+from mtlbook.studies._analysis._recommendation import MEASURES
 from mtlbook.studies._analysis._scorer import Floats
 from mtlbook.studies._deployment._committee import Committee, NewBatch, diagnose
 from mtlbook.studies._study import Study
@@ -40,7 +43,12 @@ OWN_ROWS = (
     "Warning: these examples seem to include the study's own. It has learnt from those, so "
     "every figure here flatters it, and the labels have no say. Give it new examples."
 )
-OTHER_RULES = "That rule has no forecast. What follows is for others: plain is `--alpha 0`. "
+TOO_FEW = (
+    "Warning: for {}, under {} labelled rows are of {}. Rare cases are what the study's α "
+    "protects, so here {} flatters the other rules, and the labels have no say. Label more rows."
+)
+OTHER_RULES = "Only two other rules have a forecast: `--alpha 0` (plain) and `--adapt`. "
+BY_COLUMN = "Each command labels every task, so run each, and keep only its own task's column."
 LOSES = (
     "Warning: for {}, always giving the commonest training class does better on the labelled rows "
     "than the advised rule. Train again on rows like these."
@@ -102,14 +110,17 @@ class Evaluation:
                 else outlook
             )
             line = f"For {task}, use `{command}`. {outlook}".strip()
-            own = self.measures[(self.measures.main == task) & (self.measures.measure == self.goal)]
-            if len(own):
+            own = self.measures[self.measures.main == task]
+            # With no label for another task, no row has a group.
+            by = self.goal if self.goal in set(own.measure) else "balanced"
+            if len(own := own[own.measure == by]):
                 scores = "; ".join(
                     "{rule} {value:.1%} ({low:.1%} to {high:.1%})".format_map(row)
                     for _, row in own.iterrows()
                 )
-                line += f" Measured on the labelled rows, by {self.goal}: {scores}."
+                line += f" Measured on the labelled rows, by {by}: {scores}."
             lines.append(line)
+        lines += [BY_COLUMN] * (len({*self.use.values()}) > 1)
         return "\n".join([*lines, *[BLIND_SPOT] * self.measures.empty])
 
     def to_json(self) -> str:
@@ -167,6 +178,13 @@ def evaluate(
             if not _looks_random(labelled, said["plain"][1], batch.groups):
                 notes.append(NOT_RANDOM.format(task))
                 truth[~labelled, main] = said[use[task]][0][~labelled]  # as kind as labels could be
+            if few := committee.unjudged(labels):
+                names = classes if goal == "worst-group" else classes[main : main + 1]
+                named = (" + ".join(map(getitem, names, group)) for group in few)
+                notes.append(
+                    TOO_FEW.format(task, gmtl.FEWEST_IN_GROUP, some(named), MEASURES[goal])
+                )
+                continue
             best = _overruled(use[task], said, truth, batch.groups, goal, main)
             if best != use[task] and not is_own:
                 use[task] = best

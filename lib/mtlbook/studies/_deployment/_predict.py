@@ -14,10 +14,7 @@ from mtlbook._errors import InputError
 from mtlbook.studies._deployment._committee import NewBatch, diagnose
 from mtlbook.studies._study import Study
 
-CALIBRATED_ONLY = (
-    "Warning: calibrating alone aims at accuracy, and gives up the study's goal, {}. Leave out "
-    "--calibrate to keep it."
-)
+OFF_GOAL = "Warning: {0} gives up the study's goal, {1}, for every task. Leave out {0} to keep it."
 UNCALIBRATED = (
     " by the paper's rule, uncalibrated. The study's advice is another rule, so even its α can "
     "score very differently here"
@@ -43,8 +40,9 @@ def predict(
     """Label new examples as the study's report recommends.
 
     Each task takes its turn as the main one. The runs vote, each with the method and the α that
-    its own validation rows chose, and the earliest breaks a tie. With `adapt`, or a goal other than
-    accuracy, their probabilities are averaged instead.
+    its own validation rows chose, and the earliest breaks a tie. With `adapt`, their probabilities
+    are averaged instead. With a goal other than accuracy, so are those of the runs that adjust, or
+    of the others if they are more.
 
     Parameters
     ----------
@@ -59,6 +57,7 @@ def predict(
     adapt, force : bool
         Estimate the label distribution of these examples, and correct for it in place of α. If
         more than the labels has shifted, that warns and gives the answers of α = 0, unless forced.
+        A study with a goal other than accuracy then keeps its own rule.
     calibrate : bool
         Calibrate the outputs on the validation rows, in place of α, and estimate no mix.
     probabilities : bool
@@ -85,32 +84,35 @@ def predict(
     chances, notes = dict[str, Any](), batch.notes
     by_pair = batch.committees(pair, method, device=device, weights=weights, backbone=backbone)
     for committees in by_pair.values():
+        goal = next(iter(committees.values())).advice.goal
         refused = adapt and (found := diagnose(committees)).shift == "other" and not force
         if refused:
-            notes.append(f"Not adapted. {found} These are the answers of α = 0; --force adapts.")
+            rule = "α = 0" if goal == "accuracy" else "the study's own rule"
+            notes.append(f"Not adapted. {found} These are the answers of {rule}; --force adapts.")
             warnings.warn(notes[-1], stacklevel=2)
         elif adapt:
             notes.append(found.finding)
         for main, committee in committees.items():
-            advice, fixed, how = committee.advice, 0 if refused else alpha, "adapted to this batch"
+            advice, how = committee.advice, "adapted to this batch"
+            fixed = 0 if refused and goal == "accuracy" else alpha
             if adapt and not refused:
                 answers, shares = committee.adapted()
-                if advice.goal != "accuracy":
-                    notes.append(f"Warning: {gmtl.GIVES_UP.format(advice.goal)}")
+                if goal != "accuracy":
+                    notes.append(f"Warning: {gmtl.GIVES_UP.format(goal)}")
                 if committee.against_adapting:
                     notes.append(f"Warning: {committee.against_adapting}")
                 if found.shift != "other":  # it adapts under "none" too, so give that forecast
                     notes.append(f"{main}: {replace(committee.diagnosis, shift='labels').outlook}")
             elif calibrate:
                 (answers, shares), how = committee.calibrated(), "calibrated, with no α"
-                if advice.goal != "accuracy":
-                    notes.append(CALIBRATED_ONLY.format(advice.goal))
             else:
                 answers, shares = committee.at(fixed)
                 alphas = advice.alphas if fixed is None else [fixed]
                 how = "α = " + ", ".join(f"{a:g}" for a in alphas)
-                if advice.goal != "accuracy" and any(alphas):
+                if goal != "accuracy" and any(alphas):
                     how += " on calibrated outputs" if fixed is None else UNCALIBRATED
+            if goal != "accuracy" and (calibrate or (alpha is not None and advice.helps)):
+                notes.append(OFF_GOAL.format("--calibrate" if calibrate else "--alpha", goal))
             classes = study.classes[main]
             columns[main] = np.array(classes, object)[answers].tolist()
             chances |= {f"{main}:{name}": shares[:, k] for k, name in enumerate(classes)}

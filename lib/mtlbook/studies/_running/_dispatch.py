@@ -52,7 +52,7 @@ class Dispatcher:
 
     def rivals(self, pairs: list[Pair], goal: str) -> Rivals:
         """Fit the scikit-learn models that the store lacks, and say which answers for what."""
-        grid, names = self._grid, RIVALS if goal == "worst-group" else ["reference"]
+        grid, names = self._grid, RIVALS[goal]
         plans: dict[str, Rival] = {}
 
         def plan(name: str, pair: Pair, split: Split, main: int) -> Model:

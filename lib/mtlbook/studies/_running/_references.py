@@ -15,6 +15,7 @@ from mtlbook import gmtl
 from mtlbook._files import digest
 from mtlbook.datasets import ImageFiles, LabelledData, Split, decode_images
 from mtlbook.networks import TRAINING_VERSION, Recipe, weights_identity
+from mtlbook.studies._analysis._measures import RIVALS
 from mtlbook.studies._store._runs import RunStore
 
 STRENGTHS = (1e-4, 1e-3, 1e-2, 0.1, 1.0, 10.0)  # logistic regression's C, chosen on validation rows
@@ -22,6 +23,7 @@ THUMBNAIL = (16, 16)  # what a linear model sees of an image that no frozen mode
 MOST_NUMBERS = 10**8  # a larger training set is sampled
 MOST_TREE_FEATURES, MOST_TREE_CLASSES = 1000, 10  # past these, boosting takes minutes
 FEATURE_SETTINGS = {"backbone", "revision", "text_encoder", "image_size", "bands", "standardise"}
+AIMS = {name: goal for goal in reversed(RIVALS) for name in RIVALS[goal]}  # the first that has it
 
 Rows = NDArray[np.int64]
 
@@ -41,7 +43,8 @@ class Rival:
     def of(
         cls, name: str, data: LabelledData, pair: Any, main: int, split: Split, recipe: Recipe
     ) -> Self:
-        tasks = [pair[main], *(task for task in pair if task != pair[main] and name != "reference")]
+        by_group = AIMS[name] == "worst-group"
+        tasks = [pair[main], *(task for task in pair if task != pair[main] and by_group)]
         settings = recipe.model_dump(include=FEATURE_SETTINGS), recipe.frozen
         inputs = digest(data.inputs_digest, settings, weights_identity(recipe.weights))
         is_table = isinstance(data.inputs, np.ndarray) and data.inputs.ndim == 2
@@ -113,8 +116,8 @@ class Rival:
         def merit(strength: float) -> float:
             answers = [fitted(fit, strength).predict(read(check)) for fit, check in trials]
             labels = self.labels[np.concatenate([check for _, check in trials])]
-            goal = "accuracy" if plain else "worst-group"
-            return float(gmtl.goal_value(goal, labels, np.hstack(answers) == labels[:, 0], 0))
+            right = np.hstack(answers) == labels[:, 0]
+            return float(gmtl.goal_value(AIMS[self.name], labels, right, 0))
 
         plain, trials = self.name == "reference", [(train, validation)]
         if self.name == "dfr" and len(validation) >= 5:
