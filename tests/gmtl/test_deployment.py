@@ -335,3 +335,20 @@ def test_a_refusal_to_adapt_keeps_the_goal():
         answers, chances = adjuster.adapt(batch), adjuster.predict_proba(batch, adapt=True)
     np.testing.assert_array_equal(answers, adjuster.predict(batch))
     np.testing.assert_array_equal(chances, adjuster.predict_proba(batch))
+
+
+@pytest.mark.parametrize("pseudocount", [0, 1])
+def test_a_forest_s_outputs_on_its_own_training_rows_are_noticed(caplog, pseudocount):
+    from sklearn.ensemble import RandomForestClassifier
+
+    x, labels = MODEL.sample(2000, seed=0)
+    forest = RandomForestClassifier(50, random_state=0).fit(x[:1000], labels[:1000])
+    prior = gmtl.joint_prior(labels[:1000], (2, 2), pseudocount)
+    adjuster = gmtl.Adjuster(kind="probabilities")
+    adjuster.fit(forest.predict_proba(x[1000:]), labels[1000:], prior)
+    adjuster.fit([np.eye(2)[own] for own in labels[1000:].T], labels[1000:], prior)
+    adjuster.fit([*map(np.exp, MODEL.log_probs(x[:1000]))], labels[:1000], prior)
+    adjuster.fit(forest.predict_proba(x[:1000]), labels[:1000], prior, held_out=True)
+    assert not caplog.messages
+    adjuster.fit(forest.predict_proba(x[:1000]), labels[:1000], prior)
+    assert "look like the training rows" in caplog.text

@@ -113,7 +113,9 @@ class Adjuster:
         vars(self).update({"mix_": None, "_bins": None, "_columns": [], "_labelled": None} | state)
         self._logged = {}
 
-    def fit(self, outputs: Array, labels: ArrayLike, prior: ArrayLike) -> Self:
+    def fit(
+        self, outputs: Array, labels: ArrayLike, prior: ArrayLike, *, held_out: bool = False
+    ) -> Self:
         """Choose alpha and calibrate, on validation data.
 
         Parameters
@@ -123,6 +125,9 @@ class Adjuster:
             Class numbers, and -1 for a missing label.
         prior : array of shape (K_1, ..., K_T)
             The training labels' distribution, from `joint_prior`.
+        held_out : bool
+            Vouch that the model has not seen these rows, as in cross-validation. Otherwise a
+            caution is logged if they look like its training rows.
         """
         table = check_prior(prior).copy()
         scores = log_scores(outputs, self.kind, table.shape)
@@ -140,6 +145,8 @@ class Adjuster:
         for doubt in _doubts.of_labels(plain, rows, table.shape, self.main, self.goal):
             warnings.warn(f"In fit, {doubt}", stacklevel=2)
         self._columns, self._logged = _doubts.column_names(outputs), {}
+        if not held_out and _doubts.look_trained_on(plain, rows, table, self.main):
+            self._caution("training", _doubts.TRAINED_ON)
         self.prior_, self._n_heads, self.mix_ = table, len(heads), own_mix(rows, table)
         self.calibration_ = calibrate(scores, rows, table)
         self._labelled: int | None = int((rows >= 0).all(axis=1).sum())

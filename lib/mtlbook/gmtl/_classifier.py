@@ -84,7 +84,8 @@ class AdjustedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  #
         labels = np.transpose([*map(np.searchsorted, classes, targets)])
         held_out = [*map(partial(self._held_out, X), targets, labels.T)]
         self._tasks = [*getattr(y, "columns", ())]
-        self.adjuster_ = adjuster.fit(held_out, labels, joint_prior(labels, [*map(len, classes)]))
+        prior = joint_prior(labels, [*map(len, classes)])
+        self.adjuster_ = adjuster.fit(held_out, labels, prior, held_out=True)
         if self.alpha is not None:
             adjuster.alpha_ = check_number("alpha", self.alpha)
         self.alpha_, self.classes_ = adjuster.alpha_, classes if len(classes) > 1 else classes[0]

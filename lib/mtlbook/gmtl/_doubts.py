@@ -4,10 +4,17 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from mtlbook.gmtl._arrays import Array, Integers
+from mtlbook.gmtl._arrays import Array, Floats, Integers
 from mtlbook.gmtl._goals import by_group
+from mtlbook.gmtl._prior import cell_counts
 
 CLEARLY = 3  # standard errors
+FEWEST_ROWS, TOO_GOOD = 100, 0.99
+TRAINED_ON = (
+    "In fit, these look like the training rows: the prior is that of their labels, and the model "
+    "misses next to none. If so, α, the calibration and every forecast are wrong. Fit on outputs "
+    "for rows that the model has not seen, or pass held_out=True if these are such."
+)
 
 
 def of_labels(
@@ -27,6 +34,14 @@ def of_labels(
                 f"task {task} does worse than chance, with a balanced accuracy of "
                 f"{recalls.mean():.0%}. Check that label k means column k of its outputs."
             )
+
+
+def look_trained_on(answers: Integers, labels: Integers, prior: Floats, main: int) -> bool:
+    """Whether the prior was counted from these very rows, and next to none of them is missed."""
+    counts, known = cell_counts(labels, prior.shape), labels[:, main] >= 0
+    own = any(np.allclose(prior * (counts + k).sum(), counts + k, 0, 1e-3) for k in (0, 1))
+    right = answers[known, main] == labels[known, main]
+    return bool(own and len(right) >= FEWEST_ROWS and right.mean() >= TOO_GOOD)
 
 
 def column_names(outputs: Array) -> list[str]:

@@ -76,4 +76,5 @@ class RunOutputs:
         adjuster = gmtl.Adjuster(main=self.main, kind="logits", goal=goal)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "In fit")  # a study has its own cautions
-            return adjuster.fit(self.validation.heads.outputs, self.validation.labels, self.prior)
+            shown = self.validation
+            return adjuster.fit(shown.heads.outputs, shown.labels, self.prior, held_out=True)
