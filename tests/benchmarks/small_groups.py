@@ -39,7 +39,7 @@ def trials(source, tasks):
         outputs = [model.predict_proba(inputs[TRAINING_ROWS:][:8000]) for model in models]
         for size, main, _ in product(VALIDATION_ROWS, range(2), range(DRAWS)):
             shown, new = np.split(rng.permutation(len(rest)), [size])
-            is_few = gmtl.too_few_to_choose("worst-group", rest[shown], prior.shape)
+            is_few = gmtl.too_few_to_choose("worst-group", rest[shown], prior)
             if not is_few or len(set(rest[shown, main])) < 2:
                 continue
             adjuster = gmtl.Adjuster(main=main, kind="probabilities", goal="worst-group")

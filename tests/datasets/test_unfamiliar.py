@@ -187,6 +187,16 @@ def test_a_random_split_of_dated_rows_is_noted_even_without_their_dates(people, 
         assert "later rows" not in " ".join(read(table).notes)
 
 
+@pytest.mark.parametrize(
+    ("name", "dates_rows"),
+    [("survey_year", True), ("Year_Sold", True), ("yearID", True), ("sample.yr", True),
+     ("pay per year", False), ("birth_year", False), ("years", False)],
+)  # fmt: skip
+def test_the_names_of_times(people, name, dates_rows):
+    table = people[["age", *TASKS]].assign(**{name: 1990 + people.index % 9})
+    assert ("later rows" in " ".join(read(table).notes)) == dates_rows
+
+
 @pytest.mark.parametrize("name", ["person", "nr"])
 def test_a_column_named_for_people_is_noted_however_many_rows_each_has(people, name):
     notes = read(people.assign(**{name: people.index % 40})).notes

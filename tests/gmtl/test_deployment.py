@@ -352,3 +352,11 @@ def test_a_forest_s_outputs_on_its_own_training_rows_are_noticed(caplog, pseudoc
     assert not caplog.messages
     adjuster.fit(forest.predict_proba(x[:1000]), labels[:1000], prior)
     assert "look like the training rows" in caplog.text
+
+
+@pytest.mark.parametrize(("share", "is_tuned"), [(1e-4, True), (0.01, False)])
+def test_alpha_is_one_without_a_rare_group_but_tuned_without_an_impossible_one(share, is_tuned):
+    prior = np.array([[0.7, 0.1], [share, 0.2 - share]])
+    x, labels = MODEL.sample(1000, [[0.7, 0.1], [0, 0.2]], seed=0)
+    adjuster = gmtl.Adjuster(kind="logits", goal="worst-group")
+    assert (adjuster.fit(MODEL.log_joint(x), labels, prior).alpha_ != 1) == is_tuned

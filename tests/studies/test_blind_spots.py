@@ -213,7 +213,10 @@ def test_labels_without_the_rare_cases_do_not_overrule_a_goal(tmp_path, goal, na
 def test_a_goal_is_scored_by_class_where_no_row_has_a_group(tmp_path):
     study, batch = study_of(tmp_path, goal="worst-group"), save(tmp_path / "new.npz", PRIOR, 5)
     np.savez(batch, **dict(np.load(batch)) | {"b_labels": np.full(3000, -1)})
-    assert "labelled rows, by balanced: plain" in str(studies.evaluate(study, batch))
+    found = studies.evaluate(study, batch)
+    assert "labelled rows, by balanced: plain" in str(found) and "commonest" not in str(found.notes)
+    np.savez(batch, **(arrays := dict(np.load(batch))) | {"a_labels": 1 - arrays["a_labels"]})
+    assert "always giving the commonest" in " ".join(studies.evaluate(study, batch).notes)
 
 
 def test_groups_too_small_to_tune_alpha_on_are_still_protected(tmp_path):

@@ -294,17 +294,28 @@ def test_tasks_of_one_label_keep_it_and_tiny_ones_their_level(tmp_path):
     assert pure.mean() > 0.95 and unseen.mean() < 0.5
 
 
+def test_a_left_out_task_has_its_own_range_and_mean_unless_a_cell_of_it_is_bad(tmp_path):
+    frame = planted(n_test=20, d=3).query("task != 'opposite'")
+    large = frame[:6].assign(task="large", x0=frame.x0[:6] + 200, y=frame.y[:6] + 200)
+    found = relate(pd.concat([frame, large]), tmp_path)
+    said = found.predict(large.assign(x0=large.x0.where(large.index > 0)))
+    assert abs(said.y - large.y).max() < 6 and "Warning" not in notes_of(said)
+    found = relate(pd.concat([frame, large.assign(x1="absent")]), tmp_path)
+    assert any("for new ones" in note and "'absent'" in note for note in found.notes)
+
+
 def test_predict_scores_the_labels_that_it_is_given_and_names_wild_answers(tmp_path):
     frame = planted(n_test=20, d=3)
     found, new = relate(frame, tmp_path), planted(n_test=30, d=3).astype({"y": object})
     new.loc[::2, "y"] = None
     said = found.predict(new)
-    guesses = {"averages": said.y, "usual answer has": new.task.map(frame.groupby("task").y.mean())}
+    guesses = {"averages": said.y, "average row has": new.task.map(frame.groupby("task").y.mean())}
     for words, guess in guesses.items():
         error = ((guess - new.y.astype(float)) ** 2).groupby(new.task).mean().mean()
         assert f"{words} {error:.3g}" in notes_of(said)
     assert "Warning" not in notes_of(said)
-    assert "labelled" not in notes_of(found.predict(new.assign(y="to do")))
+    unread = notes_of(found.predict(new.assign(y=new.y.where(new.index != 1, "to do"))))
+    assert "1 row went unscored" in unread and "'to do'" in unread and "averages" in unread
     new.loc[6, "x0"] = 30
     assert "far outside that in 1 row, with the id '7'" in notes_of(found.predict(new))
     ran = CliRunner().invoke(app, ["evaluate", str(tmp_path), str(tmp_path / "table.csv")])
@@ -316,6 +327,8 @@ def test_another_model_can_be_saved_and_useless_or_leaking_features_are_named(tm
     frame = frame.assign(size=frame.task.str.len(), rest=frame.y - frame.x0.fillna(0)).dropna()
     found = studies.relate(frame, "task", "y", tmp_path, model="pooled")
     assert found.recommended == "pooled" and np.ptp(found._model.coef, axis=1).max() < 1e-6
+    error = found.results.set_index("model").error[["pooled", "best-on-validation"]].max()
+    assert f"relate measured {error:.3g}" in notes_of(found.predict(frame))
     notes = " ".join(found.notes)
     assert "No task has two values of 'size'," in notes and "next to nothing" in notes
     assert "next to nothing" not in " ".join(relate(planted(n_test=5, d=2), tmp_path).notes)

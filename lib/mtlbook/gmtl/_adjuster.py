@@ -162,7 +162,7 @@ class Adjuster:
         if self.goal == "accuracy":
             self.alpha_ = select_alpha(alphas, values, self.budget)
         else:
-            self.alpha_ = goal_alpha(self.goal, rows, table.shape, values)
+            self.alpha_ = goal_alpha(self.goal, rows, table, values)
         binned = rows[_sampled_rows(len(rows), table.size)]
         self._bins: Bins | None = Bins.fit(np.exp(self._posterior(self._sample(heads))), binned)
         return self

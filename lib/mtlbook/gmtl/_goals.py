@@ -14,6 +14,7 @@ GIVES_UP = (
 )
 FINE_ALPHAS = np.arange(251) / 100  # past 1, since a rare group may also be a hard one
 FEWEST_IN_GROUP = 5  # a smaller group would be the worst by luck
+IMPOSSIBLE = 0.002  # what a pseudocount alone gives a group, with 500 training rows
 SMOOTHING = 0.05  # of α. A few rows make each step of the curve, so its very peak is luck too
 ROUNDING = 1e-7  # a loss equal to the budget is within it, in float32 too
 
@@ -82,16 +83,16 @@ def goal_value(
     return np.asarray(np.average(recalls, axis=-1, weights=sizes if goal == "accuracy" else None))
 
 
-def too_few_to_choose(
-    goal: str, labels: Integers, shape: tuple[int, ...], counts: ArrayLike = 1
-) -> bool:
+def too_few_to_choose(goal: str, labels: Integers, prior: Floats, counts: ArrayLike = 1) -> bool:
     """Whether a group that may be the worst has too few of these rows to have a say in α."""
-    return goal == "worst-group" and cell_counts(labels, shape, counts).min() < FEWEST_IN_GROUP
+    sizes = cell_counts(labels, prior.shape, counts)
+    exists = (sizes > 0) | (prior > IMPOSSIBLE)
+    return goal == "worst-group" and bool((exists & (sizes < FEWEST_IN_GROUP)).any())
 
 
-def goal_alpha(goal: str, labels: Integers, shape: tuple[int, ...], values: Floats) -> float:
+def goal_alpha(goal: str, labels: Integers, prior: Floats, values: Floats) -> float:
     """The best α by these rows, or else 1, which treats all groups as equally common."""
-    return 1.0 if too_few_to_choose(goal, labels, shape) else best_alpha(values)
+    return 1.0 if too_few_to_choose(goal, labels, prior) else best_alpha(values)
 
 
 def best_alpha(values: Floats) -> float:

@@ -1,7 +1,6 @@
 """New examples for a trained study to label."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -172,18 +171,26 @@ def find_labels(
 
 def find_targets(
     new: NewExamples, column: str, classes: Sequence[str], missing: Sequence[str]
-) -> NDArray[np.float64]:
-    """Each row's number or class position. NaN where it has none that can be read."""
+) -> tuple[NDArray[np.float64], list[str]]:
+    """Each row's number or class position, NaN if it has none, and notes. It never refuses."""
     targets, unknown = np.full(len(new.ids), np.nan), {"", *map(class_key, missing)}
-    assert new.table is not None
-    with suppress(InputError):  # no answer depends on these labels
-        codes, texts = new.table.distinct(column := new.table.find(column))
+    if not (table := new.table) or fold_name(column) not in map(fold_name, table.columns):
+        return targets, []
+    try:
+        codes, texts = table.distinct(column := table.find(column))
         known = np.array([class_key(text) not in unknown for text in texts])[codes]
-        if classes:
-            found = find_classes(texts, classes)[codes]
-            return np.where(known & (found != MISSING) & (found < len(classes)), found, np.nan)
-        targets[known] = new.table.take(known).numbers(column)
-    return targets
+        found = find_classes(texts, classes)[codes]
+        strange = known & (
+            np.isin(found, [MISSING, len(classes)]) if classes else table.is_text(column)
+        )
+        known &= ~strange
+        targets[known] = found[known] if classes else table.take(known).numbers(column)
+    except InputError as error:
+        return targets, [f"The labels went unscored. {error}"]
+    return targets, [
+        f"Warning: {count(strange.sum(), 'row')} went unscored, which can skew the scores, since "
+        f"{some(texts[k] for k in np.unique(codes[strange]))} is no label that the model gives."
+    ] * bool(strange.any())
 
 
 def find_row_groups(

@@ -21,7 +21,10 @@ PARTS = {
 }
 FEWEST_GROUPS = N_FOLDS + 2
 MANY_VALUES, FEW_ROWS = 50, 20
-TIME_NAME = re.compile(r"year|yr|quarter|month|week|date|time|timestamp|period|wave")
+TIME_NAME = re.compile(
+    r"quarter|month|week|time|period|wave"
+    r"|(?!.*\b(per|birth|born|built)\b)(.+[ .])?(year|yr|date|timestamp)( ?id|[ .].+)?"
+)
 NUMBERED_NAMES = ("split", "partition")
 NUMBERED_PARTS = {"0": TRAIN, "1": VALIDATION, "2": TEST}
 

@@ -1,6 +1,5 @@
 """A long table: one row an example, one column that names its task, and one label."""
 
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -63,6 +62,20 @@ class TaskTable:
     label_column: str = "label"
     groups: NDArray[np.int64] | None = None
     left_out: "TaskTable | None" = None
+
+    def with_left_out(self) -> "TaskTable":
+        """All rows, with the left-out tasks last. The splits and groups are not theirs."""
+        if not (rest := self.left_out):
+            return self
+        both = zip(self.columns, rest.columns, strict=True)
+        return replace(
+            self,
+            features=np.vstack([self.features, rest.features]),
+            task=np.append(self.task, len(self.tasks) + rest.task),
+            targets=np.append(self.targets, rest.targets),
+            tasks=self.tasks + rest.tasks,
+            columns=tuple(replace(a, values=np.concatenate([a.values, b.values])) for a, b in both),
+        )
 
 
 def read_task_table(
@@ -134,7 +147,11 @@ def read_task_table(
     splits = [Split(*(position[part[stays[part]]] for part in parts)) for parts in splits]
     if not all(len(part.validation) for part in splits):
         raise InputError("The usable tasks have no validation rows. Add some to the split.")
-    rest = _left_out(table, labelled & ~keep, names, targets, used, columns)
+    try:
+        rest = _left_out(table, labelled & ~keep, names, targets, used, columns)
+    except InputError as error:  # no result but these tasks' own fits depends on their cells
+        rest = None
+        notes.append(f"Warning: predict will take the left-out tasks for new ones. {error}")
     names = names.take(keep)
     if len(names.classes) > MOST_TASKS:
         raise InputError(f"There are {len(names.classes):,} tasks; the limit is {MOST_TASKS}.")
@@ -157,14 +174,12 @@ def _left_out(
     if not rows.any():
         return None
     table, names = table.take(rows), names.take(rows)
-    with suppress(InputError):  # a bad cell among these rows only costs their tasks' own fits
-        numbers = read_numbers(table, used)[0].astype(np.float64)
-        others = tuple(read_column(table, c.name, c.kind, c.day_first) for c in columns)
-        if all(
-            a.values.shape[1:] == b.values.shape[1:] for a, b in zip(others, columns, strict=True)
-        ):
-            return TaskTable(numbers, names.codes, targets[rows], names.classes, (), [], [], others)
-    return None
+    numbers = read_numbers(table, used)[0].astype(np.float64)
+    others = tuple(read_column(table, c.name, c.kind, c.day_first) for c in columns)
+    for own, theirs in zip(others, columns, strict=True):
+        if own.values.shape[1:] != theirs.values.shape[1:]:
+            raise InputError(f"Their lists in {quote(own.name)} have another length.")
+    return TaskTable(numbers, names.codes, targets[rows], names.classes, (), [], [], others)
 
 
 def _read_targets(

@@ -48,10 +48,8 @@ class Case:
 
     def untuned(self, goal: str) -> NDArray[np.bool_]:
         """The runs that took α = 1, since a group had too few validation rows to choose by."""
-        tally, shape = self.tally, self.tally.priors.shape[1:]
-        few = [
-            gmtl.too_few_to_choose(goal, tally.cells, shape, n) for n in self.validation.examples
-        ]
+        tally, runs = self.tally, zip(self.tally.priors, self.validation.examples, strict=True)
+        few = [gmtl.too_few_to_choose(goal, tally.cells, prior, n) for prior, n in runs]
         alphas = 0 if tally.goal_alphas is None else tally.goal_alphas[self.method, :, self.task]
         return np.asarray(np.equal(alphas, 1) & few)
 

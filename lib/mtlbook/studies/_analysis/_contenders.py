@@ -39,7 +39,7 @@ def one_task(run: RunOutputs, goal: str) -> Answers:
         answers = validation.heads.decide(run.prior, gmtl.FINE_ALPHAS, run.main, "one-task")
         hits = answers == validation.labels[:, run.main]
         values = gmtl.goal_value(goal, validation.labels, hits, run.main)
-        alpha = gmtl.goal_alpha(goal, validation.labels, run.prior.shape, values)
+        alpha = gmtl.goal_alpha(goal, validation.labels, run.prior, values)
     return from_scores(run, scores(run.test, alpha))
 
 

@@ -96,9 +96,9 @@ class Committee:
         rows = int((self.runs[0].validation.labels >= 0).all(axis=1).sum())
         return gmtl.too_few_to_adapt(rows, self.runs[0].prior.size)
 
-    def unjudged(self, labels: Integers) -> list[tuple[int, ...]]:
-        """The study's groups, or classes, that have too few of these labels to judge its goal."""
-        if (goal := self.advice.goal) == "accuracy":
+    def unjudged(self, labels: Integers, goal: str) -> list[tuple[int, ...]]:
+        """The study's groups, or classes, that have too few of these labels to judge a goal."""
+        if goal == "accuracy":
             return []
         own = slice(None) if goal == "worst-group" else [self.runs[0].main]
         shape = tuple(np.array(self.runs[0].prior.shape)[own])

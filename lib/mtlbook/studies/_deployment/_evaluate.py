@@ -17,7 +17,6 @@ from mtlbook import gmtl
 from mtlbook._words import some
 from mtlbook.studies._analysis._grouped_rows import design_effect
 from mtlbook.studies._analysis._measures import Answers, Integers, measure
-from mtlbook.studies._analysis._recommendation import MEASURES
 from mtlbook.studies._analysis._scorer import Floats
 from mtlbook.studies._deployment._committee import Committee, NewBatch, diagnose
 from mtlbook.studies._study import Study
@@ -45,7 +44,8 @@ OWN_ROWS = (
 )
 TOO_FEW = (
     "Warning: for {}, under {} labelled rows are of {}. Rare cases are what the study's α "
-    "protects, so here {} flatters the other rules, and the labels have no say. Label more rows."
+    "protects, so the scores here can flatter the other rules, and do not change the advice. "
+    "Label more rows, for every task."
 )
 OTHER_RULES = "Only two other rules have a forecast: `--alpha 0` (plain) and `--adapt`. "
 BY_COLUMN = "Each command labels every task, so run each, and keep only its own task's column."
@@ -178,19 +178,17 @@ def evaluate(
             if not _looks_random(labelled, said["plain"][1], batch.groups):
                 notes.append(NOT_RANDOM.format(task))
                 truth[~labelled, main] = said[use[task]][0][~labelled]  # as kind as labels could be
-            if few := committee.unjudged(labels):
+            best = _overruled(use[task], said, truth, batch.groups, goal, main)
+            if few := committee.unjudged(labels, goal):
                 names = classes if goal == "worst-group" else classes[main : main + 1]
                 named = (" + ".join(map(getitem, names, group)) for group in few)
-                notes.append(
-                    TOO_FEW.format(task, gmtl.FEWEST_IN_GROUP, some(named), MEASURES[goal])
-                )
-                continue
-            best = _overruled(use[task], said, truth, batch.groups, goal, main)
-            if best != use[task] and not is_own:
+                notes.append(TOO_FEW.format(task, gmtl.FEWEST_IN_GROUP, some(named)))
+            elif best != use[task] and not is_own:
                 use[task] = best
                 notes.append(OVERRULED.format(task) + IF_RANDOM * (-1 in truth[:, main]))
-            best = _overruled(use[task], said, truth, batch.groups, goal, main, ["constant"])
-            if best == "constant":
+            by = "balanced" if few else goal
+            best = _overruled(use[task], said, truth, batch.groups, by, main, ["constant"])
+            if best == "constant" and not committee.unjudged(labels, by):
                 notes.append(LOSES.format(task))
     columns = ["main", "rule", "measure", "of", "value", "low", "high", "examples"]
     measures = pd.concat(frames, ignore_index=True) if frames else pd.DataFrame(columns=columns)

@@ -76,7 +76,9 @@ class Relations:
         """
         if self._model is None:
             raise InputError("This folder holds no saved model. Repeat `mtlbook relate`.")
-        error = self.results.set_index("model")["error"]["best-on-validation"]
+        # A winner's own row flatters it, and that of the choice flatters any other model.
+        errors = self.results.set_index("model")["error"]
+        error = max(errors["best-on-validation"], errors[self._model.name])
         return self._model.predict(source, probabilities, error, **reading)
 
     def helped(self, model: str) -> list[str]:

@@ -70,8 +70,11 @@ def winner(runs: Sequence[dict[str, Outcome]]) -> str:
 def refit(table: TaskTable, runs: Sequence[dict[str, Outcome]], name: str, seed: int) -> SavedModel:
     """A model on all rows, at the middle one of the strengths that the runs chose."""
     strengths = np.sort([run[name].strengths for run in runs], axis=0)[(len(runs) - 1) // 2]
-    rows, named = np.arange(len(table.task)), (table.features, table.feature_names, table.columns)
-    features, heads, unit = _heads(table, rows, seed)
+    features, heads, unit = _heads(table, np.arange(len(table.task)), seed)
+    if table.left_out:
+        features.add_tasks(table.left_out)
+    whole = table.with_left_out()
+    named = whole.features, whole.feature_names, whole.columns
     # A head may have had nothing to learn from in most runs, and something now.
     chosen = zip(heads, np.nan_to_num(strengths, nan=STRENGTHS[0]), strict=True)
     fits = [next(head.fits(name, [strength])) for head, strength in chosen]
@@ -85,29 +88,30 @@ def refit(table: TaskTable, runs: Sequence[dict[str, Outcome]], name: str, seed:
         feature_names=list(table.feature_names),
         columns=[(column.name, column.kind, column.day_first) for column in table.columns],
         features=features,
-        familiar=familiar_features(*named, rows, table.task),
+        familiar=familiar_features(*named, np.arange(len(whole.task)), whole.task),
         coef=[(unit * fit.coef).tolist() for fit in fits],
         intercept=[(unit * fit.intercept).tolist() for fit in fits],
-        left_out=_fit_left_out(table, features, fits, unit),
-        label_range=None if table.classes else (table.targets.min(), table.targets.max()),
+        left_out=_fit_left_out(whole, features, fits, unit),
+        label_range=None if table.classes else (whole.targets.min(), whole.targets.max()),
     )
 
 
 def _fit_left_out(
-    table: TaskTable, made: TaskFeatures, fits: list[Fit], unit: float
+    whole: TaskTable, made: TaskFeatures, fits: list[Fit], unit: float
 ) -> dict[str, list[tuple[float, float]]]:
     """Mixed effects on the average model's score. The other tasks show how far tasks stray."""
-    if not (rest := table.left_out):
+    m, task, means = len(fits[0].coef), whole.task, np.array(made.means, float)
+    if len(whole.tasks) == m:
         return {}
-    m, both = len(table.tasks), (table, rest)
-    features = np.vstack([made.transform(t.features, t.columns, t.task * 0 + m) for t in both])
-    task, targets = np.append(table.task, m + rest.task), np.append(table.targets, rest.targets)
+    centres = np.nan_to_num(means[:-1] - means[-1]) * made.scale
+    features = made.transform(whole.features, whole.columns, task) + centres[task]
     own, heads = np.split(task.argsort(kind="stable"), np.bincount(task).cumsum()[:-1]), []
-    for fit, y in zip(fits, _targets(targets, table.classes, unit), strict=True):
-        scores = features @ fit.coef.mean(axis=0)[:, None]
-        found = fit_mixed_effects([(scores[rows], y[rows]) for rows in own], bool(table.classes))
-        heads.append(np.column_stack([unit * found.intercept_, found.coef_])[m:])
-    return dict(zip(rest.tasks, np.stack(heads, axis=1).tolist(), strict=True))
+    for fit, y in zip(fits, _targets(whole.targets, whole.classes, unit), strict=True):
+        scores = features @ (weights := fit.coef.mean(axis=0)[:, None])
+        found = fit_mixed_effects([(scores[rows], y[rows]) for rows in own], bool(whole.classes))
+        at_centre = found.intercept_[:, None] + found.coef_ * (centres @ weights)
+        heads.append(np.hstack([unit * at_centre, found.coef_])[m:])
+    return dict(zip(whole.tasks[m:], np.stack(heads, axis=1).tolist(), strict=True))
 
 
 def _lambda1(name: str, strength: float) -> float:

@@ -56,21 +56,21 @@ class SavedModel(BaseModel):
         features = self.model_dump(include={"feature_names", "columns"})
         new = read_inputs(source, familiar=self.familiar, **features, **reading)
         task, typed = find_tasks(new, self.task_column, known := [*self.tasks, *self.left_out])
-        numbers, own = np.asarray(new.inputs, float), task.clip(max=len(self.tasks))
-        scores = self._scores(self.features.transform(numbers, new.columns, own), task)
+        numbers = np.asarray(new.inputs, float)
+        scores = self._scores(self.features.transform(numbers, new.columns, task), task)
         notes = [*new.notes, f"Predicted with {self.name}, refitted on all of its table's rows."]
         if self.features.encoder:
             notes += self.features.encoder.unknown_categories(new.columns)
         if (unseen := task == len(known)).all():
             notes.append(f"No row is of a known task, such as {some(self.tasks, 3)}.")
-        for rows, note in ((unseen, UNSEEN), ((own == len(self.tasks)) & ~unseen, LEFT_OUT)):
+        for rows, note in ((unseen, UNSEEN), ((task >= len(self.tasks)) & ~unseen, LEFT_OUT)):
             if rows.any():
                 names = some(dict.fromkeys(np.array(typed)[rows].tolist()))
                 notes.append(note.format(count(rows.sum(), "row"), names))
         guesses = self._guesses(scores)
         notes += self._against_range(guesses, new.ids)
-        truth = find_targets(new, self.label_column, self.classes, self.missing)
-        notes += self._against_labels(guesses, truth, task, error)
+        truth, unread = find_targets(new, self.label_column, self.classes, self.missing)
+        notes += unread + self._against_labels(guesses, truth, task, error)
         said = np.array(self.classes)[guesses] if self.classes else guesses
         answers: dict[str, Any] = {self.task_column: typed, self.label_column: said}
         if probabilities:
@@ -115,8 +115,9 @@ class SavedModel(BaseModel):
             usual = self._guesses(self._scores(np.zeros((len(task), len(self.coef[0][0]))), task))
             notes.append(
                 f"On {count(rows.sum(), 'labelled row')}, the tasks' {metric} averages "
-                f"{measured(guesses, rows):.3g}, where relate measured {error:.3g}. Each task's "
-                f"usual answer has {measured(usual, rows):.3g}. Only new rows are a fair test."
+                f"{measured(guesses, rows):.3g}, where relate measured {error:.3g}. Giving all of "
+                f"a task's rows the answer for its average row has {measured(usual, rows):.3g}. "
+                "Only new rows are a fair test."
             )
         if (rows := labelled & ~tested).any():
             notes.append(

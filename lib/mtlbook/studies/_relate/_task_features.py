@@ -43,6 +43,13 @@ class TaskFeatures(BaseModel):
         fitted.scale = (1 / np.where(varies, spread, np.inf)).tolist()
         return fitted
 
+    def add_tasks(self, table: TaskTable) -> None:
+        """Give more tasks their own `means`, before the last row, which fills their gaps."""
+        features = self._encode(table.features, table.columns)
+        own = np.column_stack([task_means(column, table.task) for column in features.T])
+        filled = np.where(np.isnan(own), np.array(self.means[-1], float), own)
+        self.means[-1:-1] = np.ma.masked_invalid(filled).tolist()
+
     def transform(self, numbers: Array, columns: Sequence[Column], task: Rows) -> Array:
         """Centre within each task, and scale. A blank becomes its task's mean."""
         centred = self._encode(numbers, columns) - np.array(self.means, float)[task]
