@@ -332,7 +332,8 @@ trial = opened.table("adaptation", pair, method=method, main=main)
 
 # %% tags=["hide-input"]
 rule = "adapted" if "adapted" in trial else "em"
-origin = f"{escape(opened.name)} ({'recorded' if opened.recorded else 'live'}), {method.upper()}"
+kind = "recorded" if opened.recorded else "live"
+origin = f"{escape(opened.name)} ({kind}), {figures.method_name(method)}"
 show(
     figures.adaptation_by_severity(trial, 500),
     f"Batches of 500: {origin}, main task {escape(main)}. The dotted lines are oracles. *α from "
@@ -340,11 +341,18 @@ show(
     + (" This recording is older than our method, so EM stands in for it." if rule == "em" else ""),
 )
 worst = trial[trial["batch_size"] == 500].iloc[-1]
+reading = (
+    "Adapting can pass that oracle, because one $\\alpha$ must serve all the shifts of a severity, "
+    "and no $\\alpha \\le 1$ stands for a prior beyond uniform."
+    if worst[rule] > worst["best_alpha"]
+    else f"So adapting does not reach that oracle here. At $\\alpha = 0$ the score is "
+    f"{worst['alpha_0']:.1%}. A batch's mix is hard to estimate if the outputs say little."
+)
 say(
     f"Under {worst['severity']} shift, the best $\\alpha$ scores {worst['best_alpha']:.1%} and "
-    f"adapting {worst[rule]:.1%}. Adapting can pass that oracle, because one $\\alpha$ must serve "
-    "all the shifts of a severity, and no $\\alpha \\le 1$ stands for a prior beyond uniform.\n\n"
-    "Two things should temper this. The recipe often puts nearly all its weight on one class, so "
+    f"adapting {worst[rule]:.1%}. {reading}\n\n"
+    "Two things make these scores look good. The recipe often puts nearly all its weight on one "
+    "class, so "
     f"always answering $q$'s commonest class already scores {worst['commonest']:.1%} there. And "
     f"resampling repeats examples: these batches average {worst['distinct_in_batch']:.0f} distinct "
     "ones."
@@ -372,7 +380,7 @@ for each, tasks, network, task in tqdm(compared, "Studies", delay=2):
     summary.append(
         {
             "study": f"{each.name} ({'recorded' if each.recorded else 'live'})",
-            "network": "joint head" if network == "joint-head" else network.upper(),
+            "network": figures.method_name(network),
             "method": "ours" if column == "adapted" else "EM",
             **{f"no shift, {n}": gains[column][n, "none"] for n in (50, 500)},
             **{f"harshest, {n}": gains[column][n, harshest] for n in (50, 500)},

@@ -87,6 +87,8 @@ confirm("With independent labels, GMTL is logit adjustment", with_both, with_one
 
 # %%
 def dependence(prior):
+    if prior.ndim == 1:  # a single task has nothing to depend on
+        return 0.0
     table = prior.reshape(len(prior), -1)
     expected = np.outer(table.sum(axis=1), table.sum(axis=0))
     return np.sqrt(((table - expected) ** 2 / expected).sum() / (min(table.shape) - 1))
@@ -149,18 +151,21 @@ for ax, severity in zip(axes, ["none", harshest], strict=True):
     ax.set(title="no shift" if severity == "none" else f"{severity} shift", xlabel="α")
 axes[0].set_ylabel("accuracy, %")
 figure.legend(handles=axes[0].lines, loc="outside lower center", ncols=3)
-origin = f"{escape(results.study)} ({'recorded' if results.recorded else 'live'}), {method.upper()}"
+kind = "recorded" if results.recorded else "live"
+origin = f"{escape(results.study)} ({kind}), {figures.method_name(method)}"
+if len(results.tasks) == 1:
+    say("**This study has one task,** so the two rules are the same, and no second task can help.")
 show(
     figure,
     f"The same network under both rules: {origin}, main task {escape(main)}. This pair has "
     f"$V = {dependence(results.prior):.2f}$. The dotted line always gives one answer, the best for "
-    "that severity.",
+    f"that severity. {results.scorer(main).caution}",
 )
 say(
     "Whatever separates the two lines is the third term's work, for better under shift or for "
     f"worse without it. Under {harshest} shift, $\\alpha = {results.alphas[-1]:g}$ gains "
-    f"{gain['GMTL', harshest]:.1f} points with GMTL, and {gain['logit adjustment', harshest]:.1f} "
-    "with logit adjustment."
+    f"{gain['GMTL', harshest]:z.1f} points with GMTL, and "
+    f"{gain['logit adjustment', harshest]:z.1f} with logit adjustment."
 )
 
 # %% [markdown]
@@ -192,7 +197,7 @@ say(
 
 # %% tags=["hide-input"]
 rows = []
-for each in gathered:
+for each in [each for each in gathered if len(each.tasks) > 1] or gathered:
     network = each.methods[0]
     for task in each.tasks:
         scorer, found = each.scorer(task), {}

@@ -145,7 +145,7 @@ for search, color in colors.items():
 ax.set(xlabel="α", ylabel="validation accuracy, %")
 figure.legend(loc="outside right center")
 kind = "recorded" if opened.recorded else "live"
-origin = f"{escape(opened.name)} ({kind}), {method.upper()}, main task {escape(main)}"
+origin = f"{escape(opened.name)} ({kind}), {figures.method_name(method)}, main task {escape(main)}"
 show(figure, f"The first run's accuracy on its {examples:,} validation examples: {origin}.")
 say(
     "Each step is an example that changes its answer, for better or worse. Either search takes "
@@ -175,7 +175,7 @@ worth = pd.DataFrame(
 )
 show_table(
     worth.rename(lambda budget: f"{100 * budget:g}", level="budget").reset_index(),
-    f"Means over {opened.seeds} runs. Budgets, costs and gains are in points. The costs are with "
+    "Means over the runs. Budgets, costs and gains are in points. The costs are with "
     f"no shift, and the gain is under {scorer.harshest} shift.",
 )
 change = worth.xs("exact", level="search") - worth.xs("grid", level="search")
@@ -200,9 +200,15 @@ confirm("In no run does the path choose a smaller α", never_smaller, True)
 # %%
 own = choices[(choices["search"] == "exact") & np.isclose(choices["budget"], results.budget)]
 excess = at_zero["none"] - own["none"].mean() - results.budget
+low, high = own["alpha"].min(), own["alpha"].max()
+spread = (
+    f"ranges from {low:.2f} to {high:.2f} across the runs"
+    if len(own) > 1
+    else f"is {low:.2f}, and one run cannot show how that varies"
+)
 say(
-    f"Across the runs, the exact choice for the {100 * results.budget:g}-point budget ranges from "
-    f"{own['alpha'].min():.2f} to {own['alpha'].max():.2f}. On test data its mean cost is "
+    f"The exact choice for the {100 * results.budget:g}-point budget {spread}. On test data its "
+    "mean cost is "
     f"{100 * abs(excess):.1f} points {'over' if excess > 0 else 'under'} that budget. The path "
     "removes the grid's rounding, and leaves this noise as it was."
 )

@@ -37,7 +37,7 @@ from statistics import NormalDist
 import numpy as np
 import pandas as pd
 
-from mtlbook import figures, gmtl, studies
+from mtlbook import InputError, figures, gmtl, studies
 from mtlbook.publish import confirm, escape, say, show, show_table
 
 # %% [markdown]
@@ -202,6 +202,10 @@ say(
 opened = studies.load(study, seeds=seeds, recompute=recompute)
 results = opened.results(pair, methods=methods)
 main = results.roles(main)[0]  # by default, the first task
+if "joint-head" not in opened.methods:
+    raise InputError(
+        "This chapter needs a study that trained the joint head, on two tasks or more."
+    )
 rules = opened.table("rules", pair, method="joint-head", main=main)
 
 # %% tags=["hide-input"]
@@ -238,7 +242,7 @@ rows = {}
 for method in results.methods:
     table = opened.table("rules", pair, method=method, main=main).set_index(["severity", "alpha"])
     best, summed = list(RULES)[2:] if method == "joint-head" else list(RULES)[:2]
-    rows["joint head" if method == "joint-head" else method.upper()] = {
+    rows[figures.method_name(method)] = {
         "no shift, α = 0": table.loc[("none", 0), summed],
         "uniform, α = 0": table.loc[("uniform", 0), summed],
         f"uniform, α = {top:g}, best group": table.loc[("uniform", top), best],

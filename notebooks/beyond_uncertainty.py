@@ -117,7 +117,7 @@ intervals = opened.table("intervals", pair, method=method, main=main)
 # %% tags=["hide-input"]
 def origin(each, network, task):
     kind = "recorded" if each.recorded else "live"
-    return f"{escape(each.name)} ({kind}), {network.upper()}, main task {escape(task)}"
+    return f"{escape(each.name)} ({kind}), {figures.method_name(network)}, main task {escape(task)}"
 
 
 show_table(

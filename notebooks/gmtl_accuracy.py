@@ -183,12 +183,14 @@ def as_in_the_paper(table, spread, index):
     cells = table.assign(text=table["accuracy"].map("{:.3f}".format) + signs)
     cells["text"] = cells["text"].str.replace(" ", "\N{NO-BREAK SPACE}")
     wide = cells.pivot_table("text", index, "method", aggfunc="first", sort=False)
-    return wide.rename(columns=str.upper).rename_axis(columns=None).reset_index()
+    return wide.rename(columns=figures.method_name).rename_axis(columns=None).reset_index()
 
 
+spread = f"mean ± standard deviation across {results.spread}"
+spread = spread if len(results.seeds) > 1 else "one run, so there is no spread"
 show_table(
     as_in_the_paper(own.round({"majority": 3}), "sd", ["main", "auxiliary", "majority"]),
-    f"Test accuracy of {escape(results)}: mean ± standard deviation across {results.spread}.",
+    f"Test accuracy of {escape(results)}: {spread}.",
 )
 
 # %% [markdown]
@@ -223,6 +225,8 @@ def leads(each):
             ]
         )
     lead, margin, wide = 100 * np.array(found)[:, :, 0].T
+    if len(each.seeds) == 1:  # methods also differ by the luck of training, which one run hides
+        margin = wide = np.nan
     return rows.assign(lead=lead, margin=margin, wide=wide)
 
 
@@ -230,7 +234,7 @@ rivals = leads(results).query("method != 'nps'").dropna()
 for row in rivals[rivals["main"] == roles[0]].itertuples():
     outcome = "settles" if abs(row.lead) > row.margin else "leaves open"
     say(
-        f"On {escape(row.main)}, {row.method.upper()} minus NPS is {row.lead:+z.2f} ± "
+        f"On {escape(row.main)}, {figures.method_name(row.method)} minus NPS is {row.lead:+z.2f} ± "
         f"{row.margin:.2f} points, which {outcome} which is better."
     )
 
@@ -238,8 +242,8 @@ for row in rivals[rivals["main"] == roles[0]].itertuples():
 # ## Every pair
 #
 # One pair can mislead, so each chapter also looks at all of them. These are the book's
-# [data sets](../book/manual/data-sets.md). A *live* study is trained when the book is built. A
-# *recorded* one was trained once, and its counts of right answers were kept.
+# [data sets](../book/manual/data-sets.md). A *live* study is trained when the book is built, or is
+# your own. A *recorded* one was trained once, and its counts of right answers were kept.
 #
 # | Study | Kind | Data | Network |
 # |---|---|---|---|
@@ -264,11 +268,14 @@ show(
     "methods' differences from it. Bars reach one standard deviation of a method's runs.",
 )
 by_task = everything.groupby("case")["accuracy"]
-span = 100 * (by_task.max() - by_task.min())
+span = 100 * (by_task.max() - by_task.min())[by_task.size() > 1]
+apart = (
+    " The choice of network needs a finer scale: a task's best and worst methods are a "
+    f"median of {span.median():.1f} points apart, and at most {span.max():.1f}."
+)
 say(
     "The long grey lines belong to tasks on which a network learns much that the majority class "
-    "lacks. The choice of network needs a finer scale: a task's best and worst methods are a "
-    f"median of {span.median():.1f} points apart, and at most {span.max():.1f}."
+    f"lacks.{apart if len(span) else ''}"
 )
 folded = ", ".join(dict.fromkeys(each.study for each in gathered if each.spread == "folds"))
 named = everything.round({"majority": 3}).assign(task=everything["case"])

@@ -117,9 +117,9 @@ change = terms.groupby(groups["main"]).sum()
 # %% tags=["hide-input"]
 show(
     figures.cell_accuracies(groups, roles),
-    f"Accuracy in each group of {escape(results)}, for {method.upper()} at $\\alpha = 0$. Each "
-    f"disc is one combination of ({escape(', '.join(results.tasks))}). Its area is the weight that "
-    "the harshest shifts give it, so the solid line is the discs' centre of mass.",
+    f"Accuracy in each group of {escape(results)}, for {figures.method_name(method)} at $\\alpha = "
+    f"0$. Each disc is one combination of ({escape(', '.join(results.tasks))}). Its area is the "
+    "weight that the harshest shifts give it, so the solid line is the discs' centre of mass.",
 )
 own = groups[groups["main"] == roles[0]]
 heaviest = own.loc[own["shifted_share"].idxmax()]
@@ -144,7 +144,7 @@ changes = swept.assign(change=swept["accuracy"] - start).query("severity != 'non
 changes["severity"] = changes["severity"].cat.remove_categories("none")
 show(
     figures.heat_overview(
-        {name.upper(): rows for name, rows in changes.groupby("method", sort=False)},
+        {figures.method_name(name): rows for name, rows in changes.groupby("method", sort=False)},
         "severity",
         "change",
     ),

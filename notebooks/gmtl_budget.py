@@ -116,8 +116,9 @@ ax.set(xlabel="α", ylabel="change in validation\naccuracy, in points")
 figure.legend(loc="outside upper center", ncols=2)
 show(
     figure,
-    f"Each run of {method.upper()} with {escape(task)} as the main task, for {escape(results)}. A "
-    f"dot marks the largest $\\alpha$ within the {100 * budget:g}-point budget.",
+    f"Each run of {figures.method_name(method)} with {escape(task)} as the main task, for "
+    f"{escape(results)}. A dot marks the largest $\\alpha$ within the {100 * budget:g}-point "
+    "budget.",
 )
 ends = " and ".join(f"{alpha:g}" for alpha in sorted({min(choices), max(choices)}))
 say(
@@ -141,7 +142,7 @@ show(
     figures.budget_curves(table, roles),
     f"Test accuracy against severity for {escape(results)}, with $\\alpha$ chosen on validation "
     f"data. With several {results.spread}, a band shows one standard deviation for the "
-    "largest budget.",
+    f"largest budget. {results.scorer(task).caution}",
 )
 
 # %% [markdown]
@@ -178,7 +179,7 @@ none, harshest = compared.first(), compared.last()
 cost, gain = -none["gain"], harshest["gain"]
 figures_of = {
     "main task": harshest["main"],
-    "method": harshest.index.get_level_values("method").str.upper(),
+    "method": harshest.index.get_level_values("method").map(figures.method_name),
     "cost": [*map(points, cost, none["margin"])],
     "gain": [*map(points, gain, harshest["margin"])],
     "accuracy, %": (100 * harshest["accuracy"]).round(1),
@@ -223,7 +224,9 @@ claim("gmtl-budget-kept", studies.verdict(kept), f"{keeping} {sizes}", data)
 # Here is the same budget, spent on every main task.
 
 # %% tags=["hide-input"]
-panels = {name.upper(): rows for name, rows in everything.groupby("method", sort=False)}
+panels = {
+    figures.method_name(name): rows for name, rows in everything.groupby("method", sort=False)
+}
 show(
     figures.heat_overview(panels, "severity", "gain"),
     f"Points gained over $\\alpha = 0$ with a {100 * budget:g}-point budget, for each main task "
@@ -288,9 +291,9 @@ spread = (
 )
 largest = (
     f"The largest, picked on test rows, is {points(gain[top], harshest['margin'][top])} at a cost "
-    f"of {points(cost[top], none['margin'][top])}: {top[1].upper()} on {escape(top[0])}. It "
-    f"reaches {harshest['accuracy'][top]:.1%}, where the best constant answer scores "
-    f"{harshest['constant'][top]:.1%}."
+    f"of {points(cost[top], none['margin'][top])}: {figures.method_name(top[1])} on "
+    f"{escape(top[0])}. It reaches {harshest['accuracy'][top]:.1%}, where the best constant answer "
+    f"scores {harshest['constant'][top]:.1%}."
 )
 say(f"{spread} {largest}")
 names = gain.index.get_level_values("case")
@@ -342,7 +345,8 @@ if advised:
 # ## The advice for this pair
 #
 # `recommend` also chooses the network, among all that the study has trained unless you name some in
-# `methods`. This is the advice that opens the study's report. Only validation rows choose it.
+# `methods`. Only validation rows choose it. With the study's own methods, runs and grid of
+# $\alpha$, this is the advice that opens its report.
 
 # %% tags=["hide-input"]
 opened = studies.load(study, seeds=seeds, recompute=recompute)
@@ -352,6 +356,8 @@ offered = opened.results(pair, methods=methods, seeds=results.seeds, alphas=alph
 advice = {task: offered.recommend(task) for task in roles}
 
 # %%
+if alphas:
+    say("You gave another grid, so the report's advice may differ. A coarse one can allow only 0.")
 if results.goal != "accuracy":
     say(
         f"This study's goal is {results.goal} accuracy, so here `recommend` has **no budget**. It "

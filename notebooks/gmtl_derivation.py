@@ -322,12 +322,16 @@ show(figure, "How far the assumption is from true (left), and what each rule los
 # %%
 loss = shortfall.iloc[:, 1]
 worse = loss > shortfall.iloc[:, 0] + 0.1
-say(
-    "The dependence fades as the input settles the labels, and the assumption then does no harm. "
+cost = (
     "It costs most when the input is weak, but not so weak that every rule must guess: the printed "
     f"rule's largest loss is {loss.max():.1f} points, at $s = {loss.idxmax():.1f}$."
-    + " At some separations it is even worse than no adjustment."
-    * bool(worse.any())
+    if loss.max() >= 0.05
+    else "With this prior it costs next to nothing at any separation."
+)
+say(
+    "The dependence fades as the input settles the labels, and the assumption then does no harm. "
+    + cost
+    + " At some separations it is even worse than no adjustment." * bool(worse.any())
 )
 
 # %% [markdown]
@@ -338,9 +342,9 @@ say(
 bits = dependence_left(example)
 claim(
     "gmtl-factorisation",
-    "does not hold here" if bits > 1e-3 else "holds",
+    "does not hold here" if bits > 1e-3 else "not testable here",  # this example then shows nothing
     f"A.2 assumes this, and does not assert it. Under the paper's own graph the labels share "
-    f"{bits:.2f} bits given $x$, and with perfect heads the rule scores {printed:.3f} where "
+    f"{bits:z.2f} bits given $x$, and with perfect heads the rule scores {printed:.3f} where "
     f"{exact:.3f} is possible.",
     "the Gaussian example",
 )

@@ -115,15 +115,20 @@ table = results.oracle()
 show(
     figures.oracle_curves(table, roles),
     f"The oracle for {escape(results)}. Left: test accuracy at the oracle's $\\alpha$ (solid) and "
-    "at $\\alpha = 0$ (dashed). Right: that $\\alpha$.",
+    "at $\\alpha = 0$ (dashed). Right: that $\\alpha$. " + results.scorer(task).caution,
 )
 own = table.query("main == @task and method == @method").set_index("severity")
 path = own["oracle_alpha"].dropna()
+reading = (
+    "The more a shift favours the rare groups, the more of the prior it is worth removing."
+    if path.iloc[-1] > path.iloc[0]
+    else "Here a harsher shift does not call for a larger $\\alpha$."
+)
 say(
-    "A solid line cannot fall below its dashed one, since the oracle may always choose 0. The more "
-    "a shift favours the rare groups, the more of the prior it is worth removing. For "
-    f"{method.upper()} on **{escape(task)}**, the oracle takes {path.iloc[0]:g} with no shift and "
-    f"{path.iloc[-1]:g} under the harshest."
+    "A solid line cannot fall below its dashed one, since the oracle may always choose 0. "
+    f"{reading} For "
+    f"{figures.method_name(method)} on **{escape(task)}**, the oracle takes {path.iloc[0]:g} with "
+    f"no shift and {path.iloc[-1]:g} under the harshest."
 )
 
 # %% [markdown]
@@ -162,8 +167,9 @@ for name, counts in ways.items():
     ladder[name] = {"cost": cost, "gain": gain, "accuracy, %": round(plain + 100 * change[last], 1)}
 show_table(
     pd.DataFrame(ladder).T.rename_axis("α is chosen by").reset_index(),
-    f"{method.upper()} on {escape(task)}: the points lost with no shift and gained under the "
-    "harshest, with 95% [intervals](gmtl_accuracy.ipynb). Under those shifts, $\\alpha = 0$ scores "
+    f"For {figures.method_name(method)} on {escape(task)}: the points lost with no shift and "
+    "gained under the harshest, with 95% [intervals](gmtl_accuracy.ipynb). Under those shifts, "
+    "$\\alpha = 0$ scores "
     f"{plain:.1f}%, and the best constant answer {results.best_constant(task)[last]:.1%}.",
 )
 
@@ -197,7 +203,9 @@ def examined(each):
 
 
 everything = studies.stack(gathered, examined)
-panels = {name.upper(): rows for name, rows in everything.groupby("method", sort=False)}
+panels = {
+    figures.method_name(name): rows for name, rows in everything.groupby("method", sort=False)
+}
 show(
     figures.heat_overview(panels, "severity", "oracle_alpha", points=False),
     "The oracle's $\\alpha$ for each main task (and its auxiliary). If the paper is right, each "
@@ -294,8 +302,8 @@ for step, (ax, severity) in enumerate(zip(axes, own.index[1:], strict=True)):
 axes[0].set_ylabel("share of the shifts")
 show(
     figure,
-    f"The best $\\alpha$ of single shifts, for {method.upper()} on {escape(task)}. The dotted line "
-    "is the oracle's, for that severity as a whole.",
+    f"The best $\\alpha$ of single shifts, for {figures.method_name(method)} on {escape(task)}. "
+    "The dotted line is the oracle's, for that severity as a whole.",
 )
 places = results.alphas.searchsorted(own["oracle_alpha"].reindex(shifts["severity"]).fillna(0))
 used = per_shift[np.arange(len(shifts)), places]

@@ -334,7 +334,7 @@ show(figure, "The same heads and the same labels, with four pseudocounts.")
 say(
     "The smaller the pseudocount, the steeper the empty groups' lines, and the sooner they win. At "
     f"$\\alpha = 1$ they take {in_empty[0, -1]:.0%} of the predictions with the smallest "
-    f"pseudocount, although they hold {empty[*labels.T].mean():.0%} of the test examples. On a "
+    f"pseudocount, and they hold {empty[*labels.T].mean():.0%} of the test examples. On a "
     "sparse grid, a value of $\\alpha$ means little unless the pseudocount is given with it."
 )
 claim(

@@ -216,8 +216,8 @@ axes[0].set_ylabel("estimate from the weights")
 figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=5)
 show(
     figure,
-    f"The estimate against the truth for {method.upper()} at $\\alpha = {alpha:g}$. Bars reach two "
-    "standard errors. A perfect estimate would lie on the dotted line.",
+    f"The estimate against the truth for {figures.method_name(method)} at $\\alpha = {alpha:g}$. "
+    "Bars reach two standard errors. A perfect estimate would lie on the dotted line.",
 )
 
 # %%

@@ -101,9 +101,9 @@ ax.set(xlabel="α", ylabel="accuracy in the group")
 figure.legend(loc="outside right center", title="group (share)")
 show(
     figure,
-    f"The accuracy of {method.upper()} on {escape(task)} in single groups, from the commonest to "
-    f"the rarest in training, for {escape(results)}. A group is named by its labels for "
-    f"({escape(', '.join(results.tasks))}).",
+    f"The accuracy of {figures.method_name(method)} on {escape(task)} in single groups, from the "
+    f"commonest to the rarest in training, for {escape(results)}. A group is named by its labels "
+    f"for ({escape(', '.join(results.tasks))}).",
 )
 moved = in_group[-1] - in_group[0]
 say(
@@ -170,7 +170,8 @@ worst = regret.max(axis=1)
 # %% tags=["hide-input"]
 shown = regret.rename(columns=str).assign(largest=worst).rename_axis(index="α", columns=None)
 show_table(
-    shown.round(1).reset_index(), f"The regret of {method.upper()} on {escape(task)}, in points."
+    shown.round(1).reset_index(),
+    f"The regret of {figures.method_name(method)} on {escape(task)}, in points.",
 )
 say(
     f"The largest regret is least at $\\alpha = {worst.idxmin():g}$, where it is {worst.min():.1f} "
@@ -304,9 +305,10 @@ for key in harsh.query("study == 'street-photos (recorded)'").set_index(keys).in
     margin = "" if np.isnan(end["margin"]) else f" ± {100 * end['margin']:.1f}"
     say(
         f"Take {escape(key[0])}, whose labels depend on each other only weakly. With "
-        f"{key[1].upper()}, the largest $\\alpha$ still gains {100 * end['gain']:z.1f}{margin} "
-        f"points under the harshest shifts, at a cost of {-100 * start['gain']:z.1f}. It reaches "
-        f"{end['accuracy']:.1%} there, and the best constant answer {end['constant']:.1%}."
+        f"{figures.method_name(key[1])}, the largest $\\alpha$ still gains "
+        f"{100 * end['gain']:z.1f}{margin} points under the harshest shifts, at a cost of "
+        f"{-100 * start['gain']:z.1f}. It reaches {end['accuracy']:.1%} there, and the best "
+        f"constant answer {end['constant']:.1%}."
     )
 claim(
     "gmtl-sweep-cause",

@@ -92,8 +92,8 @@ def against(table, rival):
 
 common, rare = accuracy.iloc[-1, [0, -1]] - accuracy.iloc[0, [0, -1]]
 reading = (
-    "As α grows, the rarest group rises and the commonest falls. That is a good trade if every "
-    "group matters, or if the mix of groups may change."
+    "As α grows, the rarest group rises and the commonest falls. That trade can be worth making if "
+    "every group matters, or if the mix of groups may change."
     if rare > 0 > common
     else "GMTL is meant to trade accuracy in common groups for accuracy in rare ones, but these "
     "groups do not show that trade."
@@ -168,8 +168,12 @@ if by_group:
     figure.legend(keys, labels, loc="outside lower left", ncols=2)
     details = (
         "GMTL has calibrated outputs here, unlike in the slider, and an α chosen on validation "
-        "data. Its rivals, on the same features, are adjusting the main task alone, training with "
-        "the groups reweighted, and refitting the last layer (DFR)."
+        "data. Its rivals, on the same features, are adjusting the main task alone"
+    )
+    details += (
+        ", training with the groups reweighted, and refitting the last layer (DFR)."
+        if "refitted (DFR)" in table.index
+        else " and a constant answer."
     )
 else:
     shifted = under_shift(results)

@@ -267,3 +267,10 @@ def test_a_class_that_some_folds_lack_still_counts(tmp_path, goal):
     recalls = recall_score(truth, answers, average=None)
     quoted = study.results().recommend("a").tested["goal_before"][0]
     assert quoted == pytest.approx(recalls.mean() if goal == "balanced" else recalls.min())
+
+
+def test_harsh_shifts_that_rest_on_few_test_rows_are_told(tmp_path):
+    thin = study_of(tmp_path, test=[[0.78, 0.001], [0.001, 0.218]]).results().scorer("a")
+    size = thin.severities["effective_size"].dropna().iloc[-1]
+    assert size < 30 and f"worth only {size:.0f} examples" in thin.caution
+    assert not study_of(tmp_path).results().scorer("a").caution

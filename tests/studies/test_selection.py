@@ -137,3 +137,13 @@ def test_the_margin_of_a_change_is_a_t_interval_over_folds_when_those_differ():
     low, high = stats.ttest_1samp(by_fold, 0).confidence_interval()
     assert studies.change_interval(results, "hat", changed)[1][0] == pytest.approx((high - low) / 2)
     assert studies.change_interval(results, "hat", 0 * changed)[1][0] == 0
+
+
+def test_one_run_s_margin_is_the_luck_of_its_rows():
+    results = studies.load("waterbirds").results(seeds=1)
+    scorer, changed = results.scorer(main := results.tasks[0]), np.zeros((1, 4))
+    changed[0, 0], rows = 50, scorer.examples[0, 0]
+    share = results.prior[0, 0] * np.sqrt(50) / rows  # 50 rare events in the first group
+    assert studies.change_interval(results, main, changed)[1][0] == pytest.approx(
+        1.96 * share, rel=0.01
+    )

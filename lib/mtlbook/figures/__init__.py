@@ -8,6 +8,7 @@ from mtlbook.figures._beyond import (
 )
 from mtlbook.figures._covariance import covariances
 from mtlbook.figures._measure_table import measure_table
+from mtlbook.figures._naming import method_name
 from mtlbook.figures._overview import accuracy_overview, forecast_overview, heat_overview
 from mtlbook.figures._pair import (
     alpha_sweeps,
@@ -36,6 +37,7 @@ __all__ = [
     "interval_table",
     "joint_table",
     "measure_table",
+    "method_name",
     "oracle_curves",
     "plain",
     "reversal",

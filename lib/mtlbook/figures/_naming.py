@@ -23,6 +23,7 @@ def method_style(method: object) -> dict[str, Any]:
 
 
 def method_name(method: object) -> str:
+    """A method as the figures name it, such as "NPS" or "your model"."""
     return {"joint-head": "joint head", "own": "your model"}.get(str(method), str(method).upper())
 
 

@@ -47,13 +47,14 @@ def change_interval(
 ) -> tuple[Floats, Floats]:
     """A change in right answers (run, ..., group) as one in accuracy, and its margin of error.
 
-    The runs' luck and the rows' luck add up for seeds. Folds differ by both at once.
+    The runs' luck and the rows' luck add up for seeds. Folds differ by both at once. One run
+    shows only the rows' luck, so its margin is about that very network.
     """
-    scorer, runs, tail = results.scorer(main), len(changed), (1 + level) / 2
-    across = scorer.per_run(changed).std(axis=0) / np.sqrt(max(runs - 1, 1))
+    scorer, freedom, tail = results.scorer(main), max(len(changed) - 1, 1), (1 + level) / 2
+    across = scorer.per_run(changed).std(axis=0) / np.sqrt(freedom)
     rows = np.sqrt(np.inner(scorer.weights**2, np.tensordot(scorer.repeats, abs(changed), 1)))
     combine = np.hypot if results.spread == "seeds" else np.maximum
-    return scorer.pooled(changed), combine(stdtrit(runs - 1, tail) * across, ndtri(tail) * rows)
+    return scorer.pooled(changed), combine(stdtrit(freedom, tail) * across, ndtri(tail) * rows)
 
 
 def plausible_alphas(results: PairResults, main: str, method: str) -> tuple[Floats, Floats]:

@@ -15,6 +15,7 @@ Floats = NDArray[np.float64]
 SEVERITIES = ("none", "mild", "moderate", "strong", "severe")
 SEVERITY = pd.CategoricalDtype(list(SEVERITIES), ordered=True)
 TAU_EDGES = (0.5, 0.0, -0.5)  # a τ on an edge belongs to the milder bin
+FEWEST_EFFECTIVE = 30  # with fewer examples, a 95% interval is up to 35 points wide
 BLOCK = 50  # shifts at a time, so that a large grid is never copied whole
 
 
@@ -116,6 +117,15 @@ class Scorer:
     def harshest(self) -> str:
         """The highest severity that any shift reaches."""
         return SEVERITIES[max(0, int(self._shifts.codes.max()))]
+
+    @property
+    def caution(self) -> str:
+        """A sentence if the harshest shifts rest on too few examples, or else ""."""
+        row = self.severities.set_index("severity").loc[self.harshest]
+        return (
+            f"Read with care: an estimate under {self.harshest} shift is worth only "
+            f"{row['effective_size']:.0f} examples here."
+        ) * bool(row["effective_size"] < FEWEST_EFFECTIVE)
 
     @cached_property
     def mix(self) -> Floats | None:

@@ -6,10 +6,9 @@ import pandas as pd
 from mtlbook import gmtl
 from mtlbook.studies._analysis._evidence import Evidence, weighting
 from mtlbook.studies._analysis._grouped_rows import design_effect
-from mtlbook.studies._analysis._scorer import Floats
+from mtlbook.studies._analysis._scorer import FEWEST_EFFECTIVE, Floats
 
 BETAS = np.arange(11) / 5  # along `gmtl.shift_path`: the prior, uniform at 1, reversed at 2
-FEWEST_EFFECTIVE = 30  # with fewer examples, a 95% interval is up to 35 points wide
 LEAST_COVERED = 0.9
 
 
