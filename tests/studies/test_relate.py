@@ -314,6 +314,8 @@ def test_predict_scores_the_labels_that_it_is_given_and_names_wild_answers(tmp_p
         error = ((guess - new.y.astype(float)) ** 2).groupby(new.task).mean().mean()
         assert f"{words} {error:.3g}" in notes_of(said)
     assert "Warning" not in notes_of(said)
+    first = frame.assign(y=range(len(frame)))[["y", "task", "x0", "x1", "x2"]]
+    assert "The ids are the rows' order" in notes_of(found.predict(first))
     unread = notes_of(found.predict(new.assign(y=new.y.where(new.index != 1, "to do"))))
     assert "1 row went unscored" in unread and "'to do'" in unread and "averages" in unread
     new.loc[6, "x0"] = 30

@@ -47,6 +47,7 @@ def read_inputs(
     feature_names: Sequence[str] = (),
     columns: Sequence[tuple[str, Kind, bool | None]] = (),
     familiar: Mapping[str, Familiar] | None = None,
+    label: str = "",
     images: Path | str | None = None,
     id_column: str | None = None,
     image_column: str | None = None,
@@ -58,7 +59,7 @@ def read_inputs(
 
     `feature_names` are the numbers to read, and `columns` has the name, kind and `day_first` of
     each other feature. With neither, the inputs are images. `familiar` is what training showed of
-    them. The rest is as in `TableSource`.
+    them. `label` is never taken for the ids. The rest is as in `TableSource`.
     """
     wanted = [*feature_names, *(name for name, *_ in columns)]
     path = Path() if isinstance(source, pd.DataFrame) else Path(source)
@@ -78,7 +79,7 @@ def read_inputs(
     id_column = id_column and table.find(id_column)
     if wanted:
         others = tuple(read_column(table, table.find(c), kind, first) for c, kind, first in columns)
-        new = _from_features(table, list(map(table.find, feature_names)), others, id_column)
+        new = _from_features(table, list(map(table.find, feature_names)), others, id_column, label)
         # The table's own spelling of a heading may differ from the study's.
         named = [replace(c, name=name) for c, (name, *_) in zip(others, columns, strict=True)]
         odd, notes = unfamiliar_features(
@@ -96,7 +97,7 @@ def read_inputs(
 
 
 def _from_features(
-    table: Table, numbers: list[str], others: tuple[Column, ...], id_column: str | None
+    table: Table, numbers: list[str], others: tuple[Column, ...], id_column: str | None, label: str
 ) -> NewExamples:
     features, notes = read_numbers(table, numbers)
     columns, empty = [*numbers, *(other.name for other in others)], np.isnan(features).all(axis=1)
@@ -109,7 +110,8 @@ def _from_features(
             f"No feature has a value in row {some(table.rows[empty])}, so the labels there are "
             "guesses. Delete any row that is no example, such as one of units."
         )
-    if id_column := id_column or find_ids(table, {*columns}):
+    labels = (column for column in table.columns if fold_name(column) == fold_name(label))
+    if id_column := id_column or find_ids(table, {*columns, *labels}):
         ids = table.text(id_column)
         notes.append(f"The ids are the column {quote(id_column)}.")
     else:

@@ -54,7 +54,9 @@ class SavedModel(BaseModel):
         if probabilities and not self.classes:
             raise InputError(f"There are no probabilities, since {self.label_column} is a number.")
         features = self.model_dump(include={"feature_names", "columns"})
-        new = read_inputs(source, familiar=self.familiar, **features, **reading)
+        new = read_inputs(
+            source, familiar=self.familiar, label=self.label_column, **features, **reading
+        )
         task, typed = find_tasks(new, self.task_column, known := [*self.tasks, *self.left_out])
         numbers = np.asarray(new.inputs, float)
         scores = self._scores(self.features.transform(numbers, new.columns, task), task)
