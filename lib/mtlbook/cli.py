@@ -377,9 +377,9 @@ def l2mt(
         ablate=ablate,
         trainings=trainings,
     )
-    table = experiment.run(out, jobs=jobs, progress=sys.stderr.isatty()).table()
-    print(table.loc[:, "size":"high"].to_string(index=False, float_format="{:.3f}".format))
-    print(f"Wrote {out / 'results.csv'}")
+    done = experiment.run(out, jobs=jobs, progress=sys.stderr.isatty())
+    print(done.table().loc[:, "size":"high"].to_string(index=False, float_format="{:.3f}".format))
+    print(*done.record["notes"], f"Wrote {out / 'results.csv'}", sep="\n")
 
 
 def _interrupt(*_: object) -> NoReturn:

@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
+from PIL import Image
+from scipy import sparse, stats
 from typer.testing import CliRunner
 
 from mtlbook import InputError, datasets, l2mt
@@ -110,7 +111,7 @@ def test_no_choice_depends_on_a_test_problem_s_test_rows():
 def test_image_folders_go_through_the_backbone(tmp_path, monkeypatch):
     for index in range(90):
         (tmp_path / "abc"[index % 3]).mkdir(exist_ok=True)
-        (tmp_path / "abc"[index % 3] / f"{index}.jpg").write_bytes(b"")
+        Image.new("L", (8, 8), index).save(tmp_path / "abc"[index % 3] / f"{index}.jpg")
     features = np.random.default_rng(0).normal(size=(90, 5)).astype(np.float32)
     monkeypatch.setattr("mtlbook.networks.embed", lambda files, *_, **__: features[: len(files)])
     record = replace(TINY, data=str(tmp_path), loss="logistic", test_problems=1).run(jobs=1).record
@@ -192,3 +193,37 @@ def test_a_recorded_command_names_its_settings_and_data(name, tmp_path):
     words = [str(copy) if word == "DIR" else word for word in shlex.split(record["command"])]
     assert CliRunner().invoke(app, words[1:], catch_exceptions=False).exit_code == 0
     pd.testing.assert_frame_equal(*(pd.read_csv(f / "results.csv") for f in (copy, recorded)))
+
+
+def classes_of(sizes, copies=1):
+    rows = np.random.default_rng(0).normal(size=(sum(sizes), 5)).repeat(copies, axis=0)
+    labels = np.repeat(np.arange(len(sizes)), sizes).repeat(copies)
+    return datasets.ClassSet(rows, labels, tuple("abcd"[: len(sizes)]))
+
+
+@pytest.mark.parametrize(
+    ("examples", "settings", "words"),
+    [
+        (classes_of([60] * 4), {}, ""),
+        (classes_of([20] * 4, copies=3), {}, "160 of 240 examples repeat another"),
+        (classes_of([60] * 4), {"sizes": (40,)}, "trains on only 18 examples"),
+        (classes_of([60] * 4), {"unseen_classes": True}, "only two classes are tested"),
+    ],
+)
+def test_what_would_mislead_is_in_the_record(examples, settings, words):
+    notes = replace(TINY, **settings).run(jobs=1, examples=examples).record["notes"]
+    assert len(notes) == bool(words) and words in " ".join(notes)
+
+
+def test_copies_are_counted_in_words_and_in_image_files(tmp_path):
+    rows = np.random.default_rng(0).integers(256, size=(30, 64), dtype=np.uint8)[[*range(30), 3, 3]]
+    for k, row in enumerate(rows):
+        Image.fromarray(row.reshape(8, 8)).save(tmp_path / f"{k}.png")
+    files = datasets.ImageFiles(tuple(tmp_path.iterdir()))
+    assert [*map(datasets.count_copies, (rows, sparse.coo_array(rows), files))] == [2, 2, 2]
+
+
+def test_a_tiny_class_is_named_and_leaves_the_folder_free(tmp_path):
+    with pytest.raises(InputError, match=r"These have fewer: 'b \(6\)'"):
+        TINY.run(tmp_path, jobs=1, examples=classes_of([60, 6, 60]))
+    assert not [*tmp_path.iterdir()]

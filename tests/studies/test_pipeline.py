@@ -269,7 +269,10 @@ def test_photos_get_a_frozen_model_even_on_a_gpu_unless_the_study_or_folder_says
     assert _folder.kept_preset(tmp_path / "study") == expected
 
 
-@pytest.mark.parametrize(("recipe", "is_noted"), [({}, True), ({"epochs": 6}, False)])
+@pytest.mark.parametrize(
+    ("recipe", "is_noted"),
+    [({}, True), ({"epochs": 40}, True), ({"epochs": 40, "patience": 10}, False)],
+)
 def test_a_convnet_with_few_steps_is_noted(recipe, is_noted, tmp_path, capsys, monkeypatch):
     pixels, labels = np.zeros((40, 1, 8, 8), np.uint8), np.arange(40)[:, None] % 2
     data = datasets.LabelledData(pixels, labels, ("hat",), (("n", "y"),))

@@ -13,7 +13,12 @@ from mtlbook.datasets._images._decoding import (
     decode_images,
     open_image as open_image,
 )
-from mtlbook.datasets._named._class_sets import ClassSet, class_folders, rcv1
+from mtlbook.datasets._named._class_sets import (
+    ClassSet,
+    class_folders,
+    count_copies as count_copies,
+    rcv1,
+)
 from mtlbook.datasets._named._embedded import FASHION_CLASSES as FASHION_CLASSES, fashion_mnist
 from mtlbook.datasets._named._garments import draw_garments, garment_prior
 from mtlbook.datasets._named._loaders import load, select_tasks as select_tasks

@@ -13,6 +13,7 @@ from mtlbook._errors import InputError
 from mtlbook._files import cache_dir, digest
 from mtlbook.datasets._data import ImageFiles
 from mtlbook.datasets._images._lookup import has_image_suffix
+from mtlbook.datasets._images._twins import near_twins
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +62,17 @@ class ClassSet:
             rows = self.inputs.tocsr()
             return digest(rows.data, rows.indices, rows.indptr, self.labels, self.classes)
         return digest(self.inputs, self.labels, self.classes)
+
+
+def count_copies(inputs: Any) -> int:
+    """How many of a `ClassSet`'s inputs repeat an earlier one, or are its near twin."""
+    if isinstance(inputs, ImageFiles):
+        return len(inputs) - min(len({*inputs.digests}), len({*near_twins(inputs)[0]}))
+    if sparse.issparse(inputs):
+        inputs = sparse.csr_array(inputs)
+    # Rows that differ almost surely differ along a random direction.
+    marks = inputs @ np.random.default_rng(0).random(inputs.shape[1])
+    return int((np.diff(np.sort(marks)) <= 1e-13 * np.abs(marks).max()).sum())
 
 
 def class_folders(folder: str | Path) -> ClassSet:

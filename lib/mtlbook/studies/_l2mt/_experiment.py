@@ -15,11 +15,14 @@ from threadpoolctl import threadpool_limits
 from mtlbook import datasets, l2mt, networks
 from mtlbook._errors import InputError, unknown
 from mtlbook._files import atomic, cache_dir, digest
+from mtlbook._words import some
 from mtlbook.studies._l2mt import _experiment_results as stored
 from mtlbook.studies._l2mt._experiment_results import L2MTResults
 from mtlbook.studies._store import _provenance
 
 NAMED = ("newsgroups", "fashion-mnist", "rcv1")
+POOLS = ("training", "validation", "test")
+MANY_COPIES = 0.02  # of the examples
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,7 +100,8 @@ class L2MTExperiment:
         if jobs is not None and jobs < 1:
             raise InputError(f"jobs must be at least 1, got {jobs}.")
         jobs = jobs or joblib.cpu_count()
-        data = examples or self._load(progress)
+        found = examples or self._load()
+        data = self._embedded(found, progress) if examples is None else found
         sampler = l2mt.ProblemSampler.from_classes(
             data.inputs,
             data.labels,
@@ -106,6 +110,7 @@ class L2MTExperiment:
             seed=self.seed,
         )
         record = self._record(data, sampler, given=examples is not None)
+        record["notes"] = self._notes(found, sampler)
         if out is None:
             parts = [self._compare(sampler, size, jobs, progress) for size in self.sizes]
             return stored.join(record, parts)
@@ -120,7 +125,7 @@ class L2MTExperiment:
             _write(results.table(), folder / "results.csv")
         return results
 
-    def _load(self, progress: bool) -> datasets.ClassSet:
+    def _load(self) -> datasets.ClassSet:
         if self.data == "newsgroups":
             return datasets.newsgroups()
         if self.data == "rcv1":
@@ -132,18 +137,58 @@ class L2MTExperiment:
             )
         if not Path(self.data).is_dir():
             raise unknown("data set or folder", self.data, NAMED)
-        files = datasets.class_folders(self.data)
+        return datasets.class_folders(self.data)
+
+    def _embedded(self, files: datasets.ClassSet, progress: bool) -> datasets.ClassSet:
+        if not isinstance(files.inputs, datasets.ImageFiles):
+            return files
         features = networks.embed(
             files.inputs, self.backbone, self.weights, bands=1, progress=progress
         )
         return datasets.ClassSet(np.array(features), files.labels, files.classes)
+
+    def _notes(self, data: datasets.ClassSet, sampler: "l2mt.ProblemSampler") -> list[str]:
+        """What the results would hide. A class that is too small is refused here, by its name."""
+        try:
+            drawn = {
+                pool: [
+                    sampler.rows(pool, index, (max(self.sizes), 2, 2))[1][0]
+                    for index in range(getattr(self, f"{pool}_problems"))
+                ]
+                for pool in POOLS
+            }
+        except InputError as error:
+            sizes = np.bincount(data.labels)
+            least = (
+                f"{data.classes[k]} ({sizes[k]})" for k in sizes.argsort() if 0 < sizes[k] < 25
+            )
+            raise InputError(f"{error} These have fewer: {some(least)}.") from None
+        notes, stock = [], [len(rows) for problem in drawn["test"] for rows in problem]
+        if (copies := datasets.count_copies(data.inputs)) >= MANY_COPIES * len(data.labels):
+            notes.append(
+                f"Warning: {copies:,} of {len(data.labels):,} examples repeat another, or nearly. "
+                "A copy that is tested after its twin was trained on flatters every model, and "
+                "can pass for a gain from sharing. Keep one of each."
+            )
+        notes += [
+            f"Warning: at size {size}, a test task trains on only {real:.0f} examples on average, "
+            "since its classes are small."
+            for size in self.sizes
+            if (real := np.minimum(stock, size).mean()) < 0.9 * size
+        ]
+        if len(sampler.classes[2]) < 3:
+            notes.append(
+                "Warning: only two classes are tested, so all tasks are one task, and sharing just "
+                "pools its rows. That gain says nothing of related tasks, and has no interval."
+            )
+        return notes
 
     def _compare(
         self, sampler: "l2mt.ProblemSampler", size: int, jobs: int, progress: bool
     ) -> dict[str, pd.DataFrame]:
         training, validation, test = (
             [sampler.draw(pool, index, size) for index in range(getattr(self, f"{pool}_problems"))]
-            for pool in ("training", "validation", "test")
+            for pool in POOLS
         )
         how = self.loss, self.epochs, self.seed, jobs, progress, self.trainings
         comparison = l2mt.Comparison(training, validation, test, *how, sampler.class_means())
@@ -200,7 +245,7 @@ def _begin(folder: Path, record: dict[str, Any]) -> None:
                 "Choose another folder."
             )
         if before["sizes"] == now["sizes"]:
-            return
+            record = old | {"notes": record["notes"]}
     with atomic(folder / "record.json") as scratch:
         scratch.write_text(json.dumps(record, indent=2) + "\n", encoding="utf-8")
 

@@ -15,13 +15,13 @@ from mtlbook.studies._description._settings import Description
 from mtlbook.studies._running._inputs import first_input_shape
 
 MAX_JOINT_HEAD_OUTPUTS, MAX_SHIFT_NUMBERS = 1_000_000_000, 200_000_000
-MANY_TASKS, FEWEST_STEPS = 5, 200
+MANY_TASKS, FEWEST_STEPS = 5, 34  # the latter in an epoch, which makes 200 in the preset's six
 TRUE_WORDS = YES | {"on", "t"}  # as pydantic will read the recipe, once it has a preset
 ONE_TASK = "With one task the architectures are all NPS, and the rule is logit adjustment."
 NO_STAGES = "CSN is left out: it mixes networks between stages, and this backbone shows none."
 TOO_SHORT = (
     "With so few images, the convnet preset may stop before it has learnt. Try a pretrained model, "
-    "or a study file with recipe: {preset: convnet, epochs: 40}."
+    "or a study file with recipe: {preset: convnet, epochs: 40, patience: 10}."
 )
 
 InputKind = Literal["features", "pixels", "images", "outputs"]
@@ -71,8 +71,9 @@ def settle(
         methods, notes = methods or ["nps"], [ONE_TASK]
     elif "csn" in methods and not recipe.has_stages:
         methods, notes = [method for method in methods if method != "csn"], [NO_STAGES]
-    steps = recipe.epochs * math.ceil(len(data) / recipe.batch_size)
-    if given["preset"] == "convnet" and "epochs" not in given and steps < FEWEST_STEPS:
+    # More epochs alone do not help, since the preset's patience runs out before learning starts.
+    is_short = math.ceil(len(data) / recipe.batch_size) < FEWEST_STEPS
+    if given["preset"] == "convnet" and is_short and not given.keys() >= {"epochs", "patience"}:
         notes.append(TOO_SHORT)
     if not methods:
         raise InputError(f"{NO_STAGES} Choose another method.")
