@@ -70,7 +70,7 @@ class Adjuster:
     goal : {"accuracy", "balanced", "worst-group"}
         For the last two, the outputs are calibrated, the other tasks are summed out, and alpha is
         the best for the goal from 0 to 2.5. `budget` and `rule` then play no part in `predict`.
-        For the worst group it is 1 if any group has under 5 validation rows.
+        For the worst group it is 1 if a group that can occur has under 5 validation rows.
 
     Attributes
     ----------

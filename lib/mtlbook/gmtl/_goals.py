@@ -85,9 +85,11 @@ def goal_value(
 
 def too_few_to_choose(goal: str, labels: Integers, prior: Floats, counts: ArrayLike = 1) -> bool:
     """Whether a group that may be the worst has too few of these rows to have a say in α."""
+    if goal != "worst-group":
+        return False
     sizes = cell_counts(labels, prior.shape, counts)
     exists = (sizes > 0) | (prior > IMPOSSIBLE)
-    return goal == "worst-group" and bool((exists & (sizes < FEWEST_IN_GROUP)).any())
+    return bool((exists & (sizes < FEWEST_IN_GROUP)).any())
 
 
 def goal_alpha(goal: str, labels: Integers, prior: Floats, values: Floats) -> float:

@@ -1,6 +1,10 @@
 from ._bound import gaussian_average as gaussian_average, risk_margin as risk_margin
 from ._contest._comparison import Comparison as Comparison
-from ._contest._sampling import ProblemSampler as ProblemSampler, SplitProblem as SplitProblem
+from ._contest._sampling import (
+    POOLS as POOLS,
+    ProblemSampler as ProblemSampler,
+    SplitProblem as SplitProblem,
+)
 from ._contest._tuning import Candidate as Candidate, fits as fits
 from ._meta._class_means import class_mean_covariance as class_mean_covariance
 from ._meta._experience import (

@@ -181,18 +181,21 @@ def find_targets(
     try:
         codes, texts = table.distinct(column := table.find(column))
         known = np.array([class_key(text) not in unknown for text in texts])[codes]
-        found = find_classes(texts, classes)[codes]
-        strange = known & (
-            np.isin(found, [MISSING, len(classes)]) if classes else table.is_text(column)
-        )
-        known &= ~strange
-        targets[known] = found[known] if classes else table.take(known).numbers(column)
+        if classes:
+            found = find_classes(texts, classes)[codes]
+            usable = known & ~np.isin(found, [MISSING, len(classes)])
+            targets[usable] = found[usable]
+        else:
+            usable = known & ~table.is_text(column)
+            targets[usable] = table.take(usable).numbers(column)
     except InputError as error:
         return targets, [f"The labels went unscored. {error}"]
+    if not (strange := known & ~usable).any():
+        return targets, []
     return targets, [
         f"Warning: {count(strange.sum(), 'row')} went unscored, which can skew the scores, since "
         f"{some(texts[k] for k in np.unique(codes[strange]))} is no label that the model gives."
-    ] * bool(strange.any())
+    ]
 
 
 def find_row_groups(

@@ -231,10 +231,8 @@ def _offer(case: Case, budget: float, goal: str) -> tuple[Floats, Floats, NDArra
         before, after = _counts(case, alphas, 0)
         old, new = (shared(_goal_values(case, scorer, c, goal)) for c in (before, after))
         # The large groups alone would see only the price of helping the small ones.
-        untuned, balanced = (
-            case.untuned(goal),
-            shared(_goal_values(case, scorer, after, "balanced")),
-        )
+        untuned = case.untuned(goal)
+        balanced = shared(_goal_values(case, scorer, after, "balanced"))
         helps = untuned | ((new > old + SMALLEST_GAIN) & (alphas > 0))
         return np.where(untuned, balanced, np.maximum(old, new)), alphas, helps
     alphas, ends = case.cautious_alphas(budget), [0, SEVERITIES.index(scorer.harshest)]

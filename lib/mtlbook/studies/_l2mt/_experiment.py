@@ -21,7 +21,6 @@ from mtlbook.studies._l2mt._experiment_results import L2MTResults
 from mtlbook.studies._store import _provenance
 
 NAMED = ("newsgroups", "fashion-mnist", "rcv1")
-POOLS = ("training", "validation", "test")
 MANY_COPIES = 0.02  # of the examples
 
 
@@ -155,7 +154,7 @@ class L2MTExperiment:
                     sampler.rows(pool, index, (max(self.sizes), 2, 2))[1][0]
                     for index in range(getattr(self, f"{pool}_problems"))
                 ]
-                for pool in POOLS
+                for pool in l2mt.POOLS
             }
         except InputError as error:
             sizes = np.bincount(data.labels)
@@ -188,7 +187,7 @@ class L2MTExperiment:
     ) -> dict[str, pd.DataFrame]:
         training, validation, test = (
             [sampler.draw(pool, index, size) for index in range(getattr(self, f"{pool}_problems"))]
-            for pool in POOLS
+            for pool in l2mt.POOLS
         )
         how = self.loss, self.epochs, self.seed, jobs, progress, self.trainings
         comparison = l2mt.Comparison(training, validation, test, *how, sampler.class_means())

@@ -99,11 +99,13 @@ class SavedModel(BaseModel):
     def _against_range(self, guesses: Array, ids: list[str]) -> list[str]:
         low, high = self.label_range or (-np.inf, np.inf)
         far = np.maximum(low - guesses, guesses - high) > (high - low) / 2
+        if not far.any():
+            return []
         return [
             f"Warning: every training label was from {low:g} to {high:g}, and the answer is far "
             f"outside that in {count(far.sum(), 'row')}, with the id {some(np.array(ids)[far])}. "
             "Look there for changed units or codes."
-        ] * bool(far.any())
+        ]
 
     def _against_labels(self, guesses: Array, truth: Array, task: Rows, error: float) -> list[str]:
         def measured(said: Array, rows: Any) -> float:

@@ -35,7 +35,7 @@ class TaskFeatures(BaseModel):
                 found = TruncatedSVD(min(MOST_ENCODED, len(train)), random_state=0).fit(wide)
                 fitted.directions = found.components_.astype(float).round(6).tolist()
         features, task = fitted._encode(table.features, table.columns)[train], table.task[train]
-        means = np.column_stack([task_means(column, task) for column in features.T])
+        means = _feature_means(features, task)
         spread = np.nan_to_num(features - means[task]).std(axis=0)
         varies = spread > 1e-9 * np.abs(np.nan_to_num(means)).max(axis=0)  # not just by rounding
         means = np.vstack([means, np.ma.masked_invalid(means).mean(axis=0).filled(np.nan)])
@@ -45,8 +45,7 @@ class TaskFeatures(BaseModel):
 
     def add_tasks(self, table: TaskTable) -> None:
         """Give more tasks their own `means`, before the last row, which fills their gaps."""
-        features = self._encode(table.features, table.columns)
-        own = np.column_stack([task_means(column, table.task) for column in features.T])
+        own = _feature_means(self._encode(table.features, table.columns), table.task)
         filled = np.where(np.isnan(own), np.array(self.means[-1], float), own)
         self.means[-1:-1] = np.ma.masked_invalid(filled).tolist()
 
@@ -61,6 +60,10 @@ class TaskFeatures(BaseModel):
         wide = self.encoder.transform(numbers[:, :0], columns)
         dense = wide @ np.transpose(self.directions) if self.directions else wide.toarray()
         return np.hstack([numbers, dense])
+
+
+def _feature_means(features: Array, task: Rows) -> Array:
+    return np.column_stack([task_means(column, task) for column in features.T])
 
 
 def task_means(values: Array, task: Rows) -> Array:
