@@ -40,6 +40,17 @@ def separable(n, seed):
     return table.assign(Hat=np.array(["no", "yes"])[hat], kind=np.array(HOSTILE)[kind])
 
 
+def test_a_full_gpu_is_one_message(mtlbook, tmp_path, monkeypatch):
+    import torch
+
+    def refuse(*_, **__):
+        raise torch.OutOfMemoryError("CUDA out of memory")
+
+    monkeypatch.setattr("mtlbook.studies._running._worker.train", refuse)
+    separable(200, 0).to_csv(tmp_path / "t.csv", index=False)
+    assert "batch_size" in mtlbook("study t.csv --tasks hat kind --out s --jobs 1")[0]
+
+
 def test_check_prints_the_promised_json(mtlbook, tmp_path):
     rows = ["no,-1", "no,a", "yes,b", "yes,NA", ",a", "no,a", "no,b"]
     (tmp_path / "t.csv").write_text("\n".join(["hat,kind", *rows]))

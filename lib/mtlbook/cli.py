@@ -399,6 +399,11 @@ def main() -> None:
         app()
     except (InputError, OSError) as error:
         sys.exit(f"mtlbook: {error}")
+    except getattr(sys.modules.get("torch"), "OutOfMemoryError", ()):  # torch is slow to import
+        sys.exit(
+            "mtlbook: The GPU ran out of memory. Stop other programs on it, use fewer --jobs, "
+            "lower the recipe's batch_size, or give --device cpu. Finished runs are kept."
+        )
     except KeyboardInterrupt:
         sys.exit(130)
 
