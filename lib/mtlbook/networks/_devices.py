@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from typing import Any
 
 import torch
@@ -37,6 +37,26 @@ def mixed_precision(device: torch.device) -> AbstractContextManager[Any]:
             if torch.cuda.is_bf16_supported(including_emulation=False):
                 return torch.autocast("cuda", torch.bfloat16)
     return nullcontext()
+
+
+@contextmanager
+def exact_kernels(device: torch.device) -> Iterator[None]:
+    """Have cuDNN sum in a fixed order, and keep all of single precision. By default it does not."""
+    if device.type != "cuda":
+        yield
+        return
+    cudnn: Any = torch.backends.cudnn  # its own `flags` fails once a caller has set a precision
+    wanted = [
+        (cudnn, "deterministic", True),
+        (cudnn, "benchmark", False),
+        (cudnn.conv, "fp32_precision", "ieee"),
+        (cudnn.rnn, "fp32_precision", "ieee"),
+    ]
+    with ExitStack() as restore:
+        for owner, name, value in wanted:
+            restore.callback(setattr, owner, name, getattr(owner, name))
+            setattr(owner, name, value)
+        yield
 
 
 @contextmanager

@@ -20,9 +20,10 @@ from mtlbook.datasets import Split
 from mtlbook.networks import _checkpoint
 from mtlbook.networks._architectures._cross_stitch import CrossStitch
 from mtlbook.networks._architectures._network import Network
+from mtlbook.networks._backbones._backbone import Backbone
 from mtlbook.networks._batches import Inputs, Rows, augment, batches, centre_crop, in_groups
 from mtlbook.networks._checkpoint import Best
-from mtlbook.networks._devices import mixed_precision, repeatable
+from mtlbook.networks._devices import exact_kernels, mixed_precision, repeatable
 from mtlbook.networks._recipe import Recipe
 
 # Writing after every epoch would take a small network longer than the epoch.
@@ -148,11 +149,12 @@ def train_epoch(
     order = rng.permutation(rows)
     groups = in_groups(order, recipe.batch_size)
     targets = torch.split(torch.from_numpy(labels[order]).to(device), [len(g) for g in groups])
-    for batch, target in zip(batches(inputs, groups, device), targets, strict=True):
-        with mixed_precision(device):
-            heads = network(augment(batch, recipe, rng))
-        torch.autograd.backward(network.loss(heads, target))
-        adam.step()
+    with exact_kernels(device):
+        for batch, target in zip(batches(inputs, groups, device), targets, strict=True):
+            with mixed_precision(device):
+                heads = network(augment(batch, recipe, rng))
+            torch.autograd.backward(network.loss(heads, target))
+            adam.step()
 
 
 @torch.no_grad()
@@ -164,16 +166,19 @@ def infer(network: Network, inputs: Inputs, rows: Rows, recipe: Recipe) -> list[
     device = next(network.parameters()).device
     network.eval()
     groups = in_groups(rows, 4 * recipe.batch_size)  # no gradients, so more fits
-    outputs = [
-        [head.cpu() for head in network(centre_crop(batch, recipe))]
-        for batch in batches(inputs, groups, device)
-    ]
+    with exact_kernels(device):
+        outputs = [
+            [head.cpu() for head in network(centre_crop(batch, recipe))]
+            for batch in batches(inputs, groups, device)
+        ]
     return [torch.cat(pieces) for pieces in zip(*outputs, strict=True)]
 
 
 def place(network: torch.nn.Module, device: torch.device) -> None:
-    """Move a network, with its convolutions channels-last, which CPUs prefer too."""
-    network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    """Move a network, with our convolutions channels-last, which CPUs prefer too."""
+    for part in network.to(device).modules():
+        if isinstance(part, Backbone) and part.channels_last:
+            part.to(memory_format=torch.channels_last)
 
 
 def cosine_rate(peak: float, final: float, done: float) -> float:

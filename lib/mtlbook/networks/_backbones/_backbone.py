@@ -35,6 +35,8 @@ class Backbone(nn.Module):
         What comes before the first stage, and after the last.
     """
 
+    channels_last = True  # whether the weights may be laid out so
+
     def __init__(
         self,
         stages: list[nn.Module],

@@ -22,18 +22,26 @@ def own_module(make: MakeModule, shape: tuple[int, ...]) -> Backbone:
     needed = [p for p in inspect.signature(make).parameters.values() if p.default is p.empty]
     module = make(shape) if any(p.kind < p.VAR_POSITIONAL for p in needed) else make()
     if isinstance(module, nn.Module):
-        module = _copied(module)
+        module = _copied(module).cpu()  # it is tried out there
     if len(shape) == 1:
         prepare = Standardise(torch.zeros(shape), torch.ones(shape))
     else:
         prepare = Standardise(torch.tensor(0.0), torch.tensor(255.0))
+    prepare.register_forward_hook(_usual_layout)
     try:
-        return Backbone([module], shape, prepare, nn.Flatten())
+        backbone = Backbone([module], shape, prepare, nn.Flatten())
     except (RuntimeError, TypeError, AttributeError, IndexError) as error:
         raise InputError(
             f"Your backbone must be an nn.Module that turns a batch of shape (n, "
             f"{', '.join(map(str, shape))}) into one tensor of features, but: {error}"
         ) from error
+    backbone.channels_last = False
+    return backbone
+
+
+def _usual_layout(_: nn.Module, __: object, inputs: torch.Tensor) -> torch.Tensor:
+    """Not channels-last, on which the common `x.view(len(x), -1)` fails."""
+    return inputs.contiguous()
 
 
 def _copied(module: nn.Module) -> nn.Module:

@@ -1,0 +1,115 @@
+"""A GPU repeats itself, and agrees with the CPU. Without one, only its settings are tested."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import safetensors.torch
+import torch
+import torchvision
+from PIL import Image
+from torch import nn
+
+from mtlbook import gmtl, networks, studies
+from mtlbook.datasets import ImageFiles, Split
+from mtlbook.networks import Recipe, make_network, train
+from mtlbook.networks._devices import exact_kernels
+
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+QUICK = {"seeds": 1, "n_shifts": 10, "methods": ["stn"], "tasks": ["red", "blue"]}
+
+
+@pytest.fixture(scope="module")
+def weights(tmp_path_factory):
+    torch.manual_seed(0)
+    path = tmp_path_factory.mktemp("weights") / "resnet18.safetensors"
+    safetensors.torch.save_file(torchvision.models.resnet18().state_dict(), path)
+    return str(path)
+
+
+@pytest.fixture(scope="module")
+def photos(tmp_path_factory):
+    folder, rng = tmp_path_factory.mktemp("photos"), np.random.default_rng(0)
+    table = pd.DataFrame(rng.integers(2, size=(160, 2)), columns=["red", "blue"])
+    for row, (red, blue) in enumerate(table.to_numpy()):
+        pixels = rng.integers(200, size=(64, 64, 3)) + 50 * np.array([red, 0, blue])
+        Image.fromarray(pixels.astype(np.uint8)).save(folder / f"{row:03d}.png")
+    return {"table": table.assign(file=sorted(p.name for p in folder.iterdir())), "images": folder}
+
+
+def files_of(photos):
+    return ImageFiles(tuple(sorted(photos["images"].iterdir())))
+
+
+def test_the_caller_s_kernel_settings_come_back(monkeypatch):
+    cudnn = torch.backends.cudnn
+    monkeypatch.setattr(cudnn, "benchmark", True)
+    monkeypatch.setattr(cudnn.rnn, "fp32_precision", "ieee")  # torch's own `flags` fails on this
+    with pytest.raises(KeyError), exact_kernels(torch.device("cuda")):
+        inside = cudnn.deterministic, cudnn.benchmark, cudnn.conv.fp32_precision
+        raise KeyError
+    assert inside == (True, False, "ieee")
+    after = cudnn.deterministic, cudnn.benchmark, cudnn.conv.fp32_precision
+    assert (*after, cudnn.rnn.fp32_precision) == (False, True, "tf32", "ieee")
+
+
+@needs_gpu
+@pytest.mark.parametrize("architecture", ["stn", "csn", "joint-head"])
+@pytest.mark.parametrize("preset", ["convnet", "fine-tune"])
+def test_a_seed_gives_the_same_weights_twice(photos, weights, architecture, preset):
+    recipe = Recipe(preset=preset, weights=weights, epochs=2)
+    inputs = networks.pixels_for(files_of(photos), recipe)
+    labels = photos["table"][["red", "blue"]].to_numpy()
+    split, found = Split(*np.split(np.arange(160), [128, 144])), []
+    for _ in range(2):
+        network = make_network(architecture, (2, 2), inputs, recipe, train_rows=split.train)
+        found.append(train(network, inputs, labels, split, recipe, device="cuda")[0].weights)
+    torch.testing.assert_close(*found, rtol=0, atol=0)
+
+
+@needs_gpu
+def test_embeddings_are_the_cpu_s(photos, weights, tmp_path, monkeypatch):
+    found = []
+    for device in ("cpu", "cuda"):  # the cache does not tell them apart
+        monkeypatch.setenv("MTLBOOK_CACHE", str(tmp_path / device))
+        found.append(networks.embed(files_of(photos), "resnet18", weights, (64, 64), device=device))
+    assert np.linalg.norm(found[1] - found[0]) < 1e-5 * np.linalg.norm(found[0])
+
+
+@needs_gpu
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_a_study_from_a_gpu_gives_the_same_outputs_on_a_cpu(photos, weights, tmp_path, jobs):
+    recipe = {"preset": "fine-tune", "weights": weights, "epochs": 8, "batch_size": 16}
+    recipe |= {"image_size": (64, 64), "crop": (56, 56)}
+    study = studies.run(
+        {"data": photos}, tmp_path, device="cuda", jobs=jobs, recipe=recipe, **QUICK
+    )
+    new = photos["images"]
+    on_cpu, on_gpu = (
+        studies.predict(study, new, probabilities=True, device=device) for device in ("cpu", "cuda")
+    )
+    pd.testing.assert_frame_equal(on_cpu, on_gpu, rtol=0, atol=2e-5)
+    assert (on_gpu["red"].astype(int) == photos["table"]["red"]).mean() > 0.9
+
+
+@needs_gpu
+def test_a_reader_s_module_may_be_on_the_gpu_already(photos, tmp_path):
+    module = nn.Sequential(nn.Conv2d(3, 4, 3), nn.AdaptiveAvgPool2d(1)).cuda()
+    recipe = {"preset": "convnet", "learning_rate": 0.05, "epochs": 20, "patience": 20}
+    own = {"backbone": lambda: module, "device": "cuda"}
+    study = studies.run({"data": photos}, tmp_path, recipe=recipe, **own, **QUICK)
+    answers = studies.predict(study, photos["images"], **own)
+    assert (answers["red"].astype(int) == photos["table"]["red"]).mean() > 0.9
+    assert module[0].weight.is_cuda
+
+
+@needs_gpu
+def test_an_adjuster_takes_a_gpu_s_tensors():
+    prior = np.array([[0.6, 0.05], [0.1, 0.25]])
+    model = gmtl.GaussianExample(prior, separation=1)
+    x, labels = model.sample(500, prior, 0)
+    heads = model.log_probs(x)
+    tensors = [torch.tensor(head, device="cuda", requires_grad=True) for head in heads]
+    there = [torch.tensor(array, device="cuda") for array in (labels, prior)]
+    found = gmtl.Adjuster(kind="logits").fit(tensors, *there).predict(tensors)
+    expected = gmtl.Adjuster(kind="logits").fit(heads, labels, prior).predict(heads)
+    np.testing.assert_array_equal(found, expected)
