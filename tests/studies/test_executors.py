@@ -89,6 +89,17 @@ def test_a_worker_that_dies_is_one_message():
         executor.submit(os._exit, 1).result()
 
 
+def test_an_interruption_ends_busy_workers_at_once_and_in_silence(capfd):
+    started = time.monotonic()
+    with pytest.raises(KeyboardInterrupt), open_executor(2, None) as executor:
+        executor.submit(int).result()
+        waiting = [executor.submit(time.sleep, 600) for _ in range(20)]
+        raise KeyboardInterrupt
+    assert all(future.done() for future in waiting)
+    assert time.monotonic() - started < 300
+    assert not capfd.readouterr().err
+
+
 @pytest.mark.parametrize(("scheduler", "kept"), [("cluster", True), (None, False)])
 def test_an_interruption_leaves_the_inputs_of_tasks_that_may_still_run(tmp_path, scheduler, kept):
     store = RunStore(tmp_path)

@@ -120,6 +120,9 @@ def test_one_task_networks_serve_every_pair_and_three_tasks_work(shop, shop_tabl
     results = pd.read_csv(tmp_path / "out/results.csv").query("severity == 'none'")
     assert results.groupby(["main", "auxiliary"]).ngroups == 2 + 2 + 3
     assert results.accuracy.notna().all()
+    found = studies.evaluate(study, shop_table(60, seed=2))
+    assert str(found).count("--tasks hat size`") == 2
+    assert "--tasks: sign hat; hat size sign." in " ".join(found.notes)
 
 
 def test_a_grid_is_decided_by_validation_loss_for_each_role(shop, tmp_path):
@@ -134,6 +137,15 @@ def test_a_grid_is_decided_by_validation_loss_for_each_role(shop, tmp_path):
 
     rates = [1e-5, 0.03, 0.3]
     np.testing.assert_array_equal(losses(rates), np.min([losses([r]) for r in rates], axis=0))
+
+
+def test_a_study_says_which_of_the_grid_s_values_won(shop, tmp_path):
+    grid = {"learning_rate": [1e-9, 0.02], "stitch_start": [0.8]}
+    study = studies.run(shop, tmp_path, jobs=1, seeds=1, methods=["nps", "csn"], grid=grid)
+    assert study.provenance["chosen"] == {
+        "nps": {"learning_rate": ["0.02 in 2 of 2"]},
+        "csn": {"stitch_start": ["0.8 in 2 of 2"]},
+    }
 
 
 def test_cross_stitch_starts_from_the_one_task_networks(shop, copied):
@@ -300,6 +312,8 @@ def test_many_tasks_are_priced_before_they_start(tmp_path, capsys, monkeypatch):
         ({"recipe": {"epochs": 7}}, "holds: epochs was 6 and is now 7. "),
         ({"recipe": {"preset": "table"}}, "holds: preset was 'mlp' and is now 'table'. "),
         ({"data": {"exclude": ["a"]}}, "exclude was [] and is now ['a']; the data have changed. "),
+        ({"grid": {"stitch_start": [0.5]}, "methods": ["stn"]}, "stitch_start has no effect"),
+        ({"pairs": [["hat", "size"], ["hat"]]}, "the other pairs get only NPS too"),
     ],
 )
 def test_a_study_that_will_replace_another_says_so_before_it_trains(
@@ -310,6 +324,15 @@ def test_a_study_that_will_replace_another_says_so_before_it_trains(
         studies.run(shop, copied, progress=True, **settings)
     told, (edition,) = capsys.readouterr().err, (copied / "editions").iterdir()
     assert (said in told and str(edition) in told) if said else "folder holds" not in told
+
+
+def test_other_rows_are_named_though_a_feature_is_new_too(
+    shop, shop_table, copied, monkeypatch, capsys
+):
+    monkeypatch.setattr(_pipeline, "Dispatcher", lambda *_: next(iter([])))
+    with pytest.raises(StopIteration):
+        studies.run(shop, copied, progress=True, data=shop_table(300, 1).eval("c = a * b"))
+    assert "had 400 rows and now have 300; new rows will also need" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("agreement", [0.95, 0.5])

@@ -3,7 +3,9 @@ import shutil
 import pytest
 
 from mtlbook import InputError, studies
-from mtlbook.studies._description._study_file import bundled_studies, describe
+from mtlbook.networks import Recipe
+from mtlbook.studies._description._study_file import bundled_studies, describe, write_study_file
+from mtlbook.studies._running._preflight import unused_settings
 
 
 @pytest.mark.parametrize("name", bundled_studies())
@@ -18,6 +20,31 @@ def test_the_file_that_a_study_writes_repeats_it(shop_folder, tmp_path):
     (written,) = shop_folder.glob("editions/*/study.yml")
     studies.run(written, tmp_path, jobs=1)
     assert (tmp_path / "results.csv").read_bytes() == (shop_folder / "results.csv").read_bytes()
+
+
+@pytest.mark.parametrize(
+    "new", [{"preset": "fine-tune"}, {"preset": "frozen"}, {"backbone": "timm/resnet34"}]
+)
+@pytest.mark.parametrize("old", ["dino", "frozen"])
+def test_a_new_preset_or_backbone_takes_effect_on_a_written_file(old, new, tmp_path):
+    own = {"preset": old, "epochs": 3}
+    pinned = own | {"revision": "abc"} if old == "dino" else own
+    write_study_file(
+        describe("street-photos", {}).model_copy(update={"recipe": pinned}), tmp_path / "s.yml"
+    )
+    assert describe(tmp_path / "s.yml", {"recipe": new}).recipes() == [Recipe(**own | new)]
+    assert describe(tmp_path / "s.yml", {"recipe": own}).recipes() == [Recipe(**pinned)]
+
+
+def test_settings_that_nothing_reads_are_named(tmp_path, capsys):
+    (tmp_path / "s.yml").write_text(
+        "data: {validation: v.npz, test: t.npz, kind: logits}\n"
+        "pairs: [[a, b]]\ntasks: [a, c]\nseeds: 3\n"
+    )
+    description = describe(tmp_path / "s.yml", {})
+    assert "pairs is ignored" in capsys.readouterr().err
+    assert "seeds has no effect" in unused_settings(description)[0]
+    assert not unused_settings(describe(tmp_path / "s.yml", {"seeds": 5}))
 
 
 def test_names_stay_as_typed_and_paths_start_at_the_file(shop, tmp_path):

@@ -95,6 +95,7 @@ def run(
         data = replace(data, notes=(*data.notes, *notes))
         if "joint-head" in description.methods:
             _preflight.check_joint_head(data, pairs)
+    data = replace(data, notes=(*data.notes, *_preflight.unused_settings(description)))
     if progress:
         for note in (*data.notes, *change_notes(folder, description, data)):
             tell(note)

@@ -57,6 +57,7 @@ MENDS = "calibrating the outputs clearly raises accuracy on the validation rows"
 RARE_PAY = (
     "{}. Rare classes often pay for that: if they matter, repeat the study with --goal balanced."
 )
+ONE_PAIR = "This covers {} only. Evaluate each other pair by its --tasks: {}."
 OVERRULED = "For {}, the labelled rows overrule the diagnosis."
 IF_RANDOM = " That is right only if they were picked at random."
 BLIND_SPOT = (
@@ -193,9 +194,11 @@ def evaluate(
     columns = ["main", "rule", "measure", "of", "value", "low", "high", "examples"]
     measures = pd.concat(frames, ignore_index=True) if frames else pd.DataFrame(columns=columns)
     facts = (study.name, goal, tasks, classes, diagnosis, expected, measures[columns], use)
-    options = ("--method", method) if method else ()
-    others = ("--tasks", *tasks) if tasks != study.pairs[0] else ()
-    return Evaluation(*facts, tuple(dict.fromkeys(notes)), intervals, outlooks, options + others)
+    options: tuple[str, ...] = ("--method", method) if method else ()
+    if others := [shlex.join(other) for other in study.pairs if {*other} != {*tasks}]:
+        options += ("--tasks", *tasks)  # or the advised command would change unchecked tasks too
+        notes.append(ONE_PAIR.format(" and ".join(tasks), "; ".join(others)))
+    return Evaluation(*facts, tuple(dict.fromkeys(notes)), intervals, outlooks, options)
 
 
 def _proposed(committee: Committee, shift: str) -> tuple[str, list[str]]:

@@ -11,7 +11,8 @@ import yaml
 
 from mtlbook._errors import InputError, unknown
 from mtlbook._files import atomic, sources_dir
-from mtlbook.networks import BACKBONES, NAMED_WEIGHTS, OWN
+from mtlbook._progress import tell
+from mtlbook.networks import BACKBONES, LATER_SETTINGS, NAMED_WEIGHTS, OWN, Recipe
 from mtlbook.studies._description._faults import validated
 from mtlbook.studies._description._settings import Description
 
@@ -59,6 +60,8 @@ def read_fields(study: str | os.PathLike[str]) -> dict[str, Any]:
         raise InputError(f"The study file {path} cannot be read: {error}") from error
     if not isinstance(fields, dict):
         raise InputError(f"The study file {path} must hold settings such as `data` and `pairs`.")
+    if fields.keys() >= {"tasks", "pairs"}:
+        tell(f"Warning: {path} has both tasks and pairs, and pairs is ignored. Keep one of them.")
     data = fields.get("data")
     if isinstance(data, dict) and "name" in data:  # pydantic does not see a loader's options
         fields["data"] = yaml.safe_load(path.read_bytes())["data"]
@@ -140,6 +143,24 @@ def describe(
         fields = read_fields(study)
     for name, value in spelt_out(settings, Path.cwd()).items():
         old = fields.get(name)
-        overlay = isinstance(value, dict) and isinstance(old, dict) and "name" not in value
-        fields[name] = old | value if overlay and name in ("data", "recipe") else value
+        if isinstance(value, dict) and isinstance(old, dict) and "name" not in value:
+            if name == "recipe":
+                value = _without_defaults(old, value, fields.get("grid")) | value
+            elif name == "data":
+                value = old | value
+        fields[name] = value
     return validated(Description, fields, f"The study {fields['name']}")
+
+
+def _without_defaults(recipe: dict[str, Any], new: dict[str, Any], grid: Any) -> dict[str, Any]:
+    """An edition's file spells its preset and model out, which would overrule a new choice."""
+    unstated = Recipe.model_fields.keys() - {*recipe, *(grid or ()), *LATER_SETTINGS}
+    changed = [key for key in ("preset", "backbone") if key in new and new[key] != recipe.get(key)]
+    if unstated - {"weigh_validation"} or not changed:
+        return recipe
+    preset = {"preset": recipe.get("preset", "mlp")}
+    stated, usual = (vars(validated(Recipe, each, "The recipe")) for each in (recipe, preset))
+    own = {key: stated[key] for key in recipe if key in stated and stated[key] != usual[key]}
+    if "backbone" in changed or not own.keys() & {"backbone", "text_encoder"}:
+        own.pop("revision", None)  # it was the old model's
+    return preset | own

@@ -26,12 +26,13 @@ def change_notes(folder: Path, description: Description, data: LabelledData) -> 
     changes = [f"{name} was {old[name]!r:.80} and is now {new[name]!r:.80}" for name in names]
     known = {*manifest.feature_names, *(name for name, *_ in manifest.columns)}
     features = [*data.feature_names, *(column.name for column in data.columns)]
+    if manifest.rows != len(data):
+        changes.append(f"the data had {manifest.rows:,} rows and now have {len(data):,}")
     if added := [name for name in features if name not in known]:
         changes.append(f"new rows will also need the features {some(added, 20)}, unless excluded")
     elif (manifest.format, manifest.inputs) != (1, "outputs"):  # whose digest was made otherwise
-        changes += ["the data have changed"] * (
-            manifest.provenance.get("data_digest") != data.digest
-        )
+        is_other = manifest.provenance.get("data_digest") != data.digest
+        changes += ["the data have changed"] * (is_other and manifest.rows == len(data))
     return [
         f"This is not the study that the folder holds: {'; '.join(changes)}. Once it ends, "
         f"predict will use the new one. The old one stays in {edition}."

@@ -1,17 +1,19 @@
 """Where runs execute: in this process, in local processes, or on a Dask cluster."""
 
 import os
+import signal
 import threading
-import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, as_completed
 from contextlib import contextmanager
+from multiprocessing.connection import Connection, Pipe, wait
 
 from joblib.externals import loky
+from tqdm import tqdm
 
 from mtlbook._compute import collect_less
 from mtlbook._errors import InputError
-from mtlbook._progress import counted
+from mtlbook._progress import counted, tell
 
 DIED = (
     "A worker died during a run, perhaps for want of memory or time. Give it more, or use fewer "
@@ -28,15 +30,16 @@ def open_executor(jobs: int, scheduler: str | None) -> Iterator[Executor | None]
     elif jobs == 1:
         yield None
     else:
-        pool = loky.ProcessPoolExecutor(jobs, initializer=_end_with, initargs=(os.getpid(),))
-        try:
-            yield pool
-        except loky.BrokenProcessPool as error:
-            raise InputError(DIED) from error
-        except BaseException:
-            pool.shutdown(kill_workers=True)  # checkpoints make it safe not to wait
-            raise
-        pool.shutdown()
+        heard, said = Pipe(duplex=False)
+        pool = loky.ProcessPoolExecutor(jobs, initializer=_end_with, initargs=(heard,))
+        with heard, said, pool:
+            try:
+                yield pool
+            except loky.BrokenProcessPool as error:
+                raise InputError(DIED) from error
+            except BaseException:
+                said.send("stop")  # loky's own kill_workers prints a traceback if runs are waiting
+                raise
 
 
 def call_all(
@@ -65,19 +68,25 @@ def _dask(address: str) -> Iterator[Executor]:
     except (OSError, ValueError) as error:
         raise InputError(f"No Dask scheduler answers at {address}: {error}") from error
     with client:
+        if not client.nthreads():  # type: ignore[no-untyped-call]
+            tell(f"The scheduler at {address} has no workers yet. Training starts once one joins.")
+        executor = client.get_executor(pure=False)  # type: ignore[no-untyped-call]
         try:
-            yield client.get_executor(pure=False)  # type: ignore[no-untyped-call]
+            yield executor
         except KilledWorker as error:
             raise InputError(DIED) from error
+        finally:
+            executor.shutdown(wait=False)
 
 
-def _end_with(parent: int) -> None:
-    """Stop a worker whose command was killed; it would otherwise hold its run for hours."""
+def _end_with(command: Connection) -> None:
+    """Stop a worker once its command says so or is killed. Checkpoints make that safe."""
 
     def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.5)
+        wait([command])
         os._exit(1)
 
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the command's to answer
+    tqdm.set_lock(threading.RLock())  # its own is a semaphore, which a stopped worker would leak
     collect_less()
     threading.Thread(target=watch, daemon=True).start()

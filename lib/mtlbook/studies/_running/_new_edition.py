@@ -1,5 +1,6 @@
 """Writing an edition: one description's tallies and results, from its finished runs."""
 
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ from mtlbook.studies._store import _provenance
 from mtlbook.studies._store._edition import Edition
 from mtlbook.studies._store._folder import Manifest, atomic_folder, is_whole, seal
 from mtlbook.studies._store._measured import store_measures
-from mtlbook.studies._store._runs import Models, Rivals, RunStore
+from mtlbook.studies._store._runs import Models, Rivals, RunStore, unused_by
 
 
 def write_edition(
@@ -65,7 +66,8 @@ def write_edition(
         notes=data.notes,
         description=settings,
         provenance={"data_digest": data.digest, "commit": _provenance.commit()}
-        | ({} if own_model else _training_provenance(description, facts)),
+        | ({} if own_model else _training_provenance(description, facts))
+        | ({"chosen": _chosen(description, models, store)} if description.grid and facts else {}),
         models=models,
         columns=columns,
         rivals=rivals,
@@ -113,3 +115,20 @@ def _training_provenance(description: Description, facts: list[dict[str, Any]]) 
             name: sorted({run[name] for run in facts}) for name in ("commit", "torch", "hardware")
         },
     }
+
+
+def _chosen(description: Description, models: Models, store: RunStore) -> dict[str, Any]:
+    """For each method and each setting of the grid that it reads, how often each value won."""
+    chosen = {}
+    for method in description.methods:
+        kept = {one for pair in models for seed in pair[method] for heads in seed for one in heads}
+        recipes = [store.facts(model.key)["recipe"] for model in kept]
+        chosen[method] = {
+            name: [
+                f"{value:g} in {wins} of {len(kept)}"
+                for value, wins in sorted(Counter(recipe[name] for recipe in recipes).items())
+            ]
+            for name in description.grid
+            if name not in unused_by(method)
+        }
+    return chosen

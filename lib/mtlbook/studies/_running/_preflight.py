@@ -11,13 +11,14 @@ from mtlbook._errors import InputError
 from mtlbook._words import YES
 from mtlbook.datasets import ImageFiles, LabelledData, Split
 from mtlbook.networks import Recipe
-from mtlbook.studies._description._settings import Description
+from mtlbook.studies._description._settings import Description, OutputsSource
 from mtlbook.studies._running._inputs import first_input_shape
 
 MAX_JOINT_HEAD_OUTPUTS, MAX_SHIFT_NUMBERS = 1_000_000_000, 200_000_000
 MANY_TASKS, FEWEST_STEPS = 5, 34  # the latter in an epoch, which makes 200 in the preset's six
 TRUE_WORDS = YES | {"on", "t"}  # as pydantic will read the recipe, once it has a preset
 ONE_TASK = "With one task the architectures are all NPS, and the rule is logit adjustment."
+FOR_ALL = "So the other pairs get only NPS too. For more methods, give them a study of their own."
 NO_STAGES = "CSN is left out: it mixes networks between stages, and this backbone shows none."
 TOO_SHORT = (
     "With so few images, the convnet preset may stop before it has learnt. Try a pretrained model, "
@@ -68,7 +69,8 @@ def settle(
     methods, notes = description.methods, []
     if min(map(len, description.pairs)) == 1:
         methods = [method for method in methods if method not in ("stn", "csn", "joint-head")]
-        methods, notes = methods or ["nps"], [ONE_TASK]
+        is_mixed = max(map(len, description.pairs)) > 1 and methods != description.methods
+        methods, notes = methods or ["nps"], [ONE_TASK, *[FOR_ALL] * is_mixed]
     elif "csn" in methods and not recipe.has_stages:
         methods, notes = [method for method in methods if method != "csn"], [NO_STAGES]
     # More epochs alone do not help, since the preset's patience runs out before learning starts.
@@ -78,6 +80,20 @@ def settle(
     if not methods:
         raise InputError(f"{NO_STAGES} Choose another method.")
     return description.model_copy(update={"recipe": given, "methods": methods}), notes
+
+
+def unused_settings(description: Description) -> list[str]:
+    """A note on settings that were given, and that nothing in this study reads."""
+    if isinstance(description.data, OutputsSource):
+        given = description.model_dump(exclude_defaults=True)
+        unused = [name for name in given if name in ("methods", "seeds", "recipe", "grid")]
+        why = "saved outputs train nothing"
+    elif "csn" in description.methods:
+        return []
+    else:
+        unused = [name for name in description.grid if name in networks.CSN_SETTINGS]
+        why = "CSN is not trained"
+    return [f"Setting {', '.join(unused)} has no effect, since {why}."] * bool(unused)
 
 
 def _preset(recipe: dict[str, Any], data: LabelledData, kept: str | None) -> str:

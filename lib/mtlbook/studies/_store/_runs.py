@@ -34,6 +34,11 @@ Models = list[dict[str, list[list[list[Model]]]]]
 Rivals = list[dict[str, list[list[Model]]]]
 
 
+def unused_by(architecture: str) -> set[str]:
+    """The recipe's settings that are for other architectures."""
+    return {"learning_rate"} if architecture == "csn" else set(CSN_SETTINGS)
+
+
 @dataclass(frozen=True, eq=False)
 class Run:
     """Everything that decides one network's weights. `starts` are a CSN's one-task networks."""
@@ -51,7 +56,7 @@ class Run:
     @property
     def key(self) -> str:
         """A name that changes with the data, the seed and every setting that the run reads."""
-        unused = {"learning_rate"} if self.architecture == "csn" else set(CSN_SETTINGS)
+        unused = unused_by(self.architecture)
         unused |= set(LATER_SETTINGS) - set(self.recipe.model_dump(exclude_defaults=True))
         settings = self.recipe.model_dump(exclude={*unused, "weigh_validation"})
         settings["weights"] = weights_identity(self.recipe.weights)
