@@ -23,10 +23,12 @@ n_labels: int = 40  # rows that someone labels, in the last section
 repeats: int = 100  # batches behind each rate; four times as many for false alarms
 
 # %% tags=["remove-input"]
-from mtlbook import sources_dir
+from mtlbook import InputError, sources_dir
 from mtlbook.publish import check_parameters
 
 check_parameters(globals())
+if min(batch_size, n_labels, repeats) < 1:
+    raise InputError("batch_size, n_labels and repeats must each be at least 1.")
 
 # %%
 import numpy as np
@@ -168,8 +170,9 @@ findings = pd.DataFrame(
 )
 show_table(
     findings,
-    "A small p-value speaks against label shift. *Gain* is what unguarded adapting does to the "
-    "accuracy on income, in points, with a 95% interval. The diagnosis saw no label.",
+    "A p-value under 0.005 rules label shift out, unless the misfit is slight. *Gain* is what "
+    "unguarded adapting does to the accuracy on income, in points, with a 95% interval. The "
+    "diagnosis saw no label.",
 )
 say(f"In its own words, for the graduates:\n\n> {escape(graduates)}")
 

@@ -237,7 +237,7 @@ confirm(
     scaled["error"],
     0,
     tolerance=4,
-    wrong=scaled["naive"] if alpha == 0 else None,
+    wrong=scaled["naive"] if alpha == 0 and n_drawn >= 500 else None,  # or noise hides its error
 )
 
 # %% [markdown]
@@ -275,7 +275,8 @@ say(
     f"On the large grid, {(large['effective_size'] < 30).mean():.0%} of the shifts are worth fewer "
     f"than 30 examples, and {(large['covered'] < 0.9).mean():.0%} leave more than a tenth of $q$ "
     f"uncovered. The largest error above, of {100 * abs(worst['error']):.0f} points, is for a "
-    f"shift that is worth {worst['effective_size']:,.0f} examples."
+    f"shift that is worth {worst['effective_size']:,.0f} examples, and has {worst['covered']:.0%} "
+    "of $q$ covered."
 )
 
 # %% [markdown]
@@ -311,8 +312,8 @@ say(
     - To estimate the accuracy under a shift, weight each test example by $q/p$ for its group.
     - Against test sets that we really drew, that estimate was within two standard errors for
       {within.sum()} of {len(within)} shifts.
-    - The effective sample size says what an estimate is worth. On a large grid it can be a handful
-      of examples, and some groups have none.
+    - The effective sample size says what an estimate is worth for the groups that are covered. On
+      a large grid it can be a handful of examples, and much of $q$ may not be covered at all.
     - If the test set does not follow the training prior, divide by its own shares in place of $p$.
     """
 )

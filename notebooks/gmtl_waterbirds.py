@@ -96,7 +96,7 @@ say(
     f"photos, but in {test_rows[[0, 3]].sum() / test_rows.sum():.0%} of the test photos. The "
     "held-out rows were balanced on purpose, so that the rare groups can be measured. These "
     f"results are **{'recorded' if birds.recorded else 'live'}**, and are means over "
-    f"{len(results.seeds)} {results.spread}."
+    f"the runs, of which there {'is one' if birds.seeds == 1 else f'are {birds.seeds}'}."
 )
 
 # %% [markdown]
@@ -244,7 +244,7 @@ show_table(parts, "Each group before and after, in per cent with 95% intervals."
 # %% [markdown]
 # ## Against the rivals
 #
-# A comparison is fair only on the same features. So each study passes the photos through a
+# A comparison is fair only on the same features. So our two studies pass the photos through a
 # pretrained *backbone*, which stays frozen, and every method starts from its output. The study
 # `waterbirds` has DINOv2-small, and `waterbirds-resnet18` the older ResNet-18.
 #
@@ -322,6 +322,11 @@ for each, table in zip(opened, tables, strict=True):
         f"- It takes the accuracy under the training mix {lowered}. The best constant has "
         f"{usual.value['constant', 'plain']:.1%}."
     )
+    if not each.provenance["recipe"]["frozen"]:
+        say(
+            "**That comparison is not fair.** This study trains its backbone, and so has no frozen "
+            "features to share. Its logistic regressions, DFR included, saw 16 × 16 thumbnails."
+        )
 
 # %% [markdown]
 # "Level" means that the two intervals overlap. They count the luck of the test photos, and not that
@@ -341,8 +346,8 @@ show_table(
 )
 
 # %% [markdown]
-# These are no like-for-like comparison with ours. They train the whole backbone, and we freeze a
-# different one. A change of backbone moves every method, so matching a published number would not
+# These are no like-for-like comparison with ours. They have another backbone, and train all of
+# it. A change of backbone moves every method, so matching a published number would not
 # show that GMTL matches the method behind it.
 #
 # ## A second real pair: Adult

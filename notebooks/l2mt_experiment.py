@@ -51,8 +51,8 @@ check_parameters(globals())
 # $\lambda_1$, times four of a second setting if it has one, and keeps its best three. On a new
 # problem, up to 40 validation examples a task choose among those three. A learner's second setting
 # shrinks $\Omega$ off the diagonal, because a quadratic estimate misses how fast errors rise as
-# $\Omega$ loses rank. We use the squared loss and 5,000 words; the paper, we believe, uses
-# cross-entropy and 1,000.
+# $\Omega$ loses rank. We use the squared loss and, by default, 5,000 words; the paper, we believe,
+# uses cross-entropy and 1,000.
 #
 # `L2MTExperiment` does all of that. Here is a small run.
 
@@ -97,6 +97,8 @@ show(
     f"after {training_problems} problems of experience, with 95% intervals. Lower is better. "
     "`l2mt-plain`, which [collapses](l2mt_learner.ipynb), is left out.",
 )
+for note in live.record["notes"]:
+    say(escape(note))
 
 # %% [markdown]
 # So few problems cannot separate close rivals. The rest of this chapter uses **recorded** runs of
@@ -187,7 +189,8 @@ claim(
 #
 # - a **control**, which is single-task learning with those 50 directions as its only inputs;
 # - a **ceiling**, the $\Omega$ of the true class means. It is an oracle, computed from every
-#   document, and shows roughly how much better any choice of $\Omega$ could be.
+#   document, and suggests how much better a choice of $\Omega$ could be. It is no strict bound:
+#   another $\Omega$ can suit the classifier better.
 
 # %% tags=["hide-input"]
 at_20 = {title: tables[title, 20] for title in TITLES.values()}
@@ -206,17 +209,17 @@ figure.supxlabel("relative test error")
 show(figure, "**Recorded:** 20 examples a task, with 95% intervals. Each panel has its own scale.")
 
 # %%
-seen, unseen = (at_20[name]["relative_error"] for name in ("newsgroups", "unseen newsgroups"))
+seen, unseen = at_20["newsgroups"]["relative_error"], at_20["unseen newsgroups"].loc[CONTROL]
 say(
     f"On the newsgroups, the control removes {1 - seen[CONTROL]:.0%} of the errors, and the "
     f"ceiling for Ω {1 - seen[ORACLE]:.0%}. A better Ω has little room: a task can borrow only "
     "from the few others in its problem, while the directions draw on every past document."
 )
-if unseen[CONTROL] > 1:
-    say(
-        "But such experience is about particular classes. In the *unseen* contest, the test "
-        "problems come from ten groups that no past problem had, and there the control does harm."
-    )
+say(
+    "But such experience is about particular classes. In the *unseen* contest, the test problems "
+    "come from ten groups that no past problem had. There the control has a relative error of "
+    f"{unseen.relative_error:.2f} ({unseen.low:.2f} to {unseen.high:.2f}), where 1 is no gain."
+)
 
 # %% [markdown]
 # ## Other classes, other data
@@ -305,8 +308,12 @@ show_table(
 spread = stopping["relative error"].groupby(level=0).agg(np.ptp)
 say(
     f"The tolerance alone moves the trace norm's relative error by {spread['schatten-1']:.2f}, and "
-    f"that of `clustered`, whose $\\Omega$ cannot lose rank, by {spread['clustered']:.2f}. A "
-    "ranking of models that can lose rank is therefore partly one of stopping rules."
+    f"that of `clustered`, whose $\\Omega$ cannot lose rank, by {spread['clustered']:.2f}. "
+    + (
+        "A ranking of models that can lose rank is therefore partly one of stopping rules."
+        if spread["schatten-1"].round(2) > spread["clustered"].round(2)
+        else "So on these problems, losing rank does not make the stopping rule matter more."
+    )
 )
 
 # %% [markdown]

@@ -144,7 +144,7 @@ measures = study.measures().query("main == @main and method not in @methods")
 show_table(
     figures.measure_table(measures).drop(columns="with no shift"),
     f"Test results for {escape(main)} in per cent, with 95% intervals. *Balanced* is the mean "
-    "accuracy over its classes. *Worst group* is the lowest accuracy of any group. "
+    "accuracy over its classes. *Worst group* is the lowest accuracy of any group of five or more. "
     "*AUROC* says how well the scores rank the examples, and 50 is chance.",
 )
 value = measures.set_index(["measure", "method", "rule"])["value"].sort_index()
@@ -289,7 +289,7 @@ show_table(
 # ```{admonition} Solution
 # :class: dropdown
 # It is always right on one class and never on the other. So its balanced accuracy is a half, and
-# its worst group has 0, however rare the second class is.
+# every group of the rarer class has 0.
 # ```
 #
 # **3.** A small table is cross-validated, and five folds choose five values of $\alpha$. Why not

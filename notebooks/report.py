@@ -78,6 +78,8 @@ try:
     measures = opened.measures(pair)
 except InputError:  # a recording in format 1
     measures = pd.DataFrame(columns=["main"])
+recipe = opened.provenance.get("recipe", {})
+thumbnails = opened.inputs == ["Images."] and not recipe.get("frozen")
 for task, own in measures.groupby("main", sort=False):
     networks = own["method"].isin(results.methods)
     lead = own[~networks | ((own["method"] == advice[task].method) & (own["rule"] == "one-task"))]
@@ -86,7 +88,9 @@ for task, own in measures.groupby("main", sort=False):
         figures.measure_table(lead[lead["measure"] != "no-shift"] if same_mix else lead),
         f"**{escape(task)}**, in per cent with 95% intervals, over all the study's runs. The "
         "rivals had the same rows: adjusting this task alone, always giving one answer, and any "
-        "plain models of scikit-learn.",
+        "plain models of scikit-learn."
+        + " Those saw only 16 × 16 thumbnails, so beating them says little."
+        * thumbnails,
     )
     parts = figures.measure_table(own[own["method"] == "recommended"], parts=True)
     show_table(

@@ -85,6 +85,19 @@ def test_one_method_needs_one_panel_and_no_text_is_tiny(results):
         assert min(text.get_fontsize() for text in figure.findobj(Text) if text.get_text()) >= 9
 
 
+def test_a_budget_that_is_given_twice_is_drawn_once(results):
+    pd.testing.assert_frame_equal(results.within_budget([0, 0.0]), results.within_budget([0]))
+
+
+@pytest.mark.parametrize(("rare", "added"), [(0.0, "; a group of 4 has 0"), (1.0, "")])
+def test_the_worst_group_s_figure_admits_a_smaller_and_worse_one(rare, added):
+    rows = [("worst-group", "a", 0.9, 50), ("group", "a", 0.9, 50), ("group", "b", rare, 4)]
+    own = pd.DataFrame(rows, columns=["measure", "of", "value", "examples"])
+    both = pd.concat([own.assign(rule="plain"), own.assign(rule="adapted", value=1.0)])
+    table = figures.measure_table(both.assign(low=0.8, high=1.0))["worst group"]
+    assert table.tolist() == ["90.0 (80.0–100.0)" + added, "100.0 (80.0–100.0)"]
+
+
 def test_eight_groups_look_different(results):
     cells = results.cell_accuracies().groupby("main").head(8)
     discs = drawn(figures.cell_accuracies(cells, TASKS))[0].collections[0]

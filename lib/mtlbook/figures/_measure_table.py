@@ -1,8 +1,12 @@
 """The measures of `Study.measures` and of `evaluate`, as a table to read."""
 
+from collections.abc import Hashable
+from typing import Any
+
 import pandas as pd
 
 from mtlbook.figures._naming import method_name
+from mtlbook.gmtl import FEWEST_IN_GROUP
 
 _MEASURES = {
     "accuracy": "accuracy",
@@ -44,6 +48,19 @@ def measure_table(measures: pd.DataFrame, *, parts: bool = False) -> pd.DataFram
         )
         value, low, high = (100 * row[name] for name in ("value", "low", "high"))
         text = f"{value:.1f} ({low:.1f}–{high:.1f})" if value == value else "–"
-        cells.setdefault(way, {})[what] = text
+        cells.setdefault(way, {})[what] = text + _smaller_group(measures, row)
     table = pd.DataFrame(cells)
     return table if parts else table.T
+
+
+def _smaller_group(measures: pd.DataFrame, row: dict[Hashable, Any]) -> str:
+    """Words for any group that does worse than the worst, but is too small to count."""
+    if row["measure"] != "worst-group":
+        return ""
+    way = [name for name in ("main", "method", "rule") if name in row]
+    own = measures[(measures[way] == [row[name] for name in way]).all(axis=1)]
+    small = own[own["measure"].isin(["group", "recall"]) & (own["examples"] < FEWEST_IN_GROUP)]
+    if not (small["value"] < row["value"]).any():
+        return ""
+    least = small.sort_values(["value", "examples"], ascending=[True, False]).iloc[0]
+    return f"; a group of {least['examples']} has {100 * least['value']:.0f}"

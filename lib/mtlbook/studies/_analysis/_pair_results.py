@@ -147,7 +147,7 @@ class PairResults:
 
         Each run uses its own of `chosen_alphas`, and `alpha` is their mean.
         """
-        budgets = [self.budget] if budgets is None else list(budgets)
+        budgets = [self.budget] if budgets is None else list(dict.fromkeys(budgets))
         if not budgets:
             raise ValueError("budgets must hold at least one budget, got [].")
         return self._stack(_analyses.within_budget, budgets, rule=rule)
