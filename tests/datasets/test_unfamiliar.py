@@ -159,14 +159,34 @@ def test_one_segment_of_usual_values_is_named(people, read_new, rows, name):
     assert "one segment" in new.notes[-1]
 
 
-def test_a_few_wild_cells_are_named_by_their_rows_but_leave_the_batch_familiar(people, read_new):
+@pytest.mark.parametrize("code", [9999, -99])
+def test_a_few_wild_cells_are_named_by_their_rows_but_leave_the_batch_familiar(
+    people, read_new, code
+):
     rest = people[1000:].reset_index(drop=True)
     assert "wild" not in " ".join(read_new(rest).notes)
-    rest.loc[[3, 40], "age"] = 9999
+    rest.loc[[3, 40], "age"] = code
     new = read_new(rest)
     assert not new.unfamiliar
-    assert "'age' has 2 wild values, such as 9999" in new.notes[-2]
+    assert f"'age' has 2 wild values, such as {code}" in new.notes[-2]
     assert new.notes[-2].endswith("in row 4, 41.")
+
+
+@pytest.mark.parametrize(
+    ("values", "said"),
+    [
+        ([17, 90, -99, -99], "'x' is -99 in 2 rows"),
+        ([1, 5, 99], "'x' is 99 in 1 row"),
+        ([17, 90, 99], None),
+        ([-150, 20, -99], None),
+        ([0, 0, 99], None),
+    ],
+)
+def test_a_code_for_unknown_in_the_training_rows_is_named(values, said):
+    column = [*values, None, *values[:2] * 20]
+    table = pd.DataFrame({"x": column, "y": np.arange(len(column)) // 3 % 2})
+    notes = " ".join(datasets.read_labelled(datasets.TableSource(table=table), ["y"]).notes)
+    assert said in notes if said else "Far from" not in notes
 
 
 def test_one_extreme_group_does_not_excuse_other_units():

@@ -11,6 +11,7 @@ from pydantic import BaseModel
 from mtlbook._words import count, quote, some
 from mtlbook.datasets._data import Column, ImageFiles
 from mtlbook.datasets._images._looks import LOOKS, looks
+from mtlbook.datasets._user._codes import are_codes
 
 SAMPLE, FEWEST_TO_LEARN, COMMONEST = 10_000, 20, 20
 TRAINING_IMAGES, NEW_IMAGES = 3000, 500  # each is decoded
@@ -92,6 +93,7 @@ class Familiar(BaseModel):
         if not self.extremes:
             return ""
         far = (_widths_beyond(self.extremes, column.values) > FAR) & _cells(column)[1]
+        far |= are_codes(column.values, *self.extremes) & (column.values < 0)  # 999 may be a cap
         if not far.any():
             return ""
         first, low, high = (_shown(column, v) for v in (column.values[far][0], *self.extremes))

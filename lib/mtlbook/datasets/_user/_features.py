@@ -10,6 +10,7 @@ from mtlbook._errors import InputError
 from mtlbook._words import count, quote, some
 from mtlbook.datasets._data import Column, Kind
 from mtlbook.datasets._tables._table import Table
+from mtlbook.datasets._user._codes import code_notes
 from mtlbook.datasets._user._column_kinds import find_kind, read_column
 from mtlbook.datasets._user._ids import is_id, is_index, names_people, numbers_rows
 from mtlbook.datasets._user._leaks import COPY, column_leak, number_leak, regression_leak
@@ -53,6 +54,7 @@ def choose_features(table: Table, roles: Roles, labels: Mapping[str, NDArray[Any
     kinds, left_out = _find_kinds(table, roles)
     names = [name for name, kind in kinds.items() if kind == "number"]
     numbers, notes = read_numbers(table, names)
+    notes += code_notes(numbers, names)
     columns = []
     for name in (name for name in kinds if kinds[name] != "number"):
         try:

@@ -1,0 +1,34 @@
+"""Numbers that people type for "unknown", such as 999 and -99."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mtlbook._words import count, quote
+
+CODES = [-9, *(sign * (10**digits - 1) for digits in range(2, 8) for sign in (1, -1))]
+LISTED = 5
+
+
+def are_codes(values: Any, low: float, high: float) -> Any:
+    """Which values are codes, given the others' range: far outside it, or of the other sign."""
+    is_far = np.abs(values) > 2 * max(abs(low), abs(high))
+    return np.isin(values, CODES) & (is_far | ((values < 0) & (low >= 0)))
+
+
+def code_notes(numbers: NDArray[np.float32], names: Sequence[str]) -> list[str]:
+    """A note on the features whose least or greatest value looks like a code."""
+    found = []
+    for name, values in zip(names, numbers.T, strict=True):
+        for end in (np.fmin.reduce(values), np.fmax.reduce(values)):
+            rest = np.unique(values[abs(values - end) > 0]) if end in CODES else values[:0]
+            if len(rest) > 1 and are_codes(end, rest[0], rest[-1]):
+                rows = count((values == end).sum(), "row")
+                found.append(f"{quote(name)} is {end:.0f} in {rows}")
+    more = f", and so on in {len(found) - LISTED:,} more" * (len(found) > LISTED)
+    return [
+        f"Far from its other values, {'; '.join(found[:LISTED])}{more}. That is read as a number. "
+        "If it means unknown, empty those cells, here and in new rows."
+    ] * bool(found)
