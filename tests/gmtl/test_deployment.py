@@ -1,6 +1,7 @@
 """Held-out rows of another mix, goals, small batches and the diagnosis, on known posteriors."""
 
 import re
+from contextlib import nullcontext
 from itertools import product
 
 import numpy as np
@@ -359,4 +360,5 @@ def test_alpha_is_one_without_a_rare_group_but_tuned_without_an_impossible_one(s
     prior = np.array([[0.7, 0.1], [share, 0.2 - share]])
     x, labels = MODEL.sample(1000, [[0.7, 0.1], [0, 0.2]], seed=0)
     adjuster = gmtl.Adjuster(kind="logits", goal="worst-group")
-    assert (adjuster.fit(MODEL.log_joint(x), labels, prior).alpha_ != 1) == is_tuned
+    with nullcontext() if is_tuned else pytest.warns(UserWarning, match="α is not tuned"):
+        assert (adjuster.fit(MODEL.log_joint(x), labels, prior).alpha_ != 1) == is_tuned

@@ -38,7 +38,15 @@ from mtlbook.gmtl._diagnosis import (
     risks,
     too_few_to_adapt,
 )
-from mtlbook.gmtl._goals import FINE_ALPHAS, GIVES_UP, GOALS, goal_alpha, goal_value, select_alpha
+from mtlbook.gmtl._goals import (
+    FINE_ALPHAS,
+    GIVES_UP,
+    GOALS,
+    goal_alpha,
+    goal_value,
+    select_alpha,
+    too_few_to_choose,
+)
 from mtlbook.gmtl._kinds import KINDS, doubt_logits, log_scores
 from mtlbook.gmtl._path import alpha_path, grid_accuracy
 from mtlbook.gmtl._prior import own_mix
@@ -70,7 +78,7 @@ class Adjuster:
     goal : {"accuracy", "balanced", "worst-group"}
         For the last two, the outputs are calibrated, the other tasks are summed out, and alpha is
         the best for the goal from 0 to 2.5. `budget` and `rule` then play no part in `predict`.
-        For the worst group it is 1 if a group that can occur has under 5 validation rows.
+        For the worst group it is 1, with a warning, if a possible group has under 5 rows.
 
     Attributes
     ----------
@@ -163,6 +171,8 @@ class Adjuster:
             self.alpha_ = select_alpha(alphas, values, self.budget)
         else:
             self.alpha_ = goal_alpha(self.goal, rows, table, values)
+            if too_few_to_choose(self.goal, rows, table):
+                warnings.warn(_doubts.UNTUNED, stacklevel=2)
         binned = rows[_sampled_rows(len(rows), table.size)]
         self._bins: Bins | None = Bins.fit(np.exp(self._posterior(self._sample(heads))), binned)
         return self

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from mtlbook.gmtl._arrays import Array, Floats, Integers
-from mtlbook.gmtl._goals import by_group
+from mtlbook.gmtl._goals import FEWEST_IN_GROUP, by_group
 from mtlbook.gmtl._prior import cell_counts
 
 CLEARLY = 3  # standard errors
@@ -14,6 +14,10 @@ TRAINED_ON = (
     "In fit, these look like the training rows: the prior is that of their labels, and the model "
     "misses next to none. If so, α, the calibration and every forecast are wrong. Fit on outputs "
     "for rows that the model has not seen, or pass held_out=True if these are such."
+)
+UNTUNED = (
+    f"In fit, some group has under {FEWEST_IN_GROUP} validation rows, so α is not tuned. It is 1, "
+    "which treats all groups as equally common."
 )
 
 
