@@ -336,6 +336,8 @@ say(
     f"$\\alpha = 1$ they take {in_empty[0, -1]:.0%} of the predictions with the smallest "
     f"pseudocount, and they hold {empty[*labels.T].mean():.0%} of the test examples. On a "
     "sparse grid, a value of $\\alpha$ means little unless the pseudocount is given with it."
+    if in_empty.any()
+    else "Here no empty group ever wins, so the pseudocount hardly matters. Try fewer `n_labels`."
 )
 claim(
     "gmtl-empty-cells",

@@ -404,8 +404,12 @@ show(figure, "Time to solve problem (8) for unsorted $\\kappa$.")
 ratios = (times["CVXPY"] / times["dual_scan"]).dropna()
 slope = np.polyfit(np.log(sizes[-3:]), np.log(times["dual_scan"].iloc[-3:]), 1)[0]
 say(
-    "The curves start flat, because a small problem's time is all the overhead of the call. At the "
-    f"right, the scan's time grows like $m^{{{slope:.1f}}}$, sorting included."
+    "The curves start flat, because a small problem's time is all the overhead of the call. "
+    + (
+        f"At the right, the scan's time grows like $m^{{{slope:.1f}}}$, sorting included."
+        if slope > 0.5
+        else "These sizes are too small to show how the scan's time grows. Raise `largest`."
+    )
 )
 
 # %% [markdown]

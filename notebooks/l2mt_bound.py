@@ -44,9 +44,12 @@ n_fresh: int = 24  # new problems that estimate their risk
 seed: int = 0
 
 # %% tags=["remove-input"]
+from mtlbook import InputError
 from mtlbook.publish import check_parameters
 
 check_parameters(globals())
+if len(set(sample_sizes)) < 2:
+    raise InputError("sample_sizes needs two different sizes or more, to show a rate.")
 
 # %%
 import numpy as np
@@ -423,7 +426,7 @@ say(f"""
 # triples it, which is why the steep loss broke step 2.
 # ```
 #
-# **3.** Replace the fifty guesses by five thousand. Predict what happens to the margin, then try
+# **3.** Replace the fifty guesses by five hundred. Predict what happens to the margin, then try
 # it.
 #
 # ```{admonition} Solution

@@ -31,9 +31,12 @@ n_draws: int = 20000  # random feasible matrices tried against the theorem
 seed: int = 0
 
 # %% tags=["remove-input"]
+from mtlbook import InputError
 from mtlbook.publish import check_parameters
 
 check_parameters(globals())
+if min(rhos) <= 0 or len(set(eigenvalues)) < 2:
+    raise InputError("rhos must be positive, and eigenvalues must hold two different values.")
 
 # %%
 import cvxpy as cp
@@ -165,7 +168,7 @@ for axis, rho in zip(axes.flat, rhos, strict=True):
     depth = 2 * rho * l2mt.simplex_qp(kappa, rho)
     axis.bar(steps, kappa - base, 1, base, color=figures.color("group", 1), label="floor, κ")
     axis.bar(steps, depth, 1, kappa, color=figures.color("group", 3), label="water, 2ρμ")
-    axis.set(title=f"ρ = {rho:g}", xticks=steps, xlabel="i")
+    axis.set(title=f"ρ = {rho:g}", xticks=steps if m * len(rhos) <= 30 else [1, m], xlabel="i")
 figure.legend(*axis.get_legend_handles_labels(), loc="outside upper center", ncols=2)
 show(figure, "Problem (8) as water over a floor. Each panel has its own scale.")
 
@@ -354,20 +357,21 @@ claim(
 # $\rho$ passes through zero.
 
 # %% tags=["hide-input"]
-sweep = np.concatenate([np.linspace(-1, -1e-9, 20), np.linspace(0, 6, 200)])
+full = np.sum(kappa[0] - kappa) / 2  # the ρ at which the water reaches the highest step
+sweep = full * np.concatenate([np.linspace(-0.25, -1e-9, 20), np.linspace(0, 1.5, 200)])
 spectra = np.linalg.eigvalsh([l2mt.optimal_covariance(phi, rho) for rho in sweep])[:, ::-1]
 figure, axis = figures.subplots(height=2.7)
 colors = [figures.color("ordered", m - 1 - i, m) for i in range(m)]
 labels = [f"eigenvalue {i + 1}" for i in range(m)]
 axis.stackplot(sweep, spectra.T, labels=labels, colors=colors, edgecolor="white", linewidth=0.6)
-axis.set(xlabel="ρ", ylabel="share of the trace", xlim=(-1, 6), ylim=(0, 1))
+axis.set(xlabel="ρ", ylabel="share of the trace", xlim=sweep[[0, -1]], ylim=(0, 1))
 figure.legend(loc="outside right center", reverse=True)
 show(figure, "The eigenvalues of the optimal $\\Omega$, stacked with the largest at the bottom.")
 
 # %%
 say(
     "Left of zero, one eigenvalue takes the whole trace. To the right, the others come in as the "
-    f"water rises, and the rank is full only beyond $\\rho = {np.sum(kappa[0] - kappa) / 2:.3g}$. "
+    f"water rises, and the rank is full only beyond $\\rho = {full:.3g}$. "
     "Until then $\\Omega$ is singular, and problem (1) must be solved without inverting it."
 )
 

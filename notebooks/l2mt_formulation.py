@@ -360,17 +360,19 @@ say(f"This fit relates A1 to A2 by {twin:.2f}, and to A's opposite by ${opposite
 # row both as printed and repaired. The graph takes its similarities from the training data. We add
 # single-task learning, $\Omega = I$, and an oracle that is handed the planted $\Omega$.
 #
-# Each model tries ten values of $\lambda_1$, and the validation examples choose among them. We keep
+# Each model tries ten values of $\lambda_1$, and weaker ones too if you lower the noise. The
+# validation examples choose among them. We keep
 # $\lambda_2 = \lambda_1$, except in the two non-convex rows. There the ratio sets the sparsity, and
 # a tenth suits weights of about unit length.
 
 # %% tags=["hide-input"]
 penalties = {"planted": l2mt.Given(planted), "single-task": l2mt.Given(), **l2mt.table1()}
+weakest = max(0.003 * min(noise / 0.7, 1) ** 2, 3e-7)
+strengths = np.geomspace(3, weakest, round(3 * np.log10(3 / weakest)) + 1)
 
 
 def tuned(name, train, validation):
     fit = partial(l2mt.MultitaskModel, penalties[name], loss="squared", tol=1e-5)
-    strengths = np.geomspace(3, 0.003, 10)
     if name in ("graphical-lasso", "sparse-combination"):
         models = [fit(strength, strength / 10).fit(train) for strength in strengths]
     else:  # a convex fit may start from the last one
@@ -409,6 +411,8 @@ show_table(
 learnt = table.drop("planted")
 winner, helping = learnt["all tasks"].idxmin(), (learnt["all tasks"] + learnt["±"] < 1).sum()
 helped = f"{helping} of the {len(learnt)} models clearly beat single-task learning"
+if n_repeats == 1:
+    helped = "one draw gives no interval, so no model can clearly help"
 say(
     f"Here {helped}. The lowest relative error is that of `{winner}`, "
     f"{learnt.loc[winner, 'all tasks']:.2f}, and knowing the planted $\\Omega$ gives "

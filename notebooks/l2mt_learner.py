@@ -18,7 +18,7 @@
 # a failure of our version.
 
 # %% tags=["parameters"]
-size: int = 20  # training documents a task
+size: int = 20  # training documents a task; an even number
 training_problems: int = 30
 validation_problems: int = 6
 words: int = 5000
@@ -170,8 +170,9 @@ say(
 # ## Why the plain learner collapses
 #
 # Never judge this learner by its loss. With $\gamma = 0$ and $\alpha = 0$ the loss is zero, and
-# nothing is learnt. Training drifts that way, so $\rho$ ends tiny or negative. Theorem 3 then
-# usually gives an $\Omega$ of rank 1, which forces all tasks onto the same weights, up to scale.
+# nothing is learnt. Training drifts that way. A short training, like this one, tends to give every
+# problem the same pattern. After a long one, $\rho$ can be tiny or negative. Theorem 3 then usually
+# gives an $\Omega$ of rank 1, which forces all tasks onto the same weights, up to scale.
 #
 # That is ruinous if the tasks' signs are random, and the embedding cannot see a sign. Swap one
 # task's labels: its ideal weights change sign, but the graph records only whether labels agree.
@@ -258,9 +259,21 @@ show(figures.covariances(panels, names, columns=2), "**Live:** four Ω for the p
 
 # %% [markdown]
 # A mean of few posts is mostly noise, and noise pulls cosines towards zero, so the first panel is
-# paler than the second. The remedied embedding drops much of that noise, by keeping only the
+# paler than the second. The remedied embedding aims to drop that noise, by keeping only the
 # directions in which past classes differed. The plain learner's pattern owes little to the tasks.
-#
+
+# %% tags=["hide-input"]
+few, true, unaided, remedied = panels.values()
+related = np.triu(np.abs(true) > 0.1, 1)
+right = [np.sum(omega[related] * true[related] > 0) for omega in (few, unaided, remedied)]
+say(
+    "It need not succeed on any one problem. Count the pairs of tasks whose cosine, from all "
+    f"posts, is beyond ±0.1: there are {related.sum()}. The first panel has the right sign for "
+    f"{right[0]}, the plain learner for {right[1]}, and the remedied one for {right[2]}. The plain "
+    f"learner's Ω has rank {np.linalg.matrix_rank(unaided, 1e-6)} of {len(true)}."
+)
+
+# %% [markdown]
 # ## Does it predict errors?
 #
 # Only differences within a problem decide which $\Omega$ is chosen. So we take each test problem of
@@ -370,8 +383,8 @@ say(
 #
 # - L2MT embeds each task, estimates the error that an $\Omega$ would give, and takes the $\Omega$
 #   with the lowest estimate.
-# - As we first rebuilt it, it can reach a loss of zero without learning, and then tends to force
-#   all tasks onto one direction. Judge it by how it ranks covariances.
+# - As we first rebuilt it, it can reach a loss of zero without learning, and then gives one
+#   pattern whatever the tasks, often of rank 1. Judge it by how it ranks covariances.
 # - Our six remedies mend that, but the learner still belongs to one feature space.
 # - Our feature-free learner reads only statistics of pairs of tasks, so it applies to any table.
 #

@@ -369,7 +369,7 @@ show(figure, "The two largest singular values (thick) are signal. The other four
 # %% [markdown]
 # For $r \le 1$ the penalty has its corner, so the noise drops to exactly zero while the signal is
 # still there. For larger $r$ the penalty is smooth: every singular value shrinks, and none
-# vanishes.
+# vanishes. Just above $r = 1$ the noise can still become too small to see.
 
 # %% [markdown]
 # ## Where it fails
@@ -421,7 +421,8 @@ say(f"""
     - Learning $\\Omega$ under $\\operatorname{{tr}}\\Omega^r$ is the same as penalising the
       singular values of $W$, with the exponent $2r/(r+1)$.
     - A constraint in place of the penalty gives the square of the same norm.
-    - Only $r \\le 1$ lowers the rank. Of our {len(strengths)} strengths, the true rank was found by
+    - Only $r \\le 1$ gives exact zeros. Counting a singular value under $10^{{-6}}$ as zero, of
+      our {len(strengths)} strengths the true rank was found by
       {", ".join(f"{count} for $r = {r:g}$" for r, count in exact.items())}.
     - The closed forms are exact, but alternating with them can stall once $\\Omega$ loses rank.
 """)

@@ -25,7 +25,7 @@ posts: int = 400  # at most so many from the first group, halved for each next (
 rows: int = 8000  # of Adult's 48,842
 
 # %% tags=["remove-input"]
-from mtlbook import sources_dir
+from mtlbook import InputError, sources_dir
 from mtlbook.publish import check_parameters
 
 check_parameters(globals())
@@ -47,6 +47,8 @@ from mtlbook.publish import confirm, escape, say, show_table
 news, rng = datasets.newsgroups(), np.random.default_rng(0)
 with np.load(sources_dir() / "data" / "newsgroups.npz") as stored:
     words = stored["words"]
+if not set(groups) <= set(news.classes):
+    raise InputError(f"groups must be among {', '.join(news.classes)}.")
 bags = []
 for place, group in enumerate(groups):
     members = rng.permutation(np.flatnonzero(news.labels == news.classes.index(group)))
