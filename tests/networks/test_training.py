@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 import torch
-from torch import nn
 
 from mtlbook import InputError
 from mtlbook.networks import Recipe, _training, make_network, train
@@ -206,26 +205,6 @@ def test_a_checkpoint_moves_between_devices(pictures, first, second, tmp_path, m
     best = fit(pictures, device=second, **options)[0]
     assert np.isfinite(best.loss)
     assert {weight.device.type for weight in best.weights.values()} == {"cpu"}
-
-
-class Viewing(nn.Module):
-    def __init__(self, layer, shape):
-        super().__init__()
-        self.layer, self.shape = layer, shape
-
-    def forward(self, pixels):
-        return self.layer(pixels.view(-1, *self.shape)).view(len(pixels), -1)
-
-
-@pytest.mark.parametrize(
-    ("layer", "shape"),
-    [(nn.Conv2d(3, 4, 3), (3, 12, 12)), (nn.Conv3d(1, 4, 3), (1, 3, 12, 12)), (nn.Tanh(), (432,))],
-)
-def test_a_reader_s_module_keeps_torchs_usual_layout(pictures, layer, shape):
-    recipe, data = Recipe(preset="convnet", epochs=1), (pictures.labels, pictures.split)
-    own = {"backbone": lambda: Viewing(layer, shape)}
-    network = make_network("stn", (2, 3), pictures.inputs, recipe, **own)
-    assert np.isfinite(train(network, pictures.inputs, *data, recipe)[0].loss)
 
 
 def test_other_number_types_train_alike(toy):

@@ -89,6 +89,12 @@ def test_a_worker_that_dies_is_one_message():
         executor.submit(os._exit, 1).result()
 
 
+def test_what_cannot_reach_a_worker_is_one_message():
+    lock = threading.Lock()
+    with pytest.raises(InputError, match="jobs=1"), open_executor(2, None) as executor:
+        executor.submit(lambda: lock).result()
+
+
 def test_an_interruption_ends_busy_workers_at_once_and_in_silence(capfd):
     started = time.monotonic()
     with pytest.raises(KeyboardInterrupt), open_executor(2, None) as executor:

@@ -51,3 +51,30 @@ def test_a_study_knows_the_photos_that_it_learnt_from(trained, part, is_own):
     study, table, folder = trained
     found = studies.evaluate(study, table[table["split"] == part][:30], images=folder)
     assert ("the study's own" in " ".join(found.notes)) == is_own
+
+
+def test_a_module_on_photos_gets_the_size_asked_for_and_a_warning_on_its_rate(trained, tmp_path):
+    from torch import nn
+
+    folder, shapes = trained[2], set()
+
+    def make(shape):
+        shapes.add(tuple(shape))
+        return nn.Conv2d(3, 2, 3)
+
+    data = {"data": {"table": folder / "labels.csv", "images": folder}, "tasks": ["kind"]}
+    settings = {"backbone": make, "seeds": 1, "jobs": 1, "n_shifts": 10}
+    recipe = {"image_size": SIZE, "epochs": 1}
+    with pytest.warns(UserWarning, match="learning rate of 0.0003"):
+        studies.run(data, tmp_path, recipe=recipe, **settings)
+    studies.run(data, tmp_path, recipe=recipe, grid={"learning_rate": [3e-4]}, **settings)
+    assert shapes == {(3, *SIZE)}
+
+
+def test_a_preset_s_crop_that_keeps_little_of_a_larger_image_is_named(trained, capsys, monkeypatch):
+    monkeypatch.setattr("mtlbook.studies._pipeline.Dispatcher", lambda *_: next(iter([])))
+    folder, recipe = trained[2], {"preset": "fine-tune", "image_size": (384, 384)}
+    data = {"data": {"table": folder / "labels.csv", "images": folder}, "tasks": ["kind"]}
+    with pytest.raises(StopIteration):
+        studies.run(data, folder / "large", recipe=recipe, progress=True)
+    assert "keeps only 34% of each image" in capsys.readouterr().err

@@ -148,7 +148,9 @@ class Recipe(BaseModel):
         if self.image_size is None and (self.crop or self.kind is not HUB):
             raise ValueError(f"image_size must be set for a crop, and for {', '.join(BACKBONES)}")
         if self.crop and any(c > s for c, s in zip(self.crop, self.image_size or (), strict=True)):
-            raise ValueError(f"crop {self.crop} is larger than image_size {self.image_size}")
+            raise ValueError(
+                f"crop {self.crop} is larger than image_size {self.image_size}; set both"
+            )
         if (self.crop or self.flip) and not self.trains_on_pixels:
             raise ValueError("crop and flip need a backbone that is trained on the pixels")
         return self

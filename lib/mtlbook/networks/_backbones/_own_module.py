@@ -2,10 +2,13 @@
 
 import copy
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Self
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from mtlbook._errors import InputError
 from mtlbook._files import digest
@@ -14,34 +17,107 @@ from mtlbook.networks._devices import repeatable
 
 MakeModule = Callable[..., nn.Module]
 
+NO_MAKER = "backbone must be a function that makes a new nn.Module for each run."
+OUT_OF_REACH = (
+    "None of your backbone's own weights would be trained, though it computes with some. A copy "
+    "of a scripted module, or of one whose forward was replaced, does that. Make or load the "
+    "module inside the function, and have it hold its layers."
+)
+
+
+class OwnBackbone(Backbone):
+    """The module gets standardised features, or pixels from 0 to 1, and gives features."""
+
+    channels_last = False
+    frozen: Sequence[nn.Module] = ()
+
+    def __init__(self, module: nn.Module, shape: tuple[int, ...]) -> None:
+        if len(shape) == 1:
+            prepare = Standardise(torch.zeros(shape), torch.ones(shape))
+        else:
+            prepare = Standardise(torch.tensor(0.0), torch.tensor(255.0))
+        resting = [part for part in module.modules() if not part.training]
+        super().__init__([module], shape, prepare, nn.Identity())
+        features = self(torch.zeros(3, *shape))
+        if len(features) != 3:
+            raise ValueError(f"three inputs give {len(features)} rows.")
+        if features.requires_grad:
+            torch.autograd.backward(features.sum())
+        learning = {id(w) for w in self.parameters() if w.is_leaf and w.grad is not None}
+        if features.requires_grad and not learning:
+            raise InputError(OUT_OF_REACH)
+        self.zero_grad()
+        weights = ((part, {*map(id, part.parameters())}) for part in resting)
+        self.frozen = [part for part, own in weights if own and not own & learning]
+
+    def train(self, mode: bool = True) -> Self:
+        """Layers that came frozen and in eval mode stay so, or their statistics would move."""
+        super().train(mode)
+        for part in self.frozen:
+            part.eval()
+        return self
+
+    def stage_outputs(self, inputs: Tensor) -> list[Tensor]:
+        # Contiguous, since the common `x.view(len(x), -1)` fails on channels-last.
+        features = self.stages[0](self.prepare(inputs).contiguous())
+        if not isinstance(features, Tensor):
+            raise TypeError(f"it gives a {type(features).__name__}.")
+        rows = features if features.ndim > 1 else features[None]  # `squeeze()` drops a lone row
+        return [rows.flatten(1).to(torch.float32, copy=True)]
+
 
 def own_module(make: MakeModule, shape: tuple[int, ...]) -> Backbone:
-    """The module gets standardised features, or pixels from 0 to 1, and gives features."""
     if isinstance(make, nn.Module) or not callable(make):
-        raise InputError("backbone must be a function that makes a new nn.Module for each run.")
+        raise InputError(NO_MAKER)
     needed = [p for p in inspect.signature(make).parameters.values() if p.default is p.empty]
-    module = make(shape) if any(p.kind < p.VAR_POSITIONAL for p in needed) else make()
-    if isinstance(module, nn.Module):
-        module = _copied(module).cpu()  # it is tried out there
-    if len(shape) == 1:
-        prepare = Standardise(torch.zeros(shape), torch.ones(shape))
-    else:
-        prepare = Standardise(torch.tensor(0.0), torch.tensor(255.0))
-    prepare.register_forward_hook(_usual_layout)
+    if any(p.kind < p.VAR_POSITIONAL for p in needed):
+        make = partial(make, shape)
+    module = make()
+    if not isinstance(module, nn.Module):
+        raise InputError(NO_MAKER)
+    with repeatable(0):
+        is_shared = _memory(module) & _memory(make())
+    if any(tensor.dtype == torch.bfloat16 for tensor in module.parameters()):
+        raise InputError("Your backbone's weights are bfloat16. Call .float() on it.")
+    # What torch.export made refuses `train()`, but its copy does not.
+    is_exported = any(isinstance(part, torch.fx.GraphModule) for part in module.modules())
+    with _on_trial(shape), torch.enable_grad():
+        return OwnBackbone((_copied(module) if is_shared or is_exported else module).cpu(), shape)
+
+
+def module_identity(make: MakeModule, shape: tuple[int, ...]) -> str:
+    """A name that changes with the layers, their weights, what is frozen and what it computes."""
+    with repeatable(0), torch.no_grad():
+        backbone, inputs = own_module(make, shape), torch.rand(2, *shape)
+        inputs *= 255 if len(shape) > 1 else 1
+        weights = [digest(tensor.numpy()) for tensor in backbone.state_dict().values()]
+        trainable = [weight.requires_grad for weight in backbone.parameters()]
+        with _on_trial(shape):
+            outputs = torch.cat([backbone.train(mode)(inputs) for mode in (False, True)])
+        # Few digits, since sums differ by machine. A random mix, since many outputs are normalised.
+        summary = (outputs * torch.randn(outputs.shape)).double().sum(1).square().sum()
+    return digest(repr(backbone), weights, trainable, f"{summary:.3e}")
+
+
+@contextmanager
+def _on_trial(shape: tuple[int, ...]) -> Iterator[None]:
     try:
-        backbone = Backbone([module], shape, prepare, nn.Flatten())
-    except (RuntimeError, TypeError, AttributeError, IndexError) as error:
+        yield
+    except InputError:
+        raise
+    except Exception as error:  # each module refuses in its own way
+        sizes = ", as the recipe's image_size and crop set it," * (len(shape) == 3)
         raise InputError(
             f"Your backbone must be an nn.Module that turns a batch of shape (n, "
-            f"{', '.join(map(str, shape))}) into one tensor of features, but: {error}"
+            f"{', '.join(map(str, shape))}){sizes} into one tensor of features, in training too. "
+            f"It raised {type(error).__name__}: {error}"
         ) from error
-    backbone.channels_last = False
-    return backbone
 
 
-def _usual_layout(_: nn.Module, __: object, inputs: torch.Tensor) -> torch.Tensor:
-    """Not channels-last, on which the common `x.view(len(x), -1)` fails."""
-    return inputs.contiguous()
+def _memory(module: nn.Module) -> set[int]:
+    """Where its weights lie, which tells whether two modules share any."""
+    tensors = (*module.parameters(), *module.buffers())
+    return {id(t) if nn.parameter.is_lazy(t) else t.untyped_storage().data_ptr() for t in tensors}
 
 
 def _copied(module: nn.Module) -> nn.Module:
@@ -49,11 +125,3 @@ def _copied(module: nn.Module) -> nn.Module:
     tensors = (each for part in module.modules() for each in vars(part).values())
     derived = {id(t): t.detach() for t in tensors if torch.is_tensor(t) and not t.is_leaf}
     return copy.deepcopy(module, derived)  # which refuses such tensors as weight_norm leaves
-
-
-def module_identity(make: MakeModule, shape: tuple[int, ...]) -> str:
-    """A name that changes with the module's layers and with what it computes at the start."""
-    with repeatable(0), torch.no_grad():
-        backbone = own_module(make, shape)
-        probe = backbone(torch.rand(2, *shape))
-    return digest(repr(backbone), f"{probe.double().square().mean():.3e}")

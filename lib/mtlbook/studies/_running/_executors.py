@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, as_completed
 from contextlib import contextmanager
 from multiprocessing.connection import Connection, Pipe, wait
+from pickle import PicklingError
 
 from joblib.externals import loky
 from tqdm import tqdm
@@ -15,6 +16,9 @@ from mtlbook._compute import collect_less
 from mtlbook._errors import InputError
 from mtlbook._progress import counted, tell
 
+UNSENT = (
+    "The backbone cannot be sent to other processes. Make it inside its function, or use jobs=1."
+)
 DIED = (
     "A worker died during a run, perhaps for want of memory or time. Give it more, or use fewer "
     "--jobs, and repeat the command: it resumes."
@@ -37,8 +41,10 @@ def open_executor(jobs: int, scheduler: str | None) -> Iterator[Executor | None]
                 yield pool
             except loky.BrokenProcessPool as error:
                 raise InputError(DIED) from error
-            except BaseException:
+            except BaseException as error:
                 said.send("stop")  # loky's own kill_workers prints a traceback if runs are waiting
+                if isinstance(error, PicklingError):
+                    raise InputError(UNSENT) from error
                 raise
 
 

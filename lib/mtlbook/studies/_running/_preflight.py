@@ -1,6 +1,7 @@
 """Settling a study's recipe, and refusing what could not be trained, before anything is."""
 
 import math
+import warnings
 from collections.abc import Callable
 from typing import Any, Literal
 
@@ -20,6 +21,12 @@ TRUE_WORDS = YES | {"on", "t"}  # as pydantic will read the recipe, once it has 
 ONE_TASK = "With one task the architectures are all NPS, and the rule is logit adjustment."
 FOR_ALL = "So the other pairs get only NPS too. For more methods, give them a study of their own."
 NO_STAGES = "CSN is left out: it mixes networks between stages, and this backbone shows none."
+ONE_RATE = (
+    "Your module will train at a learning rate of {:g}. That can wreck a pretrained transformer, "
+    "and is slow if only the heads learn. Set recipe={{'learning_rate': ...}}, or let the "
+    "validation rows choose: grid={{'learning_rate': [1e-5, 3e-4, 1e-2]}}."
+)
+SMALL_CROP = "The preset's crop, {} × {}, keeps only {:.0%} of each image. Set crop as well."
 TOO_SHORT = (
     "With so few images, the convnet preset may stop before it has learnt. Try a pretrained model, "
     "or a study file with recipe: {preset: convnet, epochs: 40, patience: 10}."
@@ -48,6 +55,7 @@ def settle(
     has_text = any(column.kind == "text" for column in data.columns)
     if module:
         given["backbone"] = networks.OWN
+        given |= {"crop": None} if given.keys() & {"image_size", "crop"} == {"image_size"} else {}
     elif given.get("backbone") == networks.OWN:
         raise InputError("This study used your own module. Run it from Python, with backbone=.")
     elif has_text and str(given.get("backbone", "mlp")) not in networks.BACKBONES:
@@ -66,6 +74,8 @@ def settle(
     elif module:
         shape = first_input_shape(data, recipe)
         given["revision"] = networks.module_identity(module, shape)
+        if isinstance(data.inputs, ImageFiles) and "learning_rate" not in given | description.grid:
+            warnings.warn(ONE_RATE.format(recipe.learning_rate), stacklevel=3)
     methods, notes = description.methods, []
     if min(map(len, description.pairs)) == 1:
         methods = [method for method in methods if method not in ("stn", "csn", "joint-head")]
@@ -77,6 +87,9 @@ def settle(
     is_short = math.ceil(len(data) / recipe.batch_size) < FEWEST_STEPS
     if given["preset"] == "convnet" and is_short and not given.keys() >= {"epochs", "patience"}:
         notes.append(TOO_SHORT)
+    if recipe.crop and recipe.image_size and "crop" not in given:
+        share = math.prod(recipe.crop) / math.prod(recipe.image_size)
+        notes += [SMALL_CROP.format(*recipe.crop, share)] * (share < 0.5)
     if not methods:
         raise InputError(f"{NO_STAGES} Choose another method.")
     return description.model_copy(update={"recipe": given, "methods": methods}), notes
