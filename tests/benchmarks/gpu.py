@@ -8,9 +8,8 @@ import os
 import subprocess
 import sys
 import time
-from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
-from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -60,6 +59,11 @@ def loops(architecture, preset, shape, device):
     return bare, train, lambda: _training.infer(network, inputs, rows, recipe)
 
 
+def in_any_order(loop):
+    torch.backends.cudnn.deterministic = False  # until `repeatable` ends
+    loop()
+
+
 def rows_a_second(loop, n_rows, device):
     from mtlbook.networks import repeatable
 
@@ -81,15 +85,11 @@ def show(title, speeds):
 
 
 def benchmark(device):
-    print("| Network | Bare loop | Training | With torch's kernels | Predicting | With torch's |")
+    print("| Network | Bare loop | Training | Training, sums in any order | Predicting |")
     for title, architecture, preset, shape in LARGE if device.type != "cpu" else []:
-        bare, *ours = loops(architecture, preset, shape, device)
-        speeds = [rows_a_second(bare, shape[0], device)]
-        for loop in ours:
-            speeds.append(rows_a_second(loop, shape[0], device))
-            with patch("mtlbook.networks._training.exact_kernels", nullcontext):
-                speeds.append(rows_a_second(loop, shape[0], device))
-        show(title, speeds)
+        bare, train, predict = loops(architecture, preset, shape, device)
+        each = bare, train, partial(in_any_order, train), predict
+        show(title, [rows_a_second(loop, shape[0], device) for loop in each])
     print("\n| Preset | One CPU core | GPU |")
     for title, architecture, preset, shape in SMALL:
         each = [

@@ -176,7 +176,8 @@ def test_a_few_wild_cells_are_named_by_their_rows_but_leave_the_batch_familiar(
     ("values", "said"),
     [
         ([17, 90, -99, -99], "'x' is -99 in 2 rows"),
-        ([1, 5, 99], "'x' is 99 in 1 row"),
+        ([1, 5, 99, 999], "'x' is 99 in 1 row; 'x' is 999 in 1 row"),
+        ([9, 49, 99], None),
         ([17, 90, 99], None),
         ([-150, 20, -99], None),
         ([0, 0, 99], None),

@@ -12,9 +12,9 @@ from torch import nn
 from mtlbook import gmtl, networks, studies
 from mtlbook.datasets import ImageFiles, Split
 from mtlbook.networks import Recipe, make_network, train
-from mtlbook.networks._devices import exact_kernels
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+TF32 = 0.01  # on recent cards, convolutions keep about three digits
 QUICK = {"seeds": 1, "n_shifts": 10, "methods": ["stn"], "tasks": ["red", "blue"]}
 
 
@@ -43,13 +43,10 @@ def files_of(photos):
 def test_the_caller_s_kernel_settings_come_back(monkeypatch):
     cudnn = torch.backends.cudnn
     monkeypatch.setattr(cudnn, "benchmark", True)
-    monkeypatch.setattr(cudnn.rnn, "fp32_precision", "ieee")  # torch's own `flags` fails on this
-    with pytest.raises(KeyError), exact_kernels(torch.device("cuda")):
-        inside = cudnn.deterministic, cudnn.benchmark, cudnn.conv.fp32_precision
+    with pytest.raises(KeyError), networks.repeatable(0):
+        inside = cudnn.deterministic, cudnn.benchmark
         raise KeyError
-    assert inside == (True, False, "ieee")
-    after = cudnn.deterministic, cudnn.benchmark, cudnn.conv.fp32_precision
-    assert (*after, cudnn.rnn.fp32_precision) == (False, True, "tf32", "ieee")
+    assert (inside, cudnn.deterministic, cudnn.benchmark) == ((True, False), False, True)
 
 
 @needs_gpu
@@ -72,7 +69,7 @@ def test_embeddings_are_the_cpu_s(photos, weights, tmp_path, monkeypatch):
     for device in ("cpu", "cuda"):  # the cache does not tell them apart
         monkeypatch.setenv("MTLBOOK_CACHE", str(tmp_path / device))
         found.append(networks.embed(files_of(photos), "resnet18", weights, (64, 64), device=device))
-    assert np.linalg.norm(found[1] - found[0]) < 1e-5 * np.linalg.norm(found[0])
+    assert np.linalg.norm(found[1] - found[0]) < TF32 * np.linalg.norm(found[0])
 
 
 @needs_gpu
@@ -87,7 +84,7 @@ def test_a_study_from_a_gpu_gives_the_same_outputs_on_a_cpu(photos, weights, tmp
     on_cpu, on_gpu = (
         studies.predict(study, new, probabilities=True, device=device) for device in ("cpu", "cuda")
     )
-    pd.testing.assert_frame_equal(on_cpu, on_gpu, rtol=0, atol=2e-5)
+    pd.testing.assert_frame_equal(on_cpu, on_gpu, rtol=0, atol=TF32)
     assert (on_gpu["red"].astype(int) == photos["table"]["red"]).mean() > 0.9
 
 

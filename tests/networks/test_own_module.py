@@ -42,6 +42,12 @@ def exported():
     return torch.export.export(convolution().eval(), example, dynamic_shapes=rows).module()
 
 
+def with_sparse_buffer():
+    module = convolution()
+    module.register_buffer("graph", torch.eye(4).to_sparse(), persistent=False)
+    return module
+
+
 def patched():
     module = convolution()
     module.forward = lambda x: module[1](module[0](x))
@@ -79,6 +85,8 @@ def fit(pictures, make):
         patched,
         hooked,
         exported,
+        with_sparse_buffer,
+        lambda: Wrapped(lambda f, x: torch.set_grad_enabled(f.training)(f)(x)).eval(),
     ],
 )
 def test_it_is_trained_and_answers_a_lone_row_as_in_company(pictures, make):
@@ -124,7 +132,7 @@ def test_weights_that_two_modules_share_are_copied(pictures):
     ("make", "message"),
     [
         (lambda: Wrapped(lambda f, x: (f(x), x) if f.training else f(x)), "gives a tuple"),
-        (lambda: Wrapped(lambda f, x: f(x).transpose(0, 1)), "three inputs give 4 rows"),
+        (lambda: Wrapped(lambda f, x: f(x).transpose(0, 1)), "3 inputs give 4 rows"),
         (
             lambda: Wrapped(lambda f, x: torch._assert(x.shape[2] == 384, "384!")),
             "image_size.*384!",
@@ -135,6 +143,22 @@ def test_weights_that_two_modules_share_are_copied(pictures):
 def test_what_cannot_be_trained_is_refused_at_once(make, message):
     with pytest.raises(InputError, match=message):
         module_identity(make, (3, 12, 12))
+
+
+def test_the_trial_leaves_a_module_s_statistics_and_its_outside_encoder_alone(pictures):
+    network = make_network("stn", (2, 3), pictures.inputs, RECIPE, backbone=convolution)
+    assert network.backbone.stages[0][1].running_var.tolist() == [1] * 4
+    outside = convolution().eval()
+    assert not fit(pictures, lambda: Wrapped(lambda _, x: outside(x), nn.Identity()))[1]
+
+
+def test_noise_from_outside_torch_leaves_the_identity_alone():
+    rng = np.random.default_rng(0)
+
+    def make():
+        return Wrapped(lambda f, x: f(x) + f.training * rng.normal())
+
+    assert module_identity(make, (3, 12, 12)) == module_identity(make, (3, 12, 12))
 
 
 def test_each_change_gives_another_identity_though_the_outputs_are_normalised():

@@ -36,6 +36,20 @@ def test_a_new_preset_or_backbone_takes_effect_on_a_written_file(old, new, tmp_p
     assert describe(tmp_path / "s.yml", {"recipe": own}).recipes() == [Recipe(**pinned)]
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "sizes"),
+    [
+        ({"crop": (200, 200)}, "timm/resnet34", ((256, 256), (200, 200))),
+        ({"backbone": "timm/resnet34"}, "resnet50", ((256, 256), (224, 224))),
+    ],
+)
+def test_a_written_file_s_image_sizes_suit_a_new_backbone(old, new, sizes, tmp_path):
+    update, path = {"recipe": {"preset": "fine-tune"} | old}, tmp_path / "s.yml"
+    write_study_file(describe("street-photos", {}).model_copy(update=update), path)
+    (recipe,) = describe(path, {"recipe": {"backbone": new}}).recipes()
+    assert (recipe.image_size, recipe.crop) == sizes
+
+
 def test_settings_that_nothing_reads_are_named(tmp_path, capsys):
     (tmp_path / "s.yml").write_text(
         "data: {validation: v.npz, test: t.npz, kind: logits}\n"

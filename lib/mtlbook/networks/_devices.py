@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import Any
 
 import torch
@@ -40,35 +40,18 @@ def mixed_precision(device: torch.device) -> AbstractContextManager[Any]:
 
 
 @contextmanager
-def exact_kernels(device: torch.device) -> Iterator[None]:
-    """Have cuDNN sum in a fixed order, and keep all of single precision. By default it does not."""
-    if device.type != "cuda":
-        yield
-        return
-    cudnn: Any = torch.backends.cudnn  # its own `flags` fails once a caller has set a precision
-    wanted = [
-        (cudnn, "deterministic", True),
-        (cudnn, "benchmark", False),
-        (cudnn.conv, "fp32_precision", "ieee"),
-        (cudnn.rnn, "fp32_precision", "ieee"),
-    ]
-    with ExitStack() as restore:
-        for owner, name, value in wanted:
-            restore.callback(setattr, owner, name, getattr(owner, name))
-            setattr(owner, name, value)
-        yield
-
-
-@contextmanager
 def repeatable(seed: int, device: torch.device = CPU) -> Iterator[None]:
     """Seed the CPU and this device alone, and put the caller's generators back afterwards.
 
-    It uses one thread, since the order of a sum depends on their number.
+    It uses one thread, since the order of a sum depends on their number, and has cuDNN keep to
+    kernels with a fixed order.
     """
     others = [] if device.type in ("cpu", "meta") else [device]
     kind = device.type if others else "cuda"
     with _ONE_RUN_AT_A_TIME, torch.random.fork_rng(others, device_type=kind):
-        threads = torch.get_num_threads()
+        threads, cudnn = torch.get_num_threads(), torch.backends.cudnn
+        kernels = cudnn.deterministic, cudnn.benchmark
+        cudnn.deterministic, cudnn.benchmark = True, False  # `cudnn.flags` would also reset TF32
         torch.set_num_threads(1)
         torch.default_generator.manual_seed(seed)
         for other in others:
@@ -78,3 +61,4 @@ def repeatable(seed: int, device: torch.device = CPU) -> Iterator[None]:
             yield
         finally:
             torch.set_num_threads(threads)
+            cudnn.deterministic, cudnn.benchmark = kernels

@@ -15,7 +15,7 @@ from mtlbook.datasets import ImageFiles, decode_images
 from mtlbook.networks._backbones._hub_vision import ModelViews, hub_vision
 from mtlbook.networks._backbones._resnet import resnet
 from mtlbook.networks._batches import Inputs, batches, in_groups
-from mtlbook.networks._devices import choose_device, exact_kernels
+from mtlbook.networks._devices import choose_device
 from mtlbook.networks._hub import locate
 from mtlbook.networks._recipe import TRAINING_VERSION, Recipe, weights_identity
 from mtlbook.networks._training import place
@@ -75,7 +75,7 @@ def _write_features(
     groups = in_groups(np.arange(pixels.shape[0]), 16 if device.type == "cpu" else 128)
     shown = counted(groups, "Embedding images", progress)
     # Written, not mapped: a full disk is then an error rather than a crash.
-    with exact_kernels(device), atomic(path) as scratch, scratch.open("wb") as file:
+    with atomic(path) as scratch, scratch.open("wb") as file:
         header = {"descr": "<f4", "fortran_order": False, "shape": (pixels.shape[0], width)}
         np.lib.format.write_array_header_1_0(file, header)
         for _, batch in zip(shown, batches(pixels, groups, device), strict=True):

@@ -23,7 +23,7 @@ from mtlbook.networks._architectures._network import Network
 from mtlbook.networks._backbones._backbone import Backbone
 from mtlbook.networks._batches import Inputs, Rows, augment, batches, centre_crop, in_groups
 from mtlbook.networks._checkpoint import Best
-from mtlbook.networks._devices import exact_kernels, mixed_precision, repeatable
+from mtlbook.networks._devices import mixed_precision, repeatable
 from mtlbook.networks._recipe import Recipe
 
 # Writing after every epoch would take a small network longer than the epoch.
@@ -149,12 +149,11 @@ def train_epoch(
     order = rng.permutation(rows)
     groups = in_groups(order, recipe.batch_size)
     targets = torch.split(torch.from_numpy(labels[order]).to(device), [len(g) for g in groups])
-    with exact_kernels(device):
-        for batch, target in zip(batches(inputs, groups, device), targets, strict=True):
-            with mixed_precision(device):
-                heads = network(augment(batch, recipe, rng))
-            torch.autograd.backward(network.loss(heads, target))
-            adam.step()
+    for batch, target in zip(batches(inputs, groups, device), targets, strict=True):
+        with mixed_precision(device):
+            heads = network(augment(batch, recipe, rng))
+        torch.autograd.backward(network.loss(heads, target))
+        adam.step()
 
 
 @torch.no_grad()
@@ -166,11 +165,10 @@ def infer(network: Network, inputs: Inputs, rows: Rows, recipe: Recipe) -> list[
     device = next(network.parameters()).device
     network.eval()
     groups = in_groups(rows, 4 * recipe.batch_size)  # no gradients, so more fits
-    with exact_kernels(device):
-        outputs = [
-            [head.cpu() for head in network(centre_crop(batch, recipe))]
-            for batch in batches(inputs, groups, device)
-        ]
+    outputs = [
+        [head.cpu() for head in network(centre_crop(batch, recipe))]
+        for batch in batches(inputs, groups, device)
+    ]
     return [torch.cat(pieces) for pieces in zip(*outputs, strict=True)]
 
 

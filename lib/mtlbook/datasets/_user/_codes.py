@@ -14,19 +14,21 @@ LISTED = 5
 
 def are_codes(values: Any, low: float, high: float) -> Any:
     """Which values are codes, given the others' range: far outside it, or of the other sign."""
-    is_far = np.abs(values) > 2 * max(abs(low), abs(high))
+    is_far = np.abs(values) > 3 * max(abs(low), abs(high))
     return np.isin(values, CODES) & (is_far | ((values < 0) & (low >= 0)))
 
 
 def code_notes(numbers: NDArray[np.float32], names: Sequence[str]) -> list[str]:
-    """A note on the features whose least or greatest value looks like a code."""
+    """A note on the features that hold values which look like codes."""
     found = []
     for name, values in zip(names, numbers.T, strict=True):
-        for end in (np.fmin.reduce(values), np.fmax.reduce(values)):
-            rest = np.unique(values[abs(values - end) > 0]) if end in CODES else values[:0]
-            if len(rest) > 1 and are_codes(end, rest[0], rest[-1]):
-                rows = count((values == end).sum(), "row")
-                found.append(f"{quote(name)} is {end:.0f} in {rows}")
+        if not any(end.reduce(values, initial=np.nan) in CODES for end in (np.fmin, np.fmax)):
+            continue
+        distinct, sizes = np.unique(values[~np.isnan(values)], return_counts=True)
+        if len(rest := np.setdiff1d(distinct, CODES)) > 1:
+            coded = are_codes(distinct, rest[0], rest[-1])
+            for code, size in zip(distinct[coded], sizes[coded], strict=True):
+                found.append(f"{quote(name)} is {code:.0f} in {count(size, 'row')}")
     more = f", and so on in {len(found) - LISTED:,} more" * (len(found) > LISTED)
     return [
         f"Far from its other values, {'; '.join(found[:LISTED])}{more}. That is read as a number. "

@@ -38,17 +38,27 @@ class OwnBackbone(Backbone):
             prepare = Standardise(torch.tensor(0.0), torch.tensor(255.0))
         resting = [part for part in module.modules() if not part.training]
         super().__init__([module], shape, prepare, nn.Identity())
-        features = self(torch.zeros(3, *shape))
-        if len(features) != 3:
-            raise ValueError(f"three inputs give {len(features)} rows.")
-        if features.requires_grad:
-            torch.autograd.backward(features.sum())
-        learning = {id(w) for w in self.parameters() if w.is_leaf and w.grad is not None}
-        if features.requires_grad and not learning:
-            raise InputError(OUT_OF_REACH)
-        self.zero_grad()
+        learning = self._learning(torch.zeros(3, *shape))
         weights = ((part, {*map(id, part.parameters())}) for part in resting)
         self.frozen = [part for part, own in weights if own and not own & learning]
+
+    def _learning(self, inputs: Tensor) -> set[int]:
+        """The weights that get a gradient in either mode. The trial leaves no trace."""
+        statistics = [buffer.clone() for buffer in self.buffers()]
+        with repeatable(0):
+            for mode in (True, False):
+                if len(features := self.train(mode)(inputs)) != len(inputs):
+                    raise ValueError(f"{len(inputs)} inputs give {len(features)} rows.")
+                if features.requires_grad:
+                    features.sum().backward()
+        for buffer, before in zip(self.buffers(), statistics, strict=True):
+            buffer.detach().copy_(before)
+        trainable = [weight for weight in self.parameters() if weight.requires_grad]
+        learning = {id(w) for w in trainable if w.is_leaf and w.grad is not None}
+        if features.requires_grad and trainable and not learning:
+            raise InputError(OUT_OF_REACH)
+        self.zero_grad()
+        return learning
 
     def train(self, mode: bool = True) -> Self:
         """Layers that came frozen and in eval mode stay so, or their statistics would move."""
@@ -90,13 +100,18 @@ def module_identity(make: MakeModule, shape: tuple[int, ...]) -> str:
     with repeatable(0), torch.no_grad():
         backbone, inputs = own_module(make, shape), torch.rand(2, *shape)
         inputs *= 255 if len(shape) > 1 else 1
-        weights = [digest(tensor.numpy()) for tensor in backbone.state_dict().values()]
+        weights = [digest(tensor.to_dense().numpy()) for tensor in backbone.state_dict().values()]
         trainable = [weight.requires_grad for weight in backbone.parameters()]
-        with _on_trial(shape):
-            outputs = torch.cat([backbone.train(mode)(inputs) for mode in (False, True)])
-        # Few digits, since sums differ by machine. A random mix, since many outputs are normalised.
-        summary = (outputs * torch.randn(outputs.shape)).double().sum(1).square().sum()
-    return digest(repr(backbone), weights, trainable, f"{summary:.3e}")
+        in_use, training, again = (_summary(backbone.train(m), inputs) for m in (False, True, True))
+    # They differ if the module draws random numbers from outside torch.
+    return digest(repr(backbone), weights, trainable, in_use, training == again and training)
+
+
+def _summary(backbone: Backbone, inputs: Tensor) -> str:
+    """A random mix of the outputs, whose size alone may be fixed, to digits that machines share."""
+    with repeatable(0):
+        outputs = backbone(inputs).double()
+        return f"{(outputs * torch.randn(outputs.shape)).sum(1).square().sum():.3e}"
 
 
 @contextmanager
@@ -117,7 +132,10 @@ def _on_trial(shape: tuple[int, ...]) -> Iterator[None]:
 def _memory(module: nn.Module) -> set[int]:
     """Where its weights lie, which tells whether two modules share any."""
     tensors = (*module.parameters(), *module.buffers())
-    return {id(t) if nn.parameter.is_lazy(t) else t.untyped_storage().data_ptr() for t in tensors}
+    return {
+        id(t) if nn.parameter.is_lazy(t) or t.layout != torch.strided else t.data_ptr()
+        for t in tensors
+    }
 
 
 def _copied(module: nn.Module) -> nn.Module:

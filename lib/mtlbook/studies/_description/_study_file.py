@@ -161,6 +161,10 @@ def _without_defaults(recipe: dict[str, Any], new: dict[str, Any], grid: Any) ->
     preset = {"preset": recipe.get("preset", "mlp")}
     stated, usual = (vars(validated(Recipe, each, "The recipe")) for each in (recipe, preset))
     own = {key: stated[key] for key in recipe if key in stated and stated[key] != usual[key]}
+    if own.get("crop"):
+        own["image_size"] = stated["image_size"]
+    elif stated["image_size"] is None:  # the old model had sizes of its own
+        own = {key: value for key, value in own.items() if key not in ("image_size", "crop")}
     if "backbone" in changed or not own.keys() & {"backbone", "text_encoder"}:
         own.pop("revision", None)  # it was the old model's
     return preset | own
