@@ -257,6 +257,7 @@ def test_a_report_s_notebook_runs_after_the_folder_has_moved(shop, tmp_path):
         ({"flip": "false", "crop": None}, None, "dino"),
         *(({"flip": word}, None, "fine-tune") for word in ("true", "On", "t", "y", 1)),
         ({"frozen": "on"}, "fine-tune", "dino"),
+        ({"frozen": "on"}, "frozen", "frozen"),
         ({"crop": [200, 200]}, None, "fine-tune"),
         ({"frozen": False}, "dino", "fine-tune"),
     ],

@@ -1,7 +1,9 @@
 """What a release stored must open in every later one. Never regenerate these files."""
 
 import json
+import re
 import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +14,7 @@ from mtlbook import datasets, gmtl, l2mt, networks, studies
 from mtlbook.l2mt._meta import _feature_free
 from mtlbook.studies._description._study_file import describe
 from mtlbook.studies._running._changes import change_notes
+from mtlbook.studies._store._folder import kept_preset
 
 FORMAT_1 = Path(__file__).with_name("format-1")
 ANSWERS = json.loads((FORMAT_1 / "answers.json").read_bytes())
@@ -32,6 +35,38 @@ def test_a_format_1_folder_opens_whole():
 def test_format_1_study_files_still_run(tmp_path):
     for file in (FORMAT_1 / "study.yml", *FORMAT_1.glob("folder/editions/*/study.yml")):
         assert studies.run(file, tmp_path, jobs=1).pairs == [("hat", "coat")]
+
+
+def test_a_format_1_recipe_stops_as_it_did_or_the_change_is_named(tmp_path):
+    folder = shutil.copytree(FORMAT_1 / "folder", tmp_path / "folder")
+    for file in folder.glob("editions/*/study.*"):
+        file.write_text(re.sub(r'(preset"?: "?)mlp', r"\1convnet", file.read_text()))
+    (written,) = folder.glob("editions/*/study.yml")
+    assert not describe(written, {}).recipes()[0].weigh_validation
+    typed = describe(FORMAT_1 / "study.yml", {"recipe": {"preset": "convnet"}})
+    data = datasets.read_labelled(typed.data, typed.tasks)
+    assert "weigh_validation was False" in change_notes(folder, typed, data)[0]
+
+
+def test_an_interrupted_format_1_folder_keeps_its_default_for_photos(tmp_path):
+    assert kept_preset(tmp_path) is None
+    shutil.copytree(FORMAT_1 / "folder/runs", tmp_path / "runs")
+    assert kept_preset(tmp_path) == "frozen"
+
+
+def test_a_format_1_folder_is_recorded_with_its_measures(tmp_path):
+    study = studies.Study(FORMAT_1 / "folder")
+    pd.testing.assert_frame_equal(studies.record(study, tmp_path, "").measures(), study.measures())
+
+
+def test_networks_take_numpy_seeds_and_keep_the_names_that_pickles_have():
+    network = networks.make_network(
+        "csn", [2, 2], np.zeros((1, 3)), networks.Recipe(), seed=np.int64(1)
+    )
+    for part in network.modules():
+        package, _, _ = type(part).__module__.rpartition(".")
+        if package.startswith("mtlbook"):
+            assert getattr(sys.modules[package], type(part).__name__) is type(part)
 
 
 def test_a_format_1_adjuster_gives_the_answers_that_it_gave():

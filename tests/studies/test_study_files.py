@@ -91,7 +91,7 @@ def test_names_stay_as_typed_and_paths_start_at_the_file(shop, tmp_path):
         ({"pairs": [["hta", "size"]]}, "'hat'"),
         ({"seeds": 10**6}, "seeds must be at most 1,000"),
         ({"pseudocount": 1e308}, "pseudocount must be at most"),
-        ({"recipe": {"width": 10**9}}, "width must be at most 8,192"),
+        ({"recipe": {"width": 10**9}}, "width must be at most 32,768"),
         ({"budget": 2}, "budget"),
         ({"alphas": [-1]}, "alphas"),
         ({"grid": {"width": [1, 2]}}, "no grid setting 'width'"),

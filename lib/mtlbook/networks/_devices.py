@@ -53,9 +53,9 @@ def repeatable(seed: int, device: torch.device = CPU) -> Iterator[None]:
         kernels = cudnn.deterministic, cudnn.benchmark
         cudnn.deterministic, cudnn.benchmark = True, False  # `cudnn.flags` would also reset TF32
         torch.set_num_threads(1)
-        torch.default_generator.manual_seed(seed)
+        torch.default_generator.manual_seed(int(seed))
         for other in others:
-            state = torch.Generator(other).manual_seed(seed).get_state()
+            state = torch.Generator(other).manual_seed(int(seed)).get_state()
             getattr(torch, kind).set_rng_state(state, other)
         try:
             yield

@@ -44,6 +44,7 @@ def embed(
     ndarray of shape (n, d)
         A read-only map of a file in the cache, so it need not fit in memory.
     """
+    weights = str(weights)  # a Path will do
     recipe = Recipe(backbone=backbone, weights=weights, image_size=image_size, bands=bands)
     source = locate(backbone, revision)[1] if recipe.hub_model else weights_identity(weights)
     recipe = recipe.model_copy(update={"frozen": True, "revision": source, "dropout": 0.0})

@@ -108,7 +108,7 @@ class Recipe(BaseModel):
     crop: tuple[Side, Side] | None = None
     flip: bool = False
     bands: int = Field(default=4, gt=0, le=64)
-    width: int = Field(default=128, gt=0, le=8192)
+    width: int = Field(default=128, gt=0, le=32_768)
     dropout: float = Field(default=0.3, ge=0, lt=1)
     learning_rate: PositiveFloat = 1e-3
     csn_learning_rate: PositiveFloat = 1e-4

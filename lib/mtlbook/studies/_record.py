@@ -9,10 +9,11 @@ from pathlib import Path
 from mtlbook._errors import InputError
 from mtlbook.studies._store._edition import Edition
 from mtlbook.studies._store._folder import atomic_folder, write_json
+from mtlbook.studies._store._measured import store_measures
 from mtlbook.studies._store._table_cache import write_tables
 from mtlbook.studies._study import Study
 
-COPIED = ("results.csv", "tally-*.npz", "measures-*.json")
+COPIED = ("results.csv", "tally-*.npz")
 
 
 def record(study: Study, folder: str | os.PathLike[str], command: str) -> Study:
@@ -38,12 +39,14 @@ def record(study: Study, folder: str | os.PathLike[str], command: str) -> Study:
         write_json(draft / "study.json", _without_paths(manifest))
         for path in (path for kind in COPIED for path in study.folder.glob(kind)):
             shutil.copyfile(path, draft / path.name)
+        for index in range(len(study.pairs)):  # format 1 has stored none to copy
+            store_measures(edition, index, draft)
         write_tables(edition, draft / "tables")
     return Study(target)
 
 
 def _is_replaceable(folder: Path) -> bool:
-    ours = ("study.json", "tables", *COPIED)
+    ours = ("study.json", "tables", "measures-*.json", *COPIED)
     if not folder.is_dir() or not (paths := list(folder.iterdir())):
         return folder.is_dir()
     return (folder / "study.json").exists() and all(any(map(path.match, ours)) for path in paths)

@@ -62,6 +62,8 @@ def read_fields(study: str | os.PathLike[str]) -> dict[str, Any]:
         raise InputError(f"The study file {path} must hold settings such as `data` and `pairs`.")
     if fields.keys() >= {"tasks", "pairs"}:
         tell(f"Warning: {path} has both tasks and pairs, and pairs is ignored. Keep one of them.")
+    if _states_all(fields.get("recipe"), fields.get("grid")):
+        fields["recipe"].setdefault("weigh_validation", False)  # as format 1 trained
     data = fields.get("data")
     if isinstance(data, dict) and "name" in data:  # pydantic does not see a loader's options
         fields["data"] = yaml.safe_load(path.read_bytes())["data"]
@@ -152,11 +154,16 @@ def describe(
     return validated(Description, fields, f"The study {fields['name']}")
 
 
+def _states_all(recipe: Any, grid: Any) -> bool:
+    """Whether a study wrote this recipe, in any format."""
+    stated = {name for part in (recipe, grid) if isinstance(part, dict) for name in part}
+    return Recipe.model_fields.keys() <= {*stated, *LATER_SETTINGS, "weigh_validation"}
+
+
 def _without_defaults(recipe: dict[str, Any], new: dict[str, Any], grid: Any) -> dict[str, Any]:
     """An edition's file spells its preset and model out, which would overrule a new choice."""
-    unstated = Recipe.model_fields.keys() - {*recipe, *(grid or ()), *LATER_SETTINGS}
     changed = [key for key in ("preset", "backbone") if key in new and new[key] != recipe.get(key)]
-    if unstated - {"weigh_validation"} or not changed:
+    if not (changed and _states_all(recipe, grid)):
         return recipe
     preset = {"preset": recipe.get("preset", "mlp")}
     stated, usual = (vars(validated(Recipe, each, "The recipe")) for each in (recipe, preset))

@@ -97,7 +97,7 @@ def write_edition(
         table = pd.concat(tables, ignore_index=True)
         datasets.write_table(table, draft / "results.csv")
         tables = [
-            store_measures(written, index).assign(pair=" × ".join(tasks))
+            store_measures(written, index, draft).assign(pair=" × ".join(tasks))
             for index, tasks in enumerate(manifest.pairs)
         ]
         datasets.write_table(pd.concat(tables, ignore_index=True), draft / "measures.csv")

@@ -122,7 +122,7 @@ def _preset(recipe: dict[str, Any], data: LabelledData, kept: str | None) -> str
     on = {key for key, value in recipe.items() if str(value).lower() in TRUE_WORDS}
     augments = recipe.get("crop") or "flip" in on
     if "frozen" in recipe or augments or kind != "images" or name == networks.OWN:
-        preset = "dino" if "frozen" in on else "fine-tune"
+        preset = ("frozen" if kept == "frozen" else "dino") if "frozen" in on else "fine-tune"
     else:  # also on a GPU: under shifted validation rows, fine-tuning can stop before it has learnt
         preset = kept if kept in ("frozen", "fine-tune") else "dino"
     return "frozen" if preset == "dino" and (name or "weights" in recipe) else preset

@@ -117,8 +117,8 @@ class Edition:
             name = self.manifest.name
             raise InputError(
                 f"The recorded study {name} keeps tallies only, and lacks {wanted}. With its "
-                f"data at hand, recompute it: `mtlbook study {name} --out DIR`, or give a "
-                "notebook the parameter recompute=True."
+                f"data at hand, repeat its `mtlbook study` command. For one of the book's, that is "
+                f"`mtlbook study {name} --out DIR`, or a notebook's parameter recompute=True."
             )
 
     @cached_property

@@ -227,7 +227,8 @@ def kept_preset(folder: Path) -> str | None:
         return (folder / ".preset").read_text()
     with suppress(InputError, KeyError):
         return str(read_manifest(find_edition(folder)).description["recipe"]["preset"])
-    return None
+    # Format 1 was stopped before its first edition, and had this default.
+    return "frozen" if any(folder.glob("runs/[!.]*")) else None
 
 
 def seal(edition: Path) -> None:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from pathlib import Path
 
 import pandas as pd
 
@@ -29,9 +30,9 @@ def get_measures(edition: Edition, index: int) -> pd.DataFrame:
     return pd.concat(frames, names=keys).reset_index(keys).reset_index(drop=True).round(5)
 
 
-def store_measures(edition: Edition, index: int) -> pd.DataFrame:
+def store_measures(edition: Edition, index: int, folder: Path) -> pd.DataFrame:
     table = get_measures(edition, index)
-    with atomic(edition.folder / f"measures-{index}.json") as scratch:
+    with atomic(folder / f"measures-{index}.json") as scratch:
         scratch.write_text(json.dumps(table.to_dict("list")))
     return table
 
