@@ -114,9 +114,12 @@ def test_missing_weights_and_unknown_names_are_refused(vit, photos):
             networks.embed(files_of(photos), name, image_size=None)
 
 
-def test_a_text_encoder_averages_each_text_s_own_tokens(tmp_path):
+@pytest.mark.parametrize("side", ["right", "left"])
+def test_a_text_encoder_averages_each_text_s_own_tokens(tmp_path, side):
     words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "good", "bad", "very"]
-    tokeniser = transformers.BertTokenizer(vocab={word: k for k, word in enumerate(words)})
+    tokeniser = transformers.BertTokenizer(
+        vocab={word: k for k, word in enumerate(words)}, padding_side=side
+    )
     model = transformers.BertModel(transformers.BertConfig(vocab_size=8, **SMALL)).eval()
     for part in (tokeniser, model):
         part.save_pretrained(tmp_path)
@@ -127,6 +130,34 @@ def test_a_text_encoder_averages_each_text_s_own_tokens(tmp_path):
         model(**tokeniser(text, return_tensors="pt")).last_hidden_state[0].mean(0) for text in texts
     ]
     np.testing.assert_allclose(found.values, torch.stack(alone).detach(), atol=1e-5)
+
+
+def test_a_text_encoder_that_cannot_read_is_refused(vit, tmp_path):
+    transformers.BertModel(transformers.BertConfig(**SMALL)).save_pretrained(tmp_path / "mute")
+    texts = [Column("t", "text", np.array(["a hat"], object))]
+    faults = {"mute": "Save its tokenizer", "vit": "does not read text", "gone": "--weights"}
+    for folder, message in faults.items():
+        recipe = networks.Recipe(text_encoder=str(tmp_path / folder))
+        with pytest.raises(InputError, match=message):
+            networks.embed_texts(texts, recipe, "cpu", False)
+
+
+def test_a_hub_model_takes_no_weights_file(vit, photos, tmp_path):
+    recipe = {"weights": vit / "model.safetensors"}
+    with pytest.raises(InputError, match="only for the backbones resnet18"):
+        studies.run({"data": photos}, tmp_path / "s", tasks=["red"], backbone=vit, recipe=recipe)
+
+
+def test_only_a_transformer_is_fine_tuned_more_gently(vit, photos, tmp_path):
+    timm.models._hub.save_for_hf(
+        timm.create_model("test_resnet"), tmp_path / "timm", safe_serialization=True
+    )
+    data = {"table": photos["table"].assign(caption="a square"), "images": photos["images"]}
+    settings = {"tasks": ["red"], "recipe": {"preset": "fine-tune", "epochs": 1}, **QUICK}
+    for model, rate in ((vit, 2e-5), (tmp_path / "timm", 3e-4)):
+        study = studies.run({"data": data}, tmp_path / "s", backbone=model, **settings)
+        assert study.provenance["recipe"]["learning_rate"] == rate
+    assert "only input. Not used: 'blue', 'caption'" in " ".join(study.notes)
 
 
 @needs_hub

@@ -14,8 +14,17 @@ def locate(name: str, revision: str | None = None) -> tuple[Path, str]:
     if (folder := Path(name)).is_dir():
         found = digest_files(sorted(file for kind in _FILES for file in folder.glob(kind)))
         if revision not in (None, found):
-            raise InputError(f"The model in {name} has changed since the study was trained on it.")
+            raise InputError(
+                f"The model in {name} has changed since the study was trained on it, counting "
+                "every .json and .txt file there. If the study named a hub model, no folder can "
+                "stand in for it: to work offline, copy Hugging Face's cache."
+            )
         return folder, found
+    if folder.is_absolute():
+        raise InputError(
+            f"The model's folder {name} does not exist. If it has moved, give predict its new "
+            "place with --weights."
+        )
     import huggingface_hub
 
     try:
@@ -43,6 +52,10 @@ def load_model(name: str, revision: str | None) -> Any:
     if report["missing_keys"]:
         model.pooler = None
     return model
+
+
+def is_transformer(name: str, revision: str | None) -> bool:
+    return any("Attention" in type(part).__name__ for part in load_model(name, revision).modules())
 
 
 _MODEL_OPTIONS = {"use_safetensors": True, "dtype": "float32", "output_loading_info": True}
@@ -76,5 +89,6 @@ def _unusable(name: str, error: Exception) -> InputError:
     reason = (str(error).strip() or type(error).__name__).splitlines()[0]
     return InputError(
         f"The model {name} cannot be loaded: {reason}\nCheck the name, or give a local folder "
-        "with its config.json and model.safetensors. A model that needs code of its own is refused."
+        "with its config.json, model.safetensors, and image processor or tokenizer. A model that "
+        "needs code of its own is refused."
     )

@@ -38,9 +38,13 @@ def embed_texts(
 def _embed(
     texts: NDArray[np.object_], name: str, revision: str, device: torch.device, progress: bool
 ) -> NDArray[np.float32]:
-    model, tokeniser = load_model(name, revision), load_part("AutoTokenizer", name, revision)
+    model = load_model(name, revision)
     if model.main_input_name != "input_ids":
         raise InputError(f"The model {name} does not read text. Choose a text encoder.")
+    # On the left, padding would move each text's positions by the length of its neighbours.
+    tokeniser = load_part("AutoTokenizer", name, revision, padding_side="right")
+    if len(tokeniser) - len(tokeniser.all_special_ids) < 2:  # what transformers makes of no files
+        raise InputError(f"The model {name} has no vocabulary. Save its tokenizer there too.")
     model = (model.get_encoder() if model.config.is_encoder_decoder else model).to(device)
     tokeniser.pad_token = tokeniser.pad_token or tokeniser.eos_token
     limits = {"truncation": True, "max_length": min(MOST_TOKENS, tokeniser.model_max_length)}

@@ -209,6 +209,8 @@ def examine(source: TableSource, tasks: Sequence[str]) -> tuple[LabelledData, li
         taken = roles.taken - {roles.id, roles.group}
         image_column = image_column or find_image_column(folder, table, taken)
         notes.append(f"The column {quote(image_column)} names the images.")
+        if unused := [c for c in table.columns if c not in {*roles.taken, image_column}]:
+            notes.append(f"The images are the only input. Not used: {some(unused, 3)}.")
         reading.check_images(folder, image_column)
         inputs = ImageFiles(tuple(image.path for image in reading.images))
     else:

@@ -21,6 +21,10 @@ TRUE_WORDS = YES | {"on", "t"}  # as pydantic will read the recipe, once it has 
 ONE_TASK = "With one task the architectures are all NPS, and the rule is logit adjustment."
 FOR_ALL = "So the other pairs get only NPS too. For more methods, give them a study of their own."
 NO_STAGES = "CSN is left out: it mixes networks between stages, and this backbone shows none."
+TRANSFORMER_RATE = 2e-5
+GENTLER = (
+    f"A transformer is fine-tuned at {TRANSFORMER_RATE:g}, since the preset's rate can wreck it."
+)
 ONE_RATE = (
     "Your module will train at a learning rate of {:g}. That can wreck a pretrained transformer, "
     "and is slow if only the heads learn. Set recipe={{'learning_rate': ...}}, or let the "
@@ -66,23 +70,34 @@ def settle(
         # In batches of the usual size, a small table would get too few steps to learn from.
         given.setdefault("batch_size", max(len(data.labels) // 16, 8))
     recipe = description.model_copy(update={"recipe": given}).recipes()[0]
+    if has_text and recipe.text_encoder and recipe.pretrained:
+        raise InputError(f"A text encoder stays frozen. Leave out the preset {given['preset']}.")
     check_recipe(recipe, data.inputs)
+    if recipe.hub_model and recipe.weights not in networks.NAMED_WEIGHTS:
+        raise InputError(
+            "weights is only for the backbones resnet18 and resnet50. For your own version of "
+            f"{recipe.hub_model}, save it to a folder, and give that as the backbone."
+        )
     if recipe.text_encoder and not has_text:
         raise InputError("text_encoder is set, but no column is free text. Name one under text.")
-    if recipe.hub_model:
-        given["revision"] = networks.locate(recipe.hub_model, recipe.revision)[1]
+    methods, notes = description.methods, []
+    takes_preset_rate = "learning_rate" not in given | description.grid
+    if model := recipe.hub_model:
+        given["revision"] = networks.locate(model, recipe.revision)[1]
+        is_tuned = given["preset"] == "fine-tune" and recipe.trains_on_pixels and takes_preset_rate
+        if is_tuned and networks.is_transformer(model, given["revision"]):
+            given["learning_rate"], notes = TRANSFORMER_RATE, [GENTLER]
     elif module:
         shape = first_input_shape(data, recipe)
         given["revision"] = networks.module_identity(module, shape)
-        if isinstance(data.inputs, ImageFiles) and "learning_rate" not in given | description.grid:
+        if isinstance(data.inputs, ImageFiles) and takes_preset_rate:
             warnings.warn(ONE_RATE.format(recipe.learning_rate), stacklevel=3)
-    methods, notes = description.methods, []
     if min(map(len, description.pairs)) == 1:
         methods = [method for method in methods if method not in ("stn", "csn", "joint-head")]
         is_mixed = max(map(len, description.pairs)) > 1 and methods != description.methods
-        methods, notes = methods or ["nps"], [ONE_TASK, *[FOR_ALL] * is_mixed]
+        methods, notes = methods or ["nps"], [*notes, ONE_TASK, *[FOR_ALL] * is_mixed]
     elif "csn" in methods and not recipe.has_stages:
-        methods, notes = [method for method in methods if method != "csn"], [NO_STAGES]
+        methods, notes = [method for method in methods if method != "csn"], [*notes, NO_STAGES]
     # More epochs alone do not help, since the preset's patience runs out before learning starts.
     is_short = math.ceil(len(data) / recipe.batch_size) < FEWEST_STEPS
     if given["preset"] == "convnet" and is_short and not given.keys() >= {"epochs", "patience"}:
