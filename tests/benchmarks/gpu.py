@@ -86,11 +86,12 @@ def show(title, speeds):
 
 def benchmark(device):
     print("| Network | Bare loop | Training | Training, sums in any order | Predicting |")
+    print("|---|--:|--:|--:|--:|")
     for title, architecture, preset, shape in LARGE if device.type != "cpu" else []:
         bare, train, predict = loops(architecture, preset, shape, device)
         each = bare, train, partial(in_any_order, train), predict
         show(title, [rows_a_second(loop, shape[0], device) for loop in each])
-    print("\n| Preset | One CPU core | GPU |")
+    print("\n| Preset | One CPU core | GPU |\n|---|--:|--:|")
     for title, architecture, preset, shape in SMALL:
         each = [
             (loops(architecture, preset, shape, d)[1], d) for d in (torch.device("cpu"), device)

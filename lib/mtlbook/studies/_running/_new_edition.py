@@ -41,13 +41,14 @@ def write_edition(
         for heads in by_main
         for model in heads
     }
-    facts = [] if own_model else [store.facts(key) for key in sorted(keys)]
+    facts = {} if own_model else {key: store.facts(key) for key in sorted(keys)}
     settings = description.model_dump(mode="json")
     code = _provenance.analysis_code()
     # Runs depend on the data's values alone, but an edition also keeps these words.
     columns = [(column.name, column.kind, column.day_first) for column in data.columns]
     words = data.feature_names, columns, data.notes
-    edition = folder / "editions" / digest(settings, data.digest, words, models, facts, code)
+    name = digest(settings, data.digest, words, models, [*facts.values()], code)
+    edition = folder / "editions" / name
     if is_whole(edition):
         return edition
 
@@ -66,8 +67,7 @@ def write_edition(
         notes=data.notes,
         description=settings,
         provenance={"data_digest": data.digest, "commit": _provenance.commit()}
-        | ({} if own_model else _training_provenance(description, facts))
-        | ({"chosen": _chosen(description, models, store)} if description.grid and facts else {}),
+        | ({} if own_model else _training_provenance(description, models, facts)),
         models=models,
         columns=columns,
         rivals=rivals,
@@ -105,24 +105,27 @@ def write_edition(
     return edition
 
 
-def _training_provenance(description: Description, facts: list[dict[str, Any]]) -> dict[str, Any]:
+def _training_provenance(
+    description: Description, models: Models, facts: dict[str, Any]
+) -> dict[str, Any]:
     recipe = description.recipes()[0]
     unused = set() if recipe.pretrained and not recipe.hub_model else {"weights"}
     return {
         "recipe": recipe.model_dump(mode="json", exclude={*description.grid, *unused}),
         "grid": description.grid,
         "training": {
-            name: sorted({run[name] for run in facts}) for name in ("commit", "torch", "hardware")
+            name: sorted({run[name] for run in facts.values()})
+            for name in ("commit", "torch", "hardware")
         },
-    }
+    } | ({"chosen": _chosen(description, models, facts)} if description.grid else {})
 
 
-def _chosen(description: Description, models: Models, store: RunStore) -> dict[str, Any]:
+def _chosen(description: Description, models: Models, facts: dict[str, Any]) -> dict[str, Any]:
     """For each method and each setting of the grid that it reads, how often each value won."""
     chosen = {}
     for method in description.methods:
         kept = {one for pair in models for seed in pair[method] for heads in seed for one in heads}
-        recipes = [store.facts(model.key)["recipe"] for model in kept]
+        recipes = [facts[model.key]["recipe"] for model in kept]
         chosen[method] = {
             name: [
                 f"{value:g} in {wins} of {len(kept)}"
