@@ -13,6 +13,7 @@ from PIL import Image
 
 from mtlbook import InputError, networks, studies
 from mtlbook.datasets import Column, ImageFiles
+from mtlbook.studies._description._study_file import describe
 
 SMALL = {
     "hidden_size": 16,
@@ -158,6 +159,14 @@ def test_only_a_transformer_is_fine_tuned_more_gently(vit, photos, tmp_path):
         study = studies.run({"data": data}, tmp_path / "s", backbone=model, **settings)
         assert study.provenance["recipe"]["learning_rate"] == rate
     assert "only input. Not used: 'blue', 'caption'" in " ".join(study.notes)
+
+
+@pytest.mark.parametrize("change", [{"backbone": "resnet18"}, {"preset": "frozen"}])
+def test_a_transformer_s_rate_stays_behind_with_it(vit, photos, tmp_path, change):
+    settings = {"tasks": ["red"], "recipe": {"preset": "fine-tune", "epochs": 1}, **QUICK}
+    written = studies.run({"data": photos}, tmp_path, backbone=vit, **settings).folder / "study.yml"
+    assert describe(written, {}).recipes()[0].learning_rate == networks.TRANSFORMER_RATE
+    assert describe(written, {"recipe": change}).recipes()[0].learning_rate == 3e-4
 
 
 @needs_hub

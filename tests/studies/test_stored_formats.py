@@ -54,6 +54,15 @@ def test_an_interrupted_format_1_folder_keeps_its_default_for_photos(tmp_path):
     assert kept_preset(tmp_path) == "frozen"
 
 
+def test_a_folder_of_saved_outputs_is_not_taken_for_an_interrupted_one(tmp_path):
+    shutil.copytree(FORMAT_1 / "folder", tmp_path, dirs_exist_ok=True)
+    (path,) = tmp_path.glob("editions/*/study.json")
+    manifest = json.loads(path.read_text())
+    manifest["description"]["recipe"] = {}
+    path.write_text(json.dumps(manifest))
+    assert kept_preset(tmp_path) is None
+
+
 def test_a_format_1_folder_is_recorded_with_its_measures(tmp_path):
     study = studies.Study(FORMAT_1 / "folder")
     pd.testing.assert_frame_equal(studies.record(study, tmp_path, "").measures(), study.measures())

@@ -5,7 +5,7 @@ import pytest
 from mtlbook import InputError, studies
 from mtlbook.networks import Recipe
 from mtlbook.studies._description._study_file import bundled_studies, describe, write_study_file
-from mtlbook.studies._running._preflight import unused_settings
+from mtlbook.studies._running._settling import unused_settings
 
 
 @pytest.mark.parametrize("name", bundled_studies())

@@ -15,6 +15,7 @@ from ._recipe import (
     LATER_SETTINGS as LATER_SETTINGS,
     NAMED_WEIGHTS as NAMED_WEIGHTS,
     TRAINING_VERSION as TRAINING_VERSION,
+    TRANSFORMER_RATE as TRANSFORMER_RATE,
     Recipe as Recipe,
     weights_identity as weights_identity,
 )

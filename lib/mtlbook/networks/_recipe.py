@@ -29,6 +29,7 @@ GRID_SETTINGS = ("learning_rate", "weight_decay", "dropout", "batch_size", *CSN_
 # Left out of a run's key while at their defaults, so that folders older than them still resume.
 LATER_SETTINGS = ("revision", "text_encoder", "standardise")
 NAMED_WEIGHTS = ("huggingface", "torchvision")
+TRANSFORMER_RATE = 2e-5  # in place of `fine-tune`'s, which is for ResNets
 
 _FINE_TUNE: dict[str, Any] = {
     "backbone": "resnet18",

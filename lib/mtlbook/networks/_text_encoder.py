@@ -15,6 +15,8 @@ from mtlbook.networks._hub import load_model, load_part, locate
 from mtlbook.networks._recipe import TRAINING_VERSION, Recipe
 
 MOST_TOKENS = 256  # the time grows faster than the length, and sentence encoders train on no more
+# On the left, padding would move each text's positions by the length of its neighbours.
+READING = {"padding_side": "right"}
 BATCH = 32
 
 
@@ -25,7 +27,8 @@ def embed_texts(
     name, found = str(recipe.text_encoder), []
     _, revision = locate(name, recipe.revision)
     for column in (column for column in columns if column.kind == "text"):
-        path = cache_dir("embeddings") / f"{digest(column.digest, revision, TRAINING_VERSION)}.npy"
+        key = digest(column.digest, revision, READING, TRAINING_VERSION)
+        path = cache_dir("embeddings") / f"{key}.npy"
         if not path.exists():
             vectors = _embed(column.values, name, revision, choose_device(device), progress)
             with atomic(path) as scratch:
@@ -41,8 +44,7 @@ def _embed(
     model = load_model(name, revision)
     if model.main_input_name != "input_ids":
         raise InputError(f"The model {name} does not read text. Choose a text encoder.")
-    # On the left, padding would move each text's positions by the length of its neighbours.
-    tokeniser = load_part("AutoTokenizer", name, revision, padding_side="right")
+    tokeniser = load_part("AutoTokenizer", name, revision, **READING)
     if len(tokeniser) - len(tokeniser.all_special_ids) < 2:  # what transformers makes of no files
         raise InputError(f"The model {name} has no vocabulary. Save its tokenizer there too.")
     model = (model.get_encoder() if model.config.is_encoder_decoder else model).to(device)

@@ -14,7 +14,7 @@ from mtlbook._progress import tell
 from mtlbook.datasets import LabelledData, TableSource
 from mtlbook.studies._description._settings import Description, OutputsSource
 from mtlbook.studies._description._study_file import describe
-from mtlbook.studies._running import _preflight
+from mtlbook.studies._running import _preflight, _settling
 from mtlbook.studies._running._changes import change_notes
 from mtlbook.studies._running._dispatch import Dispatcher
 from mtlbook.studies._running._new_edition import write_edition
@@ -91,11 +91,11 @@ def run(
     data = replace(data, notes=(*data.notes, *_preflight.check_size(description, data, pairs)))
     if not own:
         kept = _folder.kept_preset(folder)
-        description, notes = _preflight.settle(description, data, backbone, kept)
+        description, notes = _settling.settle(description, data, backbone, kept)
         data = replace(data, notes=(*data.notes, *notes))
         if "joint-head" in description.methods:
             _preflight.check_joint_head(data, pairs)
-    data = replace(data, notes=(*data.notes, *_preflight.unused_settings(description)))
+    data = replace(data, notes=(*data.notes, *_settling.unused_settings(description)))
     if progress:
         for note in (*data.notes, *change_notes(folder, description, data)):
             tell(note)

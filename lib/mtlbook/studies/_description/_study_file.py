@@ -12,7 +12,7 @@ import yaml
 from mtlbook._errors import InputError, unknown
 from mtlbook._files import atomic, sources_dir
 from mtlbook._progress import tell
-from mtlbook.networks import BACKBONES, LATER_SETTINGS, NAMED_WEIGHTS, OWN, Recipe
+from mtlbook.networks import BACKBONES, LATER_SETTINGS, NAMED_WEIGHTS, OWN, TRANSFORMER_RATE, Recipe
 from mtlbook.studies._description._faults import validated
 from mtlbook.studies._description._settings import Description
 
@@ -168,6 +168,8 @@ def _without_defaults(recipe: dict[str, Any], new: dict[str, Any], grid: Any) ->
     preset = {"preset": recipe.get("preset", "mlp")}
     stated, usual = (vars(validated(Recipe, each, "The recipe")) for each in (recipe, preset))
     own = {key: stated[key] for key in recipe if key in stated and stated[key] != usual[key]}
+    if own.get("revision") and own.get("learning_rate") == TRANSFORMER_RATE:
+        del own["learning_rate"]
     if own.get("crop"):
         own["image_size"] = stated["image_size"]
     elif stated["image_size"] is None:  # the old model had sizes of its own

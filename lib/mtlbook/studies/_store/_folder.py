@@ -225,8 +225,9 @@ def kept_preset(folder: Path) -> str | None:
     """The preset that was last used here. A folder in format 1 has it only in its edition."""
     with suppress(OSError):
         return (folder / ".preset").read_text()
-    with suppress(InputError, KeyError):
-        return str(read_manifest(find_edition(folder)).description["recipe"]["preset"])
+    with suppress(InputError):
+        recipe: dict[str, str] = read_manifest(find_edition(folder)).description.get("recipe", {})
+        return recipe.get("preset")
     # Format 1 was stopped before its first edition, and had this default.
     return "frozen" if any(folder.glob("runs/[!.]*")) else None
 

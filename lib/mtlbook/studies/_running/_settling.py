@@ -1,0 +1,142 @@
+"""Settling what a study leaves open: its preset, its model's revision, and its methods."""
+
+import math
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+from mtlbook import networks
+from mtlbook._errors import InputError
+from mtlbook._words import YES
+from mtlbook.datasets import ImageFiles, LabelledData
+from mtlbook.networks import TRANSFORMER_RATE, Recipe
+from mtlbook.studies._description._settings import Description, OutputsSource
+from mtlbook.studies._running._inputs import first_input_shape
+from mtlbook.studies._running._preflight import check_models, check_recipe, kind_of
+
+FEWEST_STEPS = 34  # in an epoch, which makes 200 in the preset's six
+TRUE_WORDS = YES | {"on", "t"}  # as pydantic will read the recipe, once it has a preset
+ONE_TASK = "With one task the architectures are all NPS, and the rule is logit adjustment."
+FOR_ALL = "So the other pairs get only NPS too. For more methods, give them a study of their own."
+NO_STAGES = "CSN is left out: it mixes networks between stages, and this backbone shows none."
+GENTLER = (
+    f"A transformer is fine-tuned at {TRANSFORMER_RATE:g}, since the preset's rate can wreck it."
+)
+ONE_RATE = (
+    "Your module will train at a learning rate of {:g}. That can wreck a pretrained transformer, "
+    "and is slow if only the heads learn. Set recipe={{'learning_rate': ...}}, or let the "
+    "validation rows choose: grid={{'learning_rate': [1e-5, 3e-4, 1e-2]}}."
+)
+SMALL_CROP = "The preset's crop, {} × {}, keeps only {:.0%} of each image. Set crop as well."
+TOO_SHORT = (
+    "With so few images, the convnet preset may stop before it has learnt. Try a pretrained model, "
+    "or a study file with recipe: {preset: convnet, epochs: 40, patience: 10}."
+)
+
+
+def settle(
+    description: Description,
+    data: LabelledData,
+    module: Callable[..., Any] | None,
+    kept: str | None,
+) -> tuple[Description, list[str]]:
+    """Fill in the preset, pin the weights and drop what cannot be built. Gives notes on that.
+
+    `kept` is the folder's last preset, which image files keep if the description leaves it open.
+    """
+    given = _with_preset(dict(description.recipe), data, module is not None, kept)
+    recipe = description.model_copy(update={"recipe": given}).recipes()[0]
+    check_models(recipe, _has_text(data), given["preset"])
+    check_recipe(recipe, data.inputs)
+    methods, notes = _possible_methods(description, recipe)
+    takes_preset_rate = "learning_rate" not in given | description.grid
+    if model := recipe.hub_model:
+        given["revision"] = networks.locate(model, recipe.revision)[1]
+        is_tuned = given["preset"] == "fine-tune" and recipe.trains_on_pixels and takes_preset_rate
+        if is_tuned and networks.is_transformer(model, given["revision"]):
+            given["learning_rate"], notes = TRANSFORMER_RATE, [GENTLER, *notes]
+    elif module:
+        given["revision"] = networks.module_identity(module, first_input_shape(data, recipe))
+        if isinstance(data.inputs, ImageFiles) and takes_preset_rate:
+            warnings.warn(ONE_RATE.format(recipe.learning_rate), stacklevel=3)
+    notes += _unsuited_defaults(given, recipe, len(data))
+    return description.model_copy(update={"recipe": given, "methods": methods}), notes
+
+
+def unused_settings(description: Description) -> list[str]:
+    """A note on settings that were given, and that nothing in this study reads."""
+    if isinstance(description.data, OutputsSource):
+        given = description.model_dump(exclude_defaults=True)
+        unused = [name for name in given if name in ("methods", "seeds", "recipe", "grid")]
+        why = "saved outputs train nothing"
+    elif "csn" in description.methods:
+        return []
+    else:
+        unused = [name for name in description.grid if name in networks.CSN_SETTINGS]
+        why = "CSN is not trained"
+    return [f"Setting {', '.join(unused)} has no effect, since {why}."] * bool(unused)
+
+
+def _with_preset(
+    given: dict[str, Any], data: LabelledData, has_module: bool, kept: str | None
+) -> dict[str, Any]:
+    if has_module:
+        given["backbone"] = networks.OWN
+        given |= {"crop": None} if given.keys() & {"image_size", "crop"} == {"image_size"} else {}
+    elif given.get("backbone") == networks.OWN:
+        raise InputError("This study used your own module. Run it from Python, with backbone=.")
+    elif _has_text(data) and str(given.get("backbone", "mlp")) not in networks.BACKBONES:
+        given["text_encoder"] = given.pop("backbone")
+    if "preset" not in given:
+        given = {"preset": _preset(given, data, kept)} | given
+    if given["preset"] in ("table", "text") and len(data.labels) < 2048:
+        # In batches of the usual size, a small table would get too few steps to learn from.
+        given.setdefault("batch_size", max(len(data.labels) // 16, 8))
+    return given
+
+
+def _preset(recipe: dict[str, Any], data: LabelledData, kept: str | None) -> str:
+    """The preset that suits the inputs and the backbone."""
+    name, kind = str(recipe.get("backbone", "")), kind_of(data.inputs)
+    known = networks.BACKBONES.get(name)
+    if kind == "features" and not (known and known.reads == "pixels"):
+        if not recipe.get("text_encoder") and _has_text(data):
+            return "text"
+        return "table" if data.columns else "mlp"
+    if (known and not known.pretrained) or (kind == "pixels" and name in ("", networks.OWN)):
+        return "convnet"
+    on = {key for key, value in recipe.items() if str(value).lower() in TRUE_WORDS}
+    augments = recipe.get("crop") or "flip" in on
+    if "frozen" in recipe or augments or kind != "images" or name == networks.OWN:
+        preset = ("frozen" if kept == "frozen" else "dino") if "frozen" in on else "fine-tune"
+    else:  # also on a GPU: under shifted validation rows, fine-tuning can stop before it has learnt
+        preset = kept if kept in ("frozen", "fine-tune") else "dino"
+    return "frozen" if preset == "dino" and (name or "weights" in recipe) else preset
+
+
+def _has_text(data: LabelledData) -> bool:
+    return any(column.kind == "text" for column in data.columns)
+
+
+def _possible_methods(description: Description, recipe: Recipe) -> tuple[list[str], list[str]]:
+    """The methods that can be built, and notes on the rest."""
+    asked, sizes = description.methods, [*map(len, description.pairs)]
+    if min(sizes) == 1:
+        methods = [method for method in asked if method not in ("stn", "csn", "joint-head")]
+        return methods or ["nps"], [ONE_TASK, *[FOR_ALL] * (max(sizes) > 1 and methods != asked)]
+    if recipe.has_stages or "csn" not in asked:
+        return asked, []
+    if not (methods := [method for method in asked if method != "csn"]):
+        raise InputError(f"{NO_STAGES} Choose another method.")
+    return methods, [NO_STAGES]
+
+
+def _unsuited_defaults(given: dict[str, Any], recipe: Recipe, n_rows: int) -> list[str]:
+    # More epochs alone do not help, since the preset's patience runs out before learning starts.
+    is_short = math.ceil(n_rows / recipe.batch_size) < FEWEST_STEPS
+    is_lengthened = given.keys() >= {"epochs", "patience"}
+    notes = [TOO_SHORT] * (given["preset"] == "convnet" and is_short and not is_lengthened)
+    if recipe.crop and recipe.image_size and "crop" not in given:
+        share = math.prod(recipe.crop) / math.prod(recipe.image_size)
+        notes += [SMALL_CROP.format(*recipe.crop, share)] * (share < 0.5)
+    return notes
