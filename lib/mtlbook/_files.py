@@ -36,7 +36,7 @@ def _own_sources() -> Path:
 def cache_dir(*parts: str) -> Path:
     """A folder for what can be computed again: under `MTLBOOK_CACHE`, or the user's cache."""
     root = os.environ.get("MTLBOOK_CACHE") or platformdirs.user_cache_dir("mtlbook")
-    folder = Path(root, *parts).absolute()
+    folder = Path(root, *parts).expanduser().absolute()
     folder.mkdir(parents=True, exist_ok=True)
     return folder
 

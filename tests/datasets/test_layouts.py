@@ -29,6 +29,7 @@ def test_street_photos(street):
     data = load("street-photos")
     assert (data.tasks, data.classes[0]) == (("hat", "tie"), ("no", "yes"))
     assert (data.labels.tolist(), data.strata.tolist()) == ([[0, 1], [1, 1]], [0, 1])
+    assert "has 2 examples, and the published set 2,098" in data.notes[0]
     savemat(street / "annotations" / "image-level" / "0002.mat", {"tags": [0]})
     assert load("street-photos").labels.tolist() == [[0, 1], [0, 0]]
 
@@ -47,7 +48,7 @@ def test_real_street_photos_agree_with_their_table(real_data):
     if not (folder / "tags.csv").exists():
         pytest.skip("needs tags.csv")
     data, key = load("street-photos"), pd.read_csv(folder / "tags.csv")
-    assert np.array_equal(data.labels, key[list(data.tasks)])
+    assert np.array_equal(data.labels, key[list(data.tasks)]) and not data.notes
     assert np.array_equal(data.strata, key.annotation != "pixel")
     source = TableSource(table=folder / "tags.csv", images=folder / "photos")
     own = read_labelled(source, ["hat", "sunglasses"])
@@ -73,6 +74,7 @@ def test_attributes_of_people(people):
     assert data.labels[:3].tolist() == [[1, 1], [0, 0], [1, -1]]
     split = split_rows(data, 0)
     assert [len(rows) for rows in split] == [16, 4, 5]
+    assert "has 25 examples" in data.notes[0]
     assert {data.inputs.paths[row].parent.name for row in split.test} == {"test"}
     assert np.array_equal(data.split, load("attributes-of-people", ["glasses", "male"]).split)
 
@@ -151,6 +153,24 @@ def test_taskonomy_options(rooms, write):
         load("taskonomy")
 
 
+def test_no_building_crosses_the_split(rooms, write):
+    head = "id,train,val,test\naloha,1,0,0\nbeach,1,0,0\ncosmos,0,0,1\n"
+    data = load("taskonomy", split_file=write(head))
+    buildings = [{data.inputs.paths[row].parent.name for row in r} for r in split_rows(data, 0)]
+    assert [*map(len, buildings)] == [1, 1, 1]
+    with pytest.raises(InputError, match="is in two parts"):
+        load("taskonomy", split_file=write(head + "beach,0,0,1\n"))
+
+
+def test_a_set_may_keep_its_archive_s_top_folder(street, monkeypatch):
+    street.rename(inner := street.with_name("set-fe34fb7"))
+    street.mkdir()
+    inner.rename(street / inner.name)
+    monkeypatch.setenv("HOME", str(street.parent.parent))
+    monkeypatch.setenv("MTLBOOK_DATA", f"~/{street.parent.name}")
+    assert len(load("street-photos")) == 2
+
+
 @pytest.mark.parametrize(
     ("name", "message"),
     [
@@ -174,6 +194,7 @@ def test_waterbirds_in_its_official_layout(data_root, photo):
     data = load("waterbirds", ["background", "bird"])
     assert data.labels.tolist() == [[k // 3, k % 2] for k in range(6)]
     assert (data.split.tolist(), data.classes[1]) == ([0, 1, 2] * 2, ("landbird", "waterbird"))
+    assert "has 6 examples" in data.notes[0]
     data.inputs.paths[2].unlink()
     with pytest.raises(InputError, match=r"2\.jpg is absent"):
         load("waterbirds")
@@ -184,3 +205,4 @@ def test_the_real_waterbirds_have_the_published_groups(real_data):
     data = load("waterbirds")
     train, _, test = (np.bincount(data.labels[rows] @ [2, 1]) for rows in split_rows(data, 0))
     assert (train.tolist(), test.tolist()) == ([3498, 184, 56, 1057], [2255, 2255, 642, 642])
+    assert not data.notes

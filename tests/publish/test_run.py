@@ -24,6 +24,11 @@ def test_a_chapter_runs_by_name_in_the_callers_directory(root, write, tmp_path):
     assert executed.cells[-1].outputs[0].text == f"-3 [0.0, 0.001] (2, 3) mine {sys.prefix}\n"
 
 
+def test_a_warning_that_the_page_hides_is_printed(write, tmp_path, capsys):
+    publish.write_report(write("import warnings\nwarnings.warn('Beware')"), {}, tmp_path / "a.html")
+    assert "UserWarning: Beware" in capsys.readouterr().err
+
+
 def test_plain_papermill_refuses_a_misspelt_name_in_a_copy(root, write, tmp_path, monkeypatch):
     write("print(n)")
     monkeypatch.setenv("MTLBOOK_ROOT", str(root))

@@ -70,9 +70,17 @@ def test_an_open_case_counts_for_neither_side(passed, verdict):
 
 
 def test_none_of_the_books_studies_is_trained_beside_a_readers(folders):
-    gathered = studies.gather(folders[0], others=None)
+    gathered = studies.gather(folders[0], others=None, recompute=True)
     assert {each.study for each in gathered if not each.recorded} == {"big"}
     assert "waterbirds" in {each.study for each in gathered}
+
+
+def test_a_folder_that_one_of_the_books_studies_hides_is_named(folders, tmp_path, monkeypatch):
+    shutil.copytree(folders[0], tmp_path / "waterbirds")
+    monkeypatch.chdir(tmp_path)
+    with pytest.warns(UserWarning, match=r"write \./waterbirds"):
+        assert studies.load("waterbirds").recorded
+    assert studies.load("./waterbirds").name == "big"
 
 
 def test_the_best_constant_is_the_commonest_class_with_no_shift():

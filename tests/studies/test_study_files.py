@@ -16,6 +16,15 @@ def test_the_book_s_study_files_are_valid(name, monkeypatch):
     assert description.recipes()
 
 
+def test_a_split_file_is_found_beside_its_study_file(tmp_path):
+    (path := tmp_path / "rooms.yml").write_text(
+        "data: {name: taskonomy, split_file: parts.csv}\ntasks: [object, scene]"
+    )
+    assert describe(path, {}).data.split_file == "parts.csv"
+    (tmp_path / "parts.csv").touch()
+    assert describe(path, {}).data.split_file == str(tmp_path / "parts.csv")
+
+
 def test_the_file_that_a_study_writes_repeats_it(shop_folder, tmp_path):
     (written,) = shop_folder.glob("editions/*/study.yml")
     studies.run(written, tmp_path, jobs=1)

@@ -1,12 +1,9 @@
 """Bring a build's chapters up to date, several at once, and write their pages."""
 
-import re
 import threading
 import time
 from concurrent.futures import as_completed
 from pathlib import Path
-
-from nbformat import NotebookNode
 
 from mtlbook._errors import InputError
 from mtlbook._files import PACKAGE
@@ -15,7 +12,7 @@ from mtlbook.publish._chapter_cache import Cache
 from mtlbook.publish._contents import Chapter
 from mtlbook.publish._ledger import Claim, settled_claims
 from mtlbook.publish._pages import write_page
-from mtlbook.publish._run import execute, workers
+from mtlbook.publish._run import execute, warnings_of, workers
 
 # One thread a chapter: chapters share the cores, and sums do not depend on how many there are.
 # A live study still trains on every core, since the other chapters are mostly waiting for it.
@@ -52,7 +49,7 @@ def write_chapters(
             note = f"{time.monotonic() - start:.0f} s"
         claims = settled_claims(root, chapter.name, executed)
         title = write_page(chapter, executed, claims, root, folder)
-        return title, list(claims.values()), "\n    ".join([note, *_warnings(executed)])
+        return title, list(claims.values()), "\n    ".join([note, *warnings_of(executed)])
 
     titles, claims, faults = {}, {}, []
     with workers(jobs) as (pool, stop):
@@ -70,10 +67,3 @@ def write_chapters(
         raise InputError("\n\n".join(faults))
     order = [chapter.name for chapter in chapters]
     return {name: titles[name] for name in order}, [c for name in order for c in claims[name]]
-
-
-def _warnings(executed: NotebookNode) -> list[str]:
-    """The warnings that the page will leave out, for whoever builds it."""
-    outputs = [output for cell in executed.cells for output in cell.get("outputs", [])]
-    text = "".join(output.text for output in outputs if output.get("name") == "stderr")
-    return list(dict.fromkeys(re.findall(r"\w+Warning: .*", text)))

@@ -86,9 +86,18 @@ def execute_file(path: Path, parameters: Mapping[str, object]) -> NotebookNode:
     root = home if _book_sources.is_book(home) else _book_sources.default_root()
     with workers(1) as (pool, stop):
         environment = {"MTLBOOK_ROOT": str(root)}
-        return pool.submit(
-            execute, path.stem, notebook, values, Path.cwd(), environment, stop
-        ).result()
+        run = pool.submit(execute, path.stem, notebook, values, Path.cwd(), environment, stop)
+        executed = run.result()
+    for warning in warnings_of(executed):
+        tell(warning)
+    return executed
+
+
+def warnings_of(executed: NotebookNode) -> list[str]:
+    """The warnings that a page will leave out, for whoever makes it."""
+    outputs = [output for cell in executed.cells for output in cell.get("outputs", [])]
+    text = "".join(output.text for output in outputs if output.get("name") == "stderr")
+    return list(dict.fromkeys(re.findall(r"\w+Warning: .*", text)))
 
 
 @contextmanager

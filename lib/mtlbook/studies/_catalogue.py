@@ -1,6 +1,7 @@
 """The book's studies by name: live ones, trained on demand, and recorded ones."""
 
 import os
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from mtlbook.studies._store._folder import is_whole
 from mtlbook.studies._study import Study
 
 LIVE = ("adult", "garments-binary", "garments", "yeast")  # their data comes with the book
+NAMESAKE = "{0} is taken for the book's own study. For your folder of that name, write ./{0}"
 
 
 def load(
@@ -36,9 +38,11 @@ def load(
     """
     path, name = Path(study), str(study)
     recorded = sources_dir() / "data" / "recorded" / path.name
+    is_ours = name == path.name and (sources_dir() / "data/studies" / f"{name}.yml").exists()
+    if is_ours and (path / "current.json").exists():
+        warnings.warn(NAMESAKE.format(name), stacklevel=2)
     if name == path.name and (recorded / "study.json").exists() and not recompute:
         return Study(recorded)
-    is_ours = name == path.name and (sources_dir() / "data/studies" / f"{name}.yml").exists()
     if path.is_dir() and not is_ours:
         return Study(path)
     settings: dict[str, Any] = {} if seeds is None else {"seeds": seeds}

@@ -49,11 +49,11 @@ def gather(
     alphas : sequence of float
         By default a study's own grid, which a recorded one among the rest keeps if it lacks these.
     recompute : bool
-        Train recorded studies again.
+        Train recorded studies again, unless they only join a study of your own.
     """
     if others is None:
         is_yours = study not in RECORDED + LIVE and Path(study).exists()
-        others = RECORDED if is_yours else RECORDED + LIVE
+        others, recompute = (RECORDED, False) if is_yours else (RECORDED + LIVE, recompute)
     each = (load(s, seeds=seeds, recompute=recompute) for s in dict.fromkeys([study, *others]))
     lead = next(each)  # the rest may train, so a wrong pair is refused first
 

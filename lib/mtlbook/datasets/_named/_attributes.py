@@ -6,7 +6,7 @@ import numpy as np
 
 from mtlbook._errors import InputError
 from mtlbook.datasets._data import MISSING, NO_YES, TEST, TRAIN, LabelledData
-from mtlbook.datasets._named._download import Archive, unpacked_images
+from mtlbook.datasets._named._download import Archive, size_notes, unpacked_images
 from mtlbook.datasets._splits import hold_out
 
 ARCHIVE = Archive(
@@ -32,6 +32,7 @@ def attributes_of_people(*, download: bool = False) -> LabelledData:
         TASKS,
         (NO_YES,) * len(TASKS),
         split=np.repeat([TRAIN, TEST], [len(train), len(test)]),
+        notes=size_notes(len(train + test), 8035),
     )
     return hold_out(data)  # before any tasks are chosen, so that all pairs share one split
 

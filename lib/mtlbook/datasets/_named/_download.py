@@ -21,7 +21,15 @@ MAX_UNPACKED_BYTES = 20 * 2**30
 
 def data_dir() -> Path:
     """The folder that holds data sets by name: `MTLBOOK_DATA`, or the user's data folder."""
-    return Path(os.environ.get("MTLBOOK_DATA") or platformdirs.user_data_dir("mtlbook")).absolute()
+    named = os.environ.get("MTLBOOK_DATA") or platformdirs.user_data_dir("mtlbook")
+    return Path(named).expanduser().absolute()
+
+
+def size_notes(found: int, published: int) -> tuple[str, ...]:
+    return (
+        f"Warning: this copy has {found:,} examples, and the published set {published:,}. Its "
+        "results will not be those of the set. If that is not meant, unpack it again.",
+    ) * (found != published)
 
 
 def unpacked_images(folder: Path, paths: list[Path]) -> ImageFiles:
@@ -46,8 +54,8 @@ class Archive:
         packed = folder.with_name(f"{self.folder}.tar.gz")
         if not isinstance(download, bool):
             raise InputError(f"download must be true or false, got {download!r}.")
-        if (folder / self.landmark).is_file():
-            return folder
+        if root := self._root(folder):
+            return root
         if folder.exists():
             raise InputError(f"{folder} has no {self.landmark}. Mend the folder, or move it away.")
         by_hand = f"Fetch {self.url} and save it as {packed}, or unpack it as {folder}."
@@ -73,15 +81,19 @@ class Archive:
             raise InputError(f"Cannot get {self.folder} ({error}). {by_hand}") from error
         return folder
 
+    def _root(self, folder: Path) -> Path | None:
+        """The folder itself, or the archive's own top folder inside it."""
+        places = folder, *sorted(folder.glob("*"))
+        return next((place for place in places if (place / self.landmark).is_file()), None)
+
     def _unpack(self, packed: Path, folder: Path) -> None:
         draft = folder.with_name(f".{self.folder}.unpacking")
         shutil.rmtree(draft, ignore_errors=True)
         try:
             _extract(packed, draft)
-            roots = [root for root in (draft, *draft.glob("*")) if (root / self.landmark).is_file()]
-            if not roots:
+            if not (root := self._root(draft)):
                 raise tarfile.TarError(f"it has no {self.landmark}")
-            roots[0].rename(folder)
+            root.rename(folder)
         except (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError) as error:
             raise InputError(
                 f"Cannot use {packed}: {error}. Delete it, and fetch {self.url} again."

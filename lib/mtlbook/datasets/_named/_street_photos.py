@@ -9,7 +9,7 @@ from mtlbook._errors import InputError
 from mtlbook._files import atomic, cache_dir, digest_files
 from mtlbook.datasets._data import NO_YES, LabelledData
 from mtlbook.datasets._images._twins import near_twins
-from mtlbook.datasets._named._download import Archive, unpacked_images
+from mtlbook.datasets._named._download import Archive, size_notes, unpacked_images
 
 COMMIT = "fe34fb77721a9973fbae92c05f7f12b664d10110"
 ARCHIVE = Archive(
@@ -44,6 +44,7 @@ def street_photos(*, download: bool = False) -> LabelledData:
         classes=(NO_YES,) * (len(names) - 1),
         groups=near_twins(photos)[0],
         strata=np.array([list(HALVES).index(file.parent.name) for file in files], np.int64),
+        notes=size_notes(len(files), 2098),
     )
 
 

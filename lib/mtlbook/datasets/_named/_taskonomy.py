@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from tqdm import tqdm
 
 from mtlbook._errors import InputError
@@ -61,11 +62,11 @@ def taskonomy(*, subset: str = "medium", split_file: str | Path | None = None) -
             f"--subset {subset} --dest {folder}`, or set MTLBOOK_DATA to the folder above yours."
         )
     splits = Path(split_file or folder / "splits_taskonomy" / f"train_val_test_{subset}.csv")
-    parts = _read_parts(splits)
+    parts = _read_parts(splits.expanduser())
     views = {
         name: sorted((folder / "rgb" / "taskonomy" / name).glob("p*_rgb.png")) for name in parts
     }
-    paths, contents, labels, split, corrupt = [], [], [], [], []
+    paths, contents, labels, buildings, corrupt = [], [], [], [], []
     for building, files in tqdm(views.items(), desc="Buildings", disable=None, delay=2):
         found = zip(files, inspect_images(files), _labels(folder, building, files), strict=True)
         for path, (content, fault), pair in found:
@@ -75,7 +76,7 @@ def taskonomy(*, subset: str = "medium", split_file: str | Path | None = None) -
             paths.append(path)
             contents.append(content)
             labels.append(pair)
-            split.append(parts[building])
+            buildings.append(building)
     if not paths:
         raise InputError(f"{folder} has no readable view of a building in {splits}.")
     label_array = np.array(labels, np.int64)
@@ -94,7 +95,8 @@ def taskonomy(*, subset: str = "medium", split_file: str | Path | None = None) -
         label_array,
         tuple(TASKS),
         tuple(tuple(map(str, selected)) for *_, selected in TASKS.values()),
-        np.array(split, np.int64),
+        np.array([parts[building] for building in buildings], np.int64),
+        groups=pd.factorize(pd.Series(buildings))[0],
         notes=tuple(note for applies, note in notes if applies),
     )
 
@@ -109,7 +111,8 @@ def _read_parts(file: Path) -> dict[str, int]:
     table = read_table(file, expect=["id", *PARTS])
     column = table.find("id")
     flags = np.stack([table.numbers(table.find(part)) == 1 for part in PARTS], axis=1)
-    table.refuse(flags.sum(axis=1) > 1, column, "is in two parts of the split. Keep one")
+    n_parts = pd.DataFrame(flags).groupby(np.array(table.text(column))).transform("any").sum(axis=1)
+    table.refuse(n_parts.to_numpy() > 1, column, "is in two parts of the split. Keep one")
     rows = sorted(zip(table.text(column), flags.tolist(), strict=True))
     return {name: list(PARTS.values())[row.index(True)] for name, row in rows if any(row)}
 

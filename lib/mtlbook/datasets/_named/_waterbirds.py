@@ -3,7 +3,7 @@
 import numpy as np
 
 from mtlbook.datasets._data import LabelledData
-from mtlbook.datasets._named._download import Archive, unpacked_images
+from mtlbook.datasets._named._download import Archive, size_notes, unpacked_images
 from mtlbook.datasets._tables._reading import read_table
 from mtlbook.datasets._user._partition import read_split
 
@@ -31,4 +31,5 @@ def waterbirds(*, download: bool = False) -> LabelledData:
         tuple(TASKS),
         tuple(classes for _, classes in TASKS.values()),
         read_split(table, table.find("split")),
+        notes=size_notes(len(names), 11_788),
     )

@@ -67,6 +67,9 @@ def read_fields(study: str | os.PathLike[str]) -> dict[str, Any]:
     data = fields.get("data")
     if isinstance(data, dict) and "name" in data:  # pydantic does not see a loader's options
         fields["data"] = yaml.safe_load(path.read_bytes())["data"]
+        beside = path.absolute().parent / str(data.get("split_file"))
+        if beside.is_file():  # format 1 looked only in the working directory
+            fields["data"]["split_file"] = str(beside)
     return {"name": path.stem} | spelt_out(fields, path.absolute().parent)
 
 
