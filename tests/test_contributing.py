@@ -57,11 +57,11 @@ folder = studies.load("keys.yml").folder
 print(folder, *sorted(run.stat().st_mtime_ns for run in folder.glob("../../runs/*")))
 """
     edition, *runs = python(library, code)
-    for path in library.glob("networks/**/*.py"), library.glob("studies/_analysis/_scorer.py"):
-        for file in path:
+    for name in "studies/_analysis/_scorer.py", "datasets/_user/_familiar.py":
+        for file in library / name, *library.glob("networks/**/*.py"):
             file.write_text(file.read_text() + "# a comment\n")
-    recounted, *same_runs = python(library, code)
-    assert (recounted != edition, same_runs) == (True, runs)
+        before, (edition, *same_runs) = edition, python(library, code)
+        assert (edition != before, same_runs) == (True, runs)
     recipe = library / "networks/_recipe.py"
     recipe.write_text(recipe.read_text().replace("TRAINING_VERSION = ", "TRAINING_VERSION = 1 + "))
     assert len(python(library, code)[1:]) == 2 * len(runs)

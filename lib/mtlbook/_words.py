@@ -13,6 +13,7 @@ YES, NO = frozenset({"yes", "y", "true", "1"}), frozenset({"no", "n", "false", "
 # For character classes: scripts that put no space between words, and marks that `\w` leaves out.
 UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u4e00-\u9fff"
 VOWEL_SIGNS = "\u05b0-\u05bd\u064b-\u065f\u0900-\u0963\u0970-\u0dff"
+WORD = rf"[{UNSPACED}]|[\w{VOWEL_SIGNS}]+"
 _INVISIBLE = re.compile("[\u00ad\u200b\u200e\u200f\u2060\ufeff]")
 
 
@@ -46,3 +47,10 @@ def quote(text: str) -> str:
 def count(n: int, noun: str) -> str:
     """A number with its noun: 1 row, 2 rows."""
     return f"{n:,} {noun}" + ("" if n == 1 else "es" if noun.endswith("s") else "s")
+
+
+def words_of(cell: str, kind: str) -> Iterable[str]:
+    """The words of a text, the tags of a list, or else the whole cell."""
+    if kind == "text":
+        return (word[0] for word in re.finditer(WORD, cell.lower()))
+    return cell.splitlines() if kind == "tags" else [cell]

@@ -222,3 +222,21 @@ def test_the_names_of_times(people, name, dates_rows):
 def test_a_column_named_for_people_is_noted_however_many_rows_each_has(people, name):
     notes = read(people.assign(**{name: people.index % 40})).notes
     assert f"'{name}' has 40 values, in 50.0 rows" in " ".join(notes)
+
+
+@pytest.mark.parametrize(("kind", "gap"), [("text", " "), ("tags", "\n")])
+@pytest.mark.parametrize("seed", range(3))
+def test_added_words_are_named_but_those_of_a_rare_class_are_not(kind, gap, seed):
+    rng, none = np.random.default_rng(seed), np.ones((1000, 0))
+
+    def column(labels, added=()):
+        draws = ([f"w{k}" for k in rng.zipf(1.5, 20)] + ["rare"] * label for label in labels)
+        cells = [gap.join([*words, *added]) for words in draws]
+        return datasets.Column("c", kind, np.array(cells, object))
+
+    labels = (np.arange(1000) < 30).astype(int)
+    old = datasets.familiar_features(none, (), [column(labels)], np.arange(1000), labels)["c"]
+    assert not any(old.difference(column([label] * 300)) for label in (0, 1))
+    assert old.difference(column([0] * 300, ["Sent"])).lower().startswith("has 'sent' in most")
+    assert not old.difference(column([0] * 3, ["Sent"]))
+    assert not old.model_copy(update={"words": None}).difference(column([0] * 300, ["Sent"]))

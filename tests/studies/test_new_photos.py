@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from mtlbook import studies
+from mtlbook import networks, studies
 
 SIZE = (24, 32)
 
@@ -78,3 +78,28 @@ def test_a_preset_s_crop_that_keeps_little_of_a_larger_image_is_named(trained, c
     with pytest.raises(StopIteration):
         studies.run(data, folder / "large", recipe=recipe, progress=True)
     assert "keeps only 34% of each image" in capsys.readouterr().err
+
+
+def test_a_new_subject_that_passes_for_a_label_shift_is_not_adapted_to(trained, tmp_path):
+    import safetensors.torch
+    import torchvision
+
+    with networks.repeatable(0):
+        weights = torchvision.models.resnet18().state_dict()
+    safetensors.torch.save_file(weights, path := tmp_path / "resnet18.safetensors")
+    data = {"data": {"table": trained[2] / "labels.csv", "images": trained[2]}, "tasks": ["kind"]}
+    recipe = {"preset": "frozen", "weights": path, "image_size": (32, 32)}
+    study = studies.run(data, tmp_path / "study", recipe=recipe, seeds=1, jobs=1, n_shifts=10)
+
+    def tinted(image):
+        return Image.fromarray((np.asarray(image) + np.array([20, 0, -20])).astype(np.uint8))
+
+    for name, change, shift in ("same", lambda image: image, "labels"), ("new", tinted, "other"):
+        (folder := tmp_path / name).mkdir()
+        save(folder, 1, [1] * 60 + [0] * 20, change)
+        found = studies.evaluate(study, folder)
+        assert found.diagnosis.shift == shift
+        is_named = "show something unlike" in " ".join(
+            studies.predict(study, folder).attrs["notes"]
+        )
+        assert is_named == ("subject" in found.diagnosis.columns) == (name == "new")

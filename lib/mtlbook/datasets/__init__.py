@@ -50,6 +50,7 @@ from mtlbook.datasets._user._saved_outputs import (
     read_outputs,
 )
 from mtlbook.datasets._user._source import TableSource
+from mtlbook.datasets._user._subjects import Subjects as Subjects
 from mtlbook.datasets._user._task_table import (
     FEWEST_TRAINING_ROWS as FEWEST_TRAINING_ROWS,
     TaskTable as TaskTable,

@@ -1,7 +1,6 @@
 """From a table's columns to rows of features, by what its training rows alone show."""
 
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Self
@@ -12,14 +11,13 @@ from pydantic import BaseModel
 from scipy import sparse
 
 from mtlbook._errors import InputError
-from mtlbook._words import UNSPACED, VOWEL_SIGNS, count, quote, some
+from mtlbook._words import WORD, count, quote, some, words_of
 from mtlbook.datasets import Column
 
 MOST_WORDS, MOST_CATEGORIES = 10_000, 1000  # of one column; the commonest are kept
 FEWEST_ROWS = 3  # rarer values get no indicator, which teaches what to do with an unseen one
 MOST_LEVELS = 255  # a number with so few values also gets an indicator for each
 CLIP = 10.0  # standard deviations; one wild cell must not swamp its row
-WORD = rf"[{UNSPACED}]|[\w{VOWEL_SIGNS}]+"
 
 
 class TableEncoder(BaseModel):
@@ -83,9 +81,9 @@ class TableEncoder(BaseModel):
         """Notes on cells that get no feature: a recoded column would be ignored in silence."""
         notes, worded = [], (column for column in columns if column.values.dtype == object)
         for column, words in zip(worded, self.vocabularies[len(self.levelled) :], strict=False):
-            known = set(words)
-            if unknown := [v for v in column.values if v and known.isdisjoint(_parts(column, v))]:
-                what = "value was" if column.kind == "category" else "words were all"
+            known, kind = set(words), column.kind
+            if unknown := [v for v in column.values if v and known.isdisjoint(words_of(v, kind))]:
+                what = "value was" if kind == "category" else "words were all"
                 notes.append(
                     f"Column {quote(column.name)} tells the model nothing in "
                     f"{count(len(unknown), 'row')} of {len(column.values):,}, where its {what} "
@@ -118,12 +116,6 @@ def _vectoriser(column: Column) -> Any:
     return TfidfVectorizer(
         analyzer=split, min_df=FEWEST_ROWS, max_features=MOST_CATEGORIES, binary=True, norm=None
     )
-
-
-def _parts(column: Column, value: str) -> Iterable[str]:
-    if column.kind == "text":
-        return (word[0] for word in re.finditer(WORD, value.lower()))
-    return value.splitlines() if column.kind == "tags" else [value]
 
 
 def _worded(numbers: NDArray[Any], levelled: list[int], columns: Sequence[Column]) -> list[Column]:

@@ -102,15 +102,15 @@ def run(
     with _folder.writing(folder):
         _folder.keep_preset(folder, description.recipe.get("preset"))
         if own:
-            models, rivals = own.store(pairs, store), []
+            models, rivals, subjects = own.store(pairs, store), [], None
         else:
             grid = Grid(data, splits, description.recipes(), store)
             bars = progress is not False
             with Dispatcher(grid, backbone, jobs, scheduler, device, bars) as workers:
                 grid.complete(pairs, description.methods, workers.train)
-                rivals = workers.rivals(pairs, description.goal)
+                rivals, subjects = workers.rivals(pairs, description.goal), workers.subjects()
             models = [{m: grid.chosen(m, pair) for m in description.methods} for pair in pairs]
-        edition = write_edition(folder, description, data, splits, pairs, models, rivals)
+        edition = write_edition(folder, description, data, splits, pairs, models, rivals, subjects)
         _folder.make_current(folder, edition)
     return Study(edition)
 

@@ -12,19 +12,18 @@ from mtlbook._words import count, quote, some
 from mtlbook.datasets._data import Column, ImageFiles
 from mtlbook.datasets._images._looks import LOOKS, looks
 from mtlbook.datasets._user._codes import are_codes
+from mtlbook.datasets._user._common_words import common_words, new_words
+from mtlbook.datasets._user._odd_shares import FEWEST_TO_STORE, are_too_many, highest_share
 
 SAMPLE, FEWEST_TO_LEARN, COMMONEST = 10_000, 20, 20
 TRAINING_IMAGES, NEW_IMAGES = 3000, 500  # each is decoded
-FEWEST_TO_STORE = 3  # rows; a rarer category may be someone's name
-FEWEST_IN_GROUP = 10
-LEVEL = 1e-6  # a table may have thousands of columns
 QUARTERS = (0.25, 0.5, 0.75)
 FAR = 10  # widths of the usual range; one such value is no chance
 OUTSIDE = 2 / FEWEST_TO_LEARN  # the most of a batch that lies beyond training's extremes by chance
 CHANGED = (
-    "The measured accuracy does not hold for such rows. Look for changed units, % signs or codes. "
-    "If new rows will always differ so, as later dates do, exclude the column and train again, "
-    "with a split column that tests on rows like these."
+    "The measured accuracy does not hold for such rows. Look for changed units, % signs, codes or "
+    "added text. If new rows will always differ so, as later dates do, exclude the column and "
+    "train again, with a split column that tests on rows like these."
 )
 NARROWED = (
     "These rows are one segment of what the model was trained on. Their accuracy may differ from "
@@ -42,7 +41,7 @@ class Familiar(BaseModel):
     `blank` and `strange` are the shares of empty cells, and of filled cells beyond those, in the
     group of training rows that has the most. So no new mix of the groups looks unfamiliar.
     `segments` has the same for each of the commonest, or for each side of the three `quartiles`.
-    `extremes` are a number's or date's least and greatest value.
+    `extremes` are a number's or date's least and greatest value, and `words` a text's commonest.
     """
 
     blank: float
@@ -52,37 +51,42 @@ class Familiar(BaseModel):
     quartiles: list[float] = []
     segments: list[float] = []
     extremes: tuple[float, float] | None = None
+    words: dict[str, float] | None = None
 
     @classmethod
     def of(cls, column: Column, groups: NDArray[np.int64]) -> Self:
         blank, filled = _cells(column)
-        found, values = cls(blank=_highest_share(blank, groups)), column.values[filled]
+        found, values = cls(blank=highest_share(blank, groups)), column.values[filled]
         if len(values) >= FEWEST_TO_LEARN and column.kind in ("number", "date"):
             low, high = np.percentile(values, [1, 99]).tolist()
             found.ends = low, high
         elif len(values) >= FEWEST_TO_LEARN and column.kind == "category":
             counts = Counter(map(str, values)).most_common(COMMONEST)
             found.commonest = [value for value, n in counts if n >= FEWEST_TO_STORE]
+        elif len(values) >= FEWEST_TO_LEARN and column.kind in ("text", "tags"):
+            found.words = common_words(column, groups)
         if column.kind in ("number", "date") and (~blank).sum() >= FEWEST_TO_LEARN:
             found.quartiles = np.quantile(column.values[~blank], QUARTERS, method="lower").tolist()
-        found.strange = _highest_share(found._are_strange(values), groups[filled])
+        found.strange = highest_share(found._are_strange(values), groups[filled])
         # With so many segments and groups, some share is low by luck, so each gets a margin.
-        found.segments = [_highest_share(rows, groups, 2) for _, rows in found._segments(column)]
+        found.segments = [highest_share(rows, groups, 2) for _, rows in found._segments(column)]
         return found
 
     def difference(self, column: Column) -> str:
         """How most of these cells differ, in words, or "" if they do not."""
         blank, filled = _cells(column)
-        if _are_too_many(blank, self.blank):
+        if are_too_many(blank, self.blank):
             return f"is blank in {blank.mean():.0%} of the rows, far more than in training"
+        if self.words is not None:
+            return new_words(column, self.words)
         values = column.values[filled]
-        is_odd = _are_too_many(self._are_strange(values), self.strange)
+        is_odd = are_too_many(self._are_strange(values), self.strange)
         if not (self.ends and len(values)):
             return "has mostly values that were rare or absent in training" * is_odd
         (low, high), middle = self.ends, np.median(values)
         is_far = _widths_beyond(self.ends, middle) > FAR and self.strange < 0.5
         if self.extremes:  # no group explains these, though one may explain the strange cells
-            is_odd |= _are_too_many(_widths_beyond(self.extremes, values) > 0, OUTSIDE)
+            is_odd |= are_too_many(_widths_beyond(self.extremes, values) > 0, OUTSIDE)
         if is_odd or (is_far and filled.mean() > 0.5):
             shown = (_shown(column, value) for value in (middle, low, high))
             return "is typically {}, where training mostly had {} to {}".format(*shown)
@@ -105,7 +109,7 @@ class Familiar(BaseModel):
     def segment(self, column: Column) -> str:
         """The usual values that far more of these cells have than in any group, or ""."""
         for (words, rows), usual in zip(self._segments(column), self.segments, strict=False):
-            if _are_too_many(rows, usual):
+            if are_too_many(rows, usual):
                 return f"is {words} in {rows.mean():.0%} of the rows, far more than in training"
         return ""
 
@@ -216,22 +220,6 @@ def _cells(column: Column) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
 def _widths_beyond(ends: tuple[float, float], values: Any) -> Any:
     low, high = ends
     return np.maximum(low - values, values - high) / (high - low or abs(high))
-
-
-def _highest_share(odd: NDArray[np.bool_], groups: NDArray[np.int64], errors: float = 0) -> float:
-    """Of any group or of all rows, plus standard `errors`. Two imagined rows avoid 0 and 1."""
-    sizes = np.append(np.bincount(groups), len(odd))
-    shares = (np.append(np.bincount(groups, odd), odd.sum()) + 1) / (sizes + 2)
-    shares += errors * np.sqrt(shares * (1 - shares) / (sizes + 2))
-    return float(shares[sizes >= min(FEWEST_IN_GROUP, len(odd))].max())
-
-
-def _are_too_many(odd: NDArray[np.bool_], usual: float) -> bool:
-    """Whether their share is over halfway from the usual one to all, and not by chance."""
-    from scipy.special import bdtrc
-
-    many, rows = int(odd.sum()), len(odd)
-    return many > rows * (1 + usual) / 2 and bool(bdtrc(many - 1, rows, usual) < LEVEL)
 
 
 def _shown(column: Column, value: float) -> str:

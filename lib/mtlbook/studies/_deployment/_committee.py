@@ -18,6 +18,7 @@ from mtlbook.studies._analysis._scorer import Floats
 from mtlbook.studies._deployment import _readiness
 from mtlbook.studies._running._inputs import stored_encoder
 from mtlbook.studies._store._edition import Edition
+from mtlbook.studies._store._runs import Model
 from mtlbook.studies._study import Study
 
 SAME = 1e-4  # of outputs, which vary a little with their batch and machine
@@ -151,8 +152,7 @@ class NewBatch:
             )
             self._unfamiliar = self._new.unfamiliar
             self.ids, self.notes = self._new.ids, [*self._new.notes]
-            model = manifest.models[0][study.methods[0]][0][0][0]  # all read the same table
-            if encoder := stored_encoder(self._edition.store, model):
+            if encoder := stored_encoder(self._edition.store, self._any_model):
                 self.notes += encoder.unknown_categories(self._new.columns)
             if labelled:
                 found = datasets.find_labels(self._new, study.classes, data.get("missing", ()))
@@ -183,6 +183,9 @@ class NewBatch:
 
         `how` goes to `Study.apply`.
         """
+        if other_subject := self._other_subject(how["device"], how["weights"]):
+            self.notes.append(other_subject)
+            self._unfamiliar += ("subject",)
         study, seen = self._study, set[str]()
         found: dict[tuple[str, ...], dict[str, Committee]] = {}
         for tasks in [study.pairs[self._edition.find_pair(pair)]] if pair else study.pairs:
@@ -201,6 +204,21 @@ class NewBatch:
                 found.setdefault(tasks, {})[main] = Committee(advice, runs, heads, *doubts)
             seen.update(tasks)
         return found
+
+    @property
+    def _any_model(self) -> Model:
+        """They all read the same inputs."""
+        return self._edition.manifest.models[0][self._study.methods[0]][0][0][0]
+
+    def _other_subject(self, device: str, weights: str | None) -> str:
+        key, store = self._edition.manifest.subjects, self._edition.store
+        if not (key and isinstance(files := self._new.inputs, datasets.ImageFiles)):
+            return ""
+        from mtlbook.studies._running._apply import frozen_features  # loads torch
+
+        stored: dict[str, Any] = store.read(Model(key, 0), "subjects")
+        features = frozen_features(self._any_model, files, store, device, weights)
+        return datasets.Subjects(**stored).difference(features, self.ids)
 
 
 def diagnose(committees: dict[str, Committee]) -> gmtl.Diagnosis:

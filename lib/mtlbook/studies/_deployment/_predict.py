@@ -81,8 +81,8 @@ def predict(
         raise InputError("force only makes adapt go on where it looks unsafe. Give adapt too.")
     batch = NewBatch(study, source, reading, labelled=False)
     columns: dict[str, Any] = {"example" if "id" in study.classes else "id": batch.ids}
-    chances, notes = dict[str, Any](), batch.notes
     by_pair = batch.committees(pair, method, device=device, weights=weights, backbone=backbone)
+    chances, notes = dict[str, Any](), batch.notes
     for committees in by_pair.values():
         goal = next(iter(committees.values())).advice.goal
         refused = adapt and (found := diagnose(committees)).shift == "other" and not force

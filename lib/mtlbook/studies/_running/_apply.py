@@ -67,6 +67,14 @@ def apply(
     return [head.numpy() for head in infer(network, inputs, np.arange(inputs.shape[0]), recipe)]
 
 
+def frozen_features(
+    model: Model, files: ImageFiles, store: RunStore, device: str, weights: str | None
+) -> Any:
+    """The photos as `apply` has the frozen model describe them, which the cache keeps."""
+    recipe = _recipe(store.facts(model.key), weights, None)
+    return embedded(files, (), recipe, device, sys.stderr.isatty())[0]
+
+
 def _recipe(facts: dict[str, Any], weights: str | None, module: object) -> Recipe:
     recipe = Recipe.model_validate(facts["recipe"])
     if (recipe.backbone == OWN) != bool(module):

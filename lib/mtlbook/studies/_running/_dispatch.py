@@ -13,11 +13,11 @@ from scipy import sparse
 
 from mtlbook import networks
 from mtlbook._files import atomic, digest
-from mtlbook.datasets import Column, ImageFiles, Split
-from mtlbook.networks import TableEncoder
+from mtlbook.datasets import Column, ImageFiles, Split, Subjects
+from mtlbook.networks import TRAINING_VERSION, TableEncoder
 from mtlbook.studies._analysis._measures import RIVALS
 from mtlbook.studies._running._executors import call_all, open_executor
-from mtlbook.studies._running._inputs import Prepared, embedded, needs_encoder
+from mtlbook.studies._running._inputs import Prepared, embedded, features_digest, needs_encoder
 from mtlbook.studies._running._references import Rival
 from mtlbook.studies._running._run_grid import Grid, Pair
 from mtlbook.studies._store._runs import Model, Rivals, Run
@@ -67,6 +67,17 @@ class Dispatcher:
             calls = [partial(one.fit, self._inputs(one.split).source, grid.store) for one in absent]
             call_all(self._executor, calls, "Fitting scikit-learn", self._progress)
         return found
+
+    def subjects(self) -> str | None:
+        """Store what the training photos show, if a frozen model describes them. Gives its key."""
+        data, recipe, split = self._grid.data, self._grid.recipes[0], self._grid.splits[0]
+        if not recipe.frozen:
+            return None
+        key = digest(TRAINING_VERSION, features_digest(data, recipe), data.labels, *split)
+        if not self._grid.store.path(key).exists():
+            found = Subjects.of(self._embedded[0], data.labels, split)._asdict()
+            self._grid.store.write(key, {f"0/subjects/{k}": v for k, v in found.items()}, {})
+        return key
 
     def __enter__(self) -> Self:
         return self

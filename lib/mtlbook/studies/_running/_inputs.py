@@ -9,9 +9,12 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from mtlbook import networks
+from mtlbook._files import digest
 from mtlbook.datasets import Column, ImageFiles, LabelledData
-from mtlbook.networks import Recipe, TableEncoder
+from mtlbook.networks import Recipe, TableEncoder, weights_identity
 from mtlbook.studies._store._runs import Model, RunStore
+
+FEATURE_SETTINGS = {"backbone", "revision", "text_encoder", "image_size", "bands", "standardise"}
 
 
 class Prepared(NamedTuple):
@@ -36,6 +39,11 @@ def embedded(
         how = {"bands": recipe.bands, "revision": recipe.revision, "progress": progress}
         return networks.embed(inputs, *model, device=device, **how), columns  # type: ignore[arg-type]
     return inputs, columns
+
+
+def features_digest(data: LabelledData, recipe: Recipe) -> str:
+    settings = recipe.model_dump(include=FEATURE_SETTINGS), recipe.frozen
+    return digest(data.inputs_digest, settings, weights_identity(recipe.weights))
 
 
 def stored_encoder(store: RunStore, model: Model) -> TableEncoder | None:

@@ -29,6 +29,7 @@ def write_edition(
     pairs: list[Pair],
     models: Models,
     rivals: Rivals,
+    subjects: str | None,
 ) -> Path:
     """Write the edition unless the folder has it whole, and return its path."""
     own_model = isinstance(description.data, OutputsSource)
@@ -71,6 +72,7 @@ def write_edition(
         models=models,
         columns=columns,
         rivals=rivals,
+        subjects=subjects,
     )
     if isinstance(data.inputs, np.ndarray) and data.inputs.ndim == 2:
         features = data.inputs, data.feature_names, data.columns

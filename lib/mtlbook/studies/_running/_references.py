@@ -14,15 +14,15 @@ from threadpoolctl import threadpool_limits
 from mtlbook import gmtl
 from mtlbook._files import digest
 from mtlbook.datasets import ImageFiles, LabelledData, Split, decode_images
-from mtlbook.networks import TRAINING_VERSION, Recipe, weights_identity
+from mtlbook.networks import TRAINING_VERSION, Recipe
 from mtlbook.studies._analysis._measures import RIVALS
+from mtlbook.studies._running._inputs import features_digest
 from mtlbook.studies._store._runs import RunStore
 
 STRENGTHS = (1e-4, 1e-3, 1e-2, 0.1, 1.0, 10.0)  # logistic regression's C, chosen on validation rows
 THUMBNAIL = (16, 16)  # what a linear model sees of an image that no frozen model has described
 MOST_NUMBERS = 10**8  # a larger training set is sampled
 MOST_TREE_FEATURES, MOST_TREE_CLASSES = 1000, 10  # past these, boosting takes minutes
-FEATURE_SETTINGS = {"backbone", "revision", "text_encoder", "image_size", "bands", "standardise"}
 AIMS = {name: goal for goal in reversed(RIVALS) for name in RIVALS[goal]}  # the first that has it
 
 Rows = NDArray[np.int64]
@@ -45,8 +45,7 @@ class Rival:
     ) -> Self:
         by_group = AIMS[name] == "worst-group"
         tasks = [pair[main], *(task for task in pair if task != pair[main] and by_group)]
-        settings = recipe.model_dump(include=FEATURE_SETTINGS), recipe.frozen
-        inputs = digest(data.inputs_digest, settings, weights_identity(recipe.weights))
+        inputs = features_digest(data, recipe)
         is_table = isinstance(data.inputs, np.ndarray) and data.inputs.ndim == 2
         trees = is_table and not any(column.kind in ("text", "vector") for column in data.columns)
         return cls(name, inputs, data.labels[:, tasks], data.n_classes[tasks[0]], split, trees)

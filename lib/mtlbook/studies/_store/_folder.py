@@ -60,6 +60,7 @@ class Manifest(BaseModel):
     columns: list[tuple[str, Kind, bool | None]] = []  # name, kind, and whether days come first
     rivals: Rivals = []
     familiar: dict[str, Familiar] = {}
+    subjects: str | None = None  # the key under which the runs' folder has them
 
     def write(self, edition: Path) -> None:
         write_json(edition / "study.json", self.model_dump(mode="json"))

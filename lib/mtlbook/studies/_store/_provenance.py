@@ -14,9 +14,9 @@ from mtlbook._files import PACKAGE, digest_files
 
 @cache
 def analysis_code() -> str:
-    """A name for all the code that turns saved outputs into results."""
-    paths = (path for name in ("gmtl", "studies") for path in (PACKAGE / name).rglob("*.py"))
-    return digest_files(sorted(paths))
+    """A name for all the code that turns data and saved outputs into an edition."""
+    folders = (PACKAGE / name for name in ("datasets", "gmtl", "studies"))
+    return digest_files(sorted(path for folder in folders for path in folder.rglob("*.py")))
 
 
 @cache
