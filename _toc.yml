@@ -53,6 +53,7 @@ parts:
       - file: book/manual/your-files
       - file: book/manual/results
       - file: book/manual/new-examples
+      - file: book/manual/changed-batches
       - file: book/manual/models
       - file: book/manual/relate
       - file: book/manual/re-executing

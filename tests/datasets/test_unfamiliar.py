@@ -240,3 +240,37 @@ def test_added_words_are_named_but_those_of_a_rare_class_are_not(kind, gap, seed
     assert old.difference(column([0] * 300, ["Sent"])).lower().startswith("has 'sent' in most")
     assert not old.difference(column([0] * 3, ["Sent"]))
     assert not old.model_copy(update={"words": None}).difference(column([0] * 300, ["Sent"]))
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "said"),
+    [
+        ("age", lambda cells: 0, "is below 17 in 4"),
+        ("age", lambda cells: 38.5, "is between 36 and 41 in 4"),
+        ("age", lambda cells: None, "is blank in 40%"),
+        ("occupation", lambda cells: "unknown", "is another value in 4"),
+        ("occupation", lambda cells: None, "is blank in 4"),
+        ("joined", lambda cells: "2024-04-29", "is 2024-04-29 in 4"),
+        ("remark", lambda cells: cells.str[:16], "characters long in 40%"),
+    ],
+)
+def test_a_change_to_some_of_the_cells_is_named(people, read_new, name, change, said):
+    rest = people[1000:]
+    cells = rest[name].astype(object)
+    new = read_new(rest.assign(**{name: cells.mask(rest.index % 5 < 2, change(cells))}))
+    assert new.unfamiliar == (name,)
+    assert said in new.notes[-2]
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_no_mix_of_the_groups_overfills_a_histogram(seed):
+    rng = np.random.default_rng(seed)
+    centres, decimals = 3 * rng.normal(size=4), seed % 3
+
+    def draw(n, mix):
+        groups = rng.choice(4, n, p=mix)
+        return (centres[groups] + rng.normal(size=n)).round(decimals), groups
+
+    before, groups = draw(800, [0.6, 0.25, 0.1, 0.05])
+    for rows in 10, 100, 5000:
+        assert not unfamiliar(before, groups, draw(rows, rng.dirichlet([0.3] * 4))[0])

@@ -226,3 +226,10 @@ def test_less_evidence_ends_adapting_than_starts_it():
         return _overruled(proposed, answers, labels, None, "accuracy", 0)
 
     assert advice("adapted", ahead="plain") == advice("plain", ahead="adapted") == "plain"
+
+
+@pytest.mark.parametrize(("mix", "move"), [(PRIOR, 0), (EVEN, 0), (PRIOR, 0.4)])
+def test_a_plain_predict_warns_of_changed_examples_alone(unshifted, tmp_path, mix, move):
+    path, _ = save(tmp_path / "new.npz", 2000, mix, 9, move=move)
+    notes = " ".join(studies.predict(unshifted, path).attrs["notes"])
+    assert ("they themselves have changed" in notes) == bool(move)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +14,7 @@ from mtlbook.datasets._data import Column, ImageFiles
 from mtlbook.datasets._images._looks import LOOKS, looks
 from mtlbook.datasets._user._codes import are_codes
 from mtlbook.datasets._user._common_words import common_words, new_words
+from mtlbook.datasets._user._histogram import Histogram
 from mtlbook.datasets._user._odd_shares import FEWEST_TO_STORE, are_too_many, highest_share
 
 SAMPLE, FEWEST_TO_LEARN, COMMONEST = 10_000, 20, 20
@@ -21,9 +23,9 @@ QUARTERS = (0.25, 0.5, 0.75)
 FAR = 10  # widths of the usual range; one such value is no chance
 OUTSIDE = 2 / FEWEST_TO_LEARN  # the most of a batch that lies beyond training's extremes by chance
 CHANGED = (
-    "The measured accuracy does not hold for such rows. Look for changed units, % signs, codes or "
-    "added text. If new rows will always differ so, as later dates do, exclude the column and "
-    "train again, with a split column that tests on rows like these."
+    "The measured accuracy does not hold for such rows. Look for changed units, % signs or codes, "
+    "filled-in blanks, and text that was added or cut. If new rows will always differ so, as later "
+    "dates do, exclude the column and train again, with a split column that tests on such rows."
 )
 NARROWED = (
     "These rows are one segment of what the model was trained on. Their accuracy may differ from "
@@ -52,6 +54,7 @@ class Familiar(BaseModel):
     segments: list[float] = []
     extremes: tuple[float, float] | None = None
     words: dict[str, float] | None = None
+    histogram: Histogram | None = None
 
     @classmethod
     def of(cls, column: Column, groups: NDArray[np.int64]) -> Self:
@@ -67,6 +70,8 @@ class Familiar(BaseModel):
             found.words = common_words(column, groups)
         if column.kind in ("number", "date") and (~blank).sum() >= FEWEST_TO_LEARN:
             found.quartiles = np.quantile(column.values[~blank], QUARTERS, method="lower").tolist()
+        if column.kind != "vector" and (~blank).sum() >= FEWEST_TO_LEARN:
+            found.histogram = Histogram.of(column, groups, found.commonest)
         found.strange = highest_share(found._are_strange(values), groups[filled])
         # With so many segments and groups, some share is low by luck, so each gets a margin.
         found.segments = [highest_share(rows, groups, 2) for _, rows in found._segments(column)]
@@ -112,6 +117,9 @@ class Familiar(BaseModel):
             if are_too_many(rows, usual):
                 return f"is {words} in {rows.mean():.0%} of the rows, far more than in training"
         return ""
+
+    def surplus(self, column: Column) -> str:
+        return self.histogram.surplus(column, partial(_shown, column)) if self.histogram else ""
 
     def _segments(self, column: Column) -> Iterator[tuple[str, NDArray[np.bool_]]]:
         texts = column.values.astype(str) if self.commonest else None
@@ -169,9 +177,10 @@ def familiar_images(
     files: ImageFiles, rows: NDArray[np.int64], labels: NDArray[np.int64]
 ) -> dict[str, Familiar]:
     sample = np.random.default_rng(0).permutation(rows)[:TRAINING_IMAGES]
-    return familiar_features(
-        looks(files, sample), LOOKS, (), np.arange(len(sample)), labels[sample]
-    )
+    measured = looks(files, sample)
+    known = familiar_features(measured, LOOKS, (), np.arange(len(sample)), labels[sample])
+    # A rare class of photos has a look of its own, which a histogram would take for a change.
+    return {name: each.model_copy(update={"histogram": None}) for name, each in known.items()}
 
 
 def unfamiliar_images(
@@ -195,6 +204,8 @@ def _compared(
             changed[column.name] = how
         elif how := known[column.name].segment(column):
             narrowed[column.name] = how
+        elif how := known[column.name].surplus(column):
+            changed[column.name] = how
     return changed, narrowed
 
 

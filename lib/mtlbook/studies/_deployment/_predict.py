@@ -11,10 +11,15 @@ import pandas as pd
 
 from mtlbook import gmtl
 from mtlbook._errors import InputError
-from mtlbook.studies._deployment._committee import NewBatch, diagnose
+from mtlbook.studies._deployment._committee import Committee, NewBatch, diagnose
 from mtlbook.studies._study import Study
 
 OFF_GOAL = "Warning: {0} gives up the study's goal, {1}, for every task. Leave out {0} to keep it."
+CHANGED = (
+    "Warning: for {}, no mix of labels explains these examples, so they themselves have changed, "
+    "and the measured accuracy does not hold. Look for a recoded or misaligned column, or another "
+    "source, and give `mtlbook evaluate` a few dozen labelled rows."
+)
 UNCALIBRATED = (
     " by the paper's rule, uncalibrated. The study's advice is another rule, so even its α can "
     "score very differently here"
@@ -83,7 +88,7 @@ def predict(
     columns: dict[str, Any] = {"example" if "id" in study.classes else "id": batch.ids}
     by_pair = batch.committees(pair, method, device=device, weights=weights, backbone=backbone)
     chances, notes = dict[str, Any](), batch.notes
-    for committees in by_pair.values():
+    for tasks, committees in by_pair.items():
         goal = next(iter(committees.values())).advice.goal
         refused = adapt and (found := diagnose(committees)).shift == "other" and not force
         if refused:
@@ -92,6 +97,8 @@ def predict(
             warnings.warn(notes[-1], stacklevel=2)
         elif adapt:
             notes.append(found.finding)
+        elif _has_changed_unseen(committees):
+            notes.append(CHANGED.format(" and ".join(tasks)))
         for main, committee in committees.items():
             advice, how = committee.advice, "adapted to this batch"
             fixed = 0 if refused and goal == "accuracy" else alpha
@@ -122,3 +129,11 @@ def predict(
     frame = pd.DataFrame(columns | chances if probabilities else columns)
     frame.attrs["notes"] = tuple(dict.fromkeys(notes))
     return frame
+
+
+def _has_changed_unseen(committees: dict[str, Committee]) -> bool:
+    """Whether the outputs show a change that no feature did, given the validation rows to tell."""
+    first = next(iter(committees.values()))
+    if first.unfamiliar or first.against_adapting:
+        return False
+    return diagnose(committees).shift == "other"
