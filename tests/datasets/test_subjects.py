@@ -43,3 +43,11 @@ def test_identical_photos_are_no_fault():
     known = Subjects.of(same, np.zeros((600, 1), int), SPLIT)
     assert not known.difference(same, ["a"] * 600)
     assert known.difference(np.random.default_rng(0).random((50, 8)), ["a"] * 50)
+
+
+@pytest.mark.parametrize("rare", [3, 100])
+def test_a_class_with_few_held_out_photos_leaves_the_warning_unsure(rare):
+    kinds = np.random.default_rng(0).permutation([1] * rare + [0] * (600 - rare))
+    known = Subjects.of(draw(kinds, 0), kinds[:, None], SPLIT)
+    assert known.is_sure == (rare == 100)
+    assert ("few photos of" in known.difference(draw([3] * 50, 1), ["a"] * 50)) == (rare == 3)

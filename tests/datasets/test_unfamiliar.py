@@ -248,7 +248,7 @@ def test_added_words_are_named_but_those_of_a_rare_class_are_not(kind, gap, seed
         ("age", lambda cells: 0, "is below 17 in 4"),
         ("age", lambda cells: 38.5, "is between 36 and 41 in 4"),
         ("age", lambda cells: None, "is blank in 40%"),
-        ("occupation", lambda cells: "unknown", "is another value in 4"),
+        ("occupation", lambda cells: "unknown", "is something rare or absent in training in 4"),
         ("occupation", lambda cells: None, "is blank in 4"),
         ("joined", lambda cells: "2024-04-29", "is 2024-04-29 in 4"),
         ("remark", lambda cells: cells.str[:16], "characters long in 40%"),
@@ -274,3 +274,27 @@ def test_no_mix_of_the_groups_overfills_a_histogram(seed):
     before, groups = draw(800, [0.6, 0.25, 0.1, 0.05])
     for rows in 10, 100, 5000:
         assert not unfamiliar(before, groups, draw(rows, rng.dirichlet([0.3] * 4))[0])
+
+
+def test_a_shift_in_one_of_many_tasks_is_no_alarm():
+    rng = np.random.default_rng(0)
+    labels = (rng.random((1000, 12)) < 0.3).astype(int)
+    before = 4 * labels[:, 0] + rng.normal(size=1000)
+    assert not unfamiliar(before, labels, 4 * (rng.random(1000) < 0.9) + rng.normal(size=1000))
+
+
+def test_classes_too_small_for_a_yardstick_get_no_histogram():
+    task = np.arange(270) // 9
+    assert not unfamiliar(task % 7 * 1.0, task, np.repeat([0.0, 3, 6], 200))
+
+
+def test_a_histogram_allows_for_rows_of_one_site():
+    rng, sites = np.random.default_rng(0), np.arange(4000) // 40
+    before, rows = rng.normal(size=100)[sites, None], np.arange(4000)
+    column = datasets.Column("x", "number", rng.normal(size=15).repeat(40))
+    alone, grouped = (
+        datasets.familiar_features(before, ["x"], (), rows, rows % 2, each)["x"]
+        for each in (None, sites)
+    )
+    assert alone.surplus(column) and not grouped.surplus(column)
+    assert grouped.histogram.effect == pytest.approx(40)

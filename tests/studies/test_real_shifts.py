@@ -233,3 +233,12 @@ def test_a_plain_predict_warns_of_changed_examples_alone(unshifted, tmp_path, mi
     path, _ = save(tmp_path / "new.npz", 2000, mix, 9, move=move)
     notes = " ".join(studies.predict(unshifted, path).attrs["notes"])
     assert ("they themselves have changed" in notes) == bool(move)
+
+
+def test_the_study_s_own_rows_are_not_called_changed(unshifted, tmp_path):
+    held_out = unshifted.outputs(None, "own", "a").validation
+    by_heart = (9 * np.eye(2)[labels] for labels in held_out.labels.T)
+    a, b = map(np.vstack, zip(held_out.heads.arrays, by_heart, strict=True))
+    np.savez(path := tmp_path / "own.npz", a=a, b=b)
+    assert studies.evaluate(unshifted, path).diagnosis.shift == "other"
+    assert "have changed" not in " ".join(studies.predict(unshifted, path).attrs["notes"])

@@ -12,6 +12,7 @@ from mtlbook.datasets._data import Column
 from mtlbook.datasets._user._odd_shares import (
     FEWEST_IN_GROUP,
     FEWEST_TO_STORE,
+    Groups,
     are_too_many,
     highest_share,
 )
@@ -20,11 +21,11 @@ COMMON = 0.2  # of a group's rows
 UNCOMMON = 0.3  # the share that any other word is given, with a margin for luck
 
 
-def common_words(column: Column, groups: NDArray[np.int64]) -> dict[str, float]:
+def common_words(column: Column, groups: Groups) -> dict[str, float]:
     """Each word, or tag, that is common in some group of rows, with its highest share."""
     rows, common = _words(column), set[str]()
-    large = np.flatnonzero(np.bincount(groups) >= FEWEST_IN_GROUP)
-    for each in [rows, *([*compress(rows, groups == group)] for group in large)]:
+    large = np.flatnonzero(np.bincount(groups.ravel()) >= FEWEST_IN_GROUP)
+    for each in [rows, *([*compress(rows, (groups == group).any(axis=1))] for group in large)]:
         least = max(COMMON * len(each), FEWEST_TO_STORE)
         common |= {word for word, n in _counts(each).items() if n >= least}
     return {word: highest_share(_have(rows, word), groups, 2) for word in sorted(common)}

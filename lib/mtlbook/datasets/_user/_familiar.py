@@ -14,11 +14,19 @@ from mtlbook.datasets._data import Column, ImageFiles
 from mtlbook.datasets._images._looks import LOOKS, looks
 from mtlbook.datasets._user._codes import are_codes
 from mtlbook.datasets._user._common_words import common_words, new_words
-from mtlbook.datasets._user._histogram import Histogram
-from mtlbook.datasets._user._odd_shares import FEWEST_TO_STORE, are_too_many, highest_share
+from mtlbook.datasets._user._histogram import Histogram, Sources
+from mtlbook.datasets._user._odd_shares import (
+    FEWEST_TO_STORE,
+    Groups,
+    are_too_many,
+    highest_share,
+    label_groups,
+    share_in_small_classes,
+)
 
 SAMPLE, FEWEST_TO_LEARN, COMMONEST = 10_000, 20, 20
 TRAINING_IMAGES, NEW_IMAGES = 3000, 500  # each is decoded
+MOST_UNCOVERED = 0.05  # of the rows, in small classes, for a check as fine as a histogram
 QUARTERS = (0.25, 0.5, 0.75)
 FAR = 10  # widths of the usual range; one such value is no chance
 OUTSIDE = 2 / FEWEST_TO_LEARN  # the most of a batch that lies beyond training's extremes by chance
@@ -57,7 +65,7 @@ class Familiar(BaseModel):
     histogram: Histogram | None = None
 
     @classmethod
-    def of(cls, column: Column, groups: NDArray[np.int64]) -> Self:
+    def of(cls, column: Column, groups: Groups) -> Self:
         blank, filled = _cells(column)
         found, values = cls(blank=highest_share(blank, groups)), column.values[filled]
         if len(values) >= FEWEST_TO_LEARN and column.kind in ("number", "date"):
@@ -70,8 +78,6 @@ class Familiar(BaseModel):
             found.words = common_words(column, groups)
         if column.kind in ("number", "date") and (~blank).sum() >= FEWEST_TO_LEARN:
             found.quartiles = np.quantile(column.values[~blank], QUARTERS, method="lower").tolist()
-        if column.kind != "vector" and (~blank).sum() >= FEWEST_TO_LEARN:
-            found.histogram = Histogram.of(column, groups, found.commonest)
         found.strange = highest_share(found._are_strange(values), groups[filled])
         # With so many segments and groups, some share is low by luck, so each gets a margin.
         found.segments = [highest_share(rows, groups, 2) for _, rows in found._segments(column)]
@@ -143,11 +149,17 @@ def familiar_features(
     columns: Sequence[Column],
     rows: NDArray[np.int64],
     labels: NDArray[np.int64],
+    sources: Sources = None,
 ) -> dict[str, Familiar]:
     """What these rows show of each named feature. Rows with the same `labels` are a group."""
     sample = np.random.default_rng(0).permutation(rows)[:SAMPLE]
-    groups = np.unique(labels[sample], axis=0, return_inverse=True)[1].ravel()
-    known = {c.name: Familiar.of(c, groups) for c in _each(numbers, names, columns, sample)}
+    groups, known = label_groups(labels[sample]), {}
+    sources = None if sources is None else np.unique(sources[sample], return_inverse=True)[1]
+    is_covered = share_in_small_classes(groups) <= MOST_UNCOVERED
+    for c in _each(numbers, names, columns, sample):
+        known[c.name] = found = Familiar.of(c, groups)
+        if is_covered and c.kind != "vector" and (~_cells(c)[0]).sum() >= FEWEST_TO_LEARN:
+            found.histogram = Histogram.of(c, groups, found.commonest, sources)
     for c in (c for c in _each(numbers, names, columns, rows) if known[c.name].ends):
         known[c.name].extremes = float(np.nanmin(c.values)), float(np.nanmax(c.values))
     return known
@@ -234,4 +246,6 @@ def _widths_beyond(ends: tuple[float, float], values: Any) -> Any:
 
 
 def _shown(column: Column, value: float) -> str:
-    return str(np.datetime64(int(value // 1), "D")) if column.kind == "date" else f"{value:g}"
+    if column.kind == "date":
+        return str(np.datetime64(int(value // 1), "D"))
+    return f"{value:.0f}" if 1e6 <= abs(value) < 2**24 else f"{value:g}"  # what float32 holds whole

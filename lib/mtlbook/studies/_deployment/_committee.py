@@ -22,6 +22,7 @@ from mtlbook.studies._store._runs import Model
 from mtlbook.studies._study import Study
 
 SAME = 1e-4  # of outputs, which vary a little with their batch and machine
+MOST_OWN = 0.05  # of a batch; a few copies hardly move its scores
 OLDER_ADVICE = (
     "This folder is in format 1. Its own report may advise another α, chosen with no margin for "
     "luck. `mtlbook run report -p study FOLDER` gives the advice that is used here."
@@ -51,6 +52,11 @@ class Committee:
         adjusts = np.greater(alphas, 0)
         mean = np.stack(chances)[adjusts == (adjusts.mean() >= 0.5)].mean(axis=0)
         return mean.argmax(axis=1), mean
+
+    def sample(self, size: int) -> "Committee":
+        """The same runs, with at most so many of the examples."""
+        rows = np.random.default_rng(0).permutation(len(self.heads[0].arrays[0]))[:size]
+        return replace(self, heads=[Heads(tuple(a[rows] for a in h.arrays)) for h in self.heads])
 
     def calibrated(self) -> tuple[Integers, Floats]:
         """Answers and probabilities once calibrated, under the training mix."""
@@ -169,12 +175,12 @@ class NewBatch:
 
         self.notes += [OLDER_ADVICE] * (manifest.format == 1)
 
-    @property
-    def own_share(self) -> float:
-        """The share of the examples that are image files which the study has learnt from."""
+    def has_own_rows(self, committee: Committee) -> bool:
+        """Whether the study has learnt from some of these examples, by their files or outputs."""
         if self._saved or not isinstance(files := self._new.inputs, datasets.ImageFiles):
-            return 0.0
-        return float(self._edition.has_learnt(files.digests).mean())
+            return committee.has_own_rows
+        share = float(self._edition.has_learnt(files.digests).mean())
+        return share > MOST_OWN or committee.has_own_rows
 
     def committees(
         self, pair: Sequence[str] | None, method: str | None, **how: Any
@@ -183,9 +189,7 @@ class NewBatch:
 
         `how` goes to `Study.apply`.
         """
-        if other_subject := self._other_subject(how["device"], how["weights"]):
-            self.notes.append(other_subject)
-            self._unfamiliar += ("subject",)
+        self._check_subject(how["device"], how["weights"])
         study, seen = self._study, set[str]()
         found: dict[tuple[str, ...], dict[str, Committee]] = {}
         for tasks in [study.pairs[self._edition.find_pair(pair)]] if pair else study.pairs:
@@ -210,15 +214,18 @@ class NewBatch:
         """They all read the same inputs."""
         return self._edition.manifest.models[0][self._study.methods[0]][0][0][0]
 
-    def _other_subject(self, device: str, weights: str | None) -> str:
+    def _check_subject(self, device: str, weights: str | None) -> None:
         key, store = self._edition.manifest.subjects, self._edition.store
         if not (key and isinstance(files := self._new.inputs, datasets.ImageFiles)):
-            return ""
+            return
         from mtlbook.studies._running._apply import frozen_features  # loads torch
 
         stored: dict[str, Any] = store.read(Model(key, 0), "subjects")
+        known = datasets.Subjects(**stored)
         features = frozen_features(self._any_model, files, store, device, weights)
-        return datasets.Subjects(**stored).difference(features, self.ids)
+        if warning := known.difference(features, self.ids):
+            self.notes.append(warning)
+            self._unfamiliar += ("subject",) if known.is_sure else ()
 
 
 def diagnose(committees: dict[str, Committee]) -> gmtl.Diagnosis:

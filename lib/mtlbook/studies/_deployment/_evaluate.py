@@ -33,7 +33,6 @@ CHALLENGERS = ("plain", "recommended", "adapted")  # the rules that labels can p
 RESAMPLES, CLEAR = 400, 0.95  # a rule is clearly better if it wins this share of the resamples
 AGAINST_ADAPTING = 0.75  # adapting can do the most harm, so less evidence ends it
 RANDOM_LEVEL = 0.01
-MOST_OWN = 0.05  # of a batch; a few copies hardly move its scores
 NOT_RANDOM = (
     "Warning: for {}, the labelled rows are unlike the rest, so their scores are not the batch's. "
     "They have a say only where no labels on the rest could undo it. Label rows picked at random."
@@ -156,7 +155,7 @@ def evaluate(
     assert batch.labels is not None
     labels = batch.labels[:, [[*study.classes].index(task) for task in tasks]]
     expected, intervals, outlooks, use, frames = {}, {}, {}, {}, []
-    is_own = batch.own_share > MOST_OWN or committees[tasks[0]].has_own_rows
+    is_own = batch.has_own_rows(committees[tasks[0]])
     notes = batch.notes + [OWN_ROWS] * is_own
     for main, (task, committee) in enumerate(committees.items()):
         goal, own, labelled = committee.advice.goal, committee.diagnosis, labels[:, main] >= 0

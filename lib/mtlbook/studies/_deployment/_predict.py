@@ -15,6 +15,7 @@ from mtlbook.studies._deployment._committee import Committee, NewBatch, diagnose
 from mtlbook.studies._study import Study
 
 OFF_GOAL = "Warning: {0} gives up the study's goal, {1}, for every task. Leave out {0} to keep it."
+ROWS_TO_CHECK = 2000
 CHANGED = (
     "Warning: for {}, no mix of labels explains these examples, so they themselves have changed, "
     "and the measured accuracy does not hold. Look for a recoded or misaligned column, or another "
@@ -97,7 +98,7 @@ def predict(
             warnings.warn(notes[-1], stacklevel=2)
         elif adapt:
             notes.append(found.finding)
-        elif _has_changed_unseen(committees):
+        elif _has_changed_unseen(batch, committees):
             notes.append(CHANGED.format(" and ".join(tasks)))
         for main, committee in committees.items():
             advice, how = committee.advice, "adapted to this batch"
@@ -131,9 +132,11 @@ def predict(
     return frame
 
 
-def _has_changed_unseen(committees: dict[str, Committee]) -> bool:
+def _has_changed_unseen(batch: NewBatch, committees: dict[str, Committee]) -> bool:
     """Whether the outputs show a change that no feature did, given the validation rows to tell."""
     first = next(iter(committees.values()))
-    if first.unfamiliar or first.against_adapting:
+    if first.unfamiliar or first.against_adapting or batch.has_own_rows(first):
         return False
-    return diagnose(committees).shift == "other"
+    return any(
+        each.sample(ROWS_TO_CHECK).diagnosis.shift == "other" for each in committees.values()
+    )

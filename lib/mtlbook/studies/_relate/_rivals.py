@@ -74,7 +74,10 @@ def refit(table: TaskTable, runs: Sequence[dict[str, Outcome]], name: str, seed:
     if table.left_out:
         features.add_tasks(table.left_out)
     whole = table.with_left_out()
-    named = whole.features, whole.feature_names, whole.columns
+    named = whole.features, whole.feature_names, whole.columns, np.arange(len(whole.task))
+    sources = table.groups
+    if sources is not None:  # the left-out tasks' rows have none
+        sources = np.append(sources, -1 - np.arange(len(whole.task) - len(sources)))
     # A head may have had nothing to learn from in most runs, and something now.
     chosen = zip(heads, np.nan_to_num(strengths, nan=STRENGTHS[0]), strict=True)
     fits = [next(head.fits(name, [strength])) for head, strength in chosen]
@@ -88,7 +91,7 @@ def refit(table: TaskTable, runs: Sequence[dict[str, Outcome]], name: str, seed:
         feature_names=list(table.feature_names),
         columns=[(column.name, column.kind, column.day_first) for column in table.columns],
         features=features,
-        familiar=familiar_features(*named, np.arange(len(whole.task)), whole.task),
+        familiar=familiar_features(*named, whole.task, sources),
         coef=[(unit * fit.coef).tolist() for fit in fits],
         intercept=[(unit * fit.intercept).tolist() for fit in fits],
         left_out=_fit_left_out(whole, features, fits, unit),

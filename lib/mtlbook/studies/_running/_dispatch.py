@@ -73,7 +73,9 @@ class Dispatcher:
         data, recipe, split = self._grid.data, self._grid.recipes[0], self._grid.splits[0]
         if not recipe.frozen:
             return None
-        key = digest(TRAINING_VERSION, features_digest(data, recipe), data.labels, *split)
+        key = digest(
+            TRAINING_VERSION, "subjects", features_digest(data, recipe), data.labels, *split
+        )
         if not self._grid.store.path(key).exists():
             found = Subjects.of(self._embedded[0], data.labels, split)._asdict()
             self._grid.store.write(key, {f"0/subjects/{k}": v for k, v in found.items()}, {})

@@ -75,8 +75,8 @@ def write_edition(
         subjects=subjects,
     )
     if isinstance(data.inputs, np.ndarray) and data.inputs.ndim == 2:
-        features = data.inputs, data.feature_names, data.columns
-        manifest.familiar = datasets.familiar_features(*features, splits[0].train, data.labels)
+        features = data.inputs, data.feature_names, data.columns, splits[0].train
+        manifest.familiar = datasets.familiar_features(*features, data.labels, data.groups)
     rows = {
         f"{part}-{seed}": numbers
         for seed, split in enumerate(splits)
