@@ -298,3 +298,9 @@ def test_a_histogram_allows_for_rows_of_one_site():
     )
     assert alone.surplus(column) and not grouped.surplus(column)
     assert grouped.histogram.effect == pytest.approx(40)
+
+
+def test_a_warning_keeps_a_time_of_day(people, read_new):
+    notes = read_new(people[1000:].assign(joined="2025-03-01 14:30")).notes
+    assert any("typically 2025-03-01 14:30:00, where" in note for note in notes)
+    assert not any("00:00" in note for note in notes)

@@ -23,6 +23,7 @@ from mtlbook.datasets._user._odd_shares import (
     label_groups,
     share_in_small_classes,
 )
+from mtlbook.datasets._user._ties import Tie, find_ties
 
 SAMPLE, FEWEST_TO_LEARN, COMMONEST = 10_000, 20, 20
 TRAINING_IMAGES, NEW_IMAGES = 3000, 500  # each is decoded
@@ -38,6 +39,10 @@ CHANGED = (
 NARROWED = (
     "These rows are one segment of what the model was trained on. Their accuracy may differ from "
     "the measured one, and their outputs do not show their mix of labels."
+)
+LOOSE = (
+    "The measured accuracy may not hold for such rows. Look for a column that was sorted, moved "
+    "down or joined on its own, and no longer matches its rows."
 )
 OTHER_IMAGES = (
     "The measured accuracy may not hold for such images. Look for another camera, crop, turn or "
@@ -63,6 +68,7 @@ class Familiar(BaseModel):
     extremes: tuple[float, float] | None = None
     words: dict[str, float] | None = None
     histogram: Histogram | None = None
+    tie: Tie | None = None
 
     @classmethod
     def of(cls, column: Column, groups: Groups) -> Self:
@@ -160,6 +166,9 @@ def familiar_features(
         known[c.name] = found = Familiar.of(c, groups)
         if is_covered and c.kind != "vector" and (~_cells(c)[0]).sum() >= FEWEST_TO_LEARN:
             found.histogram = Histogram.of(c, groups, found.commonest, sources)
+    ties = find_ties(_each(numbers, names, columns, sample), groups[:, 0], sources)
+    for name, tie in ties.items():
+        known[name].tie = tie
     for c in (c for c in _each(numbers, names, columns, rows) if known[c.name].ends):
         known[c.name].extremes = float(np.nanmin(c.values)), float(np.nanmax(c.values))
     return known
@@ -175,14 +184,17 @@ def unfamiliar_features(
     """The features that are unlike those of training, and notes on them and on wild cells."""
     sample = np.random.default_rng(0).permutation(len(numbers))[:SAMPLE]
     changed, narrowed = _compared(_each(numbers, names, columns, sample), known)
-    found = changed | narrowed
+    # A changed column, or one segment's rows, can end a tie with no column out of step.
+    loose = {} if changed or narrowed else _loose(_each(numbers, names, columns, sample), known)
+    found = changed | narrowed | loose
     every = (c for c in _each(numbers, names, columns, np.arange(len(rows))) if c.name in known)
     wild = {c.name: how for c in every if (how := known[c.name].wild(c, rows))}
-    said = narrowed | wild | changed
+    said = narrowed | wild | changed | loose
     notes = [f"Warning: column {quote(name)} {how}." for name, how in said.items()]
     if len(notes) > 5:
         notes[5:] = [f"Warning: {len(notes) - 5:,} more columns are unlike those of training."]
-    return [*found], [*notes, CHANGED if changed or wild else NARROWED] if said else []
+    advice = LOOSE if loose else CHANGED if changed or wild else NARROWED
+    return [*found], [*notes, advice] if said else []
 
 
 def familiar_images(
@@ -192,7 +204,8 @@ def familiar_images(
     measured = looks(files, sample)
     known = familiar_features(measured, LOOKS, (), np.arange(len(sample)), labels[sample])
     # A rare class of photos has a look of its own, which a histogram would take for a change.
-    return {name: each.model_copy(update={"histogram": None}) for name, each in known.items()}
+    coarser = {"histogram": None, "tie": None}
+    return {name: each.model_copy(update=coarser) for name, each in known.items()}
 
 
 def unfamiliar_images(
@@ -221,6 +234,14 @@ def _compared(
     return changed, narrowed
 
 
+def _loose(columns: Iterator[Column], known: Mapping[str, Familiar]) -> dict[str, str]:
+    """The columns whose ties are broken. The one that lost most partners is likeliest at fault."""
+    ties = {name: each.tie for name, each in known.items() if each.tie}
+    cells = {column.name: column.values for column in columns}
+    likeliest = sorted(ties, key=lambda name: -len(ties[name].scales))
+    return {name: how for name in likeliest if (how := ties[name].broken(cells))}
+
+
 def _each(
     numbers: NDArray[Any], names: Sequence[str], columns: Sequence[Column], rows: NDArray[np.int64]
 ) -> Iterator[Column]:
@@ -247,5 +268,6 @@ def _widths_beyond(ends: tuple[float, float], values: Any) -> Any:
 
 def _shown(column: Column, value: float) -> str:
     if column.kind == "date":
-        return str(np.datetime64(int(value // 1), "D"))
+        moment = np.datetime64(round(value * 86_400), "s")
+        return str(moment).replace("T", " ").removesuffix(" 00:00:00")
     return f"{value:.0f}" if 1e6 <= abs(value) < 2**24 else f"{value:g}"  # what float32 holds whole
