@@ -102,7 +102,7 @@ def trials(source, tasks, folder):
                 plain = studies.predict(study, new, alpha=0)[task].astype(int)
                 gain = 100 * ((advised == own).mean() - (plain == own).mean())
                 said = str(found).splitlines()[1 + "ab".index(task)]
-                warnings = "could lose" in said, "adapting loses" in said
+                warnings = "could lose" in said, "adapting loses" in said or "too high" in said
                 recalls = [(each == own).groupby(own).mean() for each in (advised, plain)]
                 worst = 100 * (recalls[0].min() - recalls[1].min())
                 yield source[1], name, size, kind, rule, gain, worst, *warnings

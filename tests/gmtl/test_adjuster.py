@@ -181,6 +181,7 @@ def test_probabilities_that_pass_for_logits_are_noticed_in_any_form_and_batch(ca
     lone, adjuster = [head[:, 1] for head in chances], gmtl.Adjuster(kind="logits")
     with pytest.warns(UserWarning, match="Set kind to probabilities"):
         gmtl.Adjuster(kind="logits").fit(lone, LABELS, PRIOR)
+    caplog.clear()
     adjuster.fit(MODEL.log_probs(X), LABELS, PRIOR).predict([np.log(p / (1 - p)) for p in lone])
     assert not caplog.messages
     adjuster.predict(chances)

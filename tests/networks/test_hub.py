@@ -116,7 +116,7 @@ def test_missing_weights_and_unknown_names_are_refused(vit, photos):
 
 
 @pytest.mark.parametrize("side", ["right", "left"])
-def test_a_text_encoder_averages_each_text_s_own_tokens(tmp_path, side):
+def test_a_text_encoder_averages_each_text_s_own_tokens(tmp_path, side, monkeypatch):
     words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "good", "bad", "very"]
     tokeniser = transformers.BertTokenizer(
         vocab={word: k for k, word in enumerate(words)}, padding_side=side
@@ -126,7 +126,11 @@ def test_a_text_encoder_averages_each_text_s_own_tokens(tmp_path, side):
         part.save_pretrained(tmp_path)
     texts = np.array(["very very good", "bad", "very bad"], object)
     recipe = networks.Recipe(text_encoder=str(tmp_path))
-    (found,) = networks.embed_texts([Column("t", "text", texts)], recipe, "cpu", False)
+    given = [Column("t", "text", texts)], recipe, "cpu", False
+    with monkeypatch.context() as older:  # what it left in the cache must not be served
+        older.setattr("mtlbook.networks._text_encoder.READING", {})
+        networks.embed_texts(*given)
+    (found,) = networks.embed_texts(*given)
     alone = [
         model(**tokeniser(text, return_tensors="pt")).last_hidden_state[0].mean(0) for text in texts
     ]

@@ -85,6 +85,21 @@ def test_with_no_shift_calibrating_is_advised_where_it_gains(tmp_path, fault, ru
     assert (calibrated - plain > 0.05) == (rule == "calibrated")
 
 
+def test_on_changed_examples_labels_decide_whether_to_calibrate(tmp_path, caplog):
+    def changed(heads, labels):
+        return class_weighted(heads, labels) / 2
+
+    study, new = study_of(tmp_path, class_weighted, class_weighted), tmp_path / "new.npz"
+    save(new, 2, changed, labelled=False)
+    found = studies.evaluate(study, new)
+    assert (found.diagnosis.shift, found.use["a"]) == ("other", "plain")
+    assert "labelled rows must decide" in " ".join(found.notes)
+    save(new, 2, changed)
+    found = studies.evaluate(study, new)
+    assert "calibrated" in {*found.measures["rule"]} and found.use["a"] != "plain"
+    assert not caplog.messages  # an Adjuster's own cautions would say it twice
+
+
 def test_calibration_s_gain_comes_with_its_cost(tmp_path):
     study = study_of(tmp_path, class_weighted, class_weighted)
     test = study.outputs(None, "own", "a").test

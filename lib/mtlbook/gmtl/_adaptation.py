@@ -25,6 +25,7 @@ from mtlbook.gmtl._checks import (
     check_prior,
     check_shift,
 )
+from mtlbook.gmtl._kinds import doubt_scores
 from mtlbook.gmtl._rule import predict_joint
 
 LOG_FLOOR = -35.0  # a cell this rare no longer matters, yet can grow back in a few steps
@@ -227,7 +228,9 @@ def predict_under(log_joint: Array, prior: ArrayLike, shift: ArrayLike) -> Integ
 
 
 def _flat(log_joint: Array, prior: Floats) -> Array:
-    return as_numpy("log_joint", check_joint("log_joint", log_joint, prior.shape))
+    flat = as_numpy("log_joint", check_joint("log_joint", log_joint, prior.shape))
+    doubt_scores("log_joint", None, [flat])
+    return flat
 
 
 def likelihoods(log_joint: Array, prior: Floats) -> Floats:

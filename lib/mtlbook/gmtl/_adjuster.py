@@ -49,9 +49,10 @@ from mtlbook.gmtl._goals import (
 )
 from mtlbook.gmtl._kinds import KINDS, doubt_logits, log_scores
 from mtlbook.gmtl._path import alpha_path, grid_accuracy
-from mtlbook.gmtl._prior import own_mix
+from mtlbook.gmtl._prior import mix_weights, own_mix
 from mtlbook.gmtl._rule import RULES, decide, predict_joint
 from mtlbook.gmtl._small_batches import adapt_posterior
+from mtlbook.gmtl._track_record import TrackRecord
 
 FORMAT, VERSION = "mtlbook.gmtl.Adjuster", 2
 CANNOT_CHECK = "This Adjuster was saved in format 1, so it cannot check a batch for other shifts."
@@ -118,7 +119,8 @@ class Adjuster:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """One that an earlier version pickled lacks these."""
-        vars(self).update({"mix_": None, "_bins": None, "_columns": [], "_labelled": None} | state)
+        lacking = {"mix_": None, "_bins": None, "_labelled": None, "_record": TrackRecord()}
+        vars(self).update(lacking | {"_columns": [], "_flat": None} | state)
         self._logged = {}
 
     def fit(
@@ -136,6 +138,11 @@ class Adjuster:
         held_out : bool
             Vouch that the model has not seen these rows, as in cross-validation. Otherwise a
             caution is logged if they look like its training rows.
+
+        Notes
+        -----
+        It also logs a caution to "mtlbook.gmtl" if the rows cannot show that alpha keeps the
+        budget, if calibrating clearly gains accuracy, or if the outputs say nothing of the labels.
         """
         table = check_prior(prior).copy()
         scores = log_scores(outputs, self.kind, table.shape)
@@ -153,6 +160,7 @@ class Adjuster:
         for doubt in _doubts.of_labels(plain, rows, table.shape, self.main, self.goal):
             warnings.warn(f"In fit, {doubt}", stacklevel=2)
         self._columns, self._logged = _doubts.column_names(outputs), {}
+        self._flat: bool | None = _doubts.are_flat(outputs)
         if not held_out and _doubts.look_trained_on(plain, rows, table, self.main):
             self._caution("training", _doubts.TRAINED_ON)
         self.prior_, self._n_heads, self.mix_ = table, len(heads), own_mix(rows, table)
@@ -173,8 +181,7 @@ class Adjuster:
             self.alpha_ = goal_alpha(self.goal, rows, table, values)
             if too_few_to_choose(self.goal, rows, table):
                 warnings.warn(_doubts.UNTUNED, stacklevel=2)
-        binned = rows[_sampled_rows(len(rows), table.size)]
-        self._bins: Bins | None = Bins.fit(np.exp(self._posterior(self._sample(heads))), binned)
+        self._review(self._sample(heads), rows[_sampled_rows(len(rows), table.size)])
         return self
 
     def predict(self, outputs: Array) -> Integers:
@@ -270,6 +277,8 @@ class Adjuster:
             "mix": self.mix_,
             "columns": self._columns,
             "labelled": self._labelled,
+            "flat": self._flat,
+            "record": asdict(self._record),
             "bins": self._bins and asdict(self._bins),
         }
         with atomic(Path(path)) as scratch:
@@ -291,6 +300,25 @@ class Adjuster:
         except (OSError, TypeError, ValueError) as error:
             raise InputError(f"{path} cannot be read as a saved Adjuster: {error}") from None
 
+    def _review(self, heads: list[Array], rows: Integers) -> None:
+        """Keep what the validation rows show of the fit, and log what they put in doubt."""
+        posterior, truth = np.exp(self._posterior(heads)), rows[:, self.main]
+        self._bins: Bins | None = Bins.fit(posterior, rows)
+        both = np.array([0, self.alpha_])
+        plain, hedged = decide(heads, self.prior_, both, self.rule)[..., self.main]
+        weights = mix_weights(rows, self.prior_, self.mix_) * (truth >= 0)
+        beliefs, weights = marginals(posterior)[self.main], weights / (weights.sum() or 1)
+        self._record = TrackRecord.of(beliefs, plain, truth, weights)
+        if _doubts.say_nothing(tilt(self._shaped(heads), self.prior_, 0)[self.main], truth):
+            self._caution("unrelated", _doubts.UNRELATED)
+        elif self.goal == "accuracy":
+            shares = marginals(self.prior_[None])[self.main][0]
+            lost = 1.0 * (plain == truth) - (hedged == truth)
+            for doubt in _doubts.of_accuracy(
+                lost, weights, truth, shares, self.budget, self._record
+            ):
+                self._caution(doubt, f"In fit, {doubt}")
+
     def _restore(self, state: dict[str, Any]) -> Self:
         self.alpha_ = check_number("alpha", state["alpha"])
         self.alphas_ = as_floats("alphas", state["alphas"])
@@ -307,6 +335,8 @@ class Adjuster:
         mix, bins = state.get("mix"), state.get("bins")  # format 1 has neither
         self._columns = [*map(str, state.get("columns", ()))]
         self._labelled = state.get("labelled") and check_count("labelled", state["labelled"])
+        self._flat, record = state.get("flat"), dict(state.get("record", {}))
+        self._record = TrackRecord(**{name: float(value) for name, value in record.items()})
         self.mix_ = mix and check_prior(mix)
         self._bins = bins and Bins(*(as_floats(key, bins[key]) for key in ("centres", "counts")))
         return self
@@ -318,6 +348,8 @@ class Adjuster:
     def _heads(self, outputs: Array) -> list[Array]:
         self._require_fit()
         _doubts.check_order(outputs, self._columns)
+        if self._flat is False:
+            _doubts.check_not_one_row(outputs, self.prior_.shape)
         heads = check_outputs(log_scores(outputs, self.kind, self.prior_.shape), self.prior_.shape)
         if len(heads) != self._n_heads:
             fitted = "a joint head" if self._n_heads == 1 else "separate heads"
@@ -369,7 +401,8 @@ class Adjuster:
         posterior, prior = self._posterior(heads), self.calibration_.prior
         plain = decide(heads, self.prior_, 0, self.rule)[:, self.main]
         adapted = adapt_posterior(posterior, prior)
-        return self._bins.diagnose(np.exp(posterior), adapted, prior, plain, self.main, effect)
+        found = self._bins.diagnose(np.exp(posterior), adapted, prior, plain, self.main, effect)
+        return self._record.corrected(found)
 
     def _may_adapt(self, heads: list[Array]) -> bool:
         if self._bins is None:
@@ -379,7 +412,9 @@ class Adjuster:
             warnings.warn(
                 "Not adapted: no mix of labels explains this batch's outputs "
                 f"(p = {found.p_labels:.1g}), so adapting could do harm. "
-                f"These are the answers of α = {self._unadapted_alpha:g}; force=True adapts.",
+                f"These are the answers of α = {self._unadapted_alpha:g}; force=True adapts."
+                + f" Yet {self._record.for_calibrating}"
+                * (self._record.gain > 0),
                 stacklevel=3,
             )
             return False

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from mtlbook.gmtl._arrays import Array, Floats, Integers, as_floats, as_numpy, first_true, is_tensor
 
 PRIOR_ROUNDING = 1e-2  # a table of label shares is used as given, so it may be off by little
+ONE_ROW = "{} looks like one example's scores. Keep the axis of rows: give head[[i]], not head[i]."
 
 
 def check_number(name: str, value: Any, high: float = np.inf) -> float:

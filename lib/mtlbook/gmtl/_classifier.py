@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import KFold, StratifiedKFold, check_cv
+from sklearn.model_selection import GroupKFold, KFold, StratifiedKFold, check_cv
 from sklearn.utils import _safe_indexing, get_tags, indexable
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted
@@ -32,8 +32,8 @@ class AdjustedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  #
         By default it is chosen for `goal`, on cross-validated outputs.
     goal, budget, main
         As in `Adjuster`.
-    cv : int or splitter
-        A number of shuffled folds, or one of scikit-learn's splitters that tests each row once.
+    cv : int, splitter or iterable of splits
+        A number of shuffled folds, or scikit-learn's kind of splits, which must test each row once.
 
     Attributes
     ----------
@@ -66,8 +66,12 @@ class AdjustedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  #
         self.estimator, self.alpha, self.goal = estimator, alpha, goal
         self.budget, self.main, self.cv = budget, main, cv
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Fit the classifiers, and choose alpha on outputs for rows that they did not see."""
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+        """Fit the classifiers, and choose alpha on outputs for rows that they did not see.
+
+        Give `groups` if several rows are of one person or object, so that each stays in one fold.
+        Otherwise alpha looks cheaper than it is on new ones.
+        """
         if y is None:
             raise ValueError(
                 "AdjustedClassifier requires y to be passed, but the target y is None."
@@ -82,7 +86,10 @@ class AdjustedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  #
         self.estimators_ = [clone(self._estimator).fit(X, column) for column in targets]
         classes = [model.classes_ for model in self.estimators_]
         labels = np.transpose([*map(np.searchsorted, classes, targets)])
-        held_out = [*map(partial(self._held_out, X), targets, labels.T)]
+        folds = (
+            self.cv if isinstance(self.cv, int) else check_cv(self.cv, targets[0], classifier=True)
+        )
+        held_out = [*map(partial(self._held_out, X, folds, groups), targets, labels.T)]
         self._tasks = [*getattr(y, "columns", ())]
         prior = joint_prior(labels, [*map(len, classes)])
         self.adjuster_ = adjuster.fit(held_out, labels, prior, held_out=True)
@@ -114,12 +121,14 @@ class AdjustedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  #
         return np.array(answers, None if alike else object).T if answers[1:] else answers[0]
 
     def score(self, X: Any, y: Any) -> float:
-        """The accuracy on the main task."""
-        if (tasks := getattr(self, "_tasks", ())) and {*getattr(y, "columns", ())} == {*tasks}:
-            y = y[tasks]
-        answers = self.predict(X)
+        """The accuracy on the main task. `y` has all the tasks, or that one alone."""
+        if (tasks := getattr(self, "_tasks", ())) and tasks[self.main] in getattr(y, "columns", ()):
+            y = y[[tasks[self.main]]]
+        answers, columns = self.predict(X), _task_columns(y)
+        if len(columns) not in (1, len(self.estimators_)):
+            raise ValueError(f"y must have the tasks of fit, but has {len(columns)} columns.")
         answers = answers[:, self.main] if answers.ndim > 1 else answers
-        return float(np.mean(answers == _task_columns(y)[self.main]))
+        return float(np.mean(answers == columns[self.main if columns[1:] else 0]))
 
     def __sklearn_tags__(self) -> Any:
         tags, inner = super().__sklearn_tags__(), get_tags(self._estimator)
@@ -130,13 +139,16 @@ class AdjustedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  #
     def _estimator(self) -> Any:
         return LogisticRegression() if self.estimator is None else self.estimator
 
-    def _held_out(self, X: Any, target: NDArray[Any], codes: NDArray[np.int64]) -> Floats:
+    def _held_out(
+        self, X: Any, folds: Any, groups: Any, target: NDArray[Any], codes: NDArray[np.int64]
+    ) -> Floats:
         """Not `cross_val_predict`, which recodes the labels that a `class_weight` names."""
-        folds, chances = self.cv, np.zeros((len(codes), codes.max() + 1))
+        chances = np.zeros((len(codes), codes.max() + 1))
         if isinstance(folds, int):
             splitter = StratifiedKFold if np.bincount(codes).min() >= folds else KFold
+            splitter = splitter if groups is None else GroupKFold
             folds = splitter(folds, shuffle=True, random_state=0)
-        X, splits = indexable(X)[0], [*check_cv(folds, codes, classifier=True).split(X, codes)]
+        X, splits = indexable(X)[0], [*folds.split(X, codes, groups)]
         if not np.array_equal(np.sort(np.hstack([test for _, test in splits])), range(len(codes))):
             raise ValueError(f"cv must test each row once, got {self.cv!r}.")
         for train, test in splits:
@@ -149,11 +161,15 @@ class AdjustedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  #
 
 
 def _task_columns(y: Any) -> list[NDArray[Any]]:
-    """Each task's labels. A frame's columns keep their own types."""
-    if hasattr(y, "columns"):
-        columns = [np.array(column.tolist()) for _, column in y.items() if not column.isna().any()]
-        if len(columns) < len(y.columns):
+    """Each task's labels, in a type of their own."""
+    import pandas as pd
+
+    is_mixed = isinstance(y, pd.DataFrame | pd.Series | list)
+    if (is_mixed or getattr(y, "dtype", None) == np.dtype(object)) and len(y):
+        frame = pd.DataFrame(y)
+        if frame.isna().any(axis=None):
             raise ValueError("y has a missing label. Drop its row, or use Adjuster.")
+        columns = [np.array(column.tolist()) for _, column in frame.items()]
     else:
         array = check_array(y, input_name="y", dtype=None, ensure_2d=False)
         columns = list(array.reshape(len(array), -1).T)

@@ -29,6 +29,11 @@ MIMICKED = (
     "If these examples were picked by something like age, site or camera, and not by their "
     "labels, adapting loses about {:.0f} points."
 )
+FAR_TOO_HIGH = 0.1
+OVERSTATED = (
+    "A later year or another place often passes for a label shift, and the forecast for adapting "
+    "is then about {:.0f} points too high."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +62,8 @@ class Diagnosis:
     at_stake : float or None
         The accuracy that adapting loses if the rows were picked by their inputs, as one segment
         is, and not by their labels. Outputs alone cannot tell the two apart. None under "other".
+    overstated : float or None
+        By how much `adapted_accuracy` is then too high.
     """
 
     shift: str
@@ -72,6 +79,7 @@ class Diagnosis:
     columns: tuple[str, ...] = ()
     intervals: dict[str, tuple[float, float]] = field(default_factory=dict)
     at_stake: float | None = None
+    overstated: float | None = None
 
     @property
     def finding(self) -> str:
@@ -108,9 +116,12 @@ class Diagnosis:
 
 
 def risks(found: Diagnosis) -> dict[str, float]:
-    """Each way in which adapting may lose much, with the accuracy that it may lose."""
+    """Each way in which adapting may lose or disappoint, with the accuracy at risk."""
     losses = {UNSURE: -found.intervals.get("gain", (0, 0))[0], MIMICKED: found.at_stake or 0}
-    return {risk: loss for risk, loss in losses.items() if loss > WORTH_WARNING}
+    large = {risk: loss for risk, loss in losses.items() if loss > WORTH_WARNING}
+    if MIMICKED not in large and (excess := found.overstated or 0) > FAR_TOO_HIGH:
+        large[OVERSTATED] = excess
+    return large
 
 
 def too_few_to_adapt(rows: int, n_cells: int) -> str:
@@ -175,8 +186,8 @@ class Bins:
         if shift == "other":
             return Diagnosis(*found, None, None)
         # Picking rows by their inputs leaves each row's posterior as it was in training.
-        stake = np.subtract(*marginals(posterior)[main][np.arange(rows), answers].mean(axis=1))
-        return Diagnosis(*found, before, after, intervals=intervals, at_stake=float(stake))
+        alone, moved = marginals(posterior)[main][np.arange(rows), answers].mean(axis=1).tolist()
+        return Diagnosis(*found, before, after, (), intervals, alone - moved, after - moved)
 
     def _test(self, posterior: Floats, prior: Floats, effect: float) -> tuple[str, float, float]:
         """The kind of shift, and the p-values of label shift and of no shift."""

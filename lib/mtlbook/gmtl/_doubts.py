@@ -1,20 +1,26 @@
-"""Signs that an `Adjuster` was given outputs and labels that do not belong together."""
+"""Signs that an `Adjuster`'s outputs and labels do not belong together, or show too little."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
 from mtlbook.gmtl._arrays import Array, Floats, Integers
+from mtlbook.gmtl._checks import ONE_ROW
 from mtlbook.gmtl._goals import FEWEST_IN_GROUP, by_group
 from mtlbook.gmtl._prior import cell_counts
+from mtlbook.gmtl._track_record import CLEARLY, TrackRecord
 
-CLEARLY = 3  # standard errors
 FEWEST_ROWS, TOO_GOOD = 100, 0.99
 TRAINED_ON = (
     "In fit, these look like the training rows: the prior is that of their labels, and the model "
     "misses next to none. If so, α, the calibration and every forecast are wrong. Fit on outputs "
     "for rows that the model has not seen, or pass held_out=True if these are such."
 )
+UNRELATED = (
+    "In fit, the outputs say nothing of the main task's labels. Check that both have their rows in "
+    "the same order: a pandas index is not used."
+)
+SLACK, ONE_SIDED = 0.03, 1.645  # of accuracy, past the budget; and standard errors, for 95%
 UNTUNED = (
     f"In fit, some group has under {FEWEST_IN_GROUP} validation rows, so α is not tuned. It is 1, "
     "which treats all groups as equally common."
@@ -40,6 +46,43 @@ def of_labels(
             )
 
 
+def say_nothing(chances: Floats, truth: Integers) -> bool:
+    """Whether enough rows give their own classes no more probability than other rows do."""
+    chances, truth = chances[truth >= 0], truth[truth >= 0]
+    if len(truth) - np.bincount(truth, minlength=1).max() < FEWEST_ROWS:
+        return False
+    own = np.arange(len(truth)), truth
+    leads = (chances - chances.mean(axis=0))[own]
+    return bool(abs(leads.sum()) <= 2 * np.sqrt(leads @ leads))
+
+
+def of_accuracy(
+    lost: Floats,
+    weights: Floats,
+    truth: Integers,
+    shares: Floats,
+    budget: float,
+    record: TrackRecord,
+) -> Iterator[str]:
+    """Why `predict` may be far less accurate than it seems, given what each row `lost` by α."""
+    absent = np.setdiff1d(np.arange(len(shares)), truth)
+    if shares[absent].sum() > SLACK:
+        yield (
+            f"no label is of the class {absent.tolist()}, so α's cost there is unknown, and can be "
+            "far past the budget. Fit on rows that were picked at random."
+        )
+        return
+    # One imagined loss, or a few rows that α leaves alone would prove it free.
+    most = weights @ lost + ONE_SIDED * np.sqrt(weights**2 @ lost**2 + weights.max() ** 2)
+    if most > budget + SLACK:
+        yield (
+            f"the {np.count_nonzero(weights):,} labelled rows show α's cost only roughly: it could "
+            f"be {100 * most:.0f} points, against a budget of {100 * budget:g}. Fit on more rows."
+        )
+    if record.gain > 0:
+        yield record.for_calibrating
+
+
 def look_trained_on(answers: Integers, labels: Integers, prior: Floats, main: int) -> bool:
     """Whether the prior was counted from these very rows, and next to none of them is missed."""
     counts, known = cell_counts(labels, prior.shape), labels[:, main] >= 0
@@ -49,9 +92,21 @@ def look_trained_on(answers: Integers, labels: Integers, prior: Floats, main: in
 
 
 def column_names(outputs: Array) -> list[str]:
-    """The headings of those heads that are DataFrames."""
+    """The headings of those heads that are DataFrames, or named Series."""
     heads = outputs if isinstance(outputs, list | tuple) else [outputs]
-    return [str(name) for head in heads for name in getattr(head, "columns", ())]
+    each = (getattr(head, "columns", [getattr(head, "name", None)]) for head in heads)
+    return [str(name) for names in each for name in names if name is not None]
+
+
+def are_flat(outputs: Array) -> bool:
+    """Whether every head has a single axis."""
+    return isinstance(outputs, list | tuple) and all(len(np.shape(h)) == 1 for h in outputs)
+
+
+def check_not_one_row(outputs: Array, shape: tuple[int, ...]) -> None:
+    """A binary head's row would pass for two examples that have one number each."""
+    if are_flat(outputs) and tuple(map(len, outputs)) == shape:
+        raise ValueError(ONE_ROW.format("outputs"))
 
 
 def check_order(outputs: Array, fitted: list[str]) -> None:

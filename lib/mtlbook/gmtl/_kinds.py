@@ -1,10 +1,12 @@
 """Outputs of a declared kind, as log scores."""
 
+import warnings
+
 import numpy as np
 
 from mtlbook._compute import blocks
 from mtlbook.gmtl._arrays import Array, as_numpy
-from mtlbook.gmtl._checks import check_outputs, is_lone
+from mtlbook.gmtl._checks import ONE_ROW, check_outputs, is_lone
 
 KINDS = ("logits", "log-probabilities", "probabilities")
 SUM_TOLERANCE = 0.1  # a table rounded to two decimals passes; another kind of output does not
@@ -12,6 +14,7 @@ NOT_LOGITS = (
     "the outputs were declared as logits, but every row lies in [0, 1] and sums to 1. Set kind to "
     "probabilities."
 )
+NOT_LOGS = "{} must hold logits or log probabilities, but looks like probabilities. Take their log."
 
 
 def are_probabilities(head: Array) -> bool:
@@ -28,9 +31,20 @@ def doubt_logits(outputs: Array, heads: list[Array]) -> str:
         return ""
     for given, head in zip(outputs, heads, strict=True):
         lone = np.diff(head[:1000]) if np.shape(given)[1:] in ((), (1,)) else np.empty(0)
-        if len(lone) >= 20 and 0 <= lone.min() < lone.max() <= 1:
+        if lone.size >= 20 and 0 <= lone.min() < lone.max() <= 1:
             return NOT_LOGITS.replace(" and sums to 1", "")
     return ""
+
+
+def doubt_scores(name: str, given: Array, heads: list[Array]) -> None:
+    """For the functions that take log scores alone. `heads` are the `given` ones, checked."""
+    sample = [as_numpy(name, head[:1000]) for head in heads]
+    if doubt_logits(given, sample):
+        warnings.warn(NOT_LOGS.format(name), stacklevel=3)
+    if isinstance(given, list | tuple) and all(np.shape(head) == (2,) for head in given):
+        totals = [np.logaddexp.reduce(np.diff(head).ravel().astype(float)) for head in sample]
+        if np.allclose(totals, 0, atol=1e-3):
+            raise ValueError(ONE_ROW.format(name))
 
 
 def log_scores(outputs: Array, kind: str, shape: tuple[int, ...]) -> Array:

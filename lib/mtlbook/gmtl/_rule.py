@@ -19,6 +19,7 @@ from mtlbook.gmtl._arrays import (
     two_factors,
 )
 from mtlbook.gmtl._checks import check_alphas, check_choice, check_heads, check_joint, check_prior
+from mtlbook.gmtl._kinds import doubt_scores
 from mtlbook.gmtl._pruning import pruned_winners
 
 RULES = ("joint", "marginal")
@@ -58,7 +59,9 @@ def predict(
     [[0, 0], [1, 0]]
     """
     table = check_prior(prior)
-    return decide(check_heads("log_probs", log_probs, table.shape), table, alpha, rule)
+    heads = check_heads("log_probs", log_probs, table.shape)
+    doubt_scores("log_probs", log_probs, heads)
+    return decide(heads, table, alpha, rule)
 
 
 def predict_joint(
@@ -84,7 +87,9 @@ def predict_joint(
     [[0, 0], [0, 1]]
     """
     table = check_prior(prior)
-    return decide([check_joint("log_joint", log_joint, table.shape)], table, alpha, rule)
+    heads = [check_joint("log_joint", log_joint, table.shape)]
+    doubt_scores("log_joint", None, heads)
+    return decide(heads, table, alpha, rule)
 
 
 def decide(heads: list[Array], prior: Floats, alpha: ArrayLike, rule: str) -> Array:

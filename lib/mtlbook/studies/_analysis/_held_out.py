@@ -1,6 +1,8 @@
 """What a trained model said about held-out examples. All that concerns α starts here."""
 
+import logging
 import warnings
+from contextlib import ExitStack
 from dataclasses import dataclass
 
 import numpy as np
@@ -74,7 +76,10 @@ class RunOutputs:
     def adjuster(self, goal: str = "accuracy") -> gmtl.Adjuster:
         """An `Adjuster` for the main task, fitted on the validation rows."""
         adjuster = gmtl.Adjuster(main=self.main, kind="logits", goal=goal)
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "In fit")  # a study has its own cautions
+        with warnings.catch_warnings(), ExitStack() as undo:  # a study has its own cautions
+            warnings.filterwarnings("ignore", "In fit")
+            log = logging.getLogger("mtlbook.gmtl")
+            log.addFilter(quiet := lambda record: not record.msg.startswith("In fit"))
+            undo.callback(log.removeFilter, quiet)
             shown = self.validation
             return adjuster.fit(shown.heads.outputs, shown.labels, self.prior, held_out=True)

@@ -80,12 +80,11 @@ class Committee:
         median = sorted(found, key=lambda one: one.p_labels)[(len(found) - 1) // 2]
         if median.shift != "none" and self.unfamiliar:  # they move outputs as a label shift would
             median = replace(median, shift="other", columns=self.unfamiliar)
+        forecasts = ("accuracy", "adapted_accuracy", "at_stake", "overstated")
         if median.shift == "other":
-            return replace(
-                median, accuracy=None, adapted_accuracy=None, intervals={}, at_stake=None
-            )
+            unknown: dict[str, Any] = dict.fromkeys(forecasts)
+            return replace(median, intervals={}, **unknown)
         found = [one for one in found if one.shift != "other"]
-        forecasts = ("accuracy", "adapted_accuracy", "at_stake")
         means: dict[str, Any] = {
             name: np.mean([getattr(one, name) for one in found]) for name in forecasts
         }
@@ -93,7 +92,7 @@ class Committee:
         intervals = {name: tuple(both.tolist()) for name, both in ends.items()}
         return replace(median, intervals=intervals, **means)
 
-    @property
+    @cached_property
     def needs_calibration(self) -> bool:
         """Whether that clearly raises accuracy on the validation rows, under the training mix."""
         return sum(_readiness.calibration_margin(run, self.groups) for run in self.runs) > 0

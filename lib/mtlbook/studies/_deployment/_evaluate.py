@@ -53,6 +53,10 @@ LOSES = (
     "than the advised rule. Train again on rows like these."
 )
 MENDS = "calibrating the outputs clearly raises accuracy on the validation rows"
+MAY_NOT_MEND = (
+    "On changed examples it can gain or lose tens of points, so labelled rows must decide whether "
+    "to use `--calibrate`."
+)
 RARE_PAY = (
     "{}. Rare classes often pay for that: if they matter, repeat the study with --goal balanced."
 )
@@ -169,7 +173,10 @@ def evaluate(
                 outlooks[task] = replace(own, shift=diagnosis.shift).outlook
         if len(rows := np.flatnonzero(labelled)):
             said = _answers(committee, len(labels))
-            said |= {"calibrated": committee.calibrated()} if use[task] == "calibrated" else {}
+            rivals = [*CHALLENGERS]
+            if use[task] != "adapted" and goal == "accuracy" and committee.needs_calibration:
+                said["calibrated"] = committee.calibrated()
+                rivals.append("calibrated")
             for rule, (answers, chances) in said.items():
                 one = Answers(rows, labels[rows], answers[rows], chances[rows])
                 table = measure([one], committee.runs[0].prior, main, classes, batch.groups)
@@ -178,7 +185,7 @@ def evaluate(
             if not _looks_random(labelled, said["plain"][1], batch.groups):
                 notes.append(NOT_RANDOM.format(task))
                 truth[~labelled, main] = said[use[task]][0][~labelled]  # as kind as labels could be
-            best = _overruled(use[task], said, truth, batch.groups, goal, main)
+            best = _overruled(use[task], said, truth, batch.groups, goal, main, rivals)
             if few := committee.unjudged(labels, goal):
                 names = classes if goal == "worst-group" else classes[main : main + 1]
                 named = (" + ".join(map(getitem, names, group)) for group in few)
@@ -207,9 +214,11 @@ def _proposed(committee: Committee, shift: str) -> tuple[str, list[str]]:
     if shift == "labels" and not committee.against_adapting:
         return "adapted", [RARE_PAY.format("adapting aims at accuracy on this batch's mix")]
     against = [committee.against_adapting] * (shift == "labels")
-    if shift != "other" and committee.needs_calibration:
-        return "calibrated", [*against, RARE_PAY.format(MENDS)]
-    return "plain", against
+    if not committee.needs_calibration:
+        return "plain", against
+    if shift == "other":
+        return "plain", [f"{MENDS}. {MAY_NOT_MEND}"]
+    return "calibrated", [*against, RARE_PAY.format(MENDS)]
 
 
 def _answers(committee: Committee, n_rows: int) -> Said:

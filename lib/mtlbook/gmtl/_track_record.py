@@ -1,0 +1,61 @@
+"""How the calibrated probabilities did on the validation rows, where their labels can tell."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from mtlbook.gmtl._arrays import Floats, Integers
+from mtlbook.gmtl._diagnosis import Diagnosis
+
+CLEARLY = 3  # standard errors
+WORTH_MENDING = 0.02  # of accuracy
+
+
+@dataclass(frozen=True)
+class TrackRecord:
+    """By how much the `plain` and the `calibrated` answers beat their own forecasts.
+
+    `gain` is the lead of the second over the first. Each is 0 unless it is clear.
+    """
+
+    plain: float = 0
+    calibrated: float = 0
+    gain: float = 0
+
+    @classmethod
+    def of(cls, beliefs: Floats, plain: Integers, truth: Integers, weights: Floats) -> Self:
+        """All for the main task: `beliefs` are its probabilities. `weights` sum to 1."""
+
+        def if_clear(each: Floats) -> float:
+            mean, luck = float(weights @ each), float(weights**2 @ each**2) ** 0.5
+            return mean if abs(mean) > max(CLEARLY * luck, WORTH_MENDING) else 0
+
+        answers = np.stack([plain, beliefs.argmax(axis=1)])
+        right = 1.0 * (answers == truth)
+        surprises = right - beliefs[np.arange(len(truth)), answers]
+        return cls(*map(if_clear, [*surprises, right[1] - right[0]]))
+
+    @property
+    def for_calibrating(self) -> str:
+        return (
+            f"calibrating gains {100 * self.gain:.0f} points of accuracy on the validation rows, "
+            "often at the rare classes' cost. Only adapting calibrates, so compare on a few labels."
+        )
+
+    def corrected(self, found: Diagnosis) -> Diagnosis:
+        """Under a shift only part of an error may remain, so the intervals hold both forecasts."""
+        if found.accuracy is None or found.adapted_accuracy is None:
+            return found
+        moves = {"plain": self.plain, "adapted": self.calibrated}
+        moves["gain"] = self.calibrated - self.plain
+        intervals = {}
+        for name, (low, high) in found.intervals.items():
+            least = -1 if name == "gain" else 0
+            intervals[name] = (
+                max(low + min(moves[name], 0), least),
+                min(high + max(moves[name], 0), 1),
+            )
+        both = found.accuracy + self.plain, found.adapted_accuracy + self.calibrated
+        plain, adapted = np.clip(both, 0, 1).tolist()
+        return replace(found, accuracy=plain, adapted_accuracy=adapted, intervals=intervals)

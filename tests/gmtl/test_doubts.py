@@ -1,0 +1,170 @@
+"""Outputs, labels and forecasts that would be wrong in silence."""
+
+import json
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.model_selection import GroupKFold, KFold
+from sklearn.neighbors import KNeighborsClassifier
+
+from mtlbook import gmtl
+
+PRIOR = np.array([[0.6, 0.15], [0.1, 0.15]])
+MODEL = gmtl.GaussianExample(PRIOR, separation=1)
+X, LABELS = MODEL.sample(3000)
+HEADS = MODEL.log_probs(X)
+CHANCES = [np.exp(head) for head in HEADS]
+
+
+def fitted(outputs=HEADS, labels=LABELS, kind="logits", prior=PRIOR):
+    return gmtl.Adjuster(kind=kind).fit(outputs, labels, prior)
+
+
+def copies(adjuster, folder):
+    adjuster.save(folder / "a.json")
+    return adjuster, gmtl.Adjuster.load(folder / "a.json"), pickle.loads(pickle.dumps(adjuster))
+
+
+@pytest.mark.parametrize(("kind", "outputs"), [("logits", HEADS), ("probabilities", CHANCES)])
+def test_one_row_does_not_pass_for_two_examples(tmp_path, kind, outputs):
+    for adjuster in copies(fitted(outputs, kind=kind), tmp_path):
+        with pytest.raises(ValueError, match="one example"):
+            adjuster.predict([head[0] for head in outputs])
+    lone = [head[:, 1] for head in CHANCES]
+    adjuster = fitted(lone, kind="probabilities")
+    assert (adjuster.predict([head[:2] for head in lone]) == adjuster.predict(lone)[:2]).all()
+
+
+def test_the_rule_refuses_one_row_too():
+    with pytest.raises(ValueError, match="one example"):
+        gmtl.predict([head[0] for head in HEADS], PRIOR, 0)
+    assert gmtl.predict([np.array([3.0, -1])] * 2, PRIOR, 0).tolist() == [[1, 1], [0, 0]]
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda: gmtl.predict(CHANCES, PRIOR, 1),
+        lambda: gmtl.predict([head[:, 1] for head in CHANCES], PRIOR, 1),
+        lambda: gmtl.predict_joint(np.exp(MODEL.log_joint(X)), PRIOR, 1),
+        lambda: gmtl.estimate_prior(np.exp(MODEL.log_joint(X)), PRIOR),
+        lambda: gmtl.reweight(np.exp(MODEL.log_joint(X)), PRIOR, PRIOR),
+    ],
+)
+def test_the_functions_notice_probabilities(call):
+    with pytest.warns(UserWarning, match="Take their log"):
+        call()
+
+
+def test_named_series_must_keep_their_order():
+    named = [pd.Series(head[:, 1], name=name) for name, head in zip("ab", CHANCES, strict=True)]
+    with pytest.raises(ValueError, match="their order was"):
+        fitted(named, kind="probabilities").predict(named[::-1])
+
+
+def test_labels_in_another_order_are_noticed(caplog):
+    fitted()
+    assert not caplog.messages
+    fitted(labels=LABELS[::-1])
+    assert "say nothing" in caplog.text
+
+
+def test_a_budget_is_seldom_overspent_in_silence(caplog):
+    model = gmtl.GaussianExample([[0.85, 0.05], [0.05, 0.05]], separation=1)
+    overspent, silent = 0, 0
+    for seed in range(100):
+        caplog.clear()
+        x, labels = model.sample(60, seed=seed)
+        alphas = [0, fitted(model.log_probs(x), labels, prior=model.prior).alpha_]
+        answers = gmtl.predict(model.log_probs(model.points), model.prior, alphas)
+        plain, hedged = model.accuracy(answers, model.prior)
+        overspent += plain - hedged > 0.05
+        silent += plain - hedged > 0.05 and "only roughly" not in caplog.text
+    assert overspent >= 10
+    assert silent <= 3
+
+
+def test_an_absent_class_puts_the_budget_in_doubt(caplog):
+    rare = LABELS[:, 0] == 1
+    fitted([head[rare] for head in HEADS], LABELS[rare])
+    assert "no label is of the class [0]" in caplog.text
+
+
+def test_a_model_that_needs_calibrating_is_named_and_again_when_adapting_is_refused(caplog):
+    tilted = [HEADS[0] + [0, 3], HEADS[1]]
+    adjuster = fitted(tilted)
+    assert "calibrating gains" in caplog.text
+    with pytest.warns(UserWarning, match="Not adapted.*Yet calibrating gains"):
+        adjuster.adapt([head / 5 for head in tilted])
+
+
+def votes(rng, rows):
+    """A good head and a useless one, both always sure, which one temperature cannot suit."""
+    labels = rng.integers(2, size=(rows, 2))
+    said = labels ^ (rng.random((rows, 2)) < [0.1, 0.5])
+    return [np.eye(2)[column] for column in said.T], labels
+
+
+def test_a_forecast_agrees_with_the_validation_labels(tmp_path):
+    rng = np.random.default_rng(0)
+    adjuster = fitted(*votes(rng, 3000), "probabilities", np.full((2, 2), 0.25))
+    batch, _ = votes(rng, 3000)
+    for each in copies(adjuster, tmp_path):
+        found = each.diagnose(batch)
+        assert found.accuracy == pytest.approx(0.9, abs=0.02)
+        assert found.intervals["plain"][0] < 0.9 < found.intervals["plain"][1]
+    older = json.loads((tmp_path / "a.json").read_text())
+    del older["record"], older["flat"]
+    (tmp_path / "a.json").write_text(json.dumps(older))
+    assert gmtl.Adjuster.load(tmp_path / "a.json").diagnose(batch).accuracy < 0.8
+
+
+def test_a_forecast_that_a_drift_would_spoil_says_by_how_much(caplog):
+    rng = np.random.default_rng(0)
+
+    def drawn(centre):
+        logits = rng.normal(centre, 0.8, 3000)
+        return [logits], 1 * (rng.random(3000) < 1 / (1 + np.exp(-logits)))
+
+    outputs, labels = drawn(-0.8)
+    adjuster = fitted(outputs, labels, prior=np.bincount(labels) / 3000)
+    batch, truth = drawn(-0.98)
+    found, right = adjuster.diagnose(batch), adjuster.adapt(batch)[:, 0] == truth
+    assert found.shift == "labels"
+    assert found.adapted_accuracy - found.overstated == pytest.approx(right.mean(), abs=0.03)
+    assert "points too high" in str(found) and "points too high" in caplog.text
+
+
+def test_a_classifier_keeps_a_group_in_one_fold():
+    copied, y, groups = (
+        X[:300].repeat(3, axis=0),
+        LABELS[:300].repeat(3, axis=0),
+        np.arange(900) // 3,
+    )
+
+    def held_out_accuracy(cv, **given):
+        model = gmtl.AdjustedClassifier(KNeighborsClassifier(1), cv=cv).fit(copied, y, **given)
+        return model.adjuster_.accuracies_[0]
+
+    assert held_out_accuracy(3) > 0.95
+    assert held_out_accuracy(3, groups=groups) < 0.85
+    assert held_out_accuracy(GroupKFold(3), groups=groups) < 0.85
+    assert held_out_accuracy(KFold(3).split(copied)) == held_out_accuracy(KFold(3))
+
+
+def test_a_classifier_scores_labels_in_any_usual_form():
+    y = pd.DataFrame({"a": LABELS[:, 0] == 1, "b": np.array(["no", "yes"])[LABELS[:, 1]]})
+    model = gmtl.AdjustedClassifier(main=1).fit(X, y)
+    expected = (model.predict(X)[:, 1] == y["b"]).mean()
+    for form in (y, y.assign(c=0)[["c", "b", "a"]], y.to_numpy(), y["b"]):
+        assert model.score(X, form) == expected
+    with pytest.raises(ValueError, match="3 columns"):
+        model.score(X, y.assign(c=0).to_numpy())
+
+
+@pytest.mark.parametrize("form", [list, lambda y: pd.Series(y, dtype="string")])
+def test_a_missing_label_is_no_class(form):
+    with pytest.raises(ValueError, match="missing label"):
+        gmtl.AdjustedClassifier().fit(X[:30], form(["a", "b", np.nan] * 10))
