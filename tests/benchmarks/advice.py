@@ -123,12 +123,13 @@ if __name__ == "__main__":
     case = ["table", "model", "validation", "batch", "advice"]
     found = pd.DataFrame(rows, columns=[*case, "gain", "worst_class", "unsure", "stake"])
     found["lost"] = found["gain"] < -5
-    found["silent"] = found.eval("lost & ~unsure & ~stake")
+    found["warned"] = found["unsure"] | found["stake"]
+    found["silent"] = found["lost"] & ~found["warned"]
     found["later"] = found["table"].isin([name for _, name in TABLES][8:])
-    summary = {"gain": ["size", "mean", "min"]} | dict.fromkeys(
-        ["lost", "silent", "unsure", "stake"], "sum"
-    )
+    summary = {"gain": ["size", "mean", "min"]} | dict.fromkeys(["lost", "silent", "warned"], "sum")
     for keys in ["advice", "batch"], ["later", "advice"], ["advice", "model"]:
         print(found.groupby(keys).agg(summary).round(1).to_string(), end="\n\n")
+    silent = found.query("silent").groupby("advice")["gain"].min()
+    print("The worst with no warning:", silent.round(1).to_dict(), end="\n\n")
     changes = found.query("advice != 'plain'").groupby(["advice", "batch"])[["gain", "worst_class"]]
     print(changes.agg(with_interval, found["table"]).to_string())

@@ -5,6 +5,7 @@
 The intervals were designed on other sets: Adult and the fashion products.
 """
 
+import logging
 import os
 import warnings
 from itertools import product
@@ -104,4 +105,5 @@ def main(root):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
+    logging.disable()
     main(Path(os.environ["MTLBOOK_DATA"]))

@@ -32,7 +32,7 @@ TABLES = {  # the two tasks, and the column that names the year or the place
     ("Ecdat", "HI"): ("whi", "hhi", "region"),
     ("mlmRev", "star"): ("ses", "sx", "schtype"),
     ("modeldata", "lending_club"): ("term", "verification_status", "addr_state"),
-    ("openintro", "mn_police_use_of_force"): ("is_911_call", "sex", "year"),
+    ("openintro", "mn_police_use_of_force"): ("is_911_call", "sex", "precinct"),
     ("sampleSelection", "nlswork"): ("union", "south", "year"),
     ("stevedata", "TV16"): ("votetrump", "bornagain", "state"),
     ("stevedata", "wvs_usa_abortion"): ("trustmostpeople", "female", "year"),

@@ -304,3 +304,8 @@ def test_a_warning_keeps_a_time_of_day(people, read_new):
     notes = read_new(people[1000:].assign(joined="2025-03-01 14:30")).notes
     assert any("typically 2025-03-01 14:30:00, where" in note for note in notes)
     assert not any("00:00" in note for note in notes)
+
+
+def test_a_warning_invents_no_time_of_day(people, read_new):
+    batch = people[1000:1100].assign(joined=["2025-03-01", "2025-03-02"] * 50)
+    assert any("typically 2025-03-01, where" in note for note in read_new(batch).notes)

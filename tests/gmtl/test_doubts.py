@@ -10,6 +10,7 @@ from sklearn.model_selection import GroupKFold, KFold
 from sklearn.neighbors import KNeighborsClassifier
 
 from mtlbook import gmtl
+from mtlbook.gmtl import _kinds
 
 PRIOR = np.array([[0.6, 0.15], [0.1, 0.15]])
 MODEL = gmtl.GaussianExample(PRIOR, separation=1)
@@ -33,8 +34,9 @@ def test_one_row_does_not_pass_for_two_examples(tmp_path, kind, outputs):
         with pytest.raises(ValueError, match="one example"):
             adjuster.predict([head[0] for head in outputs])
     lone = [head[:, 1] for head in CHANCES]
-    adjuster = fitted(lone, kind="probabilities")
-    assert (adjuster.predict([head[:2] for head in lone]) == adjuster.predict(lone)[:2]).all()
+    for form in (lone, [head[:, None] for head in lone]):
+        adjuster = fitted(form, kind="probabilities")
+        assert (adjuster.predict([head[:2] for head in lone]) == adjuster.predict(lone)[:2]).all()
 
 
 def test_the_rule_refuses_one_row_too():
@@ -53,9 +55,11 @@ def test_the_rule_refuses_one_row_too():
         lambda: gmtl.reweight(np.exp(MODEL.log_joint(X)), PRIOR, PRIOR),
     ],
 )
-def test_the_functions_notice_probabilities(call):
-    with pytest.warns(UserWarning, match="Take their log"):
-        call()
+@pytest.mark.filterwarnings("error")
+def test_the_functions_notice_probabilities_once(call, caplog):
+    _kinds._log_once.cache_clear()
+    call(), call()
+    assert caplog.text.count("Take their log") == 1
 
 
 def test_named_series_must_keep_their_order():
@@ -86,10 +90,32 @@ def test_a_budget_is_seldom_overspent_in_silence(caplog):
     assert silent <= 3
 
 
-def test_an_absent_class_puts_the_budget_in_doubt(caplog):
-    rare = LABELS[:, 0] == 1
-    fitted([head[rare] for head in HEADS], LABELS[rare])
-    assert "no label is of the class [0]" in caplog.text
+@pytest.mark.parametrize(
+    ("kept", "labels", "cause"),
+    [
+        (LABELS[:, 0] == 1, LABELS, "no label is of the class 0."),
+        (LABELS.any(axis=1), LABELS, "no row has the labels [0, 0]."),
+        (
+            (LABELS[:, 0] == 1) | (np.arange(3000) < 600),
+            LABELS | [0, -1],
+            "do not follow the prior",
+        ),
+    ],
+)
+def test_rows_picked_by_their_labels_put_the_budget_in_doubt_and_not_the_model(
+    caplog, kept, labels, cause
+):
+    adjuster = fitted([head[kept] for head in HEADS], labels[kept])
+    assert cause in caplog.text and "calibrating" not in caplog.text
+    assert adjuster._record == type(adjuster._record)()
+
+
+def test_a_calibration_of_many_classes_is_not_judged_on_its_own_few_rows(caplog):
+    rng = np.random.default_rng(6)
+    labels = rng.integers(200, size=800)
+    exact = 3 * (rng.normal(size=(800, 200)) + 3 * np.eye(200)[labels])
+    fitted([exact], labels, prior=np.full(200, 1 / 200))
+    assert "calibrating" not in caplog.text
 
 
 def test_a_model_that_needs_calibrating_is_named_and_again_when_adapting_is_refused(caplog):
@@ -149,9 +175,23 @@ def test_a_classifier_keeps_a_group_in_one_fold():
         return model.adjuster_.accuracies_[0]
 
     assert held_out_accuracy(3) > 0.95
-    assert held_out_accuracy(3, groups=groups) < 0.85
+    assert held_out_accuracy(np.int64(3), groups=groups) < 0.85
     assert held_out_accuracy(GroupKFold(3), groups=groups) < 0.85
     assert held_out_accuracy(KFold(3).split(copied)) == held_out_accuracy(KFold(3))
+
+
+def test_a_given_alpha_has_no_budget_to_doubt(caplog):
+    gmtl.AdjustedClassifier(alpha=0).fit(X[:30], LABELS[:30])
+    assert "budget" not in caplog.text
+    gmtl.AdjustedClassifier().fit(X[:30], LABELS[:30])
+    assert "budget" in caplog.text
+
+
+def test_a_rare_class_in_two_groups_is_in_every_training_fold():
+    groups = np.arange(200) // 10
+    for second in range(1, 20):
+        y = np.isin(groups, [0, second])
+        assert gmtl.AdjustedClassifier().fit(X[:200], y, groups).classes_.tolist() == [False, True]
 
 
 def test_a_classifier_scores_labels_in_any_usual_form():
@@ -162,6 +202,9 @@ def test_a_classifier_scores_labels_in_any_usual_form():
         assert model.score(X, form) == expected
     with pytest.raises(ValueError, match="3 columns"):
         model.score(X, y.assign(c=0).to_numpy())
+    for other in (y["a"], y[["a"]]):
+        with pytest.raises(ValueError, match="lacks the main task, 'b'"):
+            model.score(X, other)
 
 
 @pytest.mark.parametrize("form", [list, lambda y: pd.Series(y, dtype="string")])

@@ -308,15 +308,17 @@ class Adjuster:
         plain, hedged = decide(heads, self.prior_, both, self.rule)[..., self.main]
         weights = mix_weights(rows, self.prior_, self.mix_) * (truth >= 0)
         beliefs, weights = marginals(posterior)[self.main], weights / (weights.sum() or 1)
-        self._record = TrackRecord.of(beliefs, plain, truth, weights)
+        unlike = _doubts.of_mix(rows, self.prior_, self.mix_ is not None, self.main)
+        # The calibration was fitted to these rows, and flatters a few of them.
+        few = too_few_to_adapt((rows >= 0).all(axis=1).sum(), self.prior_.size)
+        judged = TrackRecord.of(beliefs, plain, truth, weights)
+        self._record = TrackRecord() if unlike or few else judged
         if _doubts.say_nothing(tilt(self._shaped(heads), self.prior_, 0)[self.main], truth):
             self._caution("unrelated", _doubts.UNRELATED)
         elif self.goal == "accuracy":
-            shares = marginals(self.prior_[None])[self.main][0]
             lost = 1.0 * (plain == truth) - (hedged == truth)
-            for doubt in _doubts.of_accuracy(
-                lost, weights, truth, shares, self.budget, self._record
-            ):
+            doubts = _doubts.of_accuracy(lost, weights, self.budget, self._record)
+            for doubt in [_doubts.UNKNOWN_COST.format(unlike)] if unlike else doubts:
                 self._caution(doubt, f"In fit, {doubt}")
 
     def _restore(self, state: dict[str, Any]) -> Self:

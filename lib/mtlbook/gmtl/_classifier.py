@@ -7,7 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GroupKFold, KFold, StratifiedKFold, check_cv
+from sklearn.model_selection import (
+    GroupKFold,
+    KFold,
+    StratifiedGroupKFold,
+    StratifiedKFold,
+    check_cv,
+)
 from sklearn.utils import _safe_indexing, get_tags, indexable
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted
@@ -78,17 +84,17 @@ class AdjustedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  #
             )
         if not hasattr(self._estimator, "predict_proba"):
             raise ValueError(f"estimator must have predict_proba, got {self._estimator!r}.")
+        budget = self.budget if self.alpha is None else 1  # a given α has none to overspend
         adjuster = Adjuster(
-            self.budget, self.main, kind="probabilities", rule="marginal", goal=self.goal
+            budget, self.main, kind="probabilities", rule="marginal", goal=self.goal
         )
         targets = _task_columns(y)
         check_consistent_length(X, targets[0])
         self.estimators_ = [clone(self._estimator).fit(X, column) for column in targets]
         classes = [model.classes_ for model in self.estimators_]
         labels = np.transpose([*map(np.searchsorted, classes, targets)])
-        folds = (
-            self.cv if isinstance(self.cv, int) else check_cv(self.cv, targets[0], classifier=True)
-        )
+        is_count = isinstance(self.cv, int | np.integer)
+        folds = int(self.cv) if is_count else check_cv(self.cv, targets[0], classifier=True)
         held_out = [*map(partial(self._held_out, X, folds, groups), targets, labels.T)]
         self._tasks = [*getattr(y, "columns", ())]
         prior = joint_prior(labels, [*map(len, classes)])
@@ -122,8 +128,14 @@ class AdjustedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  #
 
     def score(self, X: Any, y: Any) -> float:
         """The accuracy on the main task. `y` has all the tasks, or that one alone."""
-        if (tasks := getattr(self, "_tasks", ())) and tasks[self.main] in getattr(y, "columns", ()):
+        tasks, named = (
+            getattr(self, "_tasks", []),
+            getattr(y, "columns", [getattr(y, "name", None)]),
+        )
+        if tasks and tasks[self.main] in getattr(y, "columns", ()):
             y = y[[tasks[self.main]]]
+        elif tasks and {*named} <= {*tasks} - {tasks[self.main]}:
+            raise ValueError(f"y lacks the main task, {tasks[self.main]!r}.")
         answers, columns = self.predict(X), _task_columns(y)
         if len(columns) not in (1, len(self.estimators_)):
             raise ValueError(f"y must have the tasks of fit, but has {len(columns)} columns.")
@@ -145,8 +157,10 @@ class AdjustedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  #
         """Not `cross_val_predict`, which recodes the labels that a `class_weight` names."""
         chances = np.zeros((len(codes), codes.max() + 1))
         if isinstance(folds, int):
-            splitter = StratifiedKFold if np.bincount(codes).min() >= folds else KFold
-            splitter = splitter if groups is None else GroupKFold
+            kinds = (
+                (KFold, StratifiedKFold) if groups is None else (GroupKFold, StratifiedGroupKFold)
+            )
+            splitter = kinds[int(np.bincount(codes).min() >= folds)]
             folds = splitter(folds, shuffle=True, random_state=0)
         X, splits = indexable(X)[0], [*folds.split(X, codes, groups)]
         if not np.array_equal(np.sort(np.hstack([test for _, test in splits])), range(len(codes))):

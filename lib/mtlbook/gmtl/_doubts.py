@@ -4,10 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from mtlbook.gmtl._arrays import Array, Floats, Integers
+from mtlbook._words import some
+from mtlbook.gmtl._arrays import Array, Floats, Integers, marginals
 from mtlbook.gmtl._checks import ONE_ROW
 from mtlbook.gmtl._goals import FEWEST_IN_GROUP, by_group
-from mtlbook.gmtl._prior import cell_counts
+from mtlbook.gmtl._prior import cell_counts, own_mix
 from mtlbook.gmtl._track_record import CLEARLY, TrackRecord
 
 FEWEST_ROWS, TOO_GOOD = 100, 0.99
@@ -20,6 +21,7 @@ UNRELATED = (
     "In fit, the outputs say nothing of the main task's labels. Check that both have their rows in "
     "the same order: a pandas index is not used."
 )
+UNKNOWN_COST = "{}. So α may cost far more than the budget. Fit on more rows, picked at random."
 SLACK, ONE_SIDED = 0.03, 1.645  # of accuracy, past the budget; and standard errors, for 95%
 UNTUNED = (
     f"In fit, some group has under {FEWEST_IN_GROUP} validation rows, so α is not tuned. It is 1, "
@@ -56,22 +58,21 @@ def say_nothing(chances: Floats, truth: Integers) -> bool:
     return bool(abs(leads.sum()) <= 2 * np.sqrt(leads @ leads))
 
 
-def of_accuracy(
-    lost: Floats,
-    weights: Floats,
-    truth: Integers,
-    shares: Floats,
-    budget: float,
-    record: TrackRecord,
-) -> Iterator[str]:
-    """Why `predict` may be far less accurate than it seems, given what each row `lost` by α."""
+def of_mix(labels: Integers, prior: Floats, is_weighted: bool, main: int) -> str:
+    """Why the rows cannot stand for the training mix, if they cannot."""
+    truth, shares = labels[:, [main]], marginals(prior[None])[main][0]
     absent = np.setdiff1d(np.arange(len(shares)), truth)
     if shares[absent].sum() > SLACK:
-        yield (
-            f"no label is of the class {absent.tolist()}, so α's cost there is unknown, and can be "
-            "far past the budget. Fit on rows that were picked at random."
-        )
-        return
+        return f"no label is of the class {some(absent)}"
+    if is_weighted and prior[empty := cell_counts(labels, prior.shape) == 0].sum() > SLACK:
+        return f"no row has the labels {some(np.argwhere(empty).tolist())}"
+    if not is_weighted and own_mix(truth, shares) is not None:
+        return "the labels do not follow the prior, and too few rows have all theirs to mend that"
+    return ""
+
+
+def of_accuracy(lost: Floats, weights: Floats, budget: float, record: TrackRecord) -> Iterator[str]:
+    """Why `predict` may be far less accurate than it seems, given what each row `lost` by α."""
     # One imagined loss, or a few rows that α leaves alone would prove it free.
     most = weights @ lost + ONE_SIDED * np.sqrt(weights**2 @ lost**2 + weights.max() ** 2)
     if most > budget + SLACK:
@@ -99,13 +100,13 @@ def column_names(outputs: Array) -> list[str]:
 
 
 def are_flat(outputs: Array) -> bool:
-    """Whether every head has a single axis."""
-    return isinstance(outputs, list | tuple) and all(len(np.shape(h)) == 1 for h in outputs)
+    """Whether every head has one number a row."""
+    return isinstance(outputs, list | tuple) and all(np.shape(h)[1:] in ((), (1,)) for h in outputs)
 
 
 def check_not_one_row(outputs: Array, shape: tuple[int, ...]) -> None:
     """A binary head's row would pass for two examples that have one number each."""
-    if are_flat(outputs) and tuple(map(len, outputs)) == shape:
+    if isinstance(outputs, list | tuple) and [*map(np.shape, outputs)] == [*zip(shape)]:
         raise ValueError(ONE_ROW.format("outputs"))
 
 

@@ -268,6 +268,7 @@ def _widths_beyond(ends: tuple[float, float], values: Any) -> Any:
 
 def _shown(column: Column, value: float) -> str:
     if column.kind == "date":
-        moment = np.datetime64(round(value * 86_400), "s")
+        days = value if (column.values % 1 > 0).any() else value // 1  # a median can fall between
+        moment = np.datetime64(round(days * 86_400), "s")
         return str(moment).replace("T", " ").removesuffix(" 00:00:00")
     return f"{value:.0f}" if 1e6 <= abs(value) < 2**24 else f"{value:g}"  # what float32 holds whole
