@@ -410,7 +410,9 @@ say(
 # - Both need calibrated outputs, and one mix for the whole batch. A row's answer now depends on the
 #   company that it arrives in.
 # - Both assume that only the labels' frequencies have changed. [A real
-#   shift](beyond_real_shift.ipynb) may not oblige.
+#   shift](beyond_real_shift.ipynb) may not oblige. On [later years and other
+#   places](../book/manual/new-examples.md#on-a-later-year-or-another-place), adapting gained
+#   nothing on average.
 #
 # ## Exercises
 #

@@ -84,7 +84,8 @@ def judged(adjuster, outputs, truth):
     found, main = adjuster.diagnose(outputs), adjuster.main
     plain = (outputs[main].argmax(axis=1) == truth).mean()
     adapted = (adjuster.adapt(outputs)[:, main] == truth).mean()
-    said = {"shift": found.shift, "gain": 100 * (adapted - plain)}
+    hedged = (adjuster.predict(outputs)[:, main] == truth).mean()
+    said = {"shift": found.shift, "gain": 100 * (adapted - plain), "hedged": 100 * (hedged - plain)}
     if found.shift == "other":
         return said
     low, high = found.intervals["plain"]
@@ -109,6 +110,9 @@ if __name__ == "__main__":
         means = kinds[["error", "held", "width"]].mean().astype(float).round(2)
         gains = kinds["gain"].agg(with_interval, own["table"])
         print(pd.concat([kinds.size(), gains, kinds["lost"].sum(), means], axis=1).to_string())
+        hedged = own.groupby("shifted")["hedged"]
+        print("The budget's α:", hedged.agg(with_interval, own["table"]).to_string(), sep="\n")
+        print("It lost over 5 points:", hedged.agg(lambda gains: (gains < -5).sum()).to_dict())
         labelled = own.query("shifted and shift == 'labels'")
         for fault in ("lost", "far too high"):
             print(labelled.groupby(fault)["cautioned"].agg(["size", "sum"]).to_string())

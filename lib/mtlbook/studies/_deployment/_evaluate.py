@@ -53,6 +53,10 @@ LOSES = (
     "than the advised rule. Train again on rows like these."
 )
 MENDS = "calibrating the outputs clearly raises accuracy on the validation rows"
+ADAPTS = (
+    "adapting suits rows that were picked by their labels. On a later year or another place it "
+    "gained nothing on average in our trials, so let labelled rows decide. It aims at accuracy"
+)
 MAY_NOT_MEND = (
     "On changed examples it can gain or lose tens of points, so labelled rows must decide whether "
     "to use `--calibrate`."
@@ -212,7 +216,7 @@ def _proposed(committee: Committee, shift: str) -> tuple[str, list[str]]:
     if committee.advice.goal != "accuracy":
         return "recommended", []  # α does not rest on the mix
     if shift == "labels" and not committee.against_adapting:
-        return "adapted", [RARE_PAY.format("adapting aims at accuracy on this batch's mix")]
+        return "adapted", [RARE_PAY.format(ADAPTS)]
     against = [committee.against_adapting] * (shift == "labels")
     if not committee.needs_calibration:
         return "plain", against
