@@ -318,3 +318,13 @@ def test_a_warm_start_from_a_full_covariance_reaches_the_diagonal_one():
     assert model.covariance_[0, 1]
     model.set_params(penalty__theta=1.0).fit(*tasks())
     np.testing.assert_allclose(model.covariance_, by_newton(model, *tasks()).covariance_, atol=1e-3)
+
+
+def test_a_step_that_never_helps_is_not_shrunk_to_nothing():
+    class Stuck(l2mt.Schatten):
+        def _prox(self, point, length, origin, setting):
+            return origin + 1e3 * np.eye(len(origin))  # never better, and never nearer
+
+    features, targets = tasks()
+    found = MultitaskModel(Stuck(2), lambda1=0.1, loss="squared").fit(features, targets)
+    assert np.isfinite(found.coef_).all()

@@ -327,12 +327,44 @@ def test_predict_scores_the_labels_that_it_is_given_and_names_wild_answers(tmp_p
 def test_another_model_can_be_saved_and_useless_or_leaking_features_are_named(tmp_path):
     frame = planted(n_test=20, d=3)
     frame = frame.assign(size=frame.task.str.len(), rest=frame.y - frame.x0.fillna(0)).dropna()
+    frame["land"] = np.where(frame.task == "NA", "north", "south")
     found = studies.relate(frame, "task", "y", tmp_path, model="pooled")
     assert found.recommended == "pooled" and np.ptp(found._model.coef, axis=1).max() < 1e-6
-    error = found.results.set_index("model").error[["pooled", "best-on-validation"]].max()
-    assert f"relate measured {error:.3g}" in notes_of(found.predict(frame))
+    own, best = found.results.set_index("model").error[["pooled", "best-on-validation"]]
+    assert f"measured {own:.3g} for this model, and {best:.3g}" in notes_of(found.predict(frame))
     notes = " ".join(found.notes)
-    assert "No task has two values of 'size'," in notes and "next to nothing" in notes
+    assert "No task has two values of 'size', 'land'," in notes and "next to nothing" in notes
     assert "next to nothing" not in " ".join(relate(planted(n_test=5, d=2), tmp_path).notes)
     with pytest.raises(InputError, match="Did you mean 'pooled'"):
         studies.relate(frame, "task", "y", tmp_path, model="pool")
+
+
+def test_a_saved_model_that_a_simple_rival_beats_is_named(tmp_path):
+    frame = planted(n_test=40, d=3)
+    pooled = studies.relate(frame, "task", "y", tmp_path, model="pooled")
+    assert "`--model single-task` saves" in " ".join(pooled.notes)
+    assert "Warning" not in " ".join(relate(frame, tmp_path).notes)
+    sure_but_tiny = pooled.results.assign(relative_error=1.005, standard_error=0.001)
+    assert "do not show a clear" in replace(pooled, results=sure_but_tiny).verdict
+
+
+def test_a_task_that_trained_on_one_label_is_named(tmp_path):
+    frame = planted(n_test=20, d=2)
+    frame["y"] = (frame.y > 0) & ((frame.task != "NA") | (frame.split == "test"))
+    assert "only one label: 'NA'." in " ".join(relate(frame, tmp_path).notes)
+
+
+def test_negative_answers_for_an_amount_are_named(tmp_path):
+    frame = planted(n_test=40, d=2).assign(y=lambda each: each.y.clip(0))
+    said = relate(frame, tmp_path).predict(frame)
+    assert f"was negative, but the answer is in {(said.y < 0).sum()} rows" in notes_of(said)
+
+
+def test_every_task_counts_in_the_auroc_if_all_have_few_positive_rows():
+    from mtlbook.studies._relate._relating import _auroc
+
+    task, rows = np.repeat([0, 1], 10), np.arange(20)
+    y = 1.0 * np.isin(rows, [0, 1, 10])
+    scores = np.where(task, -y, y)[:, None]
+    table = TaskTable(scores, task, y, ("a", "b"), ("n", "y"), [Split(rows, rows, rows)], [])
+    assert _auroc(table, [scores]) == 0.5

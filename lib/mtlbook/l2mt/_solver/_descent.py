@@ -20,6 +20,7 @@ from mtlbook.l2mt._matrices import Array, finite, positive, spectrum
 
 PATIENCE = 3  # the step lengths are erratic, so progress is judged over several steps
 LEAP_EVERY = 10
+MOST_SHRINKS = 40  # of one step, by four each time
 ROUGH = 0.03  # the error allowed in a step's value, as a share of the gain that it promises
 
 
@@ -191,19 +192,20 @@ def descend(
         origin, slope = variable, penalty._gradient(variable, fit, setting)
         if not length:
             length = 0.3 * float((np.linalg.norm(origin) or 1) / (np.linalg.norm(slope) or 1))
-        while (
-            trial := penalty._prox(origin - length * slope, length, origin, setting)
-        ) is not None:
+        for _ in range(MOST_SHRINKS):
+            if (trial := penalty._prox(origin - length * slope, length, origin, setting)) is None:
+                return False
             move = trial - origin
             squared = float(np.vdot(move, move))
             invisible = max(noise, 1e-15) * length * fit.value
             if squared <= invisible or squared <= 1e-30 * np.vdot(origin, origin):
-                break  # it promises less than the values can show
+                return False  # it promises less than the values can show
             if accept(trial, ROUGH * min(squared / length, fit.value)):
                 turn = penalty._gradient(variable, fit, setting) - slope
                 length = barzilai_borwein(move, turn) or 4 * length
                 return True
             length /= 4
+        length = 0.0  # only the projection's own rounding was left to move it
         return False
 
     def leap(slack: float) -> None:

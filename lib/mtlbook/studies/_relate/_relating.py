@@ -14,18 +14,17 @@ from threadpoolctl import threadpool_limits
 from mtlbook import l2mt
 from mtlbook._errors import InputError, unknown
 from mtlbook._progress import counted
-from mtlbook._words import count, some
+from mtlbook._words import count
 from mtlbook.datasets import Split, TableSource, TaskTable, read_task_table
 from mtlbook.studies._analysis._grouped_rows import balanced_effect, effects_by_cell
+from mtlbook.studies._relate._cautions import cautions
 from mtlbook.studies._relate._relations import Relations, check_folder, save
-from mtlbook.studies._relate._saved_model import SavedModel
 from mtlbook.studies._running._executors import open_executor
 
 if TYPE_CHECKING:
     from mtlbook.studies._relate._rivals import Outcome
 
 FEWEST_RANKED = 5  # rows on each side; with fewer, a task's AUROC is luck and can swing the mean
-TOO_GOOD = 1e-3  # of a constant answer's error
 
 
 def relate(
@@ -96,7 +95,7 @@ def relate(
         saved, found = refit(tasks, runs, model or winner(runs), seed), summarise(tasks, runs)
     saved.table_name = source.table.name if isinstance(source.table, Path) else ""
     saved.missing = [*source.missing]
-    found = replace(found, _model=saved, notes=found.notes + _cautions(found, saved))
+    found = replace(found, _model=saved, notes=[*found.notes, *cautions(tasks, found, saved)])
     save(found, folder)
     return found
 
@@ -106,22 +105,6 @@ def _compare(table: TaskTable, seed: int, split: Split) -> "dict[str, Outcome]":
 
     with threadpool_limits(1):  # threads only slow matrices this small
         return compare(table, split, seed)
-
-
-def _cautions(found: Relations, saved: SavedModel) -> list[str]:
-    results, notes = found.results.set_index("model"), []
-    scales = zip(saved.feature_names, saved.features.scale, strict=False)
-    if unused := [name for name, scale in scales if not scale]:
-        notes.append(
-            f"No task has two values of {some(unused, 20)}, so the intercepts stand in for that. "
-            "It tells the model nothing about a new task, or when it changes."
-        )
-    if results["error"]["best-on-validation"] < TOO_GOOD * results["error"]["constant"]:
-        notes.append(
-            "Warning: the error is next to nothing. Check that no features give the label away, "
-            "as its parts, or its share of a task's total, would. Exclude any that new rows lack."
-        )
-    return notes
 
 
 def summarise(table: TaskTable, runs: "list[dict[str, Outcome]]") -> Relations:
@@ -206,5 +189,5 @@ def _auroc(table: TaskTable, scores: list[np.ndarray]) -> float:
         pairs += sums[1] * sums[2]
         ones, others = ones + sums[1], others + sums[2]
     rarer = np.minimum(ones, others) * (pairs > 0)
-    judged = rarer >= np.clip(rarer.max(), 1, FEWEST_RANKED)
+    judged = rarer >= (FEWEST_RANKED if rarer.max() >= FEWEST_RANKED else 1)
     return float(np.mean(won[judged] / pairs[judged])) if judged.any() else np.nan

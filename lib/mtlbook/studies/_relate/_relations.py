@@ -16,6 +16,7 @@ from mtlbook.datasets import write_table
 from mtlbook.studies._relate._saved_model import SavedModel
 
 SAVED, FORMAT = "relations.json", 1
+LEAST_NOISE = 0.005  # two models that barely differ can have a gap that is sure, and yet nothing
 FILES = (SAVED, "results.csv", "task_errors.csv", "covariances.csv", "report.html", "report.ipynb")
 
 
@@ -55,7 +56,7 @@ class Relations:
         """Whether sharing helped on the test rows, with the model chosen on validation rows."""
         results = self.results.set_index("model")
         errors, best = results["error"], results.to_dict("index")["best-on-validation"]
-        ratio, noise = best["relative_error"], best["standard_error"]
+        ratio, noise = best["relative_error"], np.maximum(best["standard_error"], LEAST_NOISE)
         if not errors["single-task"]:
             return "Single-task learning made no error, so sharing has nothing to add."
         if best["error"] >= errors.get("constant", np.inf):
@@ -76,10 +77,13 @@ class Relations:
         """
         if self._model is None:
             raise InputError("This folder holds no saved model. Repeat `mtlbook relate`.")
-        # A winner's own row flatters it, and that of the choice flatters any other model.
+        # A winner's own row flatters it, and that of the choice may be of another model.
         errors = self.results.set_index("model")["error"]
-        error = max(errors["best-on-validation"], errors[self._model.name])
-        return self._model.predict(source, probabilities, error, **reading)
+        own, chosen = (f"{errors[name]:.3g}" for name in (self._model.name, "best-on-validation"))
+        both = (
+            own if own == chosen else f"{own} for this model, and {chosen} for best-on-validation"
+        )
+        return self._model.predict(source, probabilities, both, **reading)
 
     def helped(self, model: str) -> list[str]:
         """The tasks that do better under a model than alone by two standard errors, best first."""

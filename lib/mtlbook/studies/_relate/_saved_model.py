@@ -21,6 +21,10 @@ LEFT_OUT = (
     "The average of the tasks' models, drawn towards each task's own labels, answers {} of tasks "
     "that relate left out: {}. The measured errors do not cover those."
 )
+NEGATIVE = (
+    "Warning: no training label was negative, but the answer is in {}. The models are linear, so "
+    "for counts or amounts, try the label's logarithm."
+)
 
 
 class SavedModel(BaseModel):
@@ -48,7 +52,7 @@ class SavedModel(BaseModel):
     label_range: tuple[float, float] | None = None
 
     def predict(
-        self, source: str | Path | pd.DataFrame, probabilities: bool, error: float, **reading: Any
+        self, source: str | Path | pd.DataFrame, probabilities: bool, error: str, **reading: Any
     ) -> pd.DataFrame:
         """`error` is the one to expect, which any labels are held against."""
         if probabilities and not self.classes:
@@ -100,14 +104,15 @@ class SavedModel(BaseModel):
         low, high = self.label_range or (-np.inf, np.inf)
         far = np.maximum(low - guesses, guesses - high) > (high - low) / 2
         if not far.any():
-            return []
+            negative = int((guesses < 0).sum()) if low >= 0 else 0
+            return [NEGATIVE.format(count(negative, "row"))] if negative else []
         return [
             f"Warning: every training label was from {low:g} to {high:g}, and the answer is far "
             f"outside that in {count(far.sum(), 'row')}, with the id {some(np.array(ids)[far])}. "
             "Look there for changed units or codes."
         ]
 
-    def _against_labels(self, guesses: Array, truth: Array, task: Rows, error: float) -> list[str]:
+    def _against_labels(self, guesses: Array, truth: Array, task: Rows, error: str) -> list[str]:
         def measured(said: Array, rows: Any) -> float:
             losses = said != truth if self.classes else (said - truth) ** 2
             own = task[rows].clip(max=len(self.tasks))
@@ -119,7 +124,7 @@ class SavedModel(BaseModel):
             usual = self._guesses(self._scores(np.zeros((len(task), len(self.coef[0][0]))), task))
             notes.append(
                 f"On {count(rows.sum(), 'labelled row')}, the tasks' {metric} averages "
-                f"{measured(guesses, rows):.3g}, where relate measured {error:.3g}. Giving all of "
+                f"{measured(guesses, rows):.3g}, where relate measured {error}. Giving all of "
                 f"a task's rows the answer for its average row has {measured(usual, rows):.3g}. "
                 "Only new rows are a fair test."
             )

@@ -1,0 +1,52 @@
+"""What `relate`'s table of errors does not show at a glance."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from mtlbook._words import count, some
+from mtlbook.datasets import TaskTable
+from mtlbook.studies._relate._relations import Relations
+from mtlbook.studies._relate._saved_model import SavedModel
+
+TOO_GOOD = 1e-3  # of a constant answer's error
+SIMPLEST, BEHIND = ["constant", "single-task", "pooled"], 1.05
+
+
+def cautions(table: TaskTable, found: Relations, saved: SavedModel) -> Iterator[str]:
+    errors = found.results.set_index("model")["error"]
+    if unused := _fixed_within_tasks(table, saved):
+        yield (
+            f"No task has two values of {some(unused, 20)}, so the intercepts stand in for that. "
+            "It tells the model nothing about a new task, or when it changes."
+        )
+    if stuck := _trained_on_one_label(table):
+        yield (
+            f"Warning: in {count(len(stuck), 'task')}, a run's training rows have only one label: "
+            f"{some(stuck)}. Every model but mixed-effects then answers just that, so the errors "
+            "do not show what sharing could do there."
+        )
+    if errors["best-on-validation"] < TOO_GOOD * errors["constant"]:
+        yield (
+            "Warning: the error is next to nothing. Check that no features give the label away, "
+            "as its parts, or its share of a task's total, would. Exclude any that new rows lack."
+        )
+    elif errors[saved.name] > BEHIND * errors[rival := str(errors[SIMPLEST].idxmin())]:
+        yield (
+            f"Warning: the saved model, {saved.name}, has a test error of "
+            f"{errors[saved.name]:.3g}, and {rival} only {errors[rival]:.3g}. That may be luck. "
+            f"`--model {rival}` saves that one; compare the two on new labelled rows."
+        )
+
+
+def _fixed_within_tasks(table: TaskTable, saved: SavedModel) -> list[str]:
+    scales = zip(saved.feature_names, saved.features.scale, strict=False)
+    others = (pd.Series(c.values, name=c.name) for c in table.columns if c.kind != "vector")
+    fixed = [str(each.name) for each in others if each.groupby(table.task).nunique().max() < 2]
+    return [name for name, scale in scales if not scale] + fixed
+
+
+def _trained_on_one_label(table: TaskTable) -> list[str]:
+    labels = pd.Series(table.targets)
+    kinds = pd.concat(labels[s.train].groupby(table.task[s.train]).nunique() for s in table.splits)
+    return [table.tasks[task] for task in kinds.index[kinds < 2].unique()]
