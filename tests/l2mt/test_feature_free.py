@@ -71,3 +71,10 @@ def test_as_recorded_it_is_never_clearly_behind_single_task_learning():
     ours = table[table.model == "l2mt-feature-free"]
     assert len(ours) == 5
     assert (ours.relative_error - 2 * ours.standard_error <= 1).all()
+
+
+def test_a_rare_label_is_kept_when_a_large_task_is_thinned():
+    x = np.random.default_rng(0).normal(size=(3, 2991, 4))
+    y = np.isin(np.arange(2991), np.arange(1, 9))  # between two of the evenly spaced rows
+    x[:, y, 0] += 3
+    assert 3 * l2mt.feature_free_covariance(l2mt.Problem(x, [y] * 3)).min() > 0.5

@@ -3,6 +3,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from hypothesis import given, settings, strategies as st
@@ -240,3 +241,16 @@ def test_bad_input_is_named(improved, past):
 def test_importing_the_package_does_not_import_torch():
     code = "import sys, mtlbook.l2mt, mtlbook.studies; print('torch' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
+
+
+def test_columns_must_keep_their_order_also_after_saving(tmp_path):
+    x, y = np.random.default_rng(0).normal(size=(2, 10, 3)), [np.tile([1, -1], 5)] * 2
+    past, new = (
+        Problem([pd.DataFrame(own, columns=[*names]) for own in x], y) for names in ("abc", "cba")
+    )
+    learner = MetaLearner(epochs=1).fit([gather_experience(past, past, n_probes=2)])
+    learner.save(tmp_path / "learner")
+    for each in (learner, MetaLearner.load(tmp_path / "learner")):
+        assert each.covariance(past).shape == (2, 2)
+        with pytest.raises(ValueError, match="another order"):
+            each.covariance(new)

@@ -328,3 +328,40 @@ def test_a_step_that_never_helps_is_not_shrunk_to_nothing():
     features, targets = tasks()
     found = MultitaskModel(Stuck(2), lambda1=0.1, loss="squared").fit(features, targets)
     assert np.isfinite(found.coef_).all()
+
+
+def test_many_badly_scaled_tasks_get_ridge_s_fit():
+    rng = np.random.default_rng(0)
+    features = rng.normal(size=(130, 12, 5)) * 10 ** rng.uniform(-1, 7, (130, 1, 5))
+    targets = rng.normal(size=(130, 12))
+    model = MultitaskModel(loss="squared").fit(features, targets)
+    for x, y, ours in zip(features, targets, model.predict(features), strict=True):
+        np.testing.assert_allclose(ours, Ridge(0.12, solver="svd").fit(x, y).predict(x), atol=1e-5)
+
+
+def test_a_covariance_that_cannot_be_tried_gives_a_warning_and_the_fit_so_far(monkeypatch):
+    def only_unrelated(rows, omega, tol):
+        return _ridge.ByExample(rows, omega if omega[0, 1] == 0 else -1e9 * omega)
+
+    monkeypatch.setattr("mtlbook.l2mt._solver._weight_step.solver", only_unrelated)
+    with pytest.warns(ConvergenceWarning, match=r"lambda1 \(0.1\)"):
+        model = MultitaskModel(l2mt.Schatten(), 0.1, loss="squared").fit(*tasks())
+    assert np.isfinite(model.coef_).all()
+
+
+def test_biases_that_rounding_has_moved_give_a_warning(monkeypatch):
+    def rounding(self, *given, solve=_ridge.ByExample.solve):
+        found = solve(self, *given)
+        return found._replace(bias=found.bias + 0.01)
+
+    monkeypatch.setattr(_ridge.ByExample, "solve", rounding)
+    with pytest.warns(ConvergenceWarning, match="rounding has spoilt"):
+        MultitaskModel(loss="squared").fit(*tasks((4, 4)))
+
+
+def test_a_renamed_column_does_not_hide_another_order():
+    (x, *_), (y, *_) = tasks(d=3)
+    model = MultitaskModel().fit([pd.DataFrame(x, columns=[*"abc"])], [y])
+    with pytest.raises(ValueError, match="another order"):
+        model.predict([pd.DataFrame(x, columns=[*"Acb"])])
+    assert len(model.predict([pd.DataFrame(x, columns=[*"bcd"])])[0]) == len(y)

@@ -1,6 +1,7 @@
 import itertools
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
 from sklearn.metrics.pairwise import cosine_similarity
@@ -81,3 +82,10 @@ def test_word_weights_are_not_weighted_again():
     assert (sampler.features @ sampler.features.T).toarray() == pytest.approx(
         cosine_similarity(weights)
     )
+
+
+def test_a_data_frame_with_text_labels_gives_the_same_problems():
+    inputs, labels = np.random.default_rng(0).normal(size=(900, 4)), np.arange(900) % 3
+    forms = (inputs, labels), (pd.DataFrame(inputs), pd.Series([*"abc"] * 300))
+    first, second = (ProblemSampler.from_classes(*f).draw("test", 0, 4, 4, 4) for f in forms)
+    np.testing.assert_allclose(first.train.features, second.train.features)

@@ -199,13 +199,11 @@ class MultitaskModel(BaseEstimator):  # type: ignore[misc]
             solved=solved,
         )
         if not (converged and fit.converged):
-            advice = "raise max_iter, tol or lambda1, or standardise the data"
+            advice = f"raise max_iter, tol or lambda1 ({lambda1:g}), or standardise the data"
             warn(f"{penalty!r} did not converge: {advice}.", ConvergenceWarning, stacklevel=3)
-        # Inner products of very unequal features lose the small ones, and then these two disagree.
-        elif abs(rows.scores(fit.coef) + fit.bias[rows.task] - fit.predictions).max() > (
-            LARGEST_SLIP * (np.ptp(y) or np.inf)
-        ):
-            advice = "standardise the data, or raise lambda1"
+        # Inner products of very unequal features lose the small ones.
+        elif refit.slip(fit) > LARGEST_SLIP * (np.ptp(y) or np.inf):
+            advice = f"standardise the data, or raise lambda1 ({lambda1:g})"
             warn(f"rounding has spoilt the fit: {advice}.", ConvergenceWarning, stacklevel=3)
         self.coef_, self._headings = fit.coef, problem._headings
         self.intercept_, self.covariance_ = fit.bias, fit.omega.copy()

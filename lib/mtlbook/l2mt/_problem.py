@@ -163,7 +163,8 @@ def headings(features: "Problem | Sequence[Matrix]", known: Sequence[str] = ()) 
     else:
         each = [[*map(str, getattr(x, "columns", ()))] for x in features]
     for i, names in enumerate(each):
-        if names != [*known] and sorted(names) == sorted(known):
+        shared = {*names} & {*known}
+        if [*filter(shared.__contains__, names)] != [*filter(shared.__contains__, known)]:
             raise ValueError(f"features[{i}] has its columns in another order than {some(known)}")
         known = known or names
     return [*known]

@@ -71,12 +71,19 @@ class ProblemSampler:
             Sparse whole numbers are word counts, and become tf-idf. Other sparse values are taken
             to be weighted already, and dense features are centred. Every row gets length 1.
         labels : ndarray of shape (n,)
+            Text is numbered in its sorted order.
         n_words : int
             How many of the commonest words to keep, for sparse inputs.
         unseen_classes : bool
             Keep a random half of the classes for the test problems only.
         seed : int
         """
+        inputs, labels = (
+            inputs if sparse.issparse(inputs) else np.asarray(inputs),
+            np.asarray(labels),
+        )
+        if labels.dtype.kind not in "iubf":
+            labels = np.unique(labels.astype(str), return_inverse=True)[1]
         if inputs.ndim != 2 or np.shape(labels) != inputs.shape[:1]:
             raise ValueError(
                 f"inputs must be (n, d) and labels (n,), got {inputs.shape} and {np.shape(labels)}."

@@ -16,6 +16,7 @@ from mtlbook.l2mt._meta._class_means import contrast
 from mtlbook.l2mt._problem import Problem, dense
 
 MOST_ROWS = 300  # of a task: enough for its statistics, whose cost is cubic
+FEWEST_RARE = 30  # rows of the rarer label are kept besides, if it has so many
 MOST_TASKS = 64  # in the training problems; the network is never asked about more
 WEIGHTS = "data/feature-free.safetensors"
 
@@ -89,9 +90,16 @@ def pair_statistics(problem: Problem) -> tuple[Array, Array]:
 
 def _centred(features: Any, targets: Any) -> tuple[Array, Array]:
     """A task's centred rows, and its centred targets at length 1."""
-    rows = np.linspace(0, len(targets) - 1, min(len(targets), MOST_ROWS)).round().astype(int)
+    rows, (labels, sizes) = _spaced(len(targets), MOST_ROWS), np.unique(targets, return_counts=True)
+    rare = np.flatnonzero(targets == labels[sizes.argmin()])
+    if len(labels) == 2 and np.isin(rows, rare).sum() < FEWEST_RARE:
+        rows = np.union1d(rows, rare[_spaced(len(rare), FEWEST_RARE)])
     x = dense(features[rows])
     return x - x.mean(axis=0), _unit(contrast(targets[rows]))
+
+
+def _spaced(n: int, most: int) -> Any:
+    return np.linspace(0, n - 1, min(n, most)).round().astype(int)
 
 
 def _alone(x: Array, y: Array) -> tuple[Array, Array, float, float]:

@@ -18,7 +18,7 @@ from mtlbook._files import atomic
 from mtlbook.l2mt._meta import _meta_training as training
 from mtlbook.l2mt._meta._experience import Experience, check_covariances, unit_trace
 from mtlbook.l2mt._meta._graph_network import Encoded, Network, encode
-from mtlbook.l2mt._problem import Problem
+from mtlbook.l2mt._problem import Problem, headings
 from mtlbook.l2mt._simplex import optimal_covariance
 
 REMEDIES = ("link", "sign", "size", "trace", "rank", "start")
@@ -75,6 +75,8 @@ class MetaLearner(BaseEstimator):  # type: ignore[misc]
     (True, 1.0)
     """
 
+    _headings: Sequence[str] = ()
+
     def __init__(
         self,
         remedies: Sequence[str] = REMEDIES,
@@ -104,6 +106,7 @@ class MetaLearner(BaseEstimator):  # type: ignore[misc]
         if not experience:
             raise ValueError("experience must hold at least one problem; it is empty.")
         self.n_features_in_ = experience[0].problem.n_features
+        self._headings = headings(experience[0].problem)
         lessons, held_out = (list(map(self._lesson, part)) for part in (experience, validation))
         network = Network(self.n_features_in_, self.width, self.depth, self.remedies)
         training.start_at_random(network, torch.Generator().manual_seed(self.seed))
@@ -173,6 +176,7 @@ class MetaLearner(BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         header = {"format": FORMAT, "version": VERSION, "curve": self.validation_curve_}
         header["settings"] = self.get_params() | {"remedies": list(self.remedies)}
+        header["columns"] = [*self._headings]
         text = json.dumps(header, default=lambda number: number.item())
         with atomic(Path(path)) as scratch:
             scratch.write_bytes(save(self._network.state_dict(), {"mtlbook": text}))
@@ -193,6 +197,7 @@ class MetaLearner(BaseEstimator):  # type: ignore[misc]
             network = Network(n_features, width, depth, learner.remedies)
             network.load_state_dict(state)
             learner.n_features_in_, learner.validation_curve_ = n_features, header["curve"]
+            learner._headings = [*map(str, header.get("columns", ()))]
         except (OSError, SafetensorError, KeyError, TypeError, ValueError, RuntimeError) as error:
             raise InputError(f"{str(path)!r} is not a readable meta-learner: {error}") from error
         learner._network = network.requires_grad_(False)
@@ -214,6 +219,7 @@ class MetaLearner(BaseEstimator):  # type: ignore[misc]
                 f"problem has {problem.n_features} features, but this meta-learner's weights "
                 f"belong to a space of {self.n_features_in_}."
             )
+        headings(problem, self._headings)
         return encode(problem, self.n_neighbours, self.remedies)
 
     def _scaled(self, covariances: NDArray[np.float64]) -> NDArray[np.float64]:

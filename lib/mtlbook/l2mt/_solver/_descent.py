@@ -173,13 +173,18 @@ def descend(
     fit = solved or refit(omega)
     trace = [fit.value + penalty._value(variable, setting)]
     length = error = 0.0  # the next step's length, and the slack that `fit` was allowed
+    blocked = False  # by an Ω too ill-conditioned to try, which may have been better
 
     def accept(trial: Array | None, slack: float = 0.0) -> bool:
         """Move to `trial` if it is better."""
-        nonlocal variable, fit, error
+        nonlocal variable, fit, error, blocked
         if trial is None or (omega := penalty._covariance(trial)) is None:
             return False
-        new = roughly(omega, slack) if roughly else refit(omega)
+        try:
+            new = roughly(omega, slack) if roughly else refit(omega)
+        except np.linalg.LinAlgError:
+            blocked = True
+            return False
         value = new.value + penalty._value(trial, setting)
         if better := value < trace[-1]:
             variable, fit, error = trial, new, slack if roughly else 0.0
@@ -221,7 +226,7 @@ def descend(
             if error > tol * fit.value / 10:
                 accept(variable)  # only an exact fit may end the descent
             if not before - trace[-1] > tol * fit.value / PATIENCE:
-                return Descent(variable, fit, trace, True)
+                return Descent(variable, fit, trace, not blocked)
         elif iteration % LEAP_EVERY == 0:
             leap(error)
     if error:

@@ -18,6 +18,7 @@ from mtlbook.l2mt._problem import Rows
 MAX_EXAMPLES, MAX_COEFFICIENTS = 2500, 600
 # Below this size one solve for all tasks is quicker than a loop over unrelated ones.
 MIN_APART = 150
+MOST_TO_FACTORISE = 3e7  # numbers, once conjugate gradients have failed
 Map = Callable[[Array], Array]
 
 
@@ -90,10 +91,8 @@ class ByFeature:
             return (self.root.T @ rows.combine(weights * centred)).ravel()
 
         if rows.m * rows.d <= MAX_COEFFICIENTS:
-            unknowns = solve_positive(self.hessian(rows.scatter(weights)), pull(targets))
-        elif (
-            rows.m * rows.d <= rows.n
-        ):  # then the tasks' scatter matrices are smaller than the data
+            unknowns = None
+        elif rows.m * rows.d <= rows.n:  # the tasks' scatter matrices are smaller than the data
             scatter = rows.scatter(weights)
             spread, axes = spectrum(scatter.mean(axis=0))
             curvature = 1 + np.outer(self.values, spread)  # exact, if all tasks scatter alike
@@ -110,20 +109,22 @@ class ByFeature:
                 lambda v: v / diagonal.ravel(),
                 pull(targets),
             )
+        if unknowns is None:
+            unknowns = solve_positive(self.hessian(rows.scatter(weights)), pull(targets))
         scores = rows.scores(self.coef(unknowns))
         bias = rows.sums(weights * (targets - scores)) / mass
         return Solution(unknowns, bias, scores, weights * (targets - scores - bias[rows.task]))
 
-    def iterate(self, curve: Map, precondition: Map, right: Array) -> Array:
-        """Solve v + curve(v) = right, by conjugate gradients."""
+    def iterate(self, curve: Map, precondition: Map, right: Array) -> Array | None:
+        """Solve v + curve(v) = right, by conjugate gradients. None asks for a factorisation."""
         hessian, guide = (
             LinearOperator((len(right),) * 2, each, dtype=float)
             for each in (lambda v: v + curve(v), precondition)
         )
         self.last, unfinished = cg(hessian, right, self.last, rtol=self.rtol, M=guide)
-        if unfinished:
-            raise ValueError(ILL_CONDITIONED)
-        return self.last
+        if unfinished and self.rows.m**3 + len(right) ** 2 > MOST_TO_FACTORISE:
+            raise np.linalg.LinAlgError(ILL_CONDITIONED)
+        return None if unfinished else self.last
 
     def hessian(self, scatter: Array) -> Array:
         """I plus the sum over tasks of (R_i R_i') ⊗ (the task's weighted scatter matrix)."""
@@ -156,7 +157,7 @@ class Apart:
 
 
 ILL_CONDITIONED = (
-    "the problem is too ill-conditioned to solve; standardise the features or raise lambda1"
+    "the problem is too ill-conditioned to solve; standardise the data, or raise lambda1"
 )
 
 
@@ -164,5 +165,5 @@ def solve_positive(matrix: Array, right: Array) -> Array:
     """Solve a positive definite system, overwriting `matrix`."""
     _, solved, failed = lapack.dposv(matrix.T, right, lower=True, overwrite_a=True)
     if failed:
-        raise ValueError(ILL_CONDITIONED)
+        raise np.linalg.LinAlgError(ILL_CONDITIONED)
     return np.asarray(solved)

@@ -93,6 +93,13 @@ class WeightStep:
         losses = np.logaddexp(0, -self.y * f) if self.logistic else (f - self.y) ** 2 / 2
         return float(self.rows.share @ losses + point.dual @ point.scores / 2)
 
+    def slip(self, fit: Weights | Iterate) -> float:
+        """The largest gap between predictions that only rounding can set apart."""
+        others = [self.rows.scores(fit.coef) + fit.bias[self.rows.task]]
+        if isinstance(fit, Weights) and not self.logistic:
+            others.append(self.y - fit.point.dual / self.rows.share)
+        return float(abs(np.array(others) - fit.predictions).max())
+
     def newton(self, ridge: Solver) -> tuple[Solution, bool]:
         """Iteratively reweighted least squares, halving any step that does not help."""
         task = self.rows.task
