@@ -180,6 +180,13 @@ def test_a_classifier_keeps_a_group_in_one_fold():
     assert held_out_accuracy(KFold(3).split(copied)) == held_out_accuracy(KFold(3))
 
 
+def test_a_smoothed_prior_of_many_tasks_is_not_held_against_its_own_labels(caplog):
+    rng = np.random.default_rng(0)
+    features = rng.normal(size=(500, 8))
+    gmtl.AdjustedClassifier().fit(features, features + rng.normal(size=(500, 8)) > 1.5)
+    assert "do not follow" not in caplog.text
+
+
 def test_a_given_alpha_has_no_budget_to_doubt(caplog):
     gmtl.AdjustedClassifier(alpha=0).fit(X[:30], LABELS[:30])
     assert "budget" not in caplog.text

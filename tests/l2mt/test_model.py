@@ -359,9 +359,16 @@ def test_biases_that_rounding_has_moved_give_a_warning(monkeypatch):
         MultitaskModel(loss="squared").fit(*tasks((4, 4)))
 
 
-def test_a_renamed_column_does_not_hide_another_order():
+def test_another_letter_case_does_not_hide_another_order():
     (x, *_), (y, *_) = tasks(d=3)
     model = MultitaskModel().fit([pd.DataFrame(x, columns=[*"abc"])], [y])
     with pytest.raises(ValueError, match="another order"):
         model.predict([pd.DataFrame(x, columns=[*"Acb"])])
-    assert len(model.predict([pd.DataFrame(x, columns=[*"bcd"])])[0]) == len(y)
+    assert len(model.predict([pd.DataFrame(x, columns=[*"abb"])])[0]) == len(y)
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_targets_own_rounding_is_no_spoilt_fit():
+    x, y = (np.random.default_rng(0).normal(size=shape) for shape in ((3, 10, 40), (3, 10)))
+    for targets, level in ((np.where(y > 0, 0.3, 0.1 + 0.2), 0.3), (y + 1e12, 1e12)):
+        assert MultitaskModel(loss="squared").fit(x, targets).intercept_ == pytest.approx(level)

@@ -89,3 +89,10 @@ def test_a_data_frame_with_text_labels_gives_the_same_problems():
     forms = (inputs, labels), (pd.DataFrame(inputs), pd.Series([*"abc"] * 300))
     first, second = (ProblemSampler.from_classes(*f).draw("test", 0, 4, 4, 4) for f in forms)
     np.testing.assert_allclose(first.train.features, second.train.features)
+
+
+def test_numbers_keep_their_names_and_a_missing_label_is_no_class():
+    inputs, labels = np.random.default_rng(0).normal(size=(600, 4)), np.arange(600) % 12
+    assert (ProblemSampler.from_classes(inputs, labels.astype(object)).labels == labels).all()
+    with pytest.raises(ValueError, match="missing value"):
+        ProblemSampler.from_classes(inputs, pd.Series(["a", "b", None] * 200))

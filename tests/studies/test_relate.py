@@ -368,3 +368,9 @@ def test_every_task_counts_in_the_auroc_if_all_have_few_positive_rows():
     scores = np.where(task, -y, y)[:, None]
     table = TaskTable(scores, task, y, ("a", "b"), ("n", "y"), [Split(rows, rows, rows)], [])
     assert _auroc(table, [scores]) == 0.5
+
+
+def test_a_date_that_is_one_day_or_blank_is_not_called_unused(tmp_path):
+    frame = planted(n_test=20, d=2)
+    frame["when"] = np.where(frame.y > 0, "2020-01-05", None)
+    assert "two values" not in " ".join(relate(frame, tmp_path).notes)

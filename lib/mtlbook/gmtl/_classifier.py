@@ -84,10 +84,11 @@ class AdjustedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  #
             )
         if not hasattr(self._estimator, "predict_proba"):
             raise ValueError(f"estimator must have predict_proba, got {self._estimator!r}.")
-        budget = self.budget if self.alpha is None else 1  # a given α has none to overspend
         adjuster = Adjuster(
-            budget, self.main, kind="probabilities", rule="marginal", goal=self.goal
+            self.budget, self.main, kind="probabilities", rule="marginal", goal=self.goal
         )
+        if self.alpha is not None:
+            adjuster.budget = 1  # a given α has none to overspend
         targets = _task_columns(y)
         check_consistent_length(X, targets[0])
         self.estimators_ = [clone(self._estimator).fit(X, column) for column in targets]

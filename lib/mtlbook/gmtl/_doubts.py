@@ -66,7 +66,8 @@ def of_mix(labels: Integers, prior: Floats, is_weighted: bool, main: int) -> str
         return f"no label is of the class {some(absent)}"
     if is_weighted and prior[empty := cell_counts(labels, prior.shape) == 0].sum() > SLACK:
         return f"no row has the labels {some(np.argwhere(empty).tolist())}"
-    if not is_weighted and own_mix(truth, shares) is not None:
+    is_partial = (labels >= 0).all(axis=1).sum() < (truth >= 0).sum() / 2
+    if is_partial and not is_weighted and own_mix(truth, shares) is not None:
         return "the labels do not follow the prior, and too few rows have all theirs to mend that"
     return ""
 

@@ -202,7 +202,7 @@ class MultitaskModel(BaseEstimator):  # type: ignore[misc]
             advice = f"raise max_iter, tol or lambda1 ({lambda1:g}), or standardise the data"
             warn(f"{penalty!r} did not converge: {advice}.", ConvergenceWarning, stacklevel=3)
         # Inner products of very unequal features lose the small ones.
-        elif refit.slip(fit) > LARGEST_SLIP * (np.ptp(y) or np.inf):
+        elif refit.slip(fit) > LARGEST_SLIP * (np.ptp(y) or np.inf) + 1e-13 * abs(y).max():
             advice = f"standardise the data, or raise lambda1 ({lambda1:g})"
             warn(f"rounding has spoilt the fit: {advice}.", ConvergenceWarning, stacklevel=3)
         self.coef_, self._headings = fit.coef, problem._headings

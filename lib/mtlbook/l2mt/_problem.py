@@ -163,8 +163,8 @@ def headings(features: "Problem | Sequence[Matrix]", known: Sequence[str] = ()) 
     else:
         each = [[*map(str, getattr(x, "columns", ()))] for x in features]
     for i, names in enumerate(each):
-        shared = {*names} & {*known}
-        if [*filter(shared.__contains__, names)] != [*filter(shared.__contains__, known)]:
+        spelt = ([[*map(way, side)] for side in (names, known)] for way in (str, str.casefold))
+        if any(new != old and sorted(new) == sorted(old) for new, old in spelt):
             raise ValueError(f"features[{i}] has its columns in another order than {some(known)}")
         known = known or names
     return [*known]

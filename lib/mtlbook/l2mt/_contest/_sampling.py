@@ -78,12 +78,12 @@ class ProblemSampler:
             Keep a random half of the classes for the test problems only.
         seed : int
         """
-        inputs, labels = (
-            inputs if sparse.issparse(inputs) else np.asarray(inputs),
-            np.asarray(labels),
-        )
-        if labels.dtype.kind not in "iubf":
-            labels = np.unique(labels.astype(str), return_inverse=True)[1]
+        inputs = inputs if sparse.issparse(inputs) else np.asarray(inputs)
+        labels = np.asarray(labels)
+        if labels.dtype.kind in "OU" and any(isinstance(each, str) for each in labels.flat):
+            if not all(isinstance(each, str) for each in labels.flat):
+                raise ValueError("labels has text, and a missing value or a number; use one kind.")
+            labels = np.unique(labels, return_inverse=True)[1]
         if inputs.ndim != 2 or np.shape(labels) != inputs.shape[:1]:
             raise ValueError(
                 f"inputs must be (n, d) and labels (n,), got {inputs.shape} and {np.shape(labels)}."

@@ -42,7 +42,8 @@ def cautions(table: TaskTable, found: Relations, saved: SavedModel) -> Iterator[
 def _fixed_within_tasks(table: TaskTable, saved: SavedModel) -> list[str]:
     scales = zip(saved.feature_names, saved.features.scale, strict=False)
     others = (pd.Series(c.values, name=c.name) for c in table.columns if c.kind != "vector")
-    fixed = [str(each.name) for each in others if each.groupby(table.task).nunique().max() < 2]
+    kinds = {str(each.name): each.groupby(table.task).nunique(dropna=False) for each in others}
+    fixed = [name for name, counts in kinds.items() if counts.max() < 2]
     return [name for name, scale in scales if not scale] + fixed
 
 
