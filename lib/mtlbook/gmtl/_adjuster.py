@@ -311,8 +311,9 @@ class Adjuster:
         unlike = _doubts.of_mix(rows, self.prior_, self.mix_ is not None, self.main)
         # The calibration was fitted to these rows, and flatters a few of them.
         few = too_few_to_adapt((rows >= 0).all(axis=1).sum(), self.prior_.size)
-        judged = TrackRecord.of(beliefs, plain, truth, weights)
-        self._record = TrackRecord() if unlike or few else judged
+        self._record = (
+            TrackRecord() if unlike or few else TrackRecord.of(beliefs, plain, truth, weights)
+        )
         if _doubts.say_nothing(tilt(self._shaped(heads), self.prior_, 0)[self.main], truth):
             self._caution("unrelated", _doubts.UNRELATED)
         elif self.goal == "accuracy":

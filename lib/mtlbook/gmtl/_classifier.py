@@ -129,14 +129,12 @@ class AdjustedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  #
 
     def score(self, X: Any, y: Any) -> float:
         """The accuracy on the main task. `y` has all the tasks, or that one alone."""
-        tasks, named = (
-            getattr(self, "_tasks", []),
-            getattr(y, "columns", [getattr(y, "name", None)]),
-        )
-        if tasks and tasks[self.main] in getattr(y, "columns", ()):
-            y = y[[tasks[self.main]]]
-        elif tasks and {*named} <= {*tasks} - {tasks[self.main]}:
-            raise ValueError(f"y lacks the main task, {tasks[self.main]!r}.")
+        if tasks := getattr(self, "_tasks", ()):
+            main, names = tasks[self.main], getattr(y, "columns", [getattr(y, "name", None)])
+            if {*names} <= {*tasks} - {main}:
+                raise ValueError(f"y lacks the main task, {main!r}.")
+            if main in getattr(y, "columns", ()):
+                y = y[[main]]
         answers, columns = self.predict(X), _task_columns(y)
         if len(columns) not in (1, len(self.estimators_)):
             raise ValueError(f"y must have the tasks of fit, but has {len(columns)} columns.")
@@ -158,10 +156,10 @@ class AdjustedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  #
         """Not `cross_val_predict`, which recodes the labels that a `class_weight` names."""
         chances = np.zeros((len(codes), codes.max() + 1))
         if isinstance(folds, int):
-            kinds = (
-                (KFold, StratifiedKFold) if groups is None else (GroupKFold, StratifiedGroupKFold)
-            )
-            splitter = kinds[int(np.bincount(codes).min() >= folds)]
+            if np.bincount(codes).min() >= folds:
+                splitter = StratifiedKFold if groups is None else StratifiedGroupKFold
+            else:
+                splitter = KFold if groups is None else GroupKFold
             folds = splitter(folds, shuffle=True, random_state=0)
         X, splits = indexable(X)[0], [*folds.split(X, codes, groups)]
         if not np.array_equal(np.sort(np.hstack([test for _, test in splits])), range(len(codes))):
