@@ -1,5 +1,6 @@
 """Bounded blocks of rows, threads to work through them, and kernels compiled on first use."""
 
+import atexit
 import functools
 import gc
 import os
@@ -23,6 +24,7 @@ _compiling = threading.Lock()
 def collect_less() -> None:
     """For a process of our own: searching for garbage is a fifth of the time of importing torch."""
     gc.set_threshold(100_000)
+    atexit.register(gc.freeze)  # and its last search, at the exit, takes as long again
 
 
 def blocks(n_rows: int, width: int, size: int = BLOCK) -> list[slice]:

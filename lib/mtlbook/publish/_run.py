@@ -31,7 +31,10 @@ from mtlbook.publish import _book_sources
 from mtlbook.publish._parameters import checked
 
 PULSE_SECONDS = 10.0
-_QUICK = ["--IPKernelApp.exec_lines=__import__('mtlbook._compute')._compute.collect_less()"]
+_QUICK = [
+    "--IPKernelApp.exec_lines=__import__('mtlbook._compute')._compute.collect_less()",
+    "--HistoryManager.enabled=False",
+]
 
 # papermill's guess at the declared names misses `X | None`; ours are checked before it runs.
 logging.getLogger("papermill").addHandler(logging.NullHandler())

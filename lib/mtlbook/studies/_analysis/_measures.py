@@ -96,15 +96,14 @@ def _auroc(
     runs: Sequence[Answers], main: int, sizes: Floats, effect: float
 ) -> tuple[float, float, float]:
     """Each class against the rest, averaged, with Hanley and McNeil's (1982) standard error."""
-    from scipy.stats import rankdata
-
     areas = []
     for run in runs:
         known = run.labels[:, main] >= 0
         truth, chances = run.labels[known, main], run.chances[known].astype(float)
         # Odds, since an overconfident model's probabilities round to 1 and would all tie.
         with np.errstate(divide="ignore", over="ignore"):
-            ranks = rankdata(chances / (chances @ (1 - np.eye(len(sizes)))), axis=0)
+            odds = chances / (chances @ (1 - np.eye(len(sizes))))
+        ranks = pd.DataFrame(odds).rank().to_numpy()
         for k, n in zip(*np.unique(truth, return_counts=True), strict=True):
             if n < len(truth):
                 areas.append((ranks[truth == k, k].mean() - (n + 1) / 2) / (len(truth) - n))

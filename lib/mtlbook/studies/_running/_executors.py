@@ -16,6 +16,8 @@ from mtlbook._compute import collect_less
 from mtlbook._errors import InputError
 from mtlbook._progress import counted, tell
 
+# Or glibc hands a step's activations back to the system, and faults them in again for the next.
+KEEP_MEMORY = {"MALLOC_TOP_PAD_": str(2**26), "MALLOC_MMAP_THRESHOLD_": str(2**25)}
 UNSENT = (
     "The backbone cannot be sent to other processes. Make it inside its function, or use jobs=1."
 )
@@ -35,7 +37,9 @@ def open_executor(jobs: int, scheduler: str | None) -> Iterator[Executor | None]
         yield None
     else:
         heard, said = Pipe(duplex=False)
-        pool = loky.ProcessPoolExecutor(jobs, initializer=_end_with, initargs=(heard,))
+        pool = loky.ProcessPoolExecutor(
+            jobs, initializer=_end_with, initargs=(heard,), env=KEEP_MEMORY
+        )
         with heard, said, pool:
             try:
                 yield pool

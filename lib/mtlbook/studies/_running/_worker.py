@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from mtlbook.networks import (
     CrossStitch,
+    Inputs,
     Recipe,
     choose_device,
     infer,
@@ -80,15 +81,15 @@ def _train(
     if prepared.encoder:
         text = prepared.encoder.model_dump_json().encode()
         arrays["0/encoder/json"] = np.frombuffer(text, np.uint8)
+    by_epoch: dict[int, dict[str, NDArray[Any]]] = {}  # roles that stop together share the work
     for role, record in best.items():
-        network.load_state_dict(record.weights)
-        arrays |= {f"{role}/weights/{name}": w.numpy() for name, w in record.weights.items()}
-        if module:
-            arrays[f"{role}/probe/0"] = probe(network, inputs.shape[1:], recipe)
-        for split in HELD_OUT:
-            with repeatable(run.seed):
-                heads = infer(network, inputs, getattr(run.split, split), recipe)
-            arrays |= {f"{role}/{split}/{i}": head.numpy() for i, head in enumerate(heads)}
+        if record.epoch not in by_epoch:
+            network.load_state_dict(record.weights)
+            left = {f"weights/{name}": weight.numpy() for name, weight in record.weights.items()}
+            by_epoch[record.epoch] = left | _held_out(network, inputs, run)
+            if module:
+                by_epoch[record.epoch]["probe/0"] = probe(network, inputs.shape[1:], recipe)
+        arrays |= {f"{role}/{name}": array for name, array in by_epoch[record.epoch].items()}
     on_gpu = device.type == "cuda"
     facts = {
         "architecture": run.architecture,
@@ -104,6 +105,15 @@ def _train(
         "cpu_seconds": round(time.process_time() - started, 1),
     }
     store.write(run.key, arrays, facts)
+
+
+def _held_out(network: Any, inputs: Inputs, run: Run) -> dict[str, NDArray[Any]]:
+    arrays = {}
+    for split in HELD_OUT:
+        with repeatable(run.seed):
+            heads = infer(network, inputs, getattr(run.split, split), run.recipe)
+        arrays |= {f"{split}/{i}": head.numpy() for i, head in enumerate(heads)}
+    return arrays
 
 
 def probe(network: Any, shape: tuple[int, ...], recipe: Recipe) -> NDArray[np.float32]:
