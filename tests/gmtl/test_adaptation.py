@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 from hypothesis import given, settings, strategies as st
@@ -5,7 +7,7 @@ from scipy.optimize import minimize, minimize_scalar
 from scipy.special import log_softmax, logsumexp
 from scipy.stats import norm
 
-from mtlbook import gmtl
+from mtlbook import InputError, gmtl
 
 PRIOR = np.array([[0.6, 0.05], [0.1, 0.25]])
 SHIFT = np.array([[0.1, 0.4], [0.45, 0.05]])
@@ -98,6 +100,43 @@ def test_calibration_recovers_the_true_posterior(separate):
     assert np.abs(np.exp(posterior) - np.exp(MODEL.log_joint(x))).mean() < 0.01
     unshifted = gmtl.estimate_prior(posterior, calibration.prior)
     np.testing.assert_allclose(unshifted, calibration.prior, atol=1e-9)
+
+
+def sure_heads(x, factors):
+    """Heads with the true likelihoods, each too confident by its own factor."""
+    true = [np.outer(x[:, t], [-0.7, 0.7]) + np.log(PRIOR.sum(axis=1 - t)) for t in (0, 1)]
+    return [factor * head for factor, head in zip(factors, true, strict=True)]
+
+
+@pytest.mark.parametrize("factors", [(8, 1), (1, 8), (0.3, 3)])
+@pytest.mark.parametrize("mix", [PRIOR, np.full((2, 2), 0.25)])
+def test_unequally_sure_heads_are_calibrated_to_the_true_posterior(factors, mix):
+    x, labels = MODEL.sample(20_000, shift=mix)
+    labels[:5000, 0] = -1
+    posterior = gmtl.calibrate(sure_heads(x, factors), labels, PRIOR).apply(sure_heads(x, factors))
+    assert np.abs(np.exp(posterior) - np.exp(MODEL.log_joint(x))).mean() < 0.015
+
+
+def test_heads_keep_one_temperature_unless_the_labels_show_them_unequal():
+    x, labels = MODEL.sample(2000)
+    assert not gmtl.calibrate(sure_heads(x, (3, 3)), labels, PRIOR).heads
+    assert not gmtl.calibrate(sure_heads(x, (8, 1)), np.where([0, 1], -1, labels), PRIOR).heads
+
+
+def test_each_head_s_calibration_is_saved_and_checked(tmp_path):
+    x, labels = MODEL.sample(2000)
+    heads, path = sure_heads(x, (8, 1)), tmp_path / "a.json"
+    adjuster = gmtl.Adjuster(kind="logits").fit(heads, labels, PRIOR)
+    adjuster.save(path)
+    again = gmtl.Adjuster.load(path).calibration_
+    np.testing.assert_array_equal(again.apply(heads), adjuster.calibration_.apply(heads))
+    with pytest.raises(ValueError, match="separate heads"):
+        again.apply(MODEL.log_joint(x))
+    saved = json.loads(path.read_text())
+    saved["calibration"]["heads"].pop()
+    path.write_text(json.dumps(saved))
+    with pytest.raises(InputError, match="does not fit its prior"):
+        gmtl.Adjuster.load(path)
 
 
 def test_calibration_minimises_its_stated_loss():

@@ -133,7 +133,8 @@ def votes(rng, rows):
     return [np.eye(2)[column] for column in said.T], labels
 
 
-def test_a_forecast_agrees_with_the_validation_labels(tmp_path):
+def test_a_forecast_agrees_with_the_validation_labels(tmp_path, monkeypatch):
+    monkeypatch.setattr("mtlbook.gmtl._calibration.UNEQUAL", np.inf)  # so that calibration fails
     rng = np.random.default_rng(0)
     adjuster = fitted(*votes(rng, 3000), "probabilities", np.full((2, 2), 0.25))
     batch, _ = votes(rng, 3000)

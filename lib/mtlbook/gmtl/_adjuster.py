@@ -19,7 +19,7 @@ from mtlbook._words import count
 from mtlbook.gmtl import _doubts
 from mtlbook.gmtl._adaptation import default_estimates, estimate_prior, reweight, tilt
 from mtlbook.gmtl._arrays import Array, Floats, Integers, as_floats, marginals
-from mtlbook.gmtl._calibration import Calibration, calibrate
+from mtlbook.gmtl._calibration import calibrate, restored
 from mtlbook.gmtl._checks import (
     check_choice,
     check_count,
@@ -329,12 +329,7 @@ class Adjuster:
         self.prior_ = check_prior(state["prior"])
         self._n_heads = check_count("heads", state["heads"], low=1)
         check_main(self.main, self.prior_.ndim)
-        saved = state["calibration"]
-        bias, mean = as_floats("bias", saved["bias"]), check_prior(saved["prior"])
-        temperature = check_number("temperature", saved["temperature"])
-        if not (temperature and bias.shape == mean.shape == self.prior_.shape):
-            raise ValueError("its calibration does not fit its prior.")
-        self.calibration_ = Calibration(temperature, bias, mean, float(saved["floor"]))
+        self.calibration_ = restored(state["calibration"], self.prior_.shape)
         mix, bins = state.get("mix"), state.get("bins")  # format 1 has neither
         self._columns = [*map(str, state.get("columns", ()))]
         self._labelled = state.get("labelled") and check_count("labelled", state["labelled"])

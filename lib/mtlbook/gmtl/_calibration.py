@@ -1,7 +1,7 @@
 """Turning a model's outputs into joint posteriors that can be trusted as probabilities."""
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from mtlbook.gmtl._arrays import (
     Array,
     Floats,
     Integers,
+    as_floats,
     log_softmax,
     marginals,
     outer_sum,
@@ -23,6 +24,9 @@ LOG_TEMPERATURE_SPREAD = 2.0  # a wide normal prior; it keeps a perfect classifi
 HIGHEST_FLOOR = -14.0  # what probability 0 stands for, unless the labels deny it
 LOG_ZERO = -700.0  # a score this low is a mask or an underflow, and says nothing of the scale
 MAX_EXPONENT = 300.0  # the biases' range must survive exp()
+# Heads are calibrated alone first if their temperatures differ by this factor, and the summed log
+# loss then falls by this much. Short of that, the extra parameters gained nothing in our trial.
+UNEQUAL, CLEARLY_BETTER = 2.0, 2.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,16 +44,22 @@ class Calibration:
         to `estimate_prior`, `estimate_alpha`, `reweight` and `predict_under`.
     floor : float
         Log probabilities below this, -inf among them, are raised to it.
+    heads : tuple of Calibration
+        One for each head, which it passes through first. Empty unless the heads are unequally sure.
     """
 
     temperature: float
     bias: Floats
     prior: Floats
     floor: float
+    heads: tuple["Calibration", ...] = ()
 
     def apply(self, outputs: Array) -> Floats:
         """Calibrated log posteriors (n, K_1, ..., K_T) of outputs like those that were fitted."""
         heads = check_outputs(outputs, self.bias.shape)
+        if self.heads and len(heads) == 1:
+            raise ValueError("outputs must come from separate heads, as they did in calibrate.")
+        heads = [own.apply(head) for own, head in zip(self.heads, heads, strict=False)] or heads
         scores = outer_sum([np.maximum(log_softmax(head), self.floor) for head in heads])
         posterior = log_softmax(scores / self.temperature + self.bias.ravel())
         return posterior.reshape(-1, *self.bias.shape)
@@ -62,7 +72,8 @@ def calibrate(
 
     This is bias-corrected temperature scaling (Alexandari et al., 2020). For separate heads the
     biases also put back the dependence between labels that a product of heads leaves out,
-    as far as it does not vary with x.
+    as far as it does not vary with x. If one head is far more overconfident than another, as
+    models of two kinds can be, each is first calibrated alone.
 
     Parameters
     ----------
@@ -96,11 +107,36 @@ def calibrate(
         raise ValueError(f"labels has {len(rows)} rows, but not one label to calibrate on.")
     if not check_number("ridge", ridge):
         raise ValueError("ridge must be positive, or an absent cell's bias is infinite; got 0.")
-    fits = (_fit(heads, rows, table, ridge, floor) for floor in _floors(heads))
-    return min(fits, key=lambda fit: fit[0])[1]
+    loss, together = _fit(heads, rows, table, ridge)
+    if len(heads) == 1 or (rows < 0).all(axis=0).any():
+        return together
+    tasks = zip(heads, rows.T, marginals(table[None]), strict=True)
+    alone = [_fit([head], column[:, None], own[0], ridge)[1] for head, column, own in tasks]
+    if np.ptp(np.log([each.temperature for each in alone])) < np.log(UNEQUAL):
+        return together
+    evened = [each.apply(head) for each, head in zip(alone, heads, strict=True)]
+    evened_loss, after = _fit(evened, rows, table, ridge)
+    return replace(after, heads=tuple(alone)) if evened_loss < loss - CLEARLY_BETTER else together
+
+
+def restored(saved: dict[str, Any], shape: tuple[int, ...]) -> Calibration:
+    """The inverse of `dataclasses.asdict`, for a file that anyone may have edited."""
+    bias, prior = as_floats("bias", saved["bias"]), check_prior(saved["prior"])
+    temperature, heads = check_number("temperature", saved["temperature"]), saved.get("heads", ())
+    if not (temperature and bias.shape == prior.shape == shape and len(heads) in (0, len(shape))):
+        raise ValueError("its calibration does not fit its prior.")
+    alone = tuple(restored(head, (size,)) for head, size in zip(heads, shape, strict=False))
+    return Calibration(temperature, bias, prior, float(saved["floor"]), alone)
 
 
 def _fit(
+    heads: list[Floats], rows: Integers, table: Floats, ridge: float
+) -> tuple[float, Calibration]:
+    fits = (_fit_at(heads, rows, table, ridge, floor) for floor in _floors(heads))
+    return min(fits, key=lambda fit: fit[0])
+
+
+def _fit_at(
     heads: list[Floats], rows: Integers, table: Floats, ridge: float, floor: float
 ) -> tuple[float, Calibration]:
     """The least loss at this floor, and the calibration that has it."""
