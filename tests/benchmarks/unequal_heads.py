@@ -55,7 +55,7 @@ def trials(source, tasks):
         shown = slice(TRAINING_ROWS, TRAINING_ROWS + size)
         given = log_probs(models, inputs[shown]), labels[shown], prior
         ours = gmtl.calibrate(*given)
-        with patch("mtlbook.gmtl._calibration.UNEQUAL", np.inf):
+        with patch("mtlbook.gmtl._calibration.WORTH_IT", np.inf):
             rival = gmtl.calibrate(*given)
         for kind, batch, truth in batches(inputs[REST], labels[REST], rng):
             new, old = (scores(each, log_probs(models, batch), truth) for each in (ours, rival))

@@ -117,10 +117,22 @@ def test_unequally_sure_heads_are_calibrated_to_the_true_posterior(factors, mix)
     assert np.abs(np.exp(posterior) - np.exp(MODEL.log_joint(x))).mean() < 0.015
 
 
+def test_a_forest_s_zeros_do_not_flatten_the_other_head():
+    x, labels = MODEL.sample(4000)
+    sharp, plain = sure_heads(x, (1, 1))
+    sharp[:200] = 40 * np.eye(2)[labels[:200, 0]]  # which puts the shared floor far down
+    with np.errstate(divide="ignore"):
+        votes = np.log(np.exp(log_softmax(2 * plain, axis=1)).round(1))
+    posterior = gmtl.calibrate([sharp, votes], labels, PRIOR).apply([sharp, votes])
+    best, found = (np.exp(each).sum(axis=2).argmax(1) for each in (MODEL.log_joint(x), posterior))
+    assert np.mean(found == labels[:, 0]) > np.mean(best == labels[:, 0]) - 0.02
+
+
 def test_heads_keep_one_temperature_unless_the_labels_show_them_unequal():
     x, labels = MODEL.sample(2000)
     assert not gmtl.calibrate(sure_heads(x, (3, 3)), labels, PRIOR).heads
-    assert not gmtl.calibrate(sure_heads(x, (8, 1)), np.where([0, 1], -1, labels), PRIOR).heads
+    labels[10:, 1] = -1
+    assert not gmtl.calibrate(sure_heads(x, (8, 1)), labels, PRIOR).heads
 
 
 def test_each_head_s_calibration_is_saved_and_checked(tmp_path):

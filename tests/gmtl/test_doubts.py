@@ -134,7 +134,7 @@ def votes(rng, rows):
 
 
 def test_a_forecast_agrees_with_the_validation_labels(tmp_path, monkeypatch):
-    monkeypatch.setattr("mtlbook.gmtl._calibration.UNEQUAL", np.inf)  # so that calibration fails
+    monkeypatch.setattr("mtlbook.gmtl._calibration.WORTH_IT", np.inf)  # so that calibration fails
     rng = np.random.default_rng(0)
     adjuster = fitted(*votes(rng, 3000), "probabilities", np.full((2, 2), 0.25))
     batch, _ = votes(rng, 3000)

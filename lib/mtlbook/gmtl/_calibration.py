@@ -24,9 +24,9 @@ LOG_TEMPERATURE_SPREAD = 2.0  # a wide normal prior; it keeps a perfect classifi
 HIGHEST_FLOOR = -14.0  # what probability 0 stands for, unless the labels deny it
 LOG_ZERO = -700.0  # a score this low is a mask or an underflow, and says nothing of the scale
 MAX_EXPONENT = 300.0  # the biases' range must survive exp()
-# Heads are calibrated alone first if their temperatures differ by this factor, and the summed log
-# loss then falls by this much. Short of that, the extra parameters gained nothing in our trial.
-UNEQUAL, CLEARLY_BETTER = 2.0, 2.0
+# Heads are calibrated alone first if that lowers the log loss by so much in all, and so much a row.
+CLEARLY_BETTER, WORTH_IT = 2.0, 0.01
+FEWEST_ALONE = 30  # labels; with ten, a head's own calibration lost points
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +45,7 @@ class Calibration:
     floor : float
         Log probabilities below this, -inf among them, are raised to it.
     heads : tuple of Calibration
-        One for each head, which it passes through first. Empty unless the heads are unequally sure.
+        One for each head, which it passes through first. Empty if one temperature suits all.
     """
 
     temperature: float
@@ -72,8 +72,8 @@ def calibrate(
 
     This is bias-corrected temperature scaling (Alexandari et al., 2020). For separate heads the
     biases also put back the dependence between labels that a product of heads leaves out,
-    as far as it does not vary with x. If one head is far more overconfident than another, as
-    models of two kinds can be, each is first calibrated alone.
+    as far as it does not vary with x. Each head is first calibrated alone if that fits clearly
+    better, as it does when they are models of two kinds.
 
     Parameters
     ----------
@@ -108,15 +108,14 @@ def calibrate(
     if not check_number("ridge", ridge):
         raise ValueError("ridge must be positive, or an absent cell's bias is infinite; got 0.")
     loss, together = _fit(heads, rows, table, ridge)
-    if len(heads) == 1 or (rows < 0).all(axis=0).any():
+    if len(heads) == 1 or (rows >= 0).sum(axis=0).min() < FEWEST_ALONE:
         return together
     tasks = zip(heads, rows.T, marginals(table[None]), strict=True)
-    alone = [_fit([head], column[:, None], own[0], ridge)[1] for head, column, own in tasks]
-    if np.ptp(np.log([each.temperature for each in alone])) < np.log(UNEQUAL):
-        return together
+    alone = tuple(_fit([head], column[:, None], own[0], ridge)[1] for head, column, own in tasks)
     evened = [each.apply(head) for each, head in zip(alone, heads, strict=True)]
     evened_loss, after = _fit(evened, rows, table, ridge)
-    return replace(after, heads=tuple(alone)) if evened_loss < loss - CLEARLY_BETTER else together
+    is_better = loss - evened_loss > max(CLEARLY_BETTER, WORTH_IT * len(rows))
+    return replace(after, heads=alone) if is_better else together
 
 
 def restored(saved: dict[str, Any], shape: tuple[int, ...]) -> Calibration:
