@@ -29,7 +29,7 @@ batches: int = 400  # simulated batches for each point; a tenth as many on the l
 # %% tags=["remove-input"]
 from mtlbook.publish import check_parameters
 
-check_parameters(globals())
+check_parameters(globals(), batches=1)
 
 # %%
 from itertools import product

@@ -37,7 +37,7 @@ recompute: bool = False  # train the recorded studies again
 # %% tags=["remove-input"]
 from mtlbook.publish import check_parameters
 
-check_parameters(globals())
+check_parameters(globals(), strengths=(0, 1), n_train=1, noises=0, n_images=1)
 
 # %%
 from itertools import product

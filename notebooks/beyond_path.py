@@ -27,7 +27,7 @@ recompute: bool = False  # train the recorded studies again
 # %% tags=["remove-input"]
 from mtlbook.publish import check_parameters
 
-check_parameters(globals())
+check_parameters(globals(), n_grid=1)
 
 # %%
 import numpy as np

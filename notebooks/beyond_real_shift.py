@@ -23,12 +23,10 @@ n_labels: int = 40  # rows that someone labels, in the last section
 repeats: int = 100  # batches behind each rate; four times as many for false alarms
 
 # %% tags=["remove-input"]
-from mtlbook import InputError, sources_dir
+from mtlbook import sources_dir
 from mtlbook.publish import check_parameters
 
-check_parameters(globals())
-if min(batch_size, n_labels, repeats) < 1:
-    raise InputError("batch_size, n_labels and repeats must each be at least 1.")
+check_parameters(globals(), batch_size=1, n_labels=1, repeats=1)
 
 # %%
 import numpy as np

@@ -32,7 +32,7 @@ recompute: bool = False  # train the recorded studies again
 # %% tags=["remove-input"]
 from mtlbook.publish import check_parameters
 
-check_parameters(globals())
+check_parameters(globals(), n_pool=2, n_test=1, n_repeats=1)
 
 # %%
 from pathlib import Path

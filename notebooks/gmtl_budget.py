@@ -33,7 +33,7 @@ budgets: list[float] = [0.0, 0.01, 0.02, 0.05]  # accuracy that may be lost; 0.0
 # %% tags=["remove-input"]
 from mtlbook.publish import check_parameters
 
-check_parameters(globals())
+check_parameters(globals(), budgets=(0, 1))
 
 # %%
 from dataclasses import replace

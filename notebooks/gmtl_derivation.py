@@ -25,9 +25,12 @@ n_inputs: int = 1000  # distinct inputs of the model in which the assumption hol
 seed: int = 0
 
 # %% tags=["remove-input"]
+from mtlbook import InputError
 from mtlbook.publish import check_parameters
 
-check_parameters(globals())
+check_parameters(globals(), prior_cells=(0, 1), separation=(0, 5), n_inputs=1, seed=0)
+if len(prior_cells) != 4:
+    raise InputError(f"prior_cells must be four numbers, got {prior_cells}.")
 
 # %%
 import numpy as np

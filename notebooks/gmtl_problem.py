@@ -25,7 +25,7 @@ seed: int = 0
 # %% tags=["remove-input"]
 from mtlbook.publish import check_parameters
 
-check_parameters(globals())
+check_parameters(globals(), confounding=(0, 1), n_train=2, n_test=2, seed=0)
 
 # %%
 import numpy as np

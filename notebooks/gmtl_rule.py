@@ -21,7 +21,7 @@ seed: int = 0
 # %% tags=["remove-input"]
 from mtlbook.publish import check_parameters
 
-check_parameters(globals())
+check_parameters(globals(), n_examples=1, n_labels=1, seed=0)
 
 # %%
 from itertools import product

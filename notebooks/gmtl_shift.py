@@ -27,7 +27,7 @@ n_drawn: int = 1000  # the size of each of those test sets
 # %% tags=["remove-input"]
 from mtlbook.publish import check_parameters
 
-check_parameters(globals())
+check_parameters(globals(), alpha=0, per_bin=1, n_drawn=1)
 
 # %%
 import numpy as np

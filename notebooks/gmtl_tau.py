@@ -24,7 +24,7 @@ seed: int = 0
 # %% tags=["remove-input"]
 from mtlbook.publish import check_parameters
 
-check_parameters(globals())
+check_parameters(globals(), n_vectors=1, n_shifts=1, seed=0)
 
 # %%
 from itertools import permutations

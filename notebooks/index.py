@@ -25,9 +25,12 @@ size: int = 20  # training examples a task in the recorded L2MT experiment: 10, 
 recompute: bool = False  # train the GMTL study again, from its data
 
 # %% tags=["remove-input"]
+from mtlbook import InputError
 from mtlbook.publish import check_parameters
 
 check_parameters(globals())
+if size not in (10, 20, 40, 60):
+    raise InputError(f"The recorded experiment has the sizes 10, 20, 40 and 60, got {size}.")
 
 # %% tags=["remove-input"]
 import numpy as np

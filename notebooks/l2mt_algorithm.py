@@ -30,7 +30,7 @@ seed: int = 0
 # %% tags=["remove-input"]
 from mtlbook.publish import check_parameters
 
-check_parameters(globals())
+check_parameters(globals(), n_cases=2, largest=1, seed=0)
 
 # %%
 from fractions import Fraction

@@ -47,7 +47,16 @@ seed: int = 0
 from mtlbook import InputError
 from mtlbook.publish import check_parameters
 
-check_parameters(globals())
+check_parameters(
+    globals(),
+    sample_sizes=1,
+    n_samples=1,
+    delta=(1e-12, 0.9999),
+    experience_sizes=1,
+    n_repeats=1,
+    n_fresh=1,
+    seed=0,
+)
 if len(set(sample_sizes)) < 2:
     raise InputError("sample_sizes needs two different sizes or more, to show a rate.")
 

@@ -34,7 +34,7 @@ seed: int = 0
 from mtlbook import InputError
 from mtlbook.publish import check_parameters
 
-check_parameters(globals())
+check_parameters(globals(), n_draws=2, seed=0)
 if min(rhos) <= 0 or len(set(eigenvalues)) < 2:
     raise InputError("rhos must be positive, and eigenvalues must hold two different values.")
 

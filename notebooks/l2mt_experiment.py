@@ -30,7 +30,7 @@ import pandas as pd
 from mtlbook import datasets, figures, l2mt, studies
 from mtlbook.publish import check_parameters, claim, confirm, escape, say, show, show_table
 
-check_parameters(globals())
+check_parameters(globals(), seed=0)
 
 # %% [markdown]
 # ## The rules

@@ -28,7 +28,7 @@ seed: int = 0
 # %% tags=["remove-input"]
 from mtlbook.publish import check_parameters
 
-check_parameters(globals())
+check_parameters(globals(), n_train=2, n_features=1, noise=0, n_repeats=1, seed=0)
 
 # %%
 from functools import partial

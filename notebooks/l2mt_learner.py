@@ -31,7 +31,7 @@ import pandas as pd
 from mtlbook import datasets, figures, l2mt, sources_dir, studies
 from mtlbook.publish import check_parameters, claim, confirm, say, show, show_table
 
-check_parameters(globals())
+check_parameters(globals(), size=2, training_problems=1, validation_problems=1, words=1, seed=0)
 
 # %% tags=["hide-input"]
 figure, ax = figures.subplots(height=2.7)

@@ -28,7 +28,7 @@ rows: int = 8000  # of Adult's 48,842
 from mtlbook import InputError, sources_dir
 from mtlbook.publish import check_parameters
 
-check_parameters(globals())
+check_parameters(globals(), rows=2)
 
 # %%
 import os

@@ -20,7 +20,7 @@ example_rows: int | None = None  # or a live example on clothes, with so many tr
 # %% tags=["remove-input"]
 from mtlbook.publish import check_parameters
 
-check_parameters(globals())
+check_parameters(globals(), example_rows=2)
 
 # %% tags=["hide-input"]
 import tempfile

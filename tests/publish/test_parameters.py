@@ -1,4 +1,5 @@
 import json
+from contextlib import nullcontext
 
 import pytest
 from hypothesis import given, settings, strategies as st
@@ -62,6 +63,21 @@ def test_unambiguous_text_is_converted(annotation, value, expected):
 def test_a_value_of_another_type_is_refused(annotation, value):
     with pytest.raises(InputError, match="'x' must be"):
         received(annotation, value)
+
+
+@pytest.mark.parametrize(
+    ("value", "ends", "fault"),
+    [
+        (0, 1, "at least 1, got 0"),
+        ("[0.5, 2]", (0, 1), r"from 0 to 1, got \[0.5, 2.0\]"),
+        ("[0, 1]", (0, 1), None),
+        (None, 1, None),
+    ],
+)
+def test_a_value_outside_its_range_is_refused(value, ends, fault):
+    namespace = {"__annotations__": {"x": int | list[float] | None}, "x": value}
+    with pytest.raises(InputError, match=f"'x' must be {fault}") if fault else nullcontext():
+        check_parameters(namespace, x=ends)
 
 
 def test_a_misspelt_name_gets_the_nearest():

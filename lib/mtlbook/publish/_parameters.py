@@ -19,7 +19,7 @@ from mtlbook._errors import InputError, unknown
 INJECTED_HEADER = "# Parameters\n"  # how papermill opens the cell that it adds
 
 
-def check_parameters(namespace: dict[str, Any]) -> None:
+def check_parameters(namespace: dict[str, Any], **ranges: float | tuple[float, float]) -> None:
     """Check a notebook's parameters against their annotations, converting text in place.
 
     Call it as ``check_parameters(globals())`` straight after the parameters cell. papermill only
@@ -29,11 +29,13 @@ def check_parameters(namespace: dict[str, Any]) -> None:
     ----------
     namespace : dict
         The notebook's ``globals()``.
+    **ranges : number, or pair of numbers
+        A parameter's least value, or its least and its greatest. Each item of a list must fit.
 
     Raises
     ------
     InputError
-        If a name was not declared, or a value does not fit its annotation.
+        If a name was not declared, or a value does not fit its annotation or its range.
 
     Examples
     --------
@@ -52,6 +54,13 @@ def check_parameters(namespace: dict[str, Any]) -> None:
             nodes = ast.walk(ast.parse(source))
             injected = [n.id for n in nodes if isinstance(n, ast.Name) and type(n.ctx) is ast.Store]
     namespace.update(checked({name: namespace[name] for name in [*kinds, *injected]}, kinds))
+    for name, ends in ranges.items():
+        low, high = ends if isinstance(ends, tuple) else (ends, math.inf)
+        value = namespace[name]
+        items = value if isinstance(value, list | tuple) else [value]
+        if not all(item is None or low <= item <= high for item in items):
+            allowed = f"from {low:g} to {high:g}" if high < math.inf else f"at least {low:g}"
+            raise InputError(f"The parameter {name!r} must be {allowed}, got {value}.")
 
 
 def declared(source: str) -> dict[str, Any]:
