@@ -51,6 +51,15 @@ def plain(past):
     return MetaLearner((), width=6, epochs=1).fit(past[:10])
 
 
+def test_tiny_targets_still_tell_covariances_apart():
+    def errors(unit):
+        parts = (Problem(p.features, [unit * y for y in p.targets]) for p in draw(0))
+        return gather_experience(*parts, n_probes=5, regression=True).relative_errors
+
+    np.testing.assert_allclose(errors(1e-4), errors(1), atol=0.01)
+    assert np.ptp(errors(1)) > 0.03
+
+
 def flip_first(problem):
     return Problem(problem.features, [-problem.targets[0], *problem.targets[1:]])
 

@@ -130,7 +130,7 @@ def gather_experience(
         Each Ω is scaled to trace m, and credited with its best result over these.
     loss : {"squared", "logistic"}
     regression : bool
-        Measure squared errors, of targets whose variance should be near 1.
+        Measure squared errors.
     seed : int
 
     Returns
@@ -146,4 +146,6 @@ def gather_experience(
     m = train.n_tasks
     omegas = np.array([np.eye(m) / m, *probes(train, n_probes, np.random.default_rng(seed))])
     errors = np.array([errors_under(w, train, test, lambda1s, loss, regression) for w in omegas])
-    return Experience(train, omegas, relative_error(errors, errors[0], test.sizes.sum()))
+    # Beside tiny targets, a whole mistake more would make every ratio 1.
+    mistake = (min(1, 10 * np.concatenate(test.targets).var()) or 1) if regression else 1
+    return Experience(train, omegas, relative_error(errors, errors[0], test.sizes.sum() / mistake))
