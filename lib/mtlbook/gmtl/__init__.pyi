@@ -37,8 +37,11 @@ from ._kinds import (
     are_probabilities as are_probabilities,
 )
 from ._paper import paper_tables as paper_tables
+from ._partial_labels import unlike_tasks as unlike_tasks
 from ._path import alpha_path as alpha_path
 from ._prior import (
+    FEWEST_EXPECTED as FEWEST_EXPECTED,
+    SLACK as SLACK,
     cell_counts as cell_counts,
     joint_prior as joint_prior,
     mix_weights as mix_weights,

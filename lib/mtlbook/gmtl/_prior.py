@@ -1,5 +1,6 @@
 """The training distribution of the labels, and how to weight held-out rows that have another."""
 
+import logging
 import math
 from collections.abc import Sequence
 
@@ -8,15 +9,23 @@ from numpy.typing import ArrayLike
 
 from mtlbook.gmtl._arrays import Floats, Integers
 from mtlbook.gmtl._checks import check_count, check_labels, check_number
+from mtlbook.gmtl._partial_labels import likeliest_table, shared_out, unlike_tasks
 
 MAX_CELLS = 10**8  # 800 MB for the table alone
 LEVEL = 0.01  # a false alarm costs little, since the rows' own shares are right in any case
 DISPERSION = 2.0  # the prior is counted from a sample too, seldom a smaller one
 FEWEST_EXPECTED = 5.0  # Pearson's rule of thumb
 ABSENT = 1e-12  # keeps an empty cell positive; it has no row to weight
+SLACK = 0.03  # of accuracy, or of the prior: an error this small is not worth a caution
+UNLIKE = (
+    "joint_prior counted only the fully labelled rows, where task %s has other class shares than "
+    "in the rest. That misleads α and calibration. Pass partial=True to count every row."
+)
 
 
-def joint_prior(labels: ArrayLike, n_classes: Sequence[int], pseudocount: float = 1.0) -> Floats:
+def joint_prior(
+    labels: ArrayLike, n_classes: Sequence[int], pseudocount: float = 1.0, *, partial: bool = False
+) -> Floats:
     """Estimate p(y, y', ...) from the rows that have every label.
 
     Parameters
@@ -26,6 +35,9 @@ def joint_prior(labels: ArrayLike, n_classes: Sequence[int], pseudocount: float 
     n_classes : sequence of T int
     pseudocount : float
         Added to every cell's count. It may be 0 only if no cell is empty.
+    partial : bool
+        If the partly labelled rows have clearly other class shares, count them too, by EM.
+        Without it, that case logs a caution to "mtlbook.gmtl".
 
     Returns
     -------
@@ -51,7 +63,12 @@ def joint_prior(labels: ArrayLike, n_classes: Sequence[int], pseudocount: float 
     counts = np.bincount(cells, minlength=math.prod(shape)) + pseudocount
     if empty := int((counts == 0).sum()):
         raise ValueError(f"pseudocount must be positive, because {empty} cell(s) have no example.")
-    return np.reshape(counts / counts.sum(), shape)
+    prior = np.reshape(counts / counts.sum(), shape)
+    if unlike := unlike_tasks(rows, shape):
+        if partial:
+            return likeliest_table(rows, prior, pseudocount)
+        logging.getLogger("mtlbook.gmtl").warning(UNLIKE, unlike[0])
+    return prior
 
 
 def own_mix(labels: Integers, prior: Floats, counts: ArrayLike = 1) -> Floats | None:
@@ -59,13 +76,20 @@ def own_mix(labels: Integers, prior: Floats, counts: ArrayLike = 1) -> Floats | 
 
     Each row of `labels` stands for `counts` examples.
     """
+    observed = cell_counts(labels, prior.shape, counts)
+    if not observed.any() or _follows(observed, prior):
+        return None
+    # No weight makes up for cells that lack a row. The partly labelled rows may be theirs.
+    if prior[observed == 0].sum() > SLACK and _follows(shared_out(labels, prior, counts), prior):
+        return None
+    return shares(observed)
+
+
+def _follows(observed: Floats, prior: Floats) -> bool:
     from scipy.special import chdtrc
 
-    observed = cell_counts(labels, prior.shape, counts)
     expected = observed.sum() * prior / prior.sum()
     common = expected >= FEWEST_EXPECTED
-    if not observed.any():
-        return None
     # Smoothing overstates the rare cells, so they count together, and only when in excess.
     rare = expected[~common].sum()
     excess = max(observed[~common].sum() - rare, 0)
@@ -73,9 +97,7 @@ def own_mix(labels: Integers, prior: Floats, counts: ArrayLike = 1) -> Floats | 
     if observed[common].any():
         fitted = expected[common] * observed[common].sum() / expected[common].sum()
         statistic += ((observed[common] - fitted) ** 2 / fitted).sum()
-    if chdtrc(max(common.sum() - common.all(), 1), statistic / DISPERSION) >= LEVEL:
-        return None
-    return shares(observed)
+    return bool(chdtrc(max(common.sum() - common.all(), 1), statistic / DISPERSION) >= LEVEL)
 
 
 def cell_counts(labels: Integers, shape: tuple[int, ...], counts: ArrayLike = 1) -> Floats:

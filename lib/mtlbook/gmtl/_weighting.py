@@ -83,7 +83,7 @@ def shifted_accuracy(
     for answers in predicted.reshape(-1, *rows.shape):
         correct = check_labels("predictions", answers, table.shape)[:, main] == rows[:, main]
         tally.append(np.bincount(cell_of_row, correct, len(cells) + 1)[:-1])
-    sums = tables.reshape(-1, table.size) @ _per_unit_of_q(cells, table, np.transpose(tally))
+    sums = tables.reshape(-1, table.size) @ per_unit_of_q(cells, table, np.transpose(tally))
     with np.errstate(invalid="ignore"):
         accuracy = np.minimum(sums[:, 1:] / sums[:, :1], 1)  # rounding can pass 1
     return accuracy[0 if single else slice(None), 0 if predicted.ndim == 2 else slice(None)]
@@ -159,7 +159,7 @@ def _weights(cells: Integers, prior: Floats, shifts: Floats) -> Floats:
     return weights.T
 
 
-def _per_unit_of_q(cells: Integers, prior: Floats, counts: Floats) -> Floats:
+def per_unit_of_q(cells: Integers, prior: Floats, counts: Floats) -> Floats:
     """The matrix that takes a flattened q to ``weights @ counts``, for distinct cells."""
     total = np.zeros((*prior.shape, counts.shape[1]))
     for members, _, p, places in _by_missing(cells, prior):

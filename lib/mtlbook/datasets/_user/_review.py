@@ -6,7 +6,7 @@ from mtlbook._errors import InputError
 from mtlbook._words import MISSING_WORDS, NO, YES, fold, quote, some
 from mtlbook.datasets._data import MISSING, LabelledData
 from mtlbook.datasets._splits import N_FOLDS, is_cross_validated, split_rows
-from mtlbook.gmtl import cell_counts
+from mtlbook.gmtl import cell_counts, unlike_tasks
 
 MANY_CLASSES = 20
 SUSPECTS = MISSING_WORDS | {"-1", "-99", "-999", "unknown", "missing"}
@@ -37,6 +37,11 @@ def review(data: LabelledData, will_train: bool) -> tuple[list[str], list[str]]:
     counts = cell_counts(data.labels, data.n_classes)
     if not counts.any():
         problems.append("no row has a label for every task, so their joint prior is unknown.")
+    elif unlike := unlike_tasks(data.labels, data.n_classes):
+        notes.append(
+            "Labels are not missing by pure chance: rows that lack one have other shares of the "
+            f"classes of {some(data.tasks[t] for t in unlike)}. The prior counts those rows too."
+        )
     elif not counts.all():
         notes.append(
             f"Label combinations that never occur: {(counts == 0).sum():,} of {counts.size:,}. "

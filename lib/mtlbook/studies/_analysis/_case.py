@@ -53,6 +53,14 @@ class Case:
         alphas = 0 if tally.goal_alphas is None else tally.goal_alphas[self.method, :, self.task]
         return np.asarray(np.equal(alphas, 1) & few)
 
+    def unscored(self, scorer: Scorer) -> NDArray[np.bool_]:
+        """The cells for which no scored row stands, if chance cannot explain it and they matter."""
+        prior, weighed = self.tally.priors.mean(axis=0), scorer.weights[0] * scorer.examples > 0
+        missed = prior * (1 / scorer.repeats @ scorer.examples).sum() >= gmtl.FEWEST_EXPECTED
+        for cell in self.tally.cells[weighed.any(axis=0)]:
+            missed[tuple(slice(None) if k < 0 else k for k in cell)] = False
+        return np.asarray(missed & (prior[missed].sum() > gmtl.SLACK))
+
     def design_effect(self, name: str, alpha: float = 0) -> float:
         """One of `EFFECTS` on the test rows, at the first α of the grid that reaches this one."""
         if self.tally.design_effects is None:

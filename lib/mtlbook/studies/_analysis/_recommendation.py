@@ -119,6 +119,9 @@ class Recommendation:
 
 def recommend(cases: dict[str, Case], main: str, budget: float, goal: str) -> Recommendation:
     first = next(iter(cases.values()))
+    if len(cases) > 1 and first.unscored(first.validation).any():
+        # It learns nothing of a group that is never labelled, where other heads generalise.
+        cases = {method: case for method, case in cases.items() if method != "joint-head"}
     offers = [_offer(case, budget, goal) for case in cases.values()]
     merits, alphas, helps = (np.array(part) for part in zip(*offers, strict=True))
     chosen = merits.argmax(axis=0), np.arange(len(first.seeds))

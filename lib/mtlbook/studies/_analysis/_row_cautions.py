@@ -1,6 +1,7 @@
 """What a study's held-out rows cannot show: another mix, a missing class, a group too small."""
 
 from collections.abc import Iterator
+from operator import getitem
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,13 +33,17 @@ def of_rows(case: Case, main: str, goal: str) -> Iterator[str]:
                 "and their figures leave it out. Add such rows."
             )
         elif goal == "worst-group" and (small := unjudged(case, scorer)).any():
-            groups = (
-                " + ".join(own[k] for own, k in zip(case.classes, cell, strict=True))
-                for cell in case.tally.cells[small]
-            )
             yield (
-                f"Too few {name} rows are of the group {some(groups)} to judge it. It may well be "
-                "the worst, and then their figures for the worst group are too high."
+                f"Too few {name} rows are of the group {_named(case, case.tally.cells[small])} to "
+                "judge it. It may well be the worst, and then their figures for the worst group "
+                "are too high."
+            )
+        elif (missed := case.unscored(scorer)).any():
+            yield (
+                f"For {main}, no labelled {name} row is of the group "
+                f"{_named(case, np.argwhere(missed))}, which has {prior[missed].sum():.0%} of the "
+                "training rows. No weight makes up for that: every figure and α leave those "
+                "examples out, and the answers for them are unchecked. Label some."
             )
     if n_untuned := case.untuned(goal).sum():
         yield (
@@ -53,6 +58,10 @@ def of_rows(case: Case, main: str, goal: str) -> Iterator[str]:
             "The test rows score exactly as the validation rows do. If they are the same rows, the "
             "test figures are no second opinion: give each part its own rows."
         )
+
+
+def _named(case: Case, cells: NDArray[np.int64]) -> str:
+    return some(" + ".join(map(getitem, case.classes, cell)) for cell in cells)
 
 
 def _too_good(case: Case, main: str) -> Iterator[str]:

@@ -62,7 +62,7 @@ class Grid:
         if not self.recipes[0].weigh_validation:
             return None
         train, held_out = (self.data.labels[rows][:, pair] for rows in split[:2])
-        prior = gmtl.joint_prior(train, [self.data.n_classes[task] for task in pair])
+        prior = gmtl.joint_prior(train, [self.data.n_classes[task] for task in pair], partial=True)
         if (mix := gmtl.own_mix(held_out, prior)) is None:
             return None
         return np.where((held_out >= 0).all(axis=1), gmtl.mix_weights(held_out, prior, mix), 1)

@@ -108,7 +108,7 @@ def _train(
 
 
 def _held_out(network: Any, inputs: Inputs, run: Run) -> dict[str, NDArray[Any]]:
-    arrays = {}
+    arrays: dict[str, NDArray[Any]] = {}
     for split in HELD_OUT:
         with repeatable(run.seed):
             heads = infer(network, inputs, getattr(run.split, split), run.recipe)

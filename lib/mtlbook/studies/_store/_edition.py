@@ -85,7 +85,7 @@ class Edition:
         models = manifest.models[index][method][seed][main]
         n_classes = [len(manifest.classes[task]) for task in manifest.pairs[index]]
         training = labels[self._examples[f"train-{seed}"]]
-        prior = gmtl.joint_prior(training, n_classes, manifest.pseudocount)
+        prior = gmtl.joint_prior(training, n_classes, manifest.pseudocount, partial=True)
         rows = {part: self._examples[f"{part}-{seed}"] for part in HELD_OUT}
         held_out = {
             part: Outputs(rows[part], labels[rows[part]], Heads(self.store.heads(models, part)))

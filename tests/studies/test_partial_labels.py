@@ -1,0 +1,105 @@
+"""One task's labels that are missing mostly, or always, for one class of the other."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings, strategies as st
+from scipy.optimize import minimize
+from scipy.special import softmax
+from scipy.stats import chi2_contingency
+
+from mtlbook import datasets, gmtl, studies
+
+PRIOR = np.array([[0.45, 0.1], [0.15, 0.3]])
+MODEL = gmtl.GaussianExample(PRIOR, separation=0.7)
+
+
+def sample(seed, kept, mix=PRIOR, n=4000):
+    """Rows of a's class 0 keep their label for b with the chance `kept`."""
+    x, labels = MODEL.sample(n, mix, seed)
+    labels[(labels[:, 0] == 0) & (np.random.default_rng(seed + 99).random(n) >= kept), 1] = -1
+    return x, labels
+
+
+def study_of(folder, training, held_out, mix=PRIOR):
+    parts = {
+        "train_labels": sample(0, training),
+        "validation": sample(1, held_out, mix),
+        "test": sample(2, held_out, mix),
+    }
+    for part, (x, labels) in parts.items():
+        a, b = MODEL.log_probs(x)
+        np.savez(folder / f"{part}.npz", a=a, b=b, a_labels=labels[:, 0], b_labels=labels[:, 1])
+    data = {part: folder / f"{part}.npz" for part in parts} | {"kind": "logits"}
+    return studies.run({"data": data, "tasks": ["a", "b"], "n_shifts": 40}, folder / "study")
+
+
+@settings(max_examples=15, deadline=None, derandomize=True)
+@given(st.integers(0, 10**6))
+def test_the_prior_of_all_rows_is_the_likeliest_that_scipy_finds(seed):
+    rng, shape = np.random.default_rng(seed), (2, 3, 2)
+    labels = rng.integers(0, shape, (600, 3))
+    labels[(labels[:, 0] == 0) & (rng.random(600) < 0.7), 1] = -1
+    labels[rng.random(labels.shape) < 0.1] = -1
+    cells = np.indices(shape).reshape(3, -1).T
+    allowed = ((cells == labels[:, None]) | (labels[:, None] < 0)).all(axis=2)
+
+    def loss(z):
+        return -np.log(allowed @ softmax(z)).sum() - 0.5 * np.log(softmax(z)).sum()
+
+    found = gmtl.joint_prior(labels, shape, 0.5, partial=True)
+    np.testing.assert_allclose(found.ravel(), softmax(minimize(loss, np.zeros(12)).x), atol=1e-5)
+
+
+@pytest.mark.parametrize("kept", [1, 0.97, 0.9, 0.8, 0.5])
+def test_rows_are_unlike_where_scipy_s_test_says_so(kept):
+    labels = sample(0, kept, n=600)[1]
+    labels[::3, 1] = -1
+    _, p_value, *_ = chi2_contingency(pd.crosstab(labels[:, 1] < 0, labels[:, 0]), False)
+    assert gmtl.unlike_tasks(labels, (2, 2)) == [0] * bool(p_value < 0.001)
+
+
+def test_labels_missing_by_chance_keep_the_authors_prior_and_others_get_a_caution(caplog):
+    labels = sample(0, 1)[1]
+    labels[np.random.default_rng(0).random(labels.shape) < 0.4] = -1
+    plain = gmtl.joint_prior(labels, (2, 2))
+    assert (gmtl.joint_prior(labels, (2, 2), partial=True) == plain).all() and not caplog.text
+    assert gmtl.joint_prior(sample(0, 0.1)[1], (2, 2))[0].sum() < 0.2
+    assert "partial=True" in caplog.text
+
+
+def test_a_study_calibrates_to_the_mix_of_all_its_training_rows(tmp_path):
+    study = study_of(tmp_path, training=0.1, held_out=1)
+    np.testing.assert_allclose(study.results().prior, PRIOR, atol=0.04)
+    assert "constant" not in " ".join(study.results().cautions("a"))
+    x, labels = sample(2, 1)
+    best = np.exp(MODEL.log_joint(x)).sum(axis=2).argmax(axis=1)
+    found = studies.predict(study, tmp_path / "test.npz", calibrate=True)["a"].astype(int)
+    assert np.mean(found == labels[:, 0]) > np.mean(best == labels[:, 0]) - 0.01
+
+
+@pytest.mark.parametrize("training", [0, 1])
+def test_a_task_is_scored_on_all_its_rows_and_the_other_s_gap_is_named(tmp_path, training):
+    results = study_of(tmp_path, training, held_out=0).results()
+    x, labels = sample(2, 0)
+    accuracy = np.mean(MODEL.log_probs(x)[0].argmax(axis=1) == labels[:, 0])
+    assert results.on_test_rows("a").loc["accuracy", "test"] == pytest.approx(accuracy)
+    assert not any("no labelled" in line for line in results.cautions("a"))
+    assert "no labelled test row is of the group '0 + 0', '0 + 1'" in str(results.cautions("b"))
+
+
+def test_a_large_group_that_the_held_out_rows_lack_is_named(tmp_path):
+    results = study_of(tmp_path, 1, 1, mix=[[0, 0.2], [0.3, 0.5]]).results()
+    assert "no labelled validation row is of the group '0 + 0'" in " ".join(results.cautions("a"))
+
+
+def test_a_joint_head_is_not_advised_for_groups_that_it_never_saw(tmp_path):
+    x, labels = sample(0, 0, n=1000)
+    table = pd.DataFrame(np.c_[x, np.where(labels < 0, np.nan, labels)], columns=[*"uvab"])
+    found = datasets.describe(datasets.TableSource(table=table), ["a", "b"]).to_text()
+    assert "not missing by pure chance" in found and "never occur" not in found
+    recipe = {"learning_rate": 1e-9, "epochs": 1}  # so that either method wins some fold
+    settings = {"methods": ["nps", "joint-head"], "recipe": recipe, "n_shifts": 20, "jobs": 1}
+    results = studies.run(table, tmp_path, tasks=["a", "b"], **settings).results()
+    assert set(results.recommend("b").methods) == {"nps"}
+    assert "joint-head" in results.recommend("a").methods
