@@ -289,8 +289,9 @@ show_table(
 #
 # Every method here takes the model's outputs for true probabilities, and they seldom are. So
 # `gmtl.Adjuster` first calibrates them on validation data (Alexandari et al., 2020), with one
-# temperature and one bias for each group. To see it work, we make a simulated model three times
-# too confident. `fit` takes labelled validation rows, and `adapt` labels a batch.
+# temperature and one bias for each group. (Heads that are unequally sure first get their own.) To
+# see it work, we make a simulated model three times too confident. `fit` takes labelled validation
+# rows, and `adapt` labels a batch.
 
 # %%
 model = gmtl.GaussianExample([[0.6, 0.05], [0.1, 0.25]])
