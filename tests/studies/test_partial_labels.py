@@ -44,11 +44,22 @@ def test_the_prior_of_all_rows_is_the_likeliest_that_scipy_finds(seed):
     cells = np.indices(shape).reshape(3, -1).T
     allowed = ((cells == labels[:, None]) | (labels[:, None] < 0)).all(axis=2)
 
-    def loss(z):
-        return -np.log(allowed @ softmax(z)).sum() - 0.5 * np.log(softmax(z)).sum()
+    own = [np.bincount(column[column >= 0]) + 1 for column in labels.T]
+    imagined = 12 * np.einsum("i,j,k->ijk", *(each / each.sum() for each in own)).ravel()
 
+    def loss(z):
+        return -np.log(allowed @ softmax(z)).sum() - imagined @ np.log(softmax(z))
+
+    shares = (allowed * softmax(minimize(loss, np.zeros(12)).x))[(labels >= 0).any(axis=1)]
+    counts = (shares / shares.sum(axis=1, keepdims=True)).sum(axis=0) + 0.5
     found = gmtl.joint_prior(labels, shape, 0.5, partial=True)
-    np.testing.assert_allclose(found.ravel(), softmax(minimize(loss, np.zeros(12)).x), atol=1e-5)
+    np.testing.assert_allclose(found.ravel(), counts / counts.sum(), atol=1e-5)
+
+
+def test_a_class_that_never_has_the_other_label_gets_that_task_s_own_shares():
+    labels = sample(0, 0)[1]
+    unseen, seen = gmtl.joint_prior(labels, (2, 2), partial=True)
+    np.testing.assert_allclose(unseen / unseen.sum(), seen / seen.sum(), atol=0.01)
 
 
 @pytest.mark.parametrize("kept", [1, 0.97, 0.9, 0.8, 0.5])
@@ -76,6 +87,32 @@ def test_a_study_calibrates_to_the_mix_of_all_its_training_rows(tmp_path):
     best = np.exp(MODEL.log_joint(x)).sum(axis=2).argmax(axis=1)
     found = studies.predict(study, tmp_path / "test.npz", calibrate=True)["a"].astype(int)
     assert np.mean(found == labels[:, 0]) > np.mean(best == labels[:, 0]) - 0.01
+
+
+def test_an_older_folder_keeps_the_prior_that_chose_its_alpha(tmp_path, monkeypatch):
+    with monkeypatch.context() as older:
+        older.setattr("mtlbook.gmtl._prior.unlike_tasks", lambda *_: [])
+        stored = study_of(tmp_path, training=0.1, held_out=0.1).results().prior
+    assert stored[0].sum() < 0.2
+    run = studies.Study(tmp_path / "study").outputs(("a", "b"), "own", "a", 0)
+    np.testing.assert_allclose(run.prior, stored)
+
+
+def test_a_fully_labelled_task_is_not_weighted_for_the_other_s_gaps(tmp_path):
+    results = study_of(tmp_path, training=0.1, held_out=0.1).results()
+    assert results.scorer("a").mix is None
+    assert "test rows that have one for b differs" in " ".join(results.cautions("b"))
+
+
+def test_pseudocounts_are_not_taken_for_groups_that_lack_a_row(tmp_path):
+    rng, data = np.random.default_rng(0), {"kind": "logits"}
+    for part, n in {"train_labels": 40, "validation": 2000, "test": 2000}.items():
+        labels = rng.integers(10, size=n)
+        heads = {task: rng.normal(size=(n, 10)) + 2 * np.eye(10)[labels] for task in "ab"}
+        data[part] = tmp_path / f"{part}.npz"
+        np.savez(data[part], **heads, a_labels=labels, b_labels=labels)
+    study = studies.run({"data": data, "tasks": ["a", "b"], "n_shifts": 20}, tmp_path / "study")
+    assert "no labelled" not in " ".join(study.results().cautions("a"))
 
 
 @pytest.mark.parametrize("training", [0, 1])

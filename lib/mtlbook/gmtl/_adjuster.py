@@ -54,7 +54,7 @@ from mtlbook.gmtl._rule import RULES, decide, predict_joint
 from mtlbook.gmtl._small_batches import adapt_posterior
 from mtlbook.gmtl._track_record import TrackRecord
 
-FORMAT, VERSION = "mtlbook.gmtl.Adjuster", 2
+FORMAT, VERSION = "mtlbook.gmtl.Adjuster", 3
 CANNOT_CHECK = "This Adjuster was saved in format 1, so it cannot check a batch for other shifts."
 MAX_EM_SIZE = 2 * 10**7  # rows times cells; 160 MB
 
@@ -289,7 +289,7 @@ class Adjuster:
         """Read what `save` wrote. Nothing in the file is executed."""
         try:
             state = json.loads(Path(path).read_text(encoding="utf-8"))
-            if state["format"] != FORMAT or state["version"] not in (1, VERSION):
+            if state["format"] != FORMAT or state["version"] not in (1, 2, VERSION):
                 raise ValueError(
                     f"it holds version {state['version']} of {state['format']}, and this mtlbook "
                     f"reads up to version {VERSION} of {FORMAT}."

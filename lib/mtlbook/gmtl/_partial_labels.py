@@ -1,5 +1,7 @@
 """Rows that lack some labels: whether they are like the rest, and what they add to a table."""
 
+from functools import reduce
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -7,17 +9,17 @@ from mtlbook.gmtl._arrays import Floats, Integers
 from mtlbook.gmtl._weighting import per_unit_of_q
 
 LEVEL, LEAST_GAP = 0.001, 0.02  # the gap is the share of a task's labels that would have to move
-MOST_STEPS, SETTLED = 200, 1e-9
+MOST_STEPS, SETTLED = 500, 1e-7
 
 
-def unlike_tasks(labels: Integers, shape: tuple[int, ...]) -> list[int]:
+def unlike_tasks(labels: Integers, shape: tuple[int, ...], counts: ArrayLike = 1) -> list[int]:
     """The tasks whose classes have clearly other shares in the fully labelled rows than in all."""
-    complete, unlike = (labels >= 0).all(axis=1), []
-    for task, (column, size) in enumerate(zip(labels.T, shape, strict=True)):
-        parts = column[complete], column[~complete & (column >= 0)]
-        if all(map(len, parts)) and _differ(np.stack([np.bincount(p, None, size) for p in parts])):
-            unlike.append(task)
-    return unlike
+    complete, weights = (labels >= 0).all(axis=1), np.broadcast_to(counts, len(labels))
+    samples = (
+        np.stack([_sizes(column[rows], size, weights[rows]) for rows in (complete, ~complete)])
+        for column, size in zip(labels.T, shape, strict=True)
+    )
+    return [task for task, both in enumerate(samples) if _differ(both)]
 
 
 def shared_out(labels: Integers, table: Floats, counts: ArrayLike = 1) -> Floats:
@@ -26,15 +28,25 @@ def shared_out(labels: Integers, table: Floats, counts: ArrayLike = 1) -> Floats
     return np.asarray(table * per_unit_of_q(cells, table, sizes).reshape(table.shape))
 
 
-def likeliest_table(labels: Integers, start: Floats, pseudocount: float) -> Floats:
-    """By EM. It is right if only a row's known labels decide whether its others are missing."""
-    (cells, sizes), table = _distinct(labels, start.shape, 1), start
+def completed_counts(labels: Integers, shape: tuple[int, ...]) -> Floats:
+    """`shared_out` under the likeliest table, which EM finds.
+
+    It is right if only a row's known labels decide whether its others are missing. One imagined row
+    for each cell, with independent labels, settles what no row shows.
+    """
+    own = (_sizes(column, size) + 1 for column, size in zip(labels.T, shape, strict=True))
+    table = reduce(np.multiply.outer, (each / each.sum() for each in own))
+    (cells, sizes), imagined = _distinct(labels, shape, 1), table.size * table
     for _ in range(MOST_STEPS):
-        counts = table * per_unit_of_q(cells, table, sizes).reshape(table.shape) + pseudocount
-        before, table = table, counts / counts.sum()
+        counts: Floats = table * per_unit_of_q(cells, table, sizes).reshape(shape)
+        before, table = table, (counts + imagined) / (counts + imagined).sum()
         if abs(table - before).sum() < SETTLED:
             break
-    return table
+    return counts
+
+
+def _sizes(column: Integers, n_classes: int, weights: Floats | None = None) -> Floats:
+    return np.bincount(column + 1, weights, n_classes + 1)[1:].astype(float)
 
 
 def _distinct(
@@ -47,10 +59,12 @@ def _distinct(
     return np.transpose(np.unravel_index(codes, padded)) - 1, sizes[codes, None].astype(float)
 
 
-def _differ(counts: Integers) -> bool:
+def _differ(counts: Floats) -> bool:
     """Pearson's test of two samples' (2, K) counts, where the gap is large enough to matter."""
     from scipy.special import chdtrc
 
+    if not counts.any(axis=1).all():
+        return False
     counts = counts[:, counts.any(axis=0)]
     expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.sum()
     gap = abs(counts - expected)[0].sum() / counts[0].sum() / 2

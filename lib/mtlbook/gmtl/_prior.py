@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from mtlbook.gmtl._arrays import Floats, Integers
 from mtlbook.gmtl._checks import check_count, check_labels, check_number
-from mtlbook.gmtl._partial_labels import likeliest_table, shared_out, unlike_tasks
+from mtlbook.gmtl._partial_labels import completed_counts, shared_out, unlike_tasks
 
 MAX_CELLS = 10**8  # 800 MB for the table alone
 LEVEL = 0.01  # a false alarm costs little, since the rows' own shares are right in any case
@@ -63,12 +63,11 @@ def joint_prior(
     counts = np.bincount(cells, minlength=math.prod(shape)) + pseudocount
     if empty := int((counts == 0).sum()):
         raise ValueError(f"pseudocount must be positive, because {empty} cell(s) have no example.")
-    prior = np.reshape(counts / counts.sum(), shape)
-    if unlike := unlike_tasks(rows, shape):
-        if partial:
-            return likeliest_table(rows, prior, pseudocount)
+    if (unlike := unlike_tasks(rows, shape)) and partial:
+        counts = completed_counts(rows, shape) + pseudocount
+    elif unlike:
         logging.getLogger("mtlbook.gmtl").warning(UNLIKE, unlike[0])
-    return prior
+    return np.reshape(counts / counts.sum(), shape)
 
 
 def own_mix(labels: Integers, prior: Floats, counts: ArrayLike = 1) -> Floats | None:
@@ -79,8 +78,9 @@ def own_mix(labels: Integers, prior: Floats, counts: ArrayLike = 1) -> Floats | 
     observed = cell_counts(labels, prior.shape, counts)
     if not observed.any() or _follows(observed, prior):
         return None
-    # No weight makes up for cells that lack a row. The partly labelled rows may be theirs.
-    if prior[observed == 0].sum() > SLACK and _follows(shared_out(labels, prior, counts), prior):
+    # The complete rows may differ only because of which labels are missing.
+    is_selective = unlike_tasks(labels, prior.shape, counts)
+    if is_selective and _follows(shared_out(labels, prior, counts), prior):
         return None
     return shares(observed)
 

@@ -57,6 +57,8 @@ class Case:
         """The cells for which no scored row stands, if chance cannot explain it and they matter."""
         prior, weighed = self.tally.priors.mean(axis=0), scorer.weights[0] * scorer.examples > 0
         missed = prior * (1 / scorer.repeats @ scorer.examples).sum() >= gmtl.FEWEST_EXPECTED
+        if (least := prior == prior.min()).sum() > 1:  # these have only their pseudocounts
+            missed &= ~least
         for cell in self.tally.cells[weighed.any(axis=0)]:
             missed[tuple(slice(None) if k < 0 else k for k in cell)] = False
         return np.asarray(missed & (prior[missed].sum() > gmtl.SLACK))

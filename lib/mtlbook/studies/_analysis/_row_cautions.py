@@ -20,8 +20,9 @@ def of_rows(case: Case, main: str, goal: str) -> Iterator[str]:
     shares, labels = gmtl.marginals(prior[None])[case.task][0], case.tally.cells[:, case.task]
     for name, scorer in {"validation": case.validation, "test": case.test}.items():
         if scorer.mix is not None:
+            rows = f"{name} rows" + f" that have one for {main}" * bool((labels < 0).any())
             yield (
-                f"The mix of labels in the {name} rows differs from that in training: "
+                f"The mix of labels in the {rows} differs from that in training: "
                 f"{gmtl.total_variation(prior, scorer.mix):.0%} of them would have to move. "
                 'They are weighted by their own shares, and "no shift" means the training mix.'
             )

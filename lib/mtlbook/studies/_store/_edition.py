@@ -83,15 +83,12 @@ class Edition:
         self.require_examples("the networks' outputs")
         manifest, labels = self.manifest, self._labels(index)
         models = manifest.models[index][method][seed][main]
-        n_classes = [len(manifest.classes[task]) for task in manifest.pairs[index]]
-        training = labels[self._examples[f"train-{seed}"]]
-        prior = gmtl.joint_prior(training, n_classes, manifest.pseudocount, partial=True)
         rows = {part: self._examples[f"{part}-{seed}"] for part in HELD_OUT}
         held_out = {
             part: Outputs(rows[part], labels[rows[part]], Heads(self.store.heads(models, part)))
             for part in HELD_OUT
         }
-        return RunOutputs(seed, main, prior, **held_out)
+        return RunOutputs(seed, main, self._prior(index, seed), **held_out)
 
     def count(
         self, index: int, methods: Sequence[str], seeds: Sequence[int], alphas: Sequence[float]
@@ -125,6 +122,16 @@ class Edition:
     def _examples(self) -> dict[str, NDArray[Any]]:
         with reading(self.folder / "examples.npz") as path, path.open("rb") as file:
             return dict(np.load(file, allow_pickle=False))
+
+    def _prior(self, index: int, seed: int) -> NDArray[np.float64]:
+        """The tally's own once there is one, since α was chosen under it."""
+        manifest, tally = self.manifest, self.folder / f"tally-{index}.npz"
+        if tally.exists():
+            with reading(tally), np.load(tally) as stored:
+                return np.asarray(stored["priors"][seed])
+        n_classes = [len(manifest.classes[task]) for task in manifest.pairs[index]]
+        training = self._labels(index)[self._examples[f"train-{seed}"]]
+        return gmtl.joint_prior(training, n_classes, manifest.pseudocount, partial=True)
 
     def _labels(self, index: int) -> NDArray[np.int64]:
         columns = map([*self.manifest.classes].index, self.manifest.pairs[index])
