@@ -66,6 +66,7 @@ if __name__ == "__main__":
     gains = ["adapted", "calibrated", "worst_class"]
     rows = [row for table in [*TABLES.items()][8:] for row in trials(*table)]
     found = pd.DataFrame(rows, columns=["table", "same_kind", "batch", "used", *gains])
+    found["up"], found["down"] = found["adapted"] > 5, found["adapted"] < -5
     cases = found.groupby(["same_kind", "batch"])
     print(cases[gains].agg(with_interval, found["table"]).to_string(), end="\n\n")
-    print(cases.agg({"used": ["size", "sum"], "adapted": ["min", "max"]}).round(1).to_string())
+    print(cases.agg({"used": ["size", "sum"], "up": "sum", "down": "sum", "adapted": "min"}))
