@@ -82,6 +82,7 @@ def test_labels_missing_by_chance_keep_the_authors_prior_and_others_get_a_cautio
 def test_a_study_calibrates_to_the_mix_of_all_its_training_rows(tmp_path):
     study = study_of(tmp_path, training=0.1, held_out=1)
     np.testing.assert_allclose(study.results().prior, PRIOR, atol=0.04)
+    assert "not missing by pure chance" in " ".join(study.notes)
     assert "constant" not in " ".join(study.results().cautions("a"))
     x, labels = sample(2, 1)
     best = np.exp(MODEL.log_joint(x)).sum(axis=2).argmax(axis=1)

@@ -43,6 +43,7 @@ from mtlbook.datasets._user._new_examples import (
     find_tasks as find_tasks,
     read_inputs as read_inputs,
 )
+from mtlbook.datasets._user._review import selective_labels as selective_labels
 from mtlbook.datasets._user._saved_outputs import (
     SavedOutputs,
     read_labels,

@@ -37,11 +37,8 @@ def review(data: LabelledData, will_train: bool) -> tuple[list[str], list[str]]:
     counts = cell_counts(data.labels, data.n_classes)
     if not counts.any():
         problems.append("no row has a label for every task, so their joint prior is unknown.")
-    elif unlike := unlike_tasks(data.labels, data.n_classes):
-        notes.append(
-            "Labels are not missing by pure chance: rows that lack one have other shares of the "
-            f"classes of {some(data.tasks[t] for t in unlike)}. The prior counts those rows too."
-        )
+    elif selective := selective_labels(data):
+        notes += selective
     elif not counts.all():
         notes.append(
             f"Label combinations that never occur: {(counts == 0).sum():,} of {counts.size:,}. "
@@ -53,6 +50,15 @@ def review(data: LabelledData, will_train: bool) -> tuple[list[str], list[str]]:
         except InputError as error:
             (problems if will_train else notes).append(str(error))
     return problems, notes
+
+
+def selective_labels(data: LabelledData) -> list[str]:
+    """A note, if the rows that lack a label are clearly unlike the rest."""
+    unlike = [data.tasks[task] for task in unlike_tasks(data.labels, data.n_classes)]
+    return [
+        "Labels are not missing by pure chance: rows that lack one have other shares of the "
+        f"classes of {some(unlike)}. The prior counts those rows too."
+    ] * bool(unlike)
 
 
 def _doubtful_names(task: str, classes: tuple[str, ...]) -> list[str]:

@@ -1,6 +1,6 @@
 """A study of what a user's own model has already said."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -52,4 +52,5 @@ def read_own_outputs(source: OutputsSource, tasks: list[str]) -> OwnOutputs:
     data = LabelledData(
         nothing, np.vstack(labels), tuple(tasks), validation.classes, split, grouped, notes=notes
     )
+    data = replace(data, notes=(*notes, *datasets.selective_labels(data)))
     return OwnOutputs(data, (validation, test))
