@@ -127,8 +127,8 @@ class Edition:
         """The tally's own once there is one, since α was chosen under it."""
         manifest, tally = self.manifest, self.folder / f"tally-{index}.npz"
         if tally.exists():
-            with reading(tally), np.load(tally) as stored:
-                return np.asarray(stored["priors"][seed])
+            with reading(tally), tally.open("rb") as file:
+                return np.asarray(np.load(file, allow_pickle=False)["priors"][seed])
         n_classes = [len(manifest.classes[task]) for task in manifest.pairs[index]]
         training = self._labels(index)[self._examples[f"train-{seed}"]]
         return gmtl.joint_prior(training, n_classes, manifest.pseudocount, partial=True)
