@@ -13,6 +13,7 @@ from ._arrays import marginals as marginals
 from ._calibration import Calibration as Calibration, calibrate as calibrate
 from ._classifier import AdjustedClassifier as AdjustedClassifier
 from ._diagnosis import Diagnosis as Diagnosis, too_few_to_adapt as too_few_to_adapt
+from ._doubts import SLACK as SLACK
 from ._gaussian import GaussianExample as GaussianExample
 from ._goals import (
     FEWEST_IN_GROUP as FEWEST_IN_GROUP,
@@ -41,7 +42,6 @@ from ._partial_labels import unlike_tasks as unlike_tasks
 from ._path import alpha_path as alpha_path
 from ._prior import (
     FEWEST_EXPECTED as FEWEST_EXPECTED,
-    SLACK as SLACK,
     cell_counts as cell_counts,
     joint_prior as joint_prior,
     mix_weights as mix_weights,

@@ -8,7 +8,7 @@ from mtlbook._words import some
 from mtlbook.gmtl._arrays import Array, Floats, Integers, marginals
 from mtlbook.gmtl._checks import ONE_ROW
 from mtlbook.gmtl._goals import FEWEST_IN_GROUP, by_group
-from mtlbook.gmtl._prior import SLACK, cell_counts, own_mix
+from mtlbook.gmtl._prior import cell_counts, own_mix
 from mtlbook.gmtl._track_record import CLEARLY, TrackRecord
 
 FEWEST_ROWS, TOO_GOOD = 100, 0.99
@@ -22,6 +22,7 @@ UNRELATED = (
     "the same order: a pandas index is not used."
 )
 UNKNOWN_COST = "{}. So α may cost far more than the budget. Fit on more rows, picked at random."
+SLACK = 0.03  # of accuracy, or of the prior: an error this small is not worth a caution
 ONE_SIDED = 1.645  # standard errors, for 95%
 UNTUNED = (
     f"In fit, some group has under {FEWEST_IN_GROUP} validation rows, so α is not tuned. It is 1, "

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mtlbook.gmtl._arrays import Floats, Integers
-from mtlbook.gmtl._weighting import per_unit_of_q
+from mtlbook.gmtl._weighting import distinct_rows, per_unit_of_q
 
 LEVEL, LEAST_GAP = 0.001, 0.02  # the gap is the share of a task's labels that would have to move
 MOST_STEPS, SETTLED = 500, 1e-7
@@ -15,6 +15,8 @@ MOST_STEPS, SETTLED = 500, 1e-7
 def unlike_tasks(labels: Integers, shape: tuple[int, ...], counts: ArrayLike = 1) -> list[int]:
     """The tasks whose classes have clearly other shares in the fully labelled rows than in all."""
     complete, weights = (labels >= 0).all(axis=1), np.broadcast_to(counts, len(labels))
+    if complete.all():
+        return []
     samples = (
         np.stack([_sizes(column[rows], size, weights[rows]) for rows in (complete, ~complete)])
         for column, size in zip(labels.T, shape, strict=True)
@@ -24,8 +26,9 @@ def unlike_tasks(labels: Integers, shape: tuple[int, ...], counts: ArrayLike = 1
 
 def shared_out(labels: Integers, table: Floats, counts: ArrayLike = 1) -> Floats:
     """Each cell's expected count, if a row's missing labels follow `table`, given its others."""
-    cells, sizes = _distinct(labels, table.shape, counts)
-    return np.asarray(table * per_unit_of_q(cells, table, sizes).reshape(table.shape))
+    cells, numbers, _ = distinct_rows(labels, table.shape, (labels >= 0).any(axis=1))
+    sizes = np.bincount(numbers, np.broadcast_to(counts, len(labels)), len(cells) + 1)[:-1]
+    return _expected(cells, sizes.astype(float), table)
 
 
 def completed_counts(labels: Integers, shape: tuple[int, ...]) -> Floats:
@@ -36,27 +39,22 @@ def completed_counts(labels: Integers, shape: tuple[int, ...]) -> Floats:
     """
     own = (_sizes(column, size) + 1 for column, size in zip(labels.T, shape, strict=True))
     table = reduce(np.multiply.outer, (each / each.sum() for each in own))
-    (cells, sizes), imagined = _distinct(labels, shape, 1), table.size * table
+    cells, _, sizes = distinct_rows(labels, shape, (labels >= 0).any(axis=1))
+    imagined = table.size * table
     for _ in range(MOST_STEPS):
-        counts: Floats = table * per_unit_of_q(cells, table, sizes).reshape(shape)
+        counts = _expected(cells, sizes, table)
         before, table = table, (counts + imagined) / (counts + imagined).sum()
         if abs(table - before).sum() < SETTLED:
             break
     return counts
 
 
+def _expected(cells: Integers, sizes: Floats, table: Floats) -> Floats:
+    return np.asarray(table * per_unit_of_q(cells, table, sizes[:, None]).reshape(table.shape))
+
+
 def _sizes(column: Integers, n_classes: int, weights: Floats | None = None) -> Floats:
     return np.bincount(column + 1, weights, n_classes + 1)[1:].astype(float)
-
-
-def _distinct(
-    labels: Integers, shape: tuple[int, ...], counts: ArrayLike
-) -> tuple[Integers, Floats]:
-    """The C distinct rows that have any label, and how many examples each has, as (C, 1)."""
-    padded, weights = np.add(shape, 1), np.broadcast_to(counts, len(labels))
-    sizes = np.bincount(np.ravel_multi_index(labels.T + 1, padded), weights)
-    codes = 1 + np.flatnonzero(sizes[1:])  # 0 is a row with no label at all
-    return np.transpose(np.unravel_index(codes, padded)) - 1, sizes[codes, None].astype(float)
 
 
 def _differ(counts: Floats) -> bool:

@@ -16,7 +16,6 @@ LEVEL = 0.01  # a false alarm costs little, since the rows' own shares are right
 DISPERSION = 2.0  # the prior is counted from a sample too, seldom a smaller one
 FEWEST_EXPECTED = 5.0  # Pearson's rule of thumb
 ABSENT = 1e-12  # keeps an empty cell positive; it has no row to weight
-SLACK = 0.03  # of accuracy, or of the prior: an error this small is not worth a caution
 UNLIKE = (
     "joint_prior counted only the fully labelled rows, where task %s has other class shares than "
     "in the rest. That misleads α and calibration. Pass partial=True to count every row."

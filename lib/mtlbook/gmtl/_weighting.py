@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from mtlbook._compute import blocks
 from mtlbook.gmtl._arrays import Floats, Integers, as_numpy
@@ -131,9 +131,16 @@ def occupied_cells(
     scored = rows[:, main] >= 0
     if not scored.any():
         raise ValueError(f"labels has {len(rows)} rows, but none with a label for task {main}.")
+    return distinct_rows(rows, shape, scored)
+
+
+def distinct_rows(
+    rows: Integers, shape: tuple[int, ...], kept: NDArray[np.bool_] | np.bool_
+) -> tuple[Integers, Integers, Any]:
+    """The C distinct rows among the kept, each row's number (C if none), and their counts."""
     padded = tuple(size + 1 for size in shape)
     codes = np.ravel_multi_index(tuple(rows.T + 1), padded)
-    counts = np.bincount(codes[scored], minlength=codes.max() + 1)
+    counts = np.bincount(codes[kept], minlength=codes.max() + 1)
     occupied = np.flatnonzero(counts)
     number = np.full(len(counts), len(occupied))
     number[occupied] = np.arange(len(occupied))

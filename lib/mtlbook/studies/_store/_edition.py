@@ -26,6 +26,7 @@ class Edition:
         self.folder, self.manifest = folder, read_manifest(folder)
         self.store = RunStore(folder.parent.parent / "runs")
         self.recorded = not (folder / "examples.npz").exists()
+        self._priors: dict[tuple[int, int], NDArray[np.float64]] = {}
 
     def find_pair(self, pair: Sequence[str] | None) -> int:
         """The position of a pair, given in any order. None is the first."""
@@ -88,7 +89,9 @@ class Edition:
             part: Outputs(rows[part], labels[rows[part]], Heads(self.store.heads(models, part)))
             for part in HELD_OUT
         }
-        return RunOutputs(seed, main, self._prior(index, seed), **held_out)
+        if (index, seed) not in self._priors:  # every method and main task has the same
+            self._priors[index, seed] = self._prior(index, seed)
+        return RunOutputs(seed, main, self._priors[index, seed].copy(), **held_out)
 
     def count(
         self, index: int, methods: Sequence[str], seeds: Sequence[int], alphas: Sequence[float]
