@@ -23,7 +23,7 @@ tolerance: float = 1e-9  # allowed in the checks against exact fractions
 # %% tags=["remove-input"]
 from mtlbook.publish import check_parameters
 
-check_parameters(globals(), tolerance=(1e-15, 0.1))
+check_parameters(globals(), tolerance="(0, 0.0588)")  # past 1/17, a wrong answer would pass
 
 # %%
 from itertools import combinations

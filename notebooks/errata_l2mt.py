@@ -23,7 +23,7 @@ delta: float = 0.05  # the failure probability allowed in Theorem 4
 # %% tags=["remove-input"]
 from mtlbook.publish import check_parameters
 
-check_parameters(globals(), delta=(1e-12, 1))
+check_parameters(globals(), delta="(0, 1]")
 
 # %%
 from timeit import repeat

@@ -51,7 +51,7 @@ check_parameters(
     globals(),
     sample_sizes=1,
     n_samples=1,
-    delta=(1e-12, 0.9999),
+    delta="(0, 1)",
     experience_sizes=1,
     n_repeats=1,
     n_fresh=1,

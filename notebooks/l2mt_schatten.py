@@ -26,7 +26,9 @@ seed: int = 0
 # %% tags=["remove-input"]
 from mtlbook.publish import check_parameters
 
-check_parameters(globals(), powers=1e-6, lambda1=1e-12, lambda2=1e-12, n_draws=1, seed=0)
+check_parameters(
+    globals(), powers="(0, inf)", lambda1="(0, inf)", lambda2="(0, inf)", n_draws=1, seed=0
+)
 
 # %%
 import itertools

@@ -72,6 +72,10 @@ def test_a_value_of_another_type_is_refused(annotation, value):
         ("[0.5, 2]", (0, 1), r"from 0 to 1, got \[0.5, 2.0\]"),
         ("[0, 1]", (0, 1), None),
         (None, 1, None),
+        ("[1e-300, 1]", "(0, 1]", None),
+        ("[0, 1e300]", "[0, inf)", None),
+        (0, "(0, 1]", r"in \(0, 1\], got 0"),
+        (1, "(0, 1)", r"in \(0, 1\), got 1"),
     ],
 )
 def test_a_value_outside_its_range_is_refused(value, ends, fault):

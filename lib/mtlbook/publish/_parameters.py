@@ -19,7 +19,9 @@ from mtlbook._errors import InputError, unknown
 INJECTED_HEADER = "# Parameters\n"  # how papermill opens the cell that it adds
 
 
-def check_parameters(namespace: dict[str, Any], **ranges: float | tuple[float, float]) -> None:
+def check_parameters(
+    namespace: dict[str, Any], **ranges: float | tuple[float, float] | str
+) -> None:
     """Check a notebook's parameters against their annotations, converting text in place.
 
     Call it as ``check_parameters(globals())`` straight after the parameters cell. papermill only
@@ -29,8 +31,9 @@ def check_parameters(namespace: dict[str, Any], **ranges: float | tuple[float, f
     ----------
     namespace : dict
         The notebook's ``globals()``.
-    **ranges : number, or pair of numbers
-        A parameter's least value, or its least and its greatest. Each item of a list must fit.
+    **ranges : number, pair of numbers, or str
+        A parameter's least value, its least and its greatest, or an interval with an open end,
+        such as ``"(0, 1]"``. Each item of a list must fit.
 
     Raises
     ------
@@ -55,12 +58,21 @@ def check_parameters(namespace: dict[str, Any], **ranges: float | tuple[float, f
             injected = [n.id for n in nodes if isinstance(n, ast.Name) and type(n.ctx) is ast.Store]
     namespace.update(checked({name: namespace[name] for name in [*kinds, *injected]}, kinds))
     for name, ends in ranges.items():
-        low, high = ends if isinstance(ends, tuple) else (ends, math.inf)
-        value = namespace[name]
+        value, (low, high, allowed) = namespace[name], _range(ends)
         items = value if isinstance(value, list | tuple) else [value]
         if not all(item is None or low <= item <= high for item in items):
-            allowed = f"from {low:g} to {high:g}" if high < math.inf else f"at least {low:g}"
             raise InputError(f"The parameter {name!r} must be {allowed}, got {value}.")
+
+
+def _range(ends: float | tuple[float, float] | str) -> tuple[float, float, str]:
+    """The least and the greatest value, and words for them."""
+    if isinstance(ends, tuple):
+        return *ends, "from {:g} to {:g}".format(*ends)
+    if not isinstance(ends, str):
+        return ends, math.inf, f"at least {ends:g}"
+    low, high = map(float, ends[1:-1].split(","))
+    low = math.nextafter(low, high) if ends[0] == "(" else low
+    return low, math.nextafter(high, low) if ends[-1] == ")" else high, f"in {ends}"
 
 
 def declared(source: str) -> dict[str, Any]:
