@@ -1,5 +1,7 @@
 """One task's labels that are missing mostly, or always, for one class of the other."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -141,3 +143,53 @@ def test_a_joint_head_is_not_advised_for_groups_that_it_never_saw(tmp_path):
     results = studies.run(table, tmp_path, tasks=["a", "b"], **settings).results()
     assert set(results.recommend("b").methods) == {"nps"}
     assert "joint-head" in results.recommend("a").methods
+    assert "joint head was passed over" in " ".join(results.cautions("b"))
+    assert "passed over" not in " ".join(results.cautions("a"))
+
+
+@settings(max_examples=15, deadline=None, derandomize=True)
+@given(st.integers(0, 10**6))
+def test_the_gap_of_unlabelled_rows_is_that_of_least_squares_within_the_other_labels(seed):
+    rng = np.random.default_rng(seed)
+    others = rng.integers(-1, 2, (900, 2))
+    chances = softmax(rng.normal(size=(900, 3)) + others[:, :1] * [0, 1, 2], axis=1)
+    labelled = rng.random(900) > chances[:, 1]
+    gap, which = gmtl.unlabelled_gap(chances, labelled, others)
+    design = np.c_[~labelled, pd.get_dummies(others @ [1, 3])].astype(float)
+    assert which == 1 and gap == pytest.approx(np.linalg.lstsq(design, chances[:, 1])[0][0])
+
+
+def test_whole_groups_that_lack_labels_by_chance_are_no_gap():
+    def alarms(seed):
+        rng, groups = np.random.default_rng(seed), np.arange(30).repeat(40)
+        chances, labelled = rng.dirichlet([1, 1], 30)[groups], (rng.random(30) < 0.5)[groups]
+        given = chances, labelled, np.zeros((len(groups), 0))
+        return [bool(gmtl.unlabelled_gap(*given, each)[0]) for each in (groups, None)]
+
+    allowed_for, ignored = np.mean([*map(alarms, range(40))], axis=0)
+    assert allowed_for == 0 and ignored > 0.3
+
+
+CAUSES = {
+    "chance": (lambda x, labels: np.arange(len(x)) % 2, None),
+    "the other label": (lambda x, labels: labels[:, 0], None),
+    "their own class": (lambda x, labels: labels[:, 1], r"the class '0' \d+ points less"),
+    "a hard row": (lambda x, labels: abs(x[:, 1]) < 0.7, r"points \w+ probability"),
+}
+
+
+@pytest.mark.parametrize(("hides", "warning"), CAUSES.values(), ids=CAUSES)
+def test_a_study_and_an_adjuster_warn_of_unlabelled_rows_that_are_unlike_the_rest(
+    tmp_path, caplog, hides, warning
+):
+    x, labels = sample(0, 1, n=2000)
+    labels[(hides(x, labels) > 0) & (np.random.default_rng(1).random(2000) < 0.8), 1] = -1
+    table = pd.DataFrame(np.c_[x, np.where(labels < 0, np.nan, labels)], columns=[*"uvab"])
+    settings = {"methods": ["stn"], "seeds": 2, "n_shifts": 20, "jobs": 1}
+    study = studies.run(table, tmp_path, tasks=["a", "b"], **settings)
+    said = " ".join(study.results(seeds=1).cautions("b"))
+    assert re.search(warning, said) if warning else "without a label" not in said
+    assert "without a label" not in " ".join(study.results().cautions("a"))
+    assert "of the rows have no label for 'b'" in " ".join(study.notes)
+    gmtl.Adjuster(main=1, kind="log-probabilities").fit(MODEL.log_probs(x), labels, PRIOR)
+    assert ("than those without" in caplog.text) == bool(warning)

@@ -38,7 +38,7 @@ from ._kinds import (
     are_probabilities as are_probabilities,
 )
 from ._paper import paper_tables as paper_tables
-from ._partial_labels import unlike_tasks as unlike_tasks
+from ._partial_labels import unlabelled_gap as unlabelled_gap, unlike_tasks as unlike_tasks
 from ._path import alpha_path as alpha_path
 from ._prior import (
     FEWEST_EXPECTED as FEWEST_EXPECTED,

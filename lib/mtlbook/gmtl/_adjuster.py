@@ -308,13 +308,14 @@ class Adjuster:
         plain, hedged = decide(heads, self.prior_, both, self.rule)[..., self.main]
         weights = mix_weights(rows, self.prior_, self.mix_) * (truth >= 0)
         beliefs, weights = marginals(posterior)[self.main], weights / (weights.sum() or 1)
-        unlike = _doubts.of_mix(rows, self.prior_, self.mix_ is not None, self.main)
+        chances = tilt(self._shaped(heads), self.prior_, 0)[self.main]
+        unlike = _doubts.of_mix(rows, chances, self.prior_, self.mix_ is not None, self.main)
         # The calibration was fitted to these rows, and flatters a few of them.
         few = too_few_to_adapt((rows >= 0).all(axis=1).sum(), self.prior_.size)
         self._record = (
             TrackRecord() if unlike or few else TrackRecord.of(beliefs, plain, truth, weights)
         )
-        if _doubts.say_nothing(tilt(self._shaped(heads), self.prior_, 0)[self.main], truth):
+        if _doubts.say_nothing(chances, truth):
             self._caution("unrelated", _doubts.UNRELATED)
         elif self.goal == "accuracy":
             lost = 1.0 * (plain == truth) - (hedged == truth)

@@ -8,6 +8,7 @@ from mtlbook._words import some
 from mtlbook.gmtl._arrays import Array, Floats, Integers, marginals
 from mtlbook.gmtl._checks import ONE_ROW
 from mtlbook.gmtl._goals import FEWEST_IN_GROUP, by_group
+from mtlbook.gmtl._partial_labels import unlabelled_gap
 from mtlbook.gmtl._prior import cell_counts, own_mix
 from mtlbook.gmtl._track_record import CLEARLY, TrackRecord
 
@@ -59,7 +60,7 @@ def say_nothing(chances: Floats, truth: Integers) -> bool:
     return bool(abs(leads.sum()) <= 2 * np.sqrt(leads @ leads))
 
 
-def of_mix(labels: Integers, prior: Floats, is_weighted: bool, main: int) -> str:
+def of_mix(labels: Integers, chances: Floats, prior: Floats, is_weighted: bool, main: int) -> str:
     """Why the rows cannot stand for the training mix, if they cannot."""
     truth, shares = labels[:, [main]], marginals(prior[None])[main][0]
     absent = np.setdiff1d(np.arange(len(shares)), truth)
@@ -70,6 +71,8 @@ def of_mix(labels: Integers, prior: Floats, is_weighted: bool, main: int) -> str
     is_partial = (labels >= 0).all(axis=1).sum() < (truth >= 0).sum() / 2
     if is_partial and not is_weighted and own_mix(truth, shares) is not None:
         return "the labels do not follow the prior, and too few rows have all theirs to mend that"
+    if unlabelled_gap(chances, labels[:, main] >= 0, np.delete(labels, main, axis=1))[0]:
+        return "the rows with a label for the main task have other outputs than those without"
     return ""
 
 

@@ -24,6 +24,35 @@ def unlike_tasks(labels: Integers, shape: tuple[int, ...], counts: ArrayLike = 1
     return [task for task, both in enumerate(samples) if _differ(both)]
 
 
+def unlabelled_gap(
+    chances: Floats, labelled: ArrayLike, others: Integers, groups: Integers | None = None
+) -> tuple[float, int]:
+    """How much higher a score is on the rows that lack a task's label: 0, unless clear and large.
+
+    Score k is class k's probability, and the last is that of the model's answer. Only rows with the
+    same `others` are compared, since weights mend whatever the other labels explain.
+    """
+    from scipy.special import ndtri
+
+    lacks = 1.0 - np.asarray(labelled)
+    stratum = np.unique(np.c_[others, np.zeros(len(lacks))], axis=0, return_inverse=True)[1].ravel()
+
+    def centred(values: Floats) -> Floats:
+        return np.asarray(values - (np.bincount(stratum, values) / np.bincount(stratum))[stratum])
+
+    if not (contrast := centred(lacks)).any():
+        return 0.0, 0
+    scores, share = [*chances.T, chances.max(axis=1)], lacks @ (contrast != 0) / len(lacks)
+    group = np.arange(len(lacks)) if groups is None else np.unique(groups, return_inverse=True)[1]
+    gaps, bar = [], -ndtri(LEVEL / 2 / len(scores))
+    for score in scores:
+        terms = np.bincount(group, contrast * centred(score)) / (contrast @ contrast)
+        gap = float(terms.sum())
+        gaps.append(gap * bool(abs(gap) > max(bar * np.linalg.norm(terms), LEAST_GAP / share)))
+    which = int(np.abs(gaps).round(6).argmax())  # of two classes, always the first
+    return gaps[which], which
+
+
 def shared_out(labels: Integers, table: Floats, counts: ArrayLike = 1) -> Floats:
     """Each cell's expected count, if a row's missing labels follow `table`, given its others."""
     cells, numbers, _ = distinct_rows(labels, table.shape, (labels >= 0).any(axis=1))

@@ -9,6 +9,7 @@ from mtlbook.datasets._splits import N_FOLDS, is_cross_validated, split_rows
 from mtlbook.gmtl import cell_counts, unlike_tasks
 
 MANY_CLASSES = 20
+MANY_MISSING = 0.2  # of one task's labels
 SUSPECTS = MISSING_WORDS | {"-1", "-99", "-999", "unknown", "missing"}
 
 
@@ -53,12 +54,18 @@ def review(data: LabelledData, will_train: bool) -> tuple[list[str], list[str]]:
 
 
 def selective_labels(data: LabelledData) -> list[str]:
-    """A note, if the rows that lack a label are clearly unlike the rest."""
+    """Notes, if the rows that lack a label are clearly unlike the rest, or are many."""
     unlike = [data.tasks[task] for task in unlike_tasks(data.labels, data.n_classes)]
-    return [
+    notes = [
         "Labels are not missing by pure chance: rows that lack one have other shares of the "
         f"classes of {some(unlike)}. The prior counts those rows too."
     ] * bool(unlike)
+    return notes + [
+        f"{share:.0%} of the rows have no label for {quote(task)}. If some classes are left blank "
+        "more often than others, its figures will be wrong, and that cannot always be detected."
+        for task, share in zip(data.tasks, (data.labels < 0).mean(axis=0), strict=True)
+        if share >= MANY_MISSING
+    ]
 
 
 def _doubtful_names(task: str, classes: tuple[str, ...]) -> list[str]:

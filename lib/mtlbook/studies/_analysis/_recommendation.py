@@ -119,8 +119,7 @@ class Recommendation:
 
 def recommend(cases: dict[str, Case], main: str, budget: float, goal: str) -> Recommendation:
     first = next(iter(cases.values()))
-    if len(cases) > 1 and first.unscored(first.validation).any():
-        # It learns nothing of a group that is never labelled, where other heads generalise.
+    if passes_over_joint_head(cases):
         cases = {method: case for method, case in cases.items() if method != "joint-head"}
     offers = [_offer(case, budget, goal) for case in cases.values()]
     merits, alphas, helps = (np.array(part) for part in zip(*offers, strict=True))
@@ -142,6 +141,12 @@ def recommend(cases: dict[str, Case], main: str, budget: float, goal: str) -> Re
         **figures(first, first.validation, *counts, goal),
     )
     return advice if helpful else replace(advice, goal_after=advice.goal_before)
+
+
+def passes_over_joint_head(cases: dict[str, Case]) -> bool:
+    """It learns nothing of a group that is never labelled, where other heads generalise."""
+    case = cases.get("joint-head")
+    return bool(case and len(cases) > 1 and case.unscored(case.validation).any())
 
 
 def advised_counts(

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mtlbook import gmtl
-from mtlbook._words import count, some
+from mtlbook._words import count, quote, some
 from mtlbook.studies._analysis._case import Case
 from mtlbook.studies._analysis._scorer import Scorer
 
@@ -52,6 +52,7 @@ def of_rows(case: Case, main: str, goal: str) -> Iterator[str]:
             f"some group has under {gmtl.FEWEST_IN_GROUP} validation rows. It is 1, which treats "
             "all groups as equally common."
         )
+    yield from _unlabelled(case, main)
     yield from _too_good(case, main)
     same_rows = np.array_equal(case.validation.examples, case.test.examples)
     if same_rows and np.array_equal(case.validated, case.tested):
@@ -63,6 +64,18 @@ def of_rows(case: Case, main: str, goal: str) -> Iterator[str]:
 
 def _named(case: Case, cells: NDArray[np.int64]) -> str:
     return some(" + ".join(map(getitem, case.classes, cell)) for cell in cells)
+
+
+def _unlabelled(case: Case, main: str) -> Iterator[str]:
+    gap, which = (0, 0) if case.tally.unlabelled is None else case.tally.unlabelled[case.task]
+    if gap:
+        names = [*(f"the class {quote(name)}" for name in case.classes[case.task]), "its answer"]
+        yield (
+            f"For {main}, the rows without a label are unlike those with one: there the model "
+            f"gives {names[int(which)]} {100 * abs(gap):.0f} points "
+            f"{'more' if gap > 0 else 'less'} probability. Every figure and α describe the "
+            "labelled rows, and can be far out for the rest. Label some of those, picked at random."
+        )
 
 
 def _too_good(case: Case, main: str) -> Iterator[str]:

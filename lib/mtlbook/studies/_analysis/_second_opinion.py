@@ -16,8 +16,14 @@ from mtlbook.studies._analysis._recommendation import (
     Recommendation,
     advised_counts,
     figures,
+    passes_over_joint_head,
 )
 from mtlbook.studies._analysis._row_cautions import of_rows, unjudged
+
+NO_JOINT_HEAD = (
+    "For {}, the joint head was passed over, whatever its score: it can fail on a group without "
+    "labels, and the validation rows would not show it."
+)
 
 
 def on_test_rows(cases: dict[str, Case], advice: Recommendation) -> pd.DataFrame:
@@ -45,7 +51,8 @@ def cautions(
         *(() if measures is None else _against_chance(case, advice, measures)),
         *_against_adjusting(case, advice),
     ]
-    found = of_rows(case, advice.main, advice.goal)
+    found = [*of_rows(case, advice.main, advice.goal)]
+    found += [NO_JOINT_HEAD.format(advice.main)] * passes_over_joint_head(cases)
     return [*found, *(f"For {advice.main}, the test rows {line}" for line in against)]
 
 

@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from mtlbook import gmtl
 from mtlbook._files import atomic
 from mtlbook.studies._analysis._grouped_rows import effects_of_advice
 from mtlbook.studies._analysis._held_out import RULES, Outputs, RunOutputs
@@ -39,6 +40,8 @@ class Tally:
         a goal, every α has the count of the `Adjuster`. Older tallies lack it.
     design_effects : ndarray of shape (M, main task, A, 4), or None
         If rows come in groups, the factors on the variances of the test figures, over all runs.
+    unlabelled : ndarray of shape (main task, 2), or None
+        If some labels are missing, `gmtl.unlabelled_gap` of the first method, over all runs.
     """
 
     alphas: NDArray[np.float64]
@@ -50,6 +53,7 @@ class Tally:
     goal_correct: NDArray[np.int32] | None = None
     spoilt: NDArray[np.int32] | None = None
     design_effects: NDArray[np.float64] | None = None
+    unlabelled: NDArray[np.float64] | None = None
 
     @classmethod
     def count(
@@ -104,6 +108,12 @@ class Tally:
             tally = replace(
                 tally, design_effects=np.reshape(found, (len(methods), n_tasks, len(grid), -1))
             )
+        if (labels < 0).any():
+            gaps = [
+                _unlabelled_gap([outputs(methods[0], seed, main) for seed in seeds], groups)
+                for main in range(n_tasks)
+            ]
+            tally = replace(tally, unlabelled=np.array(gaps))
         if goal == "accuracy":
             return tally
         return replace(tally, goal_alphas=goal_alphas, goal_correct=goal_correct)
@@ -135,3 +145,14 @@ class Tally:
     def load(cls, path: Path) -> Self:
         with path.open("rb") as file:
             return cls(**np.load(file, allow_pickle=False))
+
+
+def _unlabelled_gap(runs: list[RunOutputs], groups: NDArray[np.int64] | None) -> tuple[float, int]:
+    """On each held-out row once. Validation and test rows may differ, so they are kept apart."""
+    main, parts = runs[0].main, [run.test for run in runs] + [run.validation for run in runs]
+    rows, first = np.unique(np.concatenate([part.rows for part in parts]), return_index=True)
+    chances = np.exp(np.vstack([part.heads.marginal(main) for part in parts])[first])
+    labels = np.vstack([part.labels for part in parts])[first]
+    others = np.c_[np.delete(labels, main, axis=1), first < sum(len(run.test.rows) for run in runs)]
+    together = None if groups is None else groups[rows]
+    return gmtl.unlabelled_gap(chances, labels[:, main] >= 0, others, together)
