@@ -195,3 +195,14 @@ def test_a_chapter_s_default_study_gives_way_to_the_tasks_that_are_named():
     for tasks in [""], ["bird"], ["no such task"]:
         assert studies.with_tasks("waterbirds", tasks) == "waterbirds"
     assert studies.with_tasks("yeast", ["hat"]) == "yeast"
+
+
+def test_a_format_3_adjuster_calibrates_each_head_as_it_did():
+    folder = FORMAT_1.with_name("format-3")
+    answers = json.loads((folder / "answers.json").read_bytes())
+    adjuster, outputs = gmtl.Adjuster.load(folder / "adjuster.json"), answers["outputs"]
+    assert adjuster.calibration_.heads
+    assert adjuster.predict(outputs).tolist() == answers["predicted"]
+    calibrated = adjuster.calibration_.apply([*map(np.array, outputs)])
+    np.testing.assert_allclose(calibrated, answers["calibrated"], atol=1e-5)
+    assert adjuster.diagnose(outputs).p_labels == pytest.approx(answers["p_labels"])
