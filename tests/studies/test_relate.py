@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.optimize import minimize
+from scipy.stats import sem
 from sklearn.metrics import roc_auc_score
 from typer.testing import CliRunner
 
@@ -19,6 +20,7 @@ from mtlbook.datasets import Split
 from mtlbook.datasets._user._task_table import TaskTable
 from mtlbook.studies._relate import _rivals
 from mtlbook.studies._relate._mixed_effects import fit_mixed_effects
+from mtlbook.studies._relate._new_tasks import NewTasks
 from mtlbook.studies._relate._relating import summarise
 from mtlbook.studies._relate._task_features import TaskFeatures
 
@@ -342,7 +344,7 @@ def test_another_model_can_be_saved_and_useless_or_leaking_features_are_named(tm
 def test_a_saved_model_that_a_simple_rival_beats_is_named(tmp_path):
     frame = planted(n_test=40, d=3)
     pooled = studies.relate(frame, "task", "y", tmp_path, model="pooled")
-    assert "`--model single-task` saves" in " ".join(pooled.notes)
+    assert "`--model mixed-effects` saves" in " ".join(pooled.notes)
     assert "Warning" not in " ".join(relate(frame, tmp_path).notes)
     sure_but_tiny = pooled.results.assign(relative_error=1.005, standard_error=0.001)
     assert "do not show a clear" in replace(pooled, results=sure_but_tiny).verdict
@@ -374,3 +376,85 @@ def test_a_date_that_is_one_day_or_blank_is_not_called_unused(tmp_path):
     frame = planted(n_test=20, d=2)
     frame["when"] = np.where(frame.y > 0, "2020-01-05", None)
     assert "two values" not in " ".join(relate(frame, tmp_path).notes)
+
+
+def test_a_class_that_a_task_has_not_had_keeps_a_chance(tmp_path):
+    frame = planted(n_test=10, d=2).assign(y=lambda each: np.digitize(each.y, [-0.7, 0.7]))
+    frame.loc[frame.task == "NA", "y"] = frame.y.clip(upper=1)
+    found = studies.relate(frame, "task", "y", tmp_path, model="constant")
+    chance = found.predict(frame[frame.task == "NA"], probabilities=True)["y:2"]
+    np.testing.assert_allclose(chance, np.mean(frame.y == 2) / 36, rtol=0.02)
+
+
+def test_a_gain_that_needs_no_sharing_is_not_put_down_to_it(tmp_path):
+    rng, task = np.random.default_rng(1), np.arange(12).repeat(20)
+    x, weights = rng.normal(size=(240, 5)), 3 * rng.normal(size=(12, 5))
+    y = (x * weights[task]).sum(axis=1) * (task < 2) + rng.normal(size=240)
+    parts = np.resize(["train"] * 2 + ["validation", "test"], 240)
+    frame = pd.DataFrame(x).add_prefix("x").assign(task=task, y=y, split=parts)
+    found = relate(frame, tmp_path)
+
+    def verdict(best, sparse):
+        results = found.results.set_index("model").assign(standard_error=0.05)
+        results.loc[["best-on-validation", "sparse"], "relative_error"] = best, sparse
+        results.loc["constant", "error"] = np.inf
+        return replace(found, results=results.reset_index()).verdict
+
+    assert np.count_nonzero(found.covariances["sparse"]) <= 12
+    assert "better than single-task, but so does `sparse`" in verdict(0.6, 0.62)
+    assert "worse than single-task, but so does `sparse`" in verdict(1.3, 1.3)
+    assert verdict(0.6, 0.8) == verdict(0.88, 0.97) == "Sharing helps."
+    assert verdict(1.3, 1.0) == "Sharing did harm here."
+
+
+def test_tasks_with_one_test_row_have_the_standard_error_of_their_mean():
+    task, targets = np.arange(30), np.random.default_rng(0).normal(size=30)
+    split = Split(task[:0], task[:0], task)
+    alone, shared = (_rivals.Outcome(np.full((30, 1), g), np.eye(30), 0, 0) for g in (0, 0.3))
+    run = {"single-task": alone, "pooled": shared, "best-on-validation": alone}
+    table = TaskTable(task[:, None], task, targets, [*map(str, task)], (), [split], [])
+    found = summarise(table, [run]).results.set_index("model")
+    expected = sem((targets - 0.3) ** 2 - targets**2) / np.mean(targets**2)
+    assert found.standard_error["pooled"] == pytest.approx(expected)
+
+
+def simpson(sizes):
+    """Within a task y falls with x. Between tasks it rises, and x varies far more."""
+    rng, size = np.random.default_rng(0), np.repeat(sizes, 16)
+    x = size + rng.normal(size=len(size))
+    y = size - 3 * (x - size) + rng.normal(0, 0.3, len(size))
+    parts = np.resize(["train"] * 2 + ["validation", "test"], len(size))
+    return pd.DataFrame({"task": [f"t{k}" for k in size], "x": x, "y": y, "split": parts})
+
+
+def test_a_new_task_gets_the_slopes_that_hold_between_tasks(tmp_path):
+    found, new = relate(simpson(range(0, 200, 20)), tmp_path), simpson([10, 170])
+    said = studies.Relations.load(tmp_path).predict(new)
+    error, (promised, constant) = np.mean((said.y - new.y) ** 2), found._model.new_tasks.errors
+    assert error < 30 and promised / 2 < error < 2 * promised and constant > 3000
+    assert f"mean squared error was {promised:.3g}" in notes_of(said)
+    found._model.new_tasks = None  # as in an older folder
+    said = found.predict(new)
+    assert np.mean((said.y - new.y) ** 2) > constant and "far worse than a" in notes_of(said)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_new_tasks_are_classified_even_if_one_task_has_all_of_a_class(n_classes):
+    rng, task = np.random.default_rng(0), np.arange(4).repeat(50)
+    x = np.c_[rng.normal(size=200), np.full(200, np.nan), np.ones(200)]
+    y = np.where((task == 0) & (x[:, 0] > 1.5), n_classes - 1, x[:, 0] > 0)
+    model = NewTasks.fit(x, _rivals._targets(y, "abc"[:n_classes], 1), task, True)
+    own, constant = model.errors
+    assert own < 0.1 < 0.4 < constant and model.scores(x).shape == (200, [1, 3][n_classes - 2])
+
+
+def test_an_answer_that_is_wild_for_its_own_task_is_named(tmp_path):
+    found = relate(frame := simpson(range(0, 200, 20)), tmp_path)
+    assert "its own task" not in notes_of(found.predict(frame))
+    frame.loc[2, "x"] -= 30
+    assert "own task's training labels in 1 row, with the id '3'" in notes_of(found.predict(frame))
+
+
+def test_too_few_rows_are_named_as_the_cause_of_too_few_tasks(tmp_path):
+    with pytest.raises(InputError, match="once those with fewer than 7 rows are left out"):
+        relate(simpson(range(9))[::3], tmp_path)

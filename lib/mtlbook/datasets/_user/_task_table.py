@@ -110,8 +110,9 @@ def read_task_table(
             notes.append(f"Left out {count(gone.sum(), 'task')} with {why}: {listing}.")
             keep[keep] = ~gone[names.codes[keep]]
         if len(np.unique(names.codes[keep])) < 2:
-            hint = f"Does {quote(task)} name each row's task?"
-            raise InputError(" ".join([f"{table.path} has under two usable tasks.", hint, *notes]))
+            cause = f", once those with {why} are left out" * bool(gone.any())
+            said = f"has under two usable tasks{cause}. Does {quote(task)} name each row's task?"
+            raise InputError(" ".join([str(table.path), said, *notes]))
 
     def per_task(rows: NDArray[np.int64]) -> NDArray[np.int64]:
         return np.bincount(names.codes[rows], minlength=len(names.classes))

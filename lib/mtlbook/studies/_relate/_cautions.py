@@ -10,7 +10,7 @@ from mtlbook.studies._relate._relations import Relations
 from mtlbook.studies._relate._saved_model import SavedModel
 
 TOO_GOOD = 1e-3  # of a constant answer's error
-SIMPLEST, BEHIND = ["constant", "single-task", "pooled"], 1.05
+SIMPLEST, BEHIND = ["constant", "single-task", "pooled", "mixed-effects"], 1.05
 
 
 def cautions(table: TaskTable, found: Relations, saved: SavedModel) -> Iterator[str]:

@@ -124,7 +124,9 @@ def summarise(table: TaskTable, runs: "list[dict[str, Outcome]]") -> Relations:
     errors = by_row.groupby(task).mean()
     gaps = by_row.sub(by_row["single-task"], axis=0)
     change, noise = gaps.groupby(task).mean(), gaps.groupby(task).sem()
-    overall = (noise**2).sum(skipna=False) ** 0.5 / len(table.tasks)
+    # One test row shows no spread, so its distance from the other tasks' mean stands in.
+    apart = (change - change.mean()) ** 2 * len(change) / (len(change) - 1)
+    overall = (noise**2).fillna(apart).sum() ** 0.5 / len(change)
     if table.groups is not None:
         groups, cells = table.groups[rows], task[:, None]
         noise *= gaps.apply(lambda gap: effects_by_cell(gap.to_numpy(), cells, groups)) ** 0.5

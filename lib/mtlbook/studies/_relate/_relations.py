@@ -61,16 +61,21 @@ class Relations:
             return "Single-task learning made no error, so sharing has nothing to add."
         if best["error"] >= errors.get("constant", np.inf):
             return "The chosen model does no better than one constant answer for each task."
-        if ratio + 2 * noise < 1:
-            return "Sharing helps."
-        if ratio - 2 * noise > 1:
-            return "Sharing did harm here."
-        return "These rows do not show a clear gain or loss from sharing."
+        if not abs(ratio - 1) > 2 * noise:
+            return "These rows do not show a clear gain or loss from sharing."
+        # Unlike single-task, it gives each task a penalty of its own, which alone can gain or lose.
+        diagonal = results["relative_error"]["sparse"]
+        if abs(diagonal - ratio) <= min(2 * noise, abs(ratio - 1) / 2):
+            return (
+                f"The chosen model does {'better' if ratio < 1 else 'worse'} than single-task, but "
+                "so does `sparse`, which shares nothing. Sharing is not shown to be the cause."
+            )
+        return "Sharing helps." if ratio < 1 else "Sharing did harm here."
 
     def predict(
         self, source: str | Path | pd.DataFrame, *, probabilities: bool = False, **reading: Any
     ) -> pd.DataFrame:
-        """Label a table's rows. A task that was not seen gets the average of the tasks' models.
+        """Label a table's rows. A task that was not seen gets one model of all tasks' rows.
 
         If the table has labels, a note gives the error on them.
         `reading` takes `id_column`, `ragged_rows` and `encoding`. Notes are in ``attrs["notes"]``.

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
+import pandas as pd
 import torch  # noqa: F401  # the limit on threads reaches only what is already loaded
 from scipy.special import expit, logit
 from sklearn.exceptions import ConvergenceWarning
@@ -12,6 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 from mtlbook import l2mt
 from mtlbook.datasets import FEWEST_TRAINING_ROWS, Split, TaskTable, familiar_features
 from mtlbook.studies._relate._mixed_effects import fit_mixed_effects
+from mtlbook.studies._relate._new_tasks import NewTasks
 from mtlbook.studies._relate._saved_model import SavedModel
 from mtlbook.studies._relate._task_features import Array, Rows, TaskFeatures, task_means
 
@@ -22,7 +24,7 @@ STRENGTHS = np.geomspace(100, 1e-4, 13)  # λ1, for features and targets of vari
 SPARSITY = {"graphical-lasso": (0.1, 5), "sparse-combination": (0.1, 1)}  # λ2 / λ1; a factor on λ1
 LIMITS = {"tol": 1e-4, "max_iter": 200}  # held-out errors settle long before the objective does
 N_SUBPROBLEMS = 24
-SUREST = 30.0  # the score of a task whose training rows have one label
+SUREST = 30.0  # the score of a class that no training row has
 
 
 class Outcome(NamedTuple):
@@ -81,6 +83,9 @@ def refit(table: TaskTable, runs: Sequence[dict[str, Outcome]], name: str, seed:
     # A head may have had nothing to learn from in most runs, and something now.
     chosen = zip(heads, np.nan_to_num(strengths, nan=STRENGTHS[0]), strict=True)
     fits = [next(head.fits(name, [strength])) for head, strength in chosen]
+    encoded, labels = features.encode(whole.features, whole.columns), pd.Series(whole.targets)
+    targets = _targets(whole.targets, whole.classes, 1)
+    ends = [] if table.classes else labels.groupby(whole.task).agg(["min", "max"]).values.tolist()
     return SavedModel(
         name=name,
         lambda1=np.ma.masked_invalid([_lambda1(name, fit.strength) for fit in fits]).tolist(),
@@ -96,6 +101,8 @@ def refit(table: TaskTable, runs: Sequence[dict[str, Outcome]], name: str, seed:
         intercept=[(unit * fit.intercept).tolist() for fit in fits],
         left_out=_fit_left_out(whole, features, fits, unit),
         label_range=None if table.classes else (whole.targets.min(), whole.targets.max()),
+        task_ranges=ends[: len(table.tasks)],
+        new_tasks=NewTasks.fit(encoded, targets, whole.task, bool(table.classes)),
     )
 
 
@@ -151,7 +158,10 @@ class Head:
         self.varied = [i for i, rows in enumerate(own) if np.ptp(y[rows]) > 0]
         self.training = [self.every[i] for i in self.varied]
         means = np.array([y[rows].mean() for rows in own])
-        self.constants = logit(means).clip(-SUREST, SUREST) if self.logistic else means
+        if self.logistic:  # one imagined row, since a class that a task has not had can still come
+            imagined = (y[train].mean() - means) / (1 + np.array([*map(len, own)]))
+            means = logit(means + imagined * (means % 1 == 0)).clip(-SUREST, SUREST)
+        self.constants = means
         self.problem = l2mt.Problem(*zip(*self.training, strict=True)) if self.varied else None
 
     def tune(self, name: str, held: Rows) -> tuple[Fit, float]:

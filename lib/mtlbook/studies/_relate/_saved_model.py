@@ -11,11 +11,16 @@ from scipy.special import expit, log_expit, logit, softmax
 from mtlbook._errors import InputError
 from mtlbook._words import count, some
 from mtlbook.datasets import Familiar, find_targets, find_tasks, read_inputs
+from mtlbook.studies._relate._new_tasks import NewTasks
 from mtlbook.studies._relate._task_features import Array, Rows, TaskFeatures, task_means
 
 UNSEEN = (
-    "The average of the tasks' models answers {} of new or blank tasks: {}. The measured errors "
-    "do not cover those."
+    "One model of all tasks' rows answers {} of new or blank tasks: {}. On tasks that it was "
+    "tuned but not fitted on, its {metric} was {:.3g}, and a constant's {:.3g}."
+)
+AVERAGED = (
+    "Warning: the average of the tasks' models answers {} of new or blank tasks: {}. It can be far "
+    "worse than a constant. Repeat `mtlbook relate`, which now fits a model for such rows."
 )
 LEFT_OUT = (
     "The average of the tasks' models, drawn towards each task's own labels, answers {} of tasks "
@@ -25,13 +30,14 @@ NEGATIVE = (
     "Warning: no training label was negative, but the answer is in {}. The models are linear, so "
     "for counts or amounts, try the label's logarithm."
 )
+FAR_FOR_A_TASK = 2  # widths of its labels' range
 
 
 class SavedModel(BaseModel):
     """A linear model for each task. `lambda1`, `coef` and `intercept` have an entry a head.
 
     `left_out` has, for each task that could not be tested, each head's intercept and its factor
-    on the tasks' average weights.
+    on the tasks' average weights. Older folders lack `new_tasks`, and use the tasks' average.
     """
 
     name: str
@@ -50,6 +56,8 @@ class SavedModel(BaseModel):
     left_out: dict[str, list[tuple[float, float]]] = {}
     missing: list[str] = []
     label_range: tuple[float, float] | None = None
+    task_ranges: list[tuple[float, float]] = []
+    new_tasks: NewTasks | None = None
 
     def predict(
         self, source: str | Path | pd.DataFrame, probabilities: bool, error: str, **reading: Any
@@ -69,12 +77,18 @@ class SavedModel(BaseModel):
             notes += self.features.encoder.unknown_categories(new.columns)
         if (unseen := task == len(known)).all():
             notes.append(f"No row is of a known task, such as {some(self.tasks, 3)}.")
-        for rows, note in ((unseen, UNSEEN), ((task >= len(self.tasks)) & ~unseen, LEFT_OUT)):
+        errors, how = self.new_tasks.errors if self.new_tasks else (), AVERAGED
+        if self.new_tasks:
+            encoded, how = self.features.encode(numbers, new.columns)[unseen], UNSEEN
+            scores[unseen] = self._by_class(self.new_tasks.scores(encoded))
+        for rows, note in ((unseen, how), ((task >= len(self.tasks)) & ~unseen, LEFT_OUT)):
             if rows.any():
                 names = some(dict.fromkeys(np.array(typed)[rows].tolist()))
-                notes.append(note.format(count(rows.sum(), "row"), names))
+                notes.append(
+                    note.format(count(rows.sum(), "row"), names, *errors, metric=self._metric)
+                )
         guesses = self._guesses(scores)
-        notes += self._against_range(guesses, new.ids)
+        notes += self._against_range(guesses, new.ids) + self._against_own(guesses, task, new.ids)
         truth, unread = find_targets(new, self.label_column, self.classes, self.missing)
         notes += unread + self._against_labels(guesses, truth, task, error)
         said = np.array(self.classes)[guesses] if self.classes else guesses
@@ -95,7 +109,14 @@ class SavedModel(BaseModel):
             start, factor = np.array([*((each, 1) for each in intercept), *others, (usual, 1)]).T
             weights = np.vstack([coef, np.mean(coef, axis=0)])[own]
             heads.append(start[task] + factor[task] * np.einsum("nd,nd->n", features, weights))
-        return np.column_stack([-heads[0], *heads] if len(self.classes) == 2 else heads)
+        return self._by_class(np.column_stack(heads))
+
+    def _by_class(self, heads: Array) -> Array:
+        return np.hstack([-heads, heads]) if len(self.classes) == 2 else heads
+
+    @property
+    def _metric(self) -> str:
+        return "error rate" if self.classes else "mean squared error"
 
     def _guesses(self, scores: Array) -> Any:
         return scores.argmax(axis=1) if self.classes else scores[:, 0]
@@ -112,13 +133,24 @@ class SavedModel(BaseModel):
             "Look there for changed units or codes."
         ]
 
+    def _against_own(self, guesses: Array, task: Rows, ids: list[str]) -> list[str]:
+        """A small task's wild answer can lie well within the large ones' range."""
+        ranges = np.array([*self.task_ranges, (-np.inf, np.inf)])
+        low, high = ranges[task.clip(max=len(self.task_ranges))].T
+        far = np.maximum(low - guesses, guesses - high) > FAR_FOR_A_TASK * (high - low)
+        return [
+            f"Warning: the answer is far outside its own task's training labels in "
+            f"{count(far.sum(), 'row')}, with the id {some(np.array(ids)[far])}. Check their "
+            "features: the models are linear, and follow them however far they go."
+        ] * bool(far.any())
+
     def _against_labels(self, guesses: Array, truth: Array, task: Rows, error: str) -> list[str]:
         def measured(said: Array, rows: Any) -> float:
             losses = said != truth if self.classes else (said - truth) ** 2
             own = task[rows].clip(max=len(self.tasks))
             return float(np.nanmean(task_means(losses[rows].astype(float), own)))
 
-        notes, metric = [], "error rate" if self.classes else "mean squared error"
+        notes, metric = [], self._metric
         labelled, tested = ~np.isnan(truth), task < len(self.tasks)
         if (rows := labelled & tested).any():
             usual = self._guesses(self._scores(np.zeros((len(task), len(self.coef[0][0]))), task))

@@ -34,7 +34,7 @@ class TaskFeatures(BaseModel):
             if wide.shape[1] > MOST_ENCODED:
                 found = TruncatedSVD(min(MOST_ENCODED, len(train)), random_state=0).fit(wide)
                 fitted.directions = found.components_.astype(float).round(6).tolist()
-        features, task = fitted._encode(table.features, table.columns)[train], table.task[train]
+        features, task = fitted.encode(table.features, table.columns)[train], table.task[train]
         means = _feature_means(features, task)
         spread = np.nan_to_num(features - means[task]).std(axis=0)
         varies = spread > 1e-9 * np.abs(np.nan_to_num(means)).max(axis=0)  # not just by rounding
@@ -45,16 +45,17 @@ class TaskFeatures(BaseModel):
 
     def add_tasks(self, table: TaskTable) -> None:
         """Give more tasks their own `means`, before the last row, which fills their gaps."""
-        own = _feature_means(self._encode(table.features, table.columns), table.task)
+        own = _feature_means(self.encode(table.features, table.columns), table.task)
         filled = np.where(np.isnan(own), np.array(self.means[-1], float), own)
         self.means[-1:-1] = np.ma.masked_invalid(filled).tolist()
 
     def transform(self, numbers: Array, columns: Sequence[Column], task: Rows) -> Array:
         """Centre within each task, and scale. A blank becomes its task's mean."""
-        centred = self._encode(numbers, columns) - np.array(self.means, float)[task]
+        centred = self.encode(numbers, columns) - np.array(self.means, float)[task]
         return np.asarray(np.nan_to_num(centred) * self.scale)
 
-    def _encode(self, numbers: Array, columns: Sequence[Column]) -> Array:
+    def encode(self, numbers: Array, columns: Sequence[Column]) -> Array:
+        """Every column as numbers, not yet centred."""
         if self.encoder is None:
             return numbers
         wide = self.encoder.transform(numbers[:, :0], columns)
