@@ -65,6 +65,7 @@ def test_the_intervals_cover_the_exact_gains(n, slack):
         answers = gmtl.predict(MODEL.log_probs(MODEL.points), PRIOR, [0, *advice.alphas])
         gains = np.diff(MODEL.accuracy(answers, results.shifts))[:, 0]
         exact = {
+            "accuracy": MODEL.accuracy(answers, PRIOR)[0],
             "cost": -np.diff(MODEL.accuracy(answers, PRIOR))[0],
             "gain": gains.mean(),
             "harshest_gain": gains[severity == advice.harshest].mean(),

@@ -124,8 +124,8 @@ from mtlbook.studies._running._references import Rival
 from mtlbook.studies._store._runs import RunStore
 
 class Watched(Rival):
-    def _boosted(self, *given):
-        fitted = super()._boosted(*given)
+    def _trees(self, *given):
+        fitted = super()._trees(*given)
         print({pool["num_threads"] for pool in threadpoolctl.threadpool_info()})
         return fitted
 

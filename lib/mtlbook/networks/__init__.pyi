@@ -19,6 +19,11 @@ from ._recipe import (
     Recipe as Recipe,
     weights_identity as weights_identity,
 )
-from ._table_encoder import SparseRows as SparseRows, TableEncoder as TableEncoder
+from ._table_encoder import (
+    ENCODING_VERSION as ENCODING_VERSION,
+    SparseRows as SparseRows,
+    TableEncoder as TableEncoder,
+    is_flattened as is_flattened,
+)
 from ._text_encoder import embed_texts as embed_texts
 from ._training import infer as infer, place as place, train as train

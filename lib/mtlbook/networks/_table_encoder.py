@@ -18,6 +18,10 @@ MOST_WORDS, MOST_CATEGORIES = 10_000, 1000  # of one column; the commonest are k
 FEWEST_ROWS = 3  # rarer values get no indicator, which teaches what to do with an unseen one
 MOST_LEVELS = 255  # a number with so few values also gets an indicator for each
 CLIP = 10.0  # standard deviations; one wild cell must not swamp its row
+WILD = 10.0  # spans of the middle half of a number's distinct values
+SAMPLE = 2000  # rows that show that span well enough
+# Raise it when a table would give other features. Unlike TRAINING_VERSION, it spares photos' runs.
+ENCODING_VERSION = 2
 
 
 class TableEncoder(BaseModel):
@@ -33,16 +37,22 @@ class TableEncoder(BaseModel):
     def fit(
         cls, numbers: NDArray[Any], columns: Sequence[Column], rows: NDArray[np.int64], levels: bool
     ) -> Self:
-        """With `levels`, a network can give each common value of a number a meaning of its own."""
+        """With `levels`, a network can give a blank or a common value a meaning of its own."""
         from sklearn.preprocessing import StandardScaler
 
-        amounts = _amounts(numbers, columns)[rows]
+        amounts, own = _amounts(numbers, columns)[rows], dict[int, list[str]]()
+        for j, values in enumerate(numbers[rows].T):
+            distinct, sizes = np.unique(values.astype(np.float32), return_counts=True)
+            low, high = _middle(distinct)
+            are_wild = np.maximum(low - values, values - high) > WILD * (high - low)
+            amounts[are_wild, j] = np.nan  # or they would flatten the rest
+            are_few = 2 < len(distinct) <= min(MOST_LEVELS, len(rows) / 20)
+            common = distinct[(sizes >= FEWEST_ROWS) & (are_few | np.isnan(distinct))]
+            own |= {j: sorted(common.astype(str).tolist())} if levels and len(common) else {}
         with np.errstate(invalid="ignore", divide="ignore"):  # a column may be blank throughout
             scaler = StandardScaler().fit(amounts)
-        n_levels = [len(np.unique(values)) for values in numbers[rows].T] if levels else []
-        levelled = [j for j, n in enumerate(n_levels) if 2 < n <= min(MOST_LEVELS, len(rows) / 20)]
-        vocabularies, idfs = [], []
-        for column in _worded(numbers, levelled, columns):
+        vocabularies, idfs = [*own.values()], [[1.0] * len(each) for each in own.values()]
+        for column in _worded(columns):
             words, idf = [], []
             with suppress(ValueError):  # no value is common enough
                 vectoriser = _vectoriser(column).fit(column.values[rows])
@@ -52,25 +62,28 @@ class TableEncoder(BaseModel):
         return cls(
             mean=np.nan_to_num(scaler.mean_[:-1]).tolist(),
             scale=np.sqrt(np.nan_to_num(scaler.var_[:-1])).tolist(),
-            levelled=levelled,
+            levelled=[*own],
             vocabularies=vocabularies,
             idfs=idfs,
         )
 
     def transform(self, numbers: NDArray[Any], columns: Sequence[Column]) -> Any:
-        """A sparse (n, d) matrix. A blank number is the mean, and an unseen value is all zeros."""
+        """A sparse (n, d) matrix. A blank number is the mean, and an unseen category all zeros."""
         scale = np.where(np.array(self.scale) > 0, self.scale, np.inf)
-        amounts = _amounts(numbers, columns)[:, :-1]
-        worded = (
-            _worded(numbers, self.levelled, columns) if amounts.shape[1] == len(scale) else None
+        amounts, worded, n = (
+            _amounts(numbers, columns)[:, :-1],
+            _worded(columns),
+            len(self.levelled),
         )
-        if worded is None or len(worded) != len(self.vocabularies):
+        if amounts.shape[1] != len(scale) or n + len(worded) != len(self.vocabularies):
             raise InputError("These columns, or their lists' lengths, are not those of the study.")
         standard = (amounts - self.mean) / scale
         parts = [
             sparse.csr_array(np.nan_to_num(standard).clip(-CLIP, CLIP) * _shares(numbers, columns))
         ]
-        for column, words, idf in zip(worded, self.vocabularies, self.idfs, strict=True):
+        levelled = zip(self.levelled, self.vocabularies, strict=False)
+        parts += [_indicators(numbers[:, j], levels) for j, levels in levelled if levels]
+        for column, words, idf in zip(worded, self.vocabularies[n:], self.idfs[n:], strict=True):
             if words:
                 vectoriser = _vectoriser(column).set_params(vocabulary=words)
                 vectoriser.idf_ = np.array(idf)
@@ -79,7 +92,7 @@ class TableEncoder(BaseModel):
 
     def unknown_categories(self, columns: Sequence[Column]) -> list[str]:
         """Notes on cells that get no feature: a recoded column would be ignored in silence."""
-        notes, worded = [], (column for column in columns if column.values.dtype == object)
+        notes, worded = [], _worded(columns)
         for column, words in zip(worded, self.vocabularies[len(self.levelled) :], strict=False):
             known, kind = set(words), column.kind
             if unknown := [v for v in column.values if v and known.isdisjoint(words_of(v, kind))]:
@@ -106,6 +119,16 @@ class SparseRows:
         return np.asarray(self.matrix[rows].toarray())
 
 
+def is_flattened(numbers: NDArray[Any]) -> bool:
+    """Whether wild values would shrink some column's others to next to nothing, if standardised."""
+    for values in numbers.T:
+        sample = values[:: 1 + len(values) // SAMPLE]
+        low, high = _middle(np.unique(sample))
+        if high > low and np.nanstd(values.astype(float)) > WILD / 2 * (high - low):
+            return True
+    return False
+
+
 def _vectoriser(column: Column) -> Any:
     from sklearn.feature_extraction.text import TfidfVectorizer
 
@@ -118,12 +141,32 @@ def _vectoriser(column: Column) -> Any:
     )
 
 
-def _worded(numbers: NDArray[Any], levelled: list[int], columns: Sequence[Column]) -> list[Column]:
+def _worded(columns: Sequence[Column]) -> list[Column]:
     """The columns that become indicators, or weights of words."""
-    levels = [
-        Column("", "category", numbers[:, j].astype(np.float32).astype(str)) for j in levelled
-    ]
-    return [*levels, *(column for column in columns if column.values.dtype == object)]
+    return [column for column in columns if column.values.dtype == object]
+
+
+def _middle(distinct: NDArray[Any]) -> tuple[float, float]:
+    """The quartiles of distinct values, among which a code for "unknown" is one, however common."""
+    known = distinct[~np.isnan(distinct)].astype(float)
+    return tuple(np.quantile(known, [0.25, 0.75])) if len(known) > 1 else (np.nan, np.nan)
+
+
+def _indicators(values: NDArray[Any], words: list[str]) -> Any:
+    """A value between two levels shares theirs, so that a small change in it is a small change."""
+    levels, blank = np.array(words, np.float32), np.isnan(values)
+    order = levels.argsort()[: (~np.isnan(levels)).sum()]
+    entries = [(np.ones(len(values)), blank, k) for k in np.flatnonzero(np.isnan(levels))]
+    if len(order):
+        given = np.nan_to_num(values).astype(np.float32)
+        rest, below = np.modf(np.interp(given, levels[order], np.arange(len(order))))
+        lower, upper = (order.take(below.astype(int) + k, mode="clip") for k in (0, 1))
+        entries += [(1 - rest, ~blank, lower), (rest, ~blank, upper)]
+    rows, shape = np.arange(len(values)), (len(values), len(levels))
+    return sum(
+        sparse.csr_array((share * counts, (rows, np.broadcast_to(k, len(rows)))), shape)
+        for share, counts, k in entries
+    )
 
 
 def _blocks(numbers: NDArray[Any], columns: Sequence[Column]) -> list[NDArray[Any]]:

@@ -8,7 +8,9 @@ from numpy.typing import NDArray
 
 from mtlbook._words import count, quote
 
-CODES = [-9, *(sign * (10**digits - 1) for digits in range(2, 8) for sign in (1, -1))]
+NINES = [-9, *(sign * (10**digits - 1) for digits in range(2, 10) for sign in (1, -1))]
+TYPED = {float(np.float32(code)): code for code in NINES}  # eight nines are read as 1e8
+CODES = [*TYPED]
 LISTED = 5
 
 
@@ -28,7 +30,7 @@ def code_notes(numbers: NDArray[np.float32], names: Sequence[str]) -> list[str]:
         if len(rest := np.setdiff1d(distinct, CODES)) > 1:
             coded = are_codes(distinct, rest[0], rest[-1])
             for code, size in zip(distinct[coded], sizes[coded], strict=True):
-                found.append(f"{quote(name)} is {code:.0f} in {count(size, 'row')}")
+                found.append(f"{quote(name)} is {TYPED[code]} in {count(size, 'row')}")
     more = f", and so on in {len(found) - LISTED:,} more" * (len(found) > LISTED)
     return [
         f"Far from its other values, {'; '.join(found[:LISTED])}{more}. That is read as a number. "

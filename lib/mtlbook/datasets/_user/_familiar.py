@@ -30,6 +30,7 @@ TRAINING_IMAGES, NEW_IMAGES = 3000, 500  # each is decoded
 MOST_UNCOVERED = 0.05  # of the rows, in small classes, for a check as fine as a histogram
 QUARTERS = (0.25, 0.5, 0.75)
 FAR = 10  # widths of the usual range; one such value is no chance
+FILLERS = (0, -1)  # often typed for "unknown", so less far is enough
 OUTSIDE = 2 / FEWEST_TO_LEARN  # the most of a batch that lies beyond training's extremes by chance
 CHANGED = (
     "The measured accuracy does not hold for such rows. Look for changed units, % signs or codes, "
@@ -106,14 +107,17 @@ class Familiar(BaseModel):
             is_odd |= are_too_many(_widths_beyond(self.extremes, values) > 0, OUTSIDE)
         if is_odd or (is_far and filled.mean() > 0.5):
             shown = (_shown(column, value) for value in (middle, low, high))
-            return "is typically {}, where training mostly had {} to {}".format(*shown)
+            how = "often lies outside {1} to {2}, which training mostly had"
+            typical = "is typically {0}, where training mostly had {1} to {2}"
+            return (how if low <= middle <= high else typical).format(*shown)
         return ""
 
     def wild(self, column: Column, rows: NDArray[np.int64]) -> str:
         """The cells that lie far beyond any of training, in words, or "" if there is none."""
         if not self.extremes:
             return ""
-        far = (_widths_beyond(self.extremes, column.values) > FAR) & _cells(column)[1]
+        beyond = _widths_beyond(self.extremes, column.values)
+        far = (beyond > FAR) | (np.isin(column.values, FILLERS) & (beyond > 1))
         far |= are_codes(column.values, *self.extremes) & (column.values < 0)  # 999 may be a cap
         if not far.any():
             return ""

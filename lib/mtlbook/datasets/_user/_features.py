@@ -1,6 +1,7 @@
 """Which columns of a table are features, and their values."""
 
 from collections.abc import Mapping, Sequence
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,19 +32,25 @@ class Features(NamedTuple):
 
 def read_numbers(table: Table, columns: Sequence[str]) -> tuple[NDArray[np.float32], list[str]]:
     """The (n, d) values of these columns, and a note on the blanks."""
-    features = np.empty((len(columns), len(table)), np.float32)
+    features, rounded = np.empty((len(columns), len(table)), np.float32), []
     for row, column in zip(features, columns, strict=True):
         values = table.numbers(column)
         too_large = np.abs(values) > np.finfo(np.float32).max
         table.refuse(too_large, column, "is too large for single precision. Rescale the column")
         row[:] = values
+        span = np.fmax.reduce(values, initial=-np.inf) - np.fmin.reduce(values, initial=np.inf)
+        rounded += [column] * bool(span > 0 and (abs(values - row) > span / 100).any())
     blanks = np.isnan(features).sum(axis=1)
     note = (
         f"Blank or NA: {count(blanks.sum(), 'feature cell')}, in "
         f"{some(c for c, n in zip(columns, blanks, strict=True) if n)}. "
         "They are imputed from the training rows."
     )
-    return np.ascontiguousarray(features.T), [note] if blanks.any() else []
+    lost = (
+        f"Warning: numbers keep seven digits, and those of {some(rounded)} differ mostly in later "
+        "ones. Subtract a fixed amount, in training rows and new ones alike."
+    )
+    return np.ascontiguousarray(features.T), [note] * bool(blanks.any()) + [lost] * bool(rounded)
 
 
 def choose_features(table: Table, roles: Roles, labels: Mapping[str, NDArray[Any]]) -> Features:
@@ -54,6 +61,12 @@ def choose_features(table: Table, roles: Roles, labels: Mapping[str, NDArray[Any
     kinds, left_out = _find_kinds(table, roles)
     names = [name for name, kind in kinds.items() if kind == "number"]
     numbers, notes = read_numbers(table, names)
+    # A checkbox has one value, or a blank. Filled in with that value, it would say nothing.
+    is_ticked = np.isnan(numbers).any(axis=0) & (np.fmin.reduce(numbers) == np.fmax.reduce(numbers))
+    if is_ticked.any():
+        kinds |= dict.fromkeys(compress(names, is_ticked), "category")
+        names = [*compress(names, ~is_ticked)]
+        numbers, notes = read_numbers(table, names)
     notes += code_notes(numbers, names)
     columns = []
     for name in (name for name in kinds if kinds[name] != "number"):

@@ -38,9 +38,8 @@ def review(data: LabelledData, will_train: bool) -> tuple[list[str], list[str]]:
     counts = cell_counts(data.labels, data.n_classes)
     if not counts.any():
         problems.append("no row has a label for every task, so their joint prior is unknown.")
-    elif selective := selective_labels(data):
-        notes += selective
-    elif not counts.all():
+    notes += selective_labels(data) if counts.any() else []
+    if counts.any() and not counts.all() and not unlike_tasks(data.labels, data.n_classes):
         notes.append(
             f"Label combinations that never occur: {(counts == 0).sum():,} of {counts.size:,}. "
             "The prior's pseudocount keeps them possible."

@@ -19,7 +19,7 @@ class Standardise(nn.Module):
         standard = (inputs - self.mean) / self.scale
         if inputs.ndim == 4:
             return standard.to(memory_format=torch.channels_last)
-        return standard.nan_to_num(nan=0.0)
+        return standard.nan_to_num(nan=0.0).clamp(-1e9, 1e9)  # or the layers would overflow
 
 
 class Backbone(nn.Module):

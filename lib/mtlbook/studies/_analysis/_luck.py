@@ -31,6 +31,13 @@ def change(
     return value, float(np.clip(low, -1, value)), float(np.clip(high, value, 1))
 
 
+def accuracy(scorer: Scorer, right: Counts, effect: float) -> Estimate:
+    """The runs' mean accuracy with no shift, and Wilson's interval at the effective size."""
+    value = float(scorer.per_run(right)[:, 0].mean())
+    low, high = gmtl.wilson(np.asarray(value), effect / scorer.severities["effective_size"][0])
+    return value, min(float(low), value), max(float(high), value)
+
+
 def around_goal(case: Case, right: Counts, goal: str, value: float, effect: float) -> Estimate:
     """Wilson's interval for balanced or worst-group accuracy on the test rows, as in `measure`."""
     cells, once = case.tally.cells, 1 / case.test.repeats
@@ -46,3 +53,7 @@ def around_goal(case: Case, right: Counts, goal: str, value: float, effect: floa
 
 def points(estimate: Estimate) -> str:
     return "{:+z.1f} ({:+z.1f} to {:+z.1f})".format(*(100 * share for share in estimate))
+
+
+def percent(estimate: Estimate) -> str:
+    return "{:.1%} ({:.1%} to {:.1%})".format(*estimate)

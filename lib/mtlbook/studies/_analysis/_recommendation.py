@@ -42,8 +42,8 @@ class Recommendation:
     goal_before, goal_after : float
         The goal's measure at α = 0, and as recommended, on all runs' rows as they are.
     tested : dict
-        `cost`, `gain`, `harshest_gain` and a goal's two figures on the test rows, which had no say
-        in the advice. Each is a value, and the two ends of its 95% interval.
+        `accuracy`, `cost`, `gain`, `harshest_gain` and a goal's two figures on the test rows, which
+        had no say in the advice. Each is a value, and the two ends of its 95% interval.
     """
 
     main: str
@@ -80,7 +80,7 @@ class Recommendation:
                 )
             return (
                 f"For {self.main}, no adjustment helps here: use {model} with α = 0 (accuracy "
-                f"{self.accuracy:.1%}). {why}"
+                f"{self.accuracy:.1%}). {why}{self._on_test_rows()}"
             )
         alpha = f"α = {self.alphas[0]:g}"
         if len(set(self.alphas)) > 1:
@@ -90,18 +90,28 @@ class Recommendation:
             reason = f"on calibrated outputs. That takes {MEASURES[self.goal]} from "
             reason += f"{self.goal_before:.1%} to {self.goal_after:.1%}. This goal has no budget"
         cost = f"costs {100 * self.cost:.1f} points" if self.cost >= 0.0005 else "costs nothing"
+        verb = "loses" if self.harshest_gain <= -0.0005 else "gains"
         shifted = (
-            f" Under {self.harshest} shift it {'loses' if self.harshest_gain < 0 else 'gains'} "
+            f" Under {self.harshest} shift it {verb} "
             f"{100 * abs(self.harshest_gain):.1f} points. "
             f"Averaged over all shifts, mild ones included, the change is {100 * self.gain:+z.1f}."
         )
         return (
             f"For {self.main}, use {model} with {alpha}, {reason}. With no shift this {cost}, from "
             f"an accuracy of {self.accuracy:.1%}.{shifted * (self.harshest != 'none')}"
-            f"{self._on_test_rows() if getattr(self, 'tested', None) else ''}"
+            f"{self._on_test_rows()}"
         )
 
     def _on_test_rows(self) -> str:
+        if "accuracy" not in getattr(self, "tested", {}):  # an older pickle
+            return ""
+        start = (
+            "\nThose figures are from the validation rows, which flatter their own choice. On the "
+            "test rows, with 95% intervals, accuracy at α = 0 is "
+            f"{_luck.percent(self.tested['accuracy'])}"
+        )
+        if not self.helps:
+            return f"{start}."
         cost, low, high = self.tested["cost"]
         changes = f"{_luck.points((-cost, -high, -low))} with no shift"
         if self.harshest != "none":
@@ -109,12 +119,9 @@ class Recommendation:
             changes += f"shift and {_luck.points(self.tested['gain'])} over all shifts"
         if self.goal != "accuracy":
             before = self.tested["goal_before"][0]
-            reached = "{:.1%} ({:.1%} to {:.1%})".format(*self.tested["goal_after"])
+            reached = _luck.percent(self.tested["goal_after"])
             changes += f". There {MEASURES[self.goal]} goes from {before:.1%} to {reached}"
-        return (
-            "\nThose figures are from the validation rows, which flatter their own choice. On the "
-            f"test rows, with 95% intervals, the change in points of accuracy is {changes}."
-        )
+        return f"{start}, and the advice changes it, in points, by {changes}."
 
 
 def recommend(cases: dict[str, Case], main: str, budget: float, goal: str) -> Recommendation:
@@ -190,6 +197,7 @@ def _tested(
         name: _luck.change(case.test, each, after - before, spoilt, effects[name])
         for name, each in weights.items()
     }
+    found["accuracy"] = _luck.accuracy(case.test, before, case.design_effect("goal"))
     if goal != "accuracy":
         for name, right, alpha in ("goal_before", before, 0), ("goal_after", after, alphas.max()):
             value = _pooled_goal(case, case.test, right, goal)

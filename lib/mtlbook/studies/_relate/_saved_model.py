@@ -16,7 +16,8 @@ from mtlbook.studies._relate._task_features import Array, Rows, TaskFeatures, ta
 
 UNSEEN = (
     "One model of all tasks' rows answers {} of new or blank tasks: {}. On tasks that it was "
-    "tuned but not fitted on, its {metric} was {:.3g}, and a constant's {:.3g}."
+    "tuned but not fitted on, its {metric} was {:.3g}, and a constant's {:.3g}. On a few new "
+    "tasks it can be several times that."
 )
 AVERAGED = (
     "Warning: the average of the tasks' models answers {} of new or blank tasks: {}. It can be far "

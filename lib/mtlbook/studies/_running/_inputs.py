@@ -11,7 +11,7 @@ from scipy import sparse
 from mtlbook import networks
 from mtlbook._files import digest
 from mtlbook.datasets import Column, ImageFiles, LabelledData
-from mtlbook.networks import Recipe, TableEncoder, weights_identity
+from mtlbook.networks import ENCODING_VERSION, Recipe, TableEncoder, weights_identity
 from mtlbook.studies._store._runs import Model, RunStore
 
 FEATURE_SETTINGS = {"backbone", "revision", "text_encoder", "image_size", "bands", "standardise"}
@@ -41,9 +41,14 @@ def embedded(
     return inputs, columns
 
 
+def inputs_digest(data: LabelledData, recipe: Recipe) -> str:
+    is_encoded = needs_encoder(data.columns, recipe)
+    return digest(data.inputs_digest, ENCODING_VERSION) if is_encoded else data.inputs_digest
+
+
 def features_digest(data: LabelledData, recipe: Recipe) -> str:
     settings = recipe.model_dump(include=FEATURE_SETTINGS), recipe.frozen
-    return digest(data.inputs_digest, settings, weights_identity(recipe.weights))
+    return digest(inputs_digest(data, recipe), settings, weights_identity(recipe.weights))
 
 
 def stored_encoder(store: RunStore, model: Model) -> TableEncoder | None:

@@ -1,6 +1,7 @@
 """Plain scikit-learn models on the same rows and features, which the networks must beat."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -22,7 +23,9 @@ from mtlbook.studies._store._runs import RunStore
 STRENGTHS = (1e-4, 1e-3, 1e-2, 0.1, 1.0, 10.0)  # logistic regression's C, chosen on validation rows
 THUMBNAIL = (16, 16)  # what a linear model sees of an image that no frozen model has described
 MOST_NUMBERS = 10**8  # a larger training set is sampled
-MOST_TREE_FEATURES, MOST_TREE_CLASSES = 1000, 10  # past these, boosting takes minutes
+MOST_TREE_FEATURES, MOST_BOOSTED_CLASSES = 1000, 10  # past these, boosting takes minutes
+FEWEST_FOR_TREES = 1000  # training rows; with fewer, a linear model is often better
+FOREST_ROWS, FOREST_SHARES = 20_000, 100_000  # that one tree sees; that its leaves hold
 AIMS = {name: goal for goal in reversed(RIVALS) for name in RIVALS[goal]}  # the first that has it
 
 Rows = NDArray[np.int64]
@@ -52,7 +55,8 @@ class Rival:
 
     @cached_property
     def key(self) -> str:
-        return digest(TRAINING_VERSION, self.name, self.inputs_digest, self.labels, *self.split)
+        model = TRAINING_VERSION, self.name, MOST_BOOSTED_CLASSES, FEWEST_FOR_TREES
+        return digest(*model, self.inputs_digest, self.labels, *self.split)
 
     def fit(self, source: Path | ImageFiles, store: RunStore) -> None:
         """Store the model's log probabilities on the test rows."""
@@ -61,23 +65,32 @@ class Rival:
         features, width = _features(source)
         train, validation = (self._known(rows) for rows in self.split[:2])
         train = np.sort(np.random.default_rng(0).permutation(train)[: MOST_NUMBERS // width])
+
+        def accuracy(fitted: tuple[Any, Any]) -> float:
+            model, read = fitted
+            return float(model.score(read(validation), self.labels[validation, 0]))
+
         with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
-            small = width <= MOST_TREE_FEATURES and self.n_classes <= MOST_TREE_CLASSES
-            if self.name == "reference" and self.trees and small:
-                model, read = self._boosted(features, train, validation)
-            else:
-                model, read = self._linear(features, train, validation)
+            fits = [fit(features, train, validation) for fit in self._kinds(width, len(train))]
+            model, read = max(fits, key=accuracy) if fits[1:] else fits[0]
             chances = np.full((len(self.split.test), self.n_classes), 1e-30, np.float32)
             chances[:, model.classes_] += model.predict_proba(read(self.split.test))[
                 :, : len(model.classes_)
             ]
         store.write(self.key, {"0/test/0": np.log(chances)}, {"model": type(model).__name__})
 
+    def _kinds(self, width: int, n_rows: int) -> list[Callable[..., tuple[Any, Any]]]:
+        """The models between which the validation rows choose."""
+        if self.name != "reference" or not self.trees or width > MOST_TREE_FEATURES:
+            return [self._linear]
+        is_enough = n_rows >= FEWEST_FOR_TREES and self.n_classes <= MOST_BOOSTED_CLASSES
+        return [self._trees] if is_enough else [self._linear, self._trees]
+
     def _known(self, rows: Rows) -> Rows:
         return np.asarray(rows[self.labels[rows, 0] >= 0])
 
-    def _boosted(self, features: Any, train: Rows, validation: Rows) -> tuple[Any, Any]:
-        from sklearn.ensemble import HistGradientBoostingClassifier
+    def _trees(self, features: Any, train: Rows, validation: Rows) -> tuple[Any, Any]:
+        from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 
         def dense(rows: Rows) -> Any:
             return (
@@ -88,6 +101,11 @@ class Rival:
             return dense(rows)[:, filled]
 
         truth, filled = self.labels[:, 0], ~np.isnan(dense(train)).all(axis=0)
+        if self.n_classes > MOST_BOOSTED_CLASSES:
+            limits = {"max_samples": min(len(train), FOREST_ROWS), "random_state": 0}
+            leaves = max(FOREST_SHARES // self.n_classes, 2)
+            forest = RandomForestClassifier(50, max_leaf_nodes=leaves, **limits)
+            return forest.fit(read(train), truth[train]), read
         seen = validation[np.isin(truth[validation], truth[train])]
         stop = {"X_val": read(seen), "y_val": truth[seen]} if len(seen) else {}
         model = HistGradientBoostingClassifier(early_stopping=bool(stop), random_state=0)

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from mtlbook import gmtl
 from mtlbook.datasets import LabelledData, Split
 from mtlbook.networks import Recipe
+from mtlbook.studies._running._inputs import inputs_digest
 from mtlbook.studies._store._runs import Model, Run, RunStore
 
 Pair = tuple[int, ...]  # columns of the data's labels; two or more
@@ -53,7 +54,7 @@ class Grid:
         data = self.data
         starts = tuple(self._models("nps", pair, seed, 0)) if architecture == "csn" else ()
         labels, n_classes = data.labels[:, tasks], tuple(data.n_classes[task] for task in tasks)
-        examples = data.inputs_digest, labels, n_classes, self.splits[seed]
+        examples = inputs_digest(data, self.recipes[0]), labels, n_classes, self.splits[seed]
         weights = self._validation_weights(pair, self.splits[seed])
         return [Run(architecture, *examples, each, seed, starts, weights) for each in self.recipes]
 

@@ -5,6 +5,8 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from mtlbook import networks
 from mtlbook._errors import InputError
 from mtlbook._words import YES
@@ -15,6 +17,7 @@ from mtlbook.studies._running._inputs import first_input_shape
 from mtlbook.studies._running._preflight import check_models, check_recipe, kind_of
 
 FEWEST_STEPS = 34  # in an epoch, which makes 200 in the preset's six
+SMALL_TABLE, MOST_STRETCH = 2048, 5  # rows, below which a preset would take too few steps
 TRUE_WORDS = YES | {"on", "t"}  # as pydantic will read the recipe, once it has a preset
 ONE_TASK = "With one task the architectures are all NPS, and the rule is logit adjustment."
 FOR_ALL = "So the other pairs get only NPS too. For more methods, give them a study of their own."
@@ -89,10 +92,19 @@ def _with_preset(
         given["text_encoder"] = given.pop("backbone")
     if "preset" not in given:
         given = {"preset": _preset(given, data, kept)} | given
-    if given["preset"] in ("table", "text") and len(data.labels) < 2048:
-        # In batches of the usual size, a small table would get too few steps to learn from.
+        given |= _stretched(given, len(data.labels)) if given["preset"] == "mlp" else {}
+    if given["preset"] in ("table", "text") and len(data.labels) < SMALL_TABLE:
         given.setdefault("batch_size", max(len(data.labels) // 16, 8))
     return given
+
+
+def _stretched(given: dict[str, Any], n_rows: int) -> dict[str, int]:
+    """More epochs and patience for few rows, unless either was set."""
+    usual = Recipe.model_validate({"preset": given["preset"]})
+    lengths, factor = usual.model_dump(include={"epochs", "patience"}), round(SMALL_TABLE / n_rows)
+    if factor < 2 or given.keys() & lengths:
+        return {}
+    return {name: min(factor, MOST_STRETCH) * length for name, length in lengths.items()}
 
 
 def _preset(recipe: dict[str, Any], data: LabelledData, kept: str | None) -> str:
@@ -102,7 +114,9 @@ def _preset(recipe: dict[str, Any], data: LabelledData, kept: str | None) -> str
     if kind == "features" and not (known and known.reads == "pixels"):
         if not recipe.get("text_encoder") and _has_text(data):
             return "text"
-        return "table" if data.columns else "mlp"
+        # Only the encoder copes with wild values, but it would change a reader's module's inputs.
+        is_mixed = data.columns or (not name and networks.is_flattened(np.asarray(data.inputs)))
+        return "table" if is_mixed else "mlp"
     if (known and not known.pretrained) or (kind == "pixels" and name in ("", networks.OWN)):
         return "convnet"
     on = {key for key, value in recipe.items() if str(value).lower() in TRUE_WORDS}

@@ -1,0 +1,111 @@
+"""Columns and sizes on which a study of a table used to go wrong in silence."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings, strategies as st
+
+from mtlbook import datasets, networks, studies
+from mtlbook.networks import TableEncoder
+
+QUICK = {"jobs": 1, "seeds": 1, "n_shifts": 20, "tasks": ["y"]}
+
+
+def plain(n=400, seed=0):
+    frame = pd.DataFrame(np.random.default_rng(seed).normal(70, 3, (n, 2)), columns=["u", "v"])
+    return frame.assign(y=np.where(frame.u > 70, "high", "low"))
+
+
+def accuracy(study, frame):
+    return np.mean(studies.predict(study, frame, alpha=0)["y"] == frame.y)
+
+
+def notes_of(frame):
+    return " ".join(datasets.read_labelled(datasets.TableSource(table=frame), ["y"]).notes)
+
+
+@settings(max_examples=25, deadline=None, derandomize=True)
+@given(st.sets(st.integers(-300, 300), min_size=3, max_size=8), st.floats(-40, 40), st.booleans())
+def test_a_number_s_indicators_are_the_weights_that_give_it_back(levels, value, has_blanks):
+    known = np.float32([*(level / 10 for level in levels), *[np.nan] * has_blanks]).repeat(20)
+    encoder = TableEncoder.fit(known[:, None], (), np.arange(len(known)), levels=True)
+    words = np.float32(encoder.vocabularies[0])
+    new = np.float32([value, np.nan, *words])[:, None]
+    between, blank, *exact = encoder.transform(new, ()).toarray()[:, 1:]
+    np.testing.assert_array_equal(exact, np.eye(len(words)))
+    np.testing.assert_array_equal(blank, np.isnan(words))
+    assert between.sum() == pytest.approx(1) and np.count_nonzero(between) <= 2
+    nearest = np.clip(value, np.nanmin(words), np.nanmax(words))
+    assert between @ np.nan_to_num(words) == pytest.approx(nearest, abs=1e-4)
+
+
+def test_a_blank_among_many_values_has_an_indicator():
+    numbers = np.append(np.arange(97.0), [np.nan] * 3)[:, None]
+    found = TableEncoder.fit(numbers, (), np.arange(100), True).transform(numbers, ()).toarray()
+    np.testing.assert_array_equal(found[:, 1:], np.isnan(numbers))
+
+
+def test_another_encoding_trains_a_table_again_and_plain_numbers_not(tmp_path, monkeypatch):
+    def n_runs(preset):
+        studies.run(plain(), tmp_path / preset, recipe={"preset": preset, "epochs": 1}, **QUICK)
+        return len([*(tmp_path / preset).glob("runs/*")])
+
+    assert n_runs("table") == n_runs("mlp") == 2
+    monkeypatch.setattr("mtlbook.studies._running._inputs.ENCODING_VERSION", 0)
+    assert (n_runs("table"), n_runs("mlp")) == (4, 2)
+
+
+@pytest.mark.parametrize("tick", [1, "TRUE"])
+def test_a_checkbox_is_a_feature(tmp_path, tick):
+    frame = plain().assign(u=lambda each: [tick if u > 70 else None for u in each.u])
+    assert "imputed" not in notes_of(frame)
+    assert accuracy(studies.run(frame, tmp_path, **QUICK), frame) > 0.95
+
+
+@pytest.mark.parametrize("code", [99_999_999, -999_999_999, 3e38])
+def test_wild_training_values_do_not_flatten_their_column(tmp_path, code):
+    frame = plain()
+    frame.loc[::20, "u"] = code
+    assert (f"'u' is {code} in 20 rows" in notes_of(frame)) == (code != 3e38)
+    assert accuracy(studies.run(frame, tmp_path, **QUICK), plain(seed=1)) > 0.9
+    assert not networks.is_flattened(np.random.default_rng(0).lognormal(size=(5000, 20)))
+
+
+def test_new_rows_with_fillers_or_huge_values_are_named_and_answered(tmp_path):
+    study, new = studies.run(plain(), tmp_path, **QUICK), plain(50, 1)
+    new.loc[:2, "u"] = 0, -1, 3e38
+    said = studies.predict(study, new, probabilities=True)
+    assert "'u' has 3 wild values" in " ".join(said.attrs["notes"])
+    assert np.isfinite(said["y:high"]).all()
+
+
+def test_a_small_table_trains_for_longer_unless_that_is_set(tmp_path):
+    frame = plain(140).assign(v=lambda each: each.u + np.where(each.index % 2, 0.4, -0.4))
+    frame["y"] = np.where(frame.v > frame.u, "high", "low")  # only the small gap tells
+    longer, usual = (
+        studies.run(frame, tmp_path, recipe=recipe, **QUICK) for recipe in ({}, {"patience": 5})
+    )
+    assert [study.provenance["recipe"]["epochs"] for study in (longer, usual)] == [200, 40]
+    assert accuracy(longer, frame) > 0.9 > accuracy(usual, frame)
+    assert "favour a plain scikit-learn model" in " ".join(usual.results().cautions("y"))
+
+
+def test_many_classes_get_a_rival_that_is_not_linear(tmp_path):
+    frame = plain(900).assign(y=lambda each: (each.u // 1 * 5 % 12).astype(int))
+    frame["y"] = frame.y * (frame.v > 70) + (11 - frame.y) * (frame.v <= 70)
+    study = studies.run(frame, tmp_path, recipe={"epochs": 5}, **QUICK)
+    assert study.measures().query("method == 'reference'").value.iloc[0] > 0.6
+
+
+def test_advice_not_to_adjust_gives_the_test_accuracy_too(tmp_path):
+    study = studies.run(plain(), tmp_path, alphas=[0], **QUICK)
+    row = study.measures().query("method == 'nps' and measure == 'no-shift'").iloc[0]
+    advice = study.results().recommend("y")
+    np.testing.assert_allclose(advice.tested["accuracy"], [row.value, row.low, row.high], atol=0.01)
+    assert not advice.helps and f"accuracy at α = 0 is {row.value:.1%} (" in str(advice)
+
+
+def test_numbers_that_differ_only_past_the_seventh_digit_are_named():
+    frame = plain().assign(v=lambda each: 1.7e9 + each.index % 10)
+    assert "those of 'v' differ mostly in later" in notes_of(frame)
+    assert "seven digits" not in notes_of(frame.assign(v=1.7e9 + 3600 * (frame.index % 10)))
