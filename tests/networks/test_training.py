@@ -86,6 +86,8 @@ def test_a_task_learns_while_the_other_has_no_label_in_any_batch(toy, architectu
 def test_divergence_is_an_error_and_not_a_result(toy):
     with pytest.raises(InputError, match="diverged"):
         fit(toy, recipe=Recipe(learning_rate=1e30))
+    with pytest.raises(InputError, match="Lower csn_learning_rate"):
+        fit(toy, "csn", Recipe(csn_learning_rate=1e30))
 
 
 def test_cosine_schedule_is_torch_s():

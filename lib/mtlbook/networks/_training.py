@@ -127,9 +127,10 @@ def train(
             bar.update()
 
     if not all(record.weights for record in best.values()):
+        rate = "csn_learning_rate" if isinstance(network, CrossStitch) else "learning_rate"
         raise InputError(
-            "Training diverged: the validation loss was never finite. Lower learning_rate "
-            f"(now {recipe.learning_rate}), or look for extreme feature values."
+            f"Training diverged: the validation loss was never finite. Lower {rate} "
+            f"(now {getattr(recipe, rate)}), or look for extreme feature values."
         )
     return best
 
