@@ -31,8 +31,8 @@ def test_a_number_s_indicators_are_the_weights_that_give_it_back(levels, value, 
     encoder = TableEncoder.fit(known[:, None], (), np.arange(len(known)), levels=True)
     words = np.float32(encoder.vocabularies[0])
     new = np.float32([value, np.nan, *words])[:, None]
-    between, blank, *exact = encoder.transform(new, ()).toarray()[:, 1:]
-    np.testing.assert_array_equal(exact, np.eye(len(words)))
+    between, blank, *exact = encoder.transform(new, ()).toarray()[:, 1:] / encoder.idfs[0]
+    np.testing.assert_allclose(exact, np.eye(len(words)), 1e-6)
     np.testing.assert_array_equal(blank, np.isnan(words))
     assert between.sum() == pytest.approx(1) and np.count_nonzero(between) <= 2
     nearest = np.clip(value, np.nanmin(words), np.nanmax(words))
@@ -58,8 +58,30 @@ def test_another_encoding_trains_a_table_again_and_plain_numbers_not(tmp_path, m
 @pytest.mark.parametrize("tick", [1, "TRUE"])
 def test_a_checkbox_is_a_feature(tmp_path, tick):
     frame = plain().assign(u=lambda each: [tick if u > 70 else None for u in each.u])
-    assert "imputed" not in notes_of(frame)
-    assert accuracy(studies.run(frame, tmp_path, **QUICK), frame) > 0.95
+    study = studies.run(frame, tmp_path, **QUICK)
+    for spelt in (frame.u, frame.u.notna(), 1 * frame.u.notna()):
+        assert accuracy(study, frame.assign(u=spelt)) > 0.95
+    named = studies.run(frame, tmp_path, recipe={"preset": "mlp"}, **QUICK)
+    assert "learn little from 'u'" in " ".join(named.notes)
+    assert "learn little" not in " ".join(study.notes)
+
+
+def test_a_code_in_a_yes_or_no_column_is_wild_and_a_second_range_of_values_is_not():
+    rng = np.random.default_rng(0)
+    coded = np.where(rng.random(900) < 0.05, 99_999_999, rng.integers(2, size=900))
+    two_ranges = rng.uniform(0, 10, 900) * np.where(rng.random(900) < 0.2, 500, 1)
+    numbers = np.c_[coded, two_ranges, rng.lognormal(size=(900, 20))].astype(np.float32)
+    assert networks.spoilt_by_standardising(numbers) == [0]
+    scales = TableEncoder.fit(numbers, (), np.arange(900), False).scale
+    np.testing.assert_allclose(scales[:2], [coded[coded < 2].std(), two_ranges.std()], 1e-5)
+
+
+def test_many_columns_of_whole_numbers_do_not_swamp_a_mixed_table(tmp_path):
+    x = np.random.default_rng(0).integers(60, size=(2400, 30))
+    frame = pd.DataFrame(x).add_prefix("x").assign(kind=np.resize(["a", "b"], 2400))
+    study = studies.run(frame.assign(y=(x[:, 0] < 30) == (x[:, 1] < 20)), tmp_path, **QUICK)
+    found = study.measures().query("measure == 'accuracy' and rule == 'plain'").set_index("method")
+    assert found.value["nps"] > 0.8 and found.value["reference"] > 0.95
 
 
 @pytest.mark.parametrize("code", [99_999_999, -999_999_999, 3e38])
@@ -68,7 +90,6 @@ def test_wild_training_values_do_not_flatten_their_column(tmp_path, code):
     frame.loc[::20, "u"] = code
     assert (f"'u' is {code} in 20 rows" in notes_of(frame)) == (code != 3e38)
     assert accuracy(studies.run(frame, tmp_path, **QUICK), plain(seed=1)) > 0.9
-    assert not networks.is_flattened(np.random.default_rng(0).lognormal(size=(5000, 20)))
 
 
 def test_new_rows_with_fillers_or_huge_values_are_named_and_answered(tmp_path):
@@ -105,7 +126,10 @@ def test_advice_not_to_adjust_gives_the_test_accuracy_too(tmp_path):
     assert not advice.helps and f"accuracy at α = 0 is {row.value:.1%} (" in str(advice)
 
 
-def test_numbers_that_differ_only_past_the_seventh_digit_are_named():
+def test_numbers_that_differ_only_past_the_seventh_digit_are_named(tmp_path):
     frame = plain().assign(v=lambda each: 1.7e9 + each.index % 10)
     assert "those of 'v' differ mostly in later" in notes_of(frame)
     assert "seven digits" not in notes_of(frame.assign(v=1.7e9 + 3600 * (frame.index % 10)))
+    assert "seven digits" not in notes_of(frame.assign(v=np.resize([0.3, 0.1 + 0.2], 400)))
+    study = studies.run(frame.assign(v=1.7e9 + 3600 * (frame.index % 10)), tmp_path, **QUICK)
+    assert "seven digits" not in " ".join(studies.predict(study, frame).attrs["notes"])

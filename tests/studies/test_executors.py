@@ -120,7 +120,7 @@ def test_the_first_reference_of_a_process_keeps_to_one_thread(tmp_path):
     code = """
 import sys, pathlib, numpy as np, threadpoolctl
 from mtlbook.datasets import Split
-from mtlbook.studies._running._references import Rival
+from mtlbook.studies._running._references import Prepared, Rival
 from mtlbook.studies._store._runs import RunStore
 
 class Watched(Rival):
@@ -132,7 +132,7 @@ class Watched(Rival):
 folder, rows = pathlib.Path(sys.argv[1]), np.arange(60)
 np.save(folder / "inputs.npy", rows[:, None])
 rival = Watched("reference", "", rows[:, None] % 2, 2, Split(*np.split(rows, 3)), trees=True)
-rival.fit(folder / "inputs.npy", RunStore(folder))
+rival.fit(Prepared(folder / "inputs.npy"), RunStore(folder))
 """
     command, variables = [sys.executable, "-c", code, tmp_path], {"OMP_NUM_THREADS": "4"}
     assert subprocess.check_output(command, env=os.environ | variables, text=True) == "{1}\n"

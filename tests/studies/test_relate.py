@@ -458,3 +458,9 @@ def test_an_answer_that_is_wild_for_its_own_task_is_named(tmp_path):
 def test_too_few_rows_are_named_as_the_cause_of_too_few_tasks(tmp_path):
     with pytest.raises(InputError, match="once those with fewer than 7 rows are left out"):
         relate(simpson(range(9))[::3], tmp_path)
+
+
+def test_the_constant_for_new_tasks_uses_no_feature_where_classes_are_even():
+    y = np.resize([0.0, 1.0], 180)
+    x = np.random.default_rng(0).normal(3 * y)[:, None]
+    assert NewTasks.fit(x, [y], np.arange(6).repeat(30), True).errors[1] == 0.5

@@ -17,9 +17,10 @@ from mtlbook.datasets import Column
 MOST_WORDS, MOST_CATEGORIES = 10_000, 1000  # of one column; the commonest are kept
 FEWEST_ROWS = 3  # rarer values get no indicator, which teaches what to do with an unseen one
 MOST_LEVELS = 255  # a number with so few values also gets an indicator for each
+ROWS_A_LEVEL = 50  # for those indicators to have their full weight
 CLIP = 10.0  # standard deviations; one wild cell must not swamp its row
-WILD = 10.0  # spans of the middle half of a number's distinct values
-SAMPLE = 2000  # rows that show that span well enough
+WILD = 10.0  # spans of a number's distinct values, less a fiftieth at each end
+FLATTENED = 5.0  # times a column's spread without its wild values
 # Raise it when a table would give other features. Unlike TRAINING_VERSION, it spares photos' runs.
 ENCODING_VERSION = 2
 
@@ -37,21 +38,22 @@ class TableEncoder(BaseModel):
     def fit(
         cls, numbers: NDArray[Any], columns: Sequence[Column], rows: NDArray[np.int64], levels: bool
     ) -> Self:
-        """With `levels`, a network can give a blank or a common value a meaning of its own."""
+        """With `levels`, a network can give each common value of a number a meaning of its own."""
         from sklearn.preprocessing import StandardScaler
 
         amounts, own = _amounts(numbers, columns)[rows], dict[int, list[str]]()
         for j, values in enumerate(numbers[rows].T):
             distinct, sizes = np.unique(values.astype(np.float32), return_counts=True)
-            low, high = _middle(distinct)
-            are_wild = np.maximum(low - values, values - high) > WILD * (high - low)
-            amounts[are_wild, j] = np.nan  # or they would flatten the rest
-            are_few = 2 < len(distinct) <= min(MOST_LEVELS, len(rows) / 20)
+            amounts[_are_wild(values, distinct), j] = np.nan  # or they would flatten the rest
+            are_few = levels and 2 < len(distinct) <= min(MOST_LEVELS, len(rows) / 20)
             common = distinct[(sizes >= FEWEST_ROWS) & (are_few | np.isnan(distinct))]
-            own |= {j: sorted(common.astype(str).tolist())} if levels and len(common) else {}
+            own |= {j: sorted(common.astype(str).tolist())} if len(common) else {}
         with np.errstate(invalid="ignore", divide="ignore"):  # a column may be blank throughout
             scaler = StandardScaler().fit(amounts)
-        vocabularies, idfs = [*own.values()], [[1.0] * len(each) for each in own.values()]
+        vocabularies = [*own.values()]
+        # Many indicators would let a network learn few rows by heart, so they then start faint.
+        weight = min(1, len(rows) / ROWS_A_LEVEL / max(sum(map(len, vocabularies)), 1))
+        idfs = [[1.0 if word == "nan" else weight for word in each] for each in vocabularies]
         for column in _worded(columns):
             words, idf = [], []
             with suppress(ValueError):  # no value is common enough
@@ -81,14 +83,23 @@ class TableEncoder(BaseModel):
         parts = [
             sparse.csr_array(np.nan_to_num(standard).clip(-CLIP, CLIP) * _shares(numbers, columns))
         ]
-        levelled = zip(self.levelled, self.vocabularies, strict=False)
-        parts += [_indicators(numbers[:, j], levels) for j, levels in levelled if levels]
+        for j, levels, weights in zip(self.levelled, self.vocabularies, self.idfs, strict=False):
+            values = numbers[:, j]
+            if not self.scale[j]:  # a checkbox, which new rows may leave unticked by a 0
+                values = np.where((values == 0) & (self.mean[j] != 0), np.nan, values)
+            parts += [_indicators(values, levels) * np.array(weights)] if levels else []
         for column, words, idf in zip(worded, self.vocabularies[n:], self.idfs[n:], strict=True):
             if words:
                 vectoriser = _vectoriser(column).set_params(vocabulary=words)
                 vectoriser.idf_ = np.array(idf)
                 parts.append(vectoriser.transform(column.values))
         return sparse.csr_array(sparse.hstack(parts), dtype=np.float32)
+
+    @property
+    def level_columns(self) -> list[int]:
+        """Where `transform` puts the indicators of numbers' values, which trees do not need."""
+        words = (word for each in self.vocabularies[: len(self.levelled)] for word in each)
+        return [k for k, word in enumerate(words, len(self.mean)) if word != "nan"]
 
     def unknown_categories(self, columns: Sequence[Column]) -> list[str]:
         """Notes on cells that get no feature: a recoded column would be ignored in silence."""
@@ -119,14 +130,16 @@ class SparseRows:
         return np.asarray(self.matrix[rows].toarray())
 
 
-def is_flattened(numbers: NDArray[Any]) -> bool:
-    """Whether wild values would shrink some column's others to next to nothing, if standardised."""
-    for values in numbers.T:
-        sample = values[:: 1 + len(values) // SAMPLE]
-        low, high = _middle(np.unique(sample))
-        if high > low and np.nanstd(values.astype(float)) > WILD / 2 * (high - low):
-            return True
-    return False
+def spoilt_by_standardising(numbers: NDArray[Any]) -> list[int]:
+    """Checkboxes, whose blanks would get their one value, and columns that wild values flatten."""
+    found = []
+    for j, values in enumerate(numbers.T):
+        known = values[~np.isnan(values)].astype(float)
+        if len(distinct := np.unique(known)) == 1:
+            found += [j] * (len(values) - len(known) >= FEWEST_ROWS)
+        elif (wild := _are_wild(known, distinct)).any():
+            found += [j] * bool(known.std() > FLATTENED * known[~wild].std())
+    return found
 
 
 def _vectoriser(column: Column) -> Any:
@@ -146,10 +159,14 @@ def _worded(columns: Sequence[Column]) -> list[Column]:
     return [column for column in columns if column.values.dtype == object]
 
 
-def _middle(distinct: NDArray[Any]) -> tuple[float, float]:
-    """The quartiles of distinct values, among which a code for "unknown" is one, however common."""
+def _are_wild(values: NDArray[Any], distinct: NDArray[Any]) -> Any:
+    """Far from nearly all the distinct values, of which a code is one, however common."""
     known = distinct[~np.isnan(distinct)].astype(float)
-    return tuple(np.quantile(known, [0.25, 0.75])) if len(known) > 1 else (np.nan, np.nan)
+    if len(known) < 3:
+        return np.zeros(len(values), bool)
+    low, high = known[[1 + len(known) // 50, -2 - len(known) // 50]]
+    span = max(high - low, np.diff(known).min())
+    return np.maximum(low - values, values - high) > WILD * span
 
 
 def _indicators(values: NDArray[Any], words: list[str]) -> Any:

@@ -1,7 +1,6 @@
 """Which columns of a table are features, and their values."""
 
 from collections.abc import Mapping, Sequence
-from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,8 +29,10 @@ class Features(NamedTuple):
     notes: list[str]
 
 
-def read_numbers(table: Table, columns: Sequence[str]) -> tuple[NDArray[np.float32], list[str]]:
-    """The (n, d) values of these columns, and a note on the blanks."""
+def read_numbers(
+    table: Table, columns: Sequence[str], to_learn: bool = False
+) -> tuple[NDArray[np.float32], list[str]]:
+    """The (n, d) values of these columns, a note on the blanks, and if `to_learn` on rounding."""
     features, rounded = np.empty((len(columns), len(table)), np.float32), []
     for row, column in zip(features, columns, strict=True):
         values = table.numbers(column)
@@ -39,7 +40,8 @@ def read_numbers(table: Table, columns: Sequence[str]) -> tuple[NDArray[np.float
         table.refuse(too_large, column, "is too large for single precision. Rescale the column")
         row[:] = values
         span = np.fmax.reduce(values, initial=-np.inf) - np.fmin.reduce(values, initial=np.inf)
-        rounded += [column] * bool(span > 0 and (abs(values - row) > span / 100).any())
+        is_real = to_learn and (span > 1e-12 * abs(values)).any()  # not just a sum's own rounding
+        rounded += [column] * bool(is_real and (abs(values - row) > span / 100).any())
     blanks = np.isnan(features).sum(axis=1)
     note = (
         f"Blank or NA: {count(blanks.sum(), 'feature cell')}, in "
@@ -60,13 +62,7 @@ def choose_features(table: Table, roles: Roles, labels: Mapping[str, NDArray[Any
     """
     kinds, left_out = _find_kinds(table, roles)
     names = [name for name, kind in kinds.items() if kind == "number"]
-    numbers, notes = read_numbers(table, names)
-    # A checkbox has one value, or a blank. Filled in with that value, it would say nothing.
-    is_ticked = np.isnan(numbers).any(axis=0) & (np.fmin.reduce(numbers) == np.fmax.reduce(numbers))
-    if is_ticked.any():
-        kinds |= dict.fromkeys(compress(names, is_ticked), "category")
-        names = [*compress(names, ~is_ticked)]
-        numbers, notes = read_numbers(table, names)
+    numbers, notes = read_numbers(table, names, to_learn=True)
     notes += code_notes(numbers, names)
     columns = []
     for name in (name for name in kinds if kinds[name] != "number"):

@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 from pydantic import BaseModel
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from mtlbook.studies._relate._task_features import Array, Rows, task_means
 
@@ -64,7 +64,11 @@ def _ridge(x: Array, y: Array, strength: float, logistic: bool) -> Array:
     """The (1 + d, heads) weights. The first column of `x` is the intercept's."""
     from sklearn.linear_model import LogisticRegression, Ridge
 
-    penalty = min(strength, 1e12) * len(x)
+    if strength == np.inf:
+        mean = y.mean(axis=0)
+        start = logit(mean.clip(1e-6, 1 - 1e-6)) if logistic else mean
+        return np.vstack([start, np.zeros((x.shape[1] - 1, len(mean)))])
+    penalty = strength * len(x)
     if not logistic:
         fit = Ridge(penalty).fit(x[:, 1:], y)
         return np.append(fit.intercept_, fit.coef_)[:, None]

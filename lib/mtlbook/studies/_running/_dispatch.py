@@ -64,7 +64,7 @@ class Dispatcher:
             for p in pairs
         ]
         if absent := [rival for key, rival in plans.items() if not grid.store.path(key).exists()]:
-            calls = [partial(one.fit, self._inputs(one.split).source, grid.store) for one in absent]
+            calls = [partial(one.fit, self._inputs(one.split), grid.store) for one in absent]
             call_all(self._executor, calls, "Fitting scikit-learn", self._progress)
         return found
 
@@ -115,7 +115,8 @@ class Dispatcher:
         encode = inputs.ndim == 2 and needs_encoder(columns, self._grid.recipes[0])
         name = f"{digest(split.train)}.npz" if encode else "inputs.npy"
         if name not in self._prepared:
-            encoder = TableEncoder.fit(inputs, columns, split.train, True) if encode else None
+            fit = partial(TableEncoder.fit, inputs, columns, split.train, levels=bool(columns))
+            encoder = fit() if encode else None
             with atomic(store.scratch / name) as scratch:
                 if encoder:
                     sparse.save_npz(scratch, encoder.transform(inputs, columns), compressed=False)

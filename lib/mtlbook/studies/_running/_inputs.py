@@ -75,6 +75,7 @@ def first_input_shape(data: LabelledData, recipe: Recipe) -> tuple[int, ...]:
     if isinstance(data.inputs, ImageFiles):
         return (3, *(recipe.crop or recipe.image_size or ()))
     if needs_encoder(data.columns, recipe) and data.inputs.ndim == 2:
-        encoder = TableEncoder.fit(data.inputs, data.columns, np.arange(len(data)), levels=True)
+        rows = np.arange(len(data))
+        encoder = TableEncoder.fit(data.inputs, data.columns, rows, levels=bool(data.columns))
         return (encoder.transform(data.inputs, data.columns).shape[1],)
     return data.inputs.shape[1:]

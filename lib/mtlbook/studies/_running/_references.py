@@ -17,7 +17,7 @@ from mtlbook._files import digest
 from mtlbook.datasets import ImageFiles, LabelledData, Split, decode_images
 from mtlbook.networks import TRAINING_VERSION, Recipe
 from mtlbook.studies._analysis._measures import RIVALS
-from mtlbook.studies._running._inputs import features_digest
+from mtlbook.studies._running._inputs import Prepared, features_digest
 from mtlbook.studies._store._runs import RunStore
 
 STRENGTHS = (1e-4, 1e-3, 1e-2, 0.1, 1.0, 10.0)  # logistic regression's C, chosen on validation rows
@@ -58,11 +58,12 @@ class Rival:
         model = TRAINING_VERSION, self.name, MOST_BOOSTED_CLASSES, FEWEST_FOR_TREES
         return digest(*model, self.inputs_digest, self.labels, *self.split)
 
-    def fit(self, source: Path | ImageFiles, store: RunStore) -> None:
+    def fit(self, inputs: Prepared, store: RunStore) -> None:
         """Store the model's log probabilities on the test rows."""
         import sklearn  # noqa: F401  # the limit on threads reaches only what is already loaded
 
-        features, width = _features(source)
+        skips = self.name == "reference" and self.trees and inputs.encoder
+        features, width = _features(inputs.source, skips.level_columns if skips else [])
         train, validation = (self._known(rows) for rows in self.split[:2])
         train = np.sort(np.random.default_rng(0).permutation(train)[: MOST_NUMBERS // width])
 
@@ -143,12 +144,13 @@ class Rival:
         return fitted(train, max(STRENGTHS, key=merit)), read
 
 
-def _features(source: Path | ImageFiles) -> tuple[Any, int]:
+def _features(source: Path | ImageFiles, skipped: list[int]) -> tuple[Any, int]:
     """A function from row numbers to flat rows, and their width."""
     if isinstance(source, ImageFiles):
         stored: Any = decode_images(source, THUMBNAIL)
     elif source.suffix == ".npz":
         stored = sparse.load_npz(source)
+        stored = stored[:, np.delete(np.arange(stored.shape[1]), skipped)]
         return stored.__getitem__, stored.shape[1]
     else:
         stored = np.load(source, "r")

@@ -9,7 +9,7 @@ import numpy as np
 
 from mtlbook import networks
 from mtlbook._errors import InputError
-from mtlbook._words import YES
+from mtlbook._words import YES, some
 from mtlbook.datasets import ImageFiles, LabelledData
 from mtlbook.networks import TRANSFORMER_RATE, Recipe
 from mtlbook.studies._description._settings import Description, OutputsSource
@@ -30,6 +30,10 @@ ONE_RATE = (
     "and is slow if only the heads learn. Set recipe={{'learning_rate': ...}}, or let the "
     "validation rows choose: grid={{'learning_rate': [1e-5, 3e-4, 1e-2]}}."
 )
+SPOILT = (
+    "Warning: the networks will learn little from {}: wild values flatten a column, and a "
+    "checkbox's blanks are filled in with its tick. Set standardise: false in the recipe."
+)
 SMALL_CROP = "The preset's crop, {} × {}, keeps only {:.0%} of each image. Set crop as well."
 TOO_SHORT = (
     "With so few images, the convnet preset may stop before it has learnt. Try a pretrained model, "
@@ -48,6 +52,9 @@ def settle(
     `kept` is the folder's last preset, which image files keep if the description leaves it open.
     """
     given = _with_preset(dict(description.recipe), data, module is not None, kept)
+    spoilt = _spoilt_columns(given, data)
+    if spoilt and not description.recipe.keys() & {"preset", "standardise"} and not module:
+        given["standardise"], spoilt = False, ""  # which hands them to the encoder
     recipe = description.model_copy(update={"recipe": given}).recipes()[0]
     check_models(recipe, _has_text(data), given["preset"])
     check_recipe(recipe, data.inputs)
@@ -62,7 +69,7 @@ def settle(
         given["revision"] = networks.module_identity(module, first_input_shape(data, recipe))
         if isinstance(data.inputs, ImageFiles) and takes_preset_rate:
             warnings.warn(ONE_RATE.format(recipe.learning_rate), stacklevel=3)
-    notes += _unsuited_defaults(given, recipe, len(data))
+    notes += _unsuited_defaults(given, recipe, len(data)) + [SPOILT.format(spoilt)] * bool(spoilt)
     return description.model_copy(update={"recipe": given, "methods": methods}), notes
 
 
@@ -98,6 +105,15 @@ def _with_preset(
     return given
 
 
+def _spoilt_columns(given: dict[str, Any], data: LabelledData) -> str:
+    """Those of a table of numbers that only the encoder can use, in words."""
+    is_standardised = str(given.get("standardise", True)).lower() in TRUE_WORDS
+    if given["preset"] != "mlp" or not is_standardised or data.columns or not data.feature_names:
+        return ""
+    spoilt = networks.spoilt_by_standardising(np.asarray(data.inputs))
+    return some(data.feature_names[j] for j in spoilt)
+
+
 def _stretched(given: dict[str, Any], n_rows: int) -> dict[str, int]:
     """More epochs and patience for few rows, unless either was set."""
     usual = Recipe.model_validate({"preset": given["preset"]})
@@ -114,9 +130,7 @@ def _preset(recipe: dict[str, Any], data: LabelledData, kept: str | None) -> str
     if kind == "features" and not (known and known.reads == "pixels"):
         if not recipe.get("text_encoder") and _has_text(data):
             return "text"
-        # Only the encoder copes with wild values, but it would change a reader's module's inputs.
-        is_mixed = data.columns or (not name and networks.is_flattened(np.asarray(data.inputs)))
-        return "table" if is_mixed else "mlp"
+        return "table" if data.columns else "mlp"
     if (known and not known.pretrained) or (kind == "pixels" and name in ("", networks.OWN)):
         return "convnet"
     on = {key for key, value in recipe.items() if str(value).lower() in TRUE_WORDS}
