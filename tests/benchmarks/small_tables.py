@@ -28,7 +28,7 @@ TABLES = {
     ("carData", "Mroz"): "lfp",
     ("ISLR", "Hitters"): "League",
 }
-RECIPES = {"longer": {}, "preset": {"preset": "mlp"}}
+RECIPES = {"longer": {}, "preset": {"epochs": 40}}
 
 
 def trial(source, task):

@@ -60,7 +60,7 @@ def test_the_encoder_sees_training_rows_alone_and_survives_json():
     found = (
         TableEncoder(**json.loads(encoder.model_dump_json())).transform(numbers, columns).toarray()
     )
-    words = TfidfVectorizer(token_pattern=r"\w+", ngram_range=(1, 2), min_df=3).fit(texts[train])
+    words = TfidfVectorizer(token_pattern=r"\w+", ngram_range=(1, 2), min_df=2).fit(texts[train])
     expected = [
         (numbers - 7) / numbers[train].std(),
         words.transform(texts).toarray(),

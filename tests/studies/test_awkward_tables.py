@@ -1,11 +1,15 @@
 """Columns and sizes on which a study of a table used to go wrong in silence."""
 
+import json
+from itertools import combinations
+
 import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given, settings, strategies as st
 
-from mtlbook import datasets, networks, studies
+from mtlbook import InputError, datasets, networks, studies
+from mtlbook.datasets import Column
 from mtlbook.networks import TableEncoder
 
 QUICK = {"jobs": 1, "seeds": 1, "n_shifts": 20, "tasks": ["y"]}
@@ -133,3 +137,61 @@ def test_numbers_that_differ_only_past_the_seventh_digit_are_named(tmp_path):
     assert "seven digits" not in notes_of(frame.assign(v=np.resize([0.3, 0.1 + 0.2], 400)))
     study = studies.run(frame.assign(v=1.7e9 + 3600 * (frame.index % 10)), tmp_path, **QUICK)
     assert "seven digits" not in " ".join(studies.predict(study, frame).attrs["notes"])
+
+
+def test_a_folder_that_trained_for_the_preset_s_length_is_not_trained_again(tmp_path, monkeypatch):
+    def epochs(folder):
+        return studies.run(plain(), tmp_path / folder, **QUICK).provenance["recipe"]["epochs"]
+
+    with monkeypatch.context() as older:
+        older.setattr("mtlbook.studies._running._settling.SMALL_TABLE", 0)
+        assert epochs("old") == 40
+    assert [*map(epochs, ["old", "old", "new", "new"])] == [40, 40, 200, 200]
+
+
+@pytest.mark.parametrize(
+    ("other", "is_decimal"), [("1,2", False), ("3,12", False), ("0,5", True), ("7,1", True)]
+)
+def test_a_list_of_choices_does_not_set_the_decimal_mark(tmp_path, other, is_decimal):
+    frame = plain(40).assign(u=np.resize(["950", "4,935"], 40), v=np.resize(["2", other], 40))
+    frame.to_csv(tmp_path / "table.csv", index=False)
+    source = datasets.TableSource(table=tmp_path / "table.csv")
+    if is_decimal:
+        assert datasets.read_labelled(source, ["y"]).inputs[1, 0] == pytest.approx(4.935)
+    else:
+        with pytest.raises(InputError, match="decimals or thousands"):
+            datasets.read_labelled(source, ["y"])
+
+
+def column_of(cells):
+    source = datasets.TableSource(table=plain().assign(w=np.resize(cells, 400)))
+    return datasets.read_labelled(source, ["y"]).columns[0]
+
+
+@pytest.mark.parametrize("mark", [";", " | ", ", "])
+def test_tags_without_brackets_are_read_as_those_with_them(mark):
+    lists = [*combinations(["gift", "new", "on sale", *"abcde"], 3)]
+    bare, listed = column_of([*map(mark.join, lists)]), column_of([*map(json.dumps, lists)])
+    assert bare.kind == listed.kind == "tags" and (bare.values == listed.values).all()
+    assert column_of([f"Town {k}{mark}North" for k in range(50)]).kind != "tags"
+    clauses = combinations([f"it was {word} today" for word in "abcdefghi"], 2)
+    assert column_of([*map(mark.join, clauses)]).kind == "text"
+
+
+def test_amounts_with_a_unit_are_named():
+    notes = notes_of(plain().assign(w=[f"{40 + k % 90} kg" for k in range(400)]))
+    assert "amounts in 'w' have a unit" in notes and "group_column" not in notes
+    assert "unit" not in notes_of(plain().assign(w=[f"room {k % 90}" for k in range(400)]))
+
+
+def test_text_keeps_words_of_two_rows_however_its_accents_are_typed(tmp_path):
+    frame = plain().assign(u=0, y=np.resize(["a", "b"], 400))
+    frame["w"] = [f"il a {'été' if k % 2 else 'mangé'} au jour {k}" for k in range(400)]
+    study, new = studies.run(frame, tmp_path, **QUICK), frame.assign(w=frame.w.str.normalize("NFD"))
+    assert accuracy(study, new) > 0.95
+    new.loc[:6, "w"] = ""
+    assert "'w' is blank in 7 rows" in " ".join(studies.predict(study, new).attrs["notes"])
+    texts = [Column("w", "text", np.array(["red cat", "red dog", "owl"], object))]
+    encoder = TableEncoder.fit(np.zeros((3, 0)), texts, np.arange(3), False)
+    assert encoder.vocabularies == [["red"]]
+    assert encoder.unknown_categories(texts) and not encoder.unknown_categories(texts, embeds=True)

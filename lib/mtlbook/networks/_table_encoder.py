@@ -16,6 +16,7 @@ from mtlbook.datasets import Column
 
 MOST_WORDS, MOST_CATEGORIES = 10_000, 1000  # of one column; the commonest are kept
 FEWEST_ROWS = 3  # rarer values get no indicator, which teaches what to do with an unseen one
+FEWEST_TEXTS = 2  # that have a word; short texts cannot spare more, and one may hold a name
 MOST_LEVELS = 255  # a number with so few values also gets an indicator for each
 ROWS_A_LEVEL = 50  # for those indicators to have their full weight
 CLIP = 10.0  # standard deviations; one wild cell must not swamp its row
@@ -101,12 +102,16 @@ class TableEncoder(BaseModel):
         words = (word for each in self.vocabularies[: len(self.levelled)] for word in each)
         return [k for k, word in enumerate(words, len(self.mean)) if word != "nan"]
 
-    def unknown_categories(self, columns: Sequence[Column]) -> list[str]:
-        """Notes on cells that get no feature: a recoded column would be ignored in silence."""
+    def unknown_categories(self, columns: Sequence[Column], embeds: bool = False) -> list[str]:
+        """Notes on cells that get no feature: a recoded column would be ignored in silence.
+
+        With `embeds`, a text encoder reads any text.
+        """
         notes, worded = [], _worded(columns)
         for column, words in zip(worded, self.vocabularies[len(self.levelled) :], strict=False):
             known, kind = set(words), column.kind
-            if unknown := [v for v in column.values if v and known.isdisjoint(words_of(v, kind))]:
+            unknown = [v for v in column.values if v and known.isdisjoint(words_of(v, kind))]
+            if unknown and not (embeds and kind == "text"):
                 what = "value was" if kind == "category" else "words were all"
                 notes.append(
                     f"Column {quote(column.name)} tells the model nothing in "
@@ -147,7 +152,7 @@ def _vectoriser(column: Column) -> Any:
 
     if column.kind == "text":
         words = {"token_pattern": WORD, "ngram_range": (1, 2), "sublinear_tf": True}
-        return TfidfVectorizer(min_df=FEWEST_ROWS, max_features=MOST_WORDS, **words)
+        return TfidfVectorizer(min_df=FEWEST_TEXTS, max_features=MOST_WORDS, **words)
     split = str.splitlines if column.kind == "tags" else lambda value: [value]
     return TfidfVectorizer(
         analyzer=split, min_df=FEWEST_ROWS, max_features=MOST_CATEGORIES, binary=True, norm=None

@@ -1,5 +1,6 @@
 """Numbers as people write them, from Arrow arrays of text."""
 
+import re
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ from mtlbook._words import MISSING_WORDS
 _NUMBER = r"^[+-]?((([1-9]\d{0,2}(G\d{2,3})*G\d{3}|\d+)(D\d*)?|D\d+)(e[+-]?\d+)?|inf(inity)?)$"
 POINT_STYLE = _NUMBER.replace("G", ",").replace("D", r"\.")
 COMMA_STYLE = _NUMBER.replace("G", r"\.").replace("D", ",")
+MOST_CHOICES = 20
 SPELLINGS = (
     (r"^true$", "1"),
     (r"^false$", "0"),
@@ -46,7 +48,10 @@ class Habit(NamedTuple):
 def find_habit(sample: Any, delimiter: str | None) -> Habit:
     """Judge by those cells of a table that have only one reading, and by its delimiter."""
     sample = pc.utf8_lower(pc.utf8_trim_whitespace(sample))
-    mark = _evident(_fits(sample, POINT_STYLE), _fits(sample, COMMA_STYLE))
+    point, comma = _fits(sample, POINT_STYLE), _fits(sample, COMMA_STYLE)
+    mark = _evident(point, comma)
+    if mark == "," and delimiter != ";" and _may_be_choices(sample.filter(comma & ~point)):
+        return Habit(None, None)
     if mark == ",":
         # Where programs write points, a "1,2" in some other column proves little.
         return Habit(",", None if delimiter in (",", None) else ",")
@@ -84,6 +89,12 @@ def parse_numbers(cells: Any, habit: Habit) -> Parsed:
     )
     values = _cast(plain, (point | comma) & ~ambiguous)
     return Parsed(values / np.where(percent, 100, 1), ~(blank | point | comma), ambiguous)
+
+
+def _may_be_choices(cells: Any) -> bool:
+    """Whether these could all be two answers to one question, in order, such as 1,3."""
+    pairs = (re.fullmatch(r"([1-9]\d?),([1-9]\d?)", cell) for cell in cells.to_pylist())
+    return all(pair and int(pair[1]) < int(pair[2]) <= MOST_CHOICES for pair in pairs)
 
 
 def _evident(point: NDArray[np.bool_], comma: NDArray[np.bool_]) -> str | None:

@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from collections import Counter
 from contextlib import suppress
 
@@ -19,6 +20,7 @@ SAMPLE = 2000  # filled cells that decide a column's kind
 FEW = 30  # so many different values are categories, whatever they look like
 NAME = re.compile(r"(.*\b(first|last|full|user|sur|nick))?name|.+ name|e ?mail|phone|address|url")
 RANGE = re.compile(r"[<>≤≥]=? ?[\d.]+|[\d.]+ ?(\+|(or )?more|plus|(-|–|to) ?[\d.]+)")
+AMOUNT = re.compile(r"-?\d[\d.,]* ?([^\W\d_][^\s\d]{0,9}|°[cf]?)")
 QUOTED = re.compile(r"""'(?:\\.|[^'\\])*+'|"(?:\\.|[^"\\])*+["]""")
 WORD = re.compile(rf"[{UNSPACED}]|[^\s]+")
 LETTERS = re.compile(rf"(?:[^\W\d_]|[{UNSPACED}{VOWEL_SIGNS}])++")
@@ -43,12 +45,21 @@ def find_kind(table: Table, column: str) -> Kind | None:
         return "category"
     if NAME.fullmatch(fold_name(column)) or share([*map(has_image_suffix, sample)]) > 0.5:
         return None
+    if _are_tags({*sample}):
+        return "tags"
     words = [word for cell in sample for word in WORD.findall(cell)]
     like_names = len(words) < 6 * len(sample) and share([w[0].isupper() for w in words]) > 0.8
     is_worded = share([bool(LETTERS.fullmatch(word)) for word in words]) > 0.3
     if len(words) >= 3 * len(sample) and is_worded and not like_names:
         return "text"
     return "category" if repeats else None
+
+
+def has_units(table: Table, column: str) -> bool:
+    """Whether a column has many amounts such as 85 kg, which are not read as numbers."""
+    texts = table.distinct(column)[1][:SAMPLE]
+    units = Counter(found[1] for text in texts if (found := AMOUNT.fullmatch(fold(text))))
+    return len(texts) > FEW and sum(n for _, n in units.most_common(3)) > 0.9 * len(texts)
 
 
 def _has_codes(table: Table, column: str) -> bool:
@@ -75,8 +86,22 @@ def read_column(table: Table, name: str, kind: Kind, day_first: bool | None = No
         return Column(name, kind, _vectors(table, name, texts, codes)[codes])
     if kind == "tags":
         texts = ["\n".join(map(class_key, _items(text))) for text in texts]
-    values = map(class_key if kind == "category" else str.strip, texts)
+    values = map(
+        class_key if kind == "category" else _as_seen if kind == "text" else str.strip, texts
+    )
     return Column(name, kind, np.array([*values], object)[codes])
+
+
+def _as_seen(text: str) -> str:
+    """An accent typed after its letter would split the word."""
+    return unicodedata.normalize("NFC", text.strip())
+
+
+def _are_tags(cells: set[str]) -> bool:
+    """Whether these are many combinations of a few items, such as gift;new."""
+    items = [class_key(item) for cell in cells for item in _items(cell)]
+    are_short = len(" ".join(items).split()) < 2.5 * len(items)  # or they are a text's clauses
+    return are_short and max(FEW, 2 * len({*items})) < len(cells) < len(items) / 1.2
 
 
 def _items(cell: str) -> list[str]:
@@ -84,6 +109,7 @@ def _items(cell: str) -> list[str]:
     inside = cell.strip().removeprefix("[").removesuffix("]")
     if re.search(r"""(^|[,:[({])\s*u?['"]""", inside):  # an apostrophe within a word is no quote
         return [_unquoted(item) for item in QUOTED.findall(inside)]
+    inside = inside if cell.strip().startswith("[") else re.sub("[;|]", ",", inside)
     items = inside.split(",") if "," in inside or not _is_vector(inside.split()) else inside.split()
     return [item.strip() for item in items if item.strip()]
 

@@ -11,7 +11,7 @@ from mtlbook._words import count, quote, some
 from mtlbook.datasets._data import Column, Kind
 from mtlbook.datasets._tables._table import Table
 from mtlbook.datasets._user._codes import code_notes
-from mtlbook.datasets._user._column_kinds import find_kind, read_column
+from mtlbook.datasets._user._column_kinds import find_kind, has_units, read_column
 from mtlbook.datasets._user._ids import is_id, is_index, names_people, numbers_rows
 from mtlbook.datasets._user._leaks import COPY, column_leak, number_leak, regression_leak
 from mtlbook.datasets._user._partition import few_rows_each
@@ -88,9 +88,18 @@ def choose_features(table: Table, roles: Roles, labels: Mapping[str, NDArray[Any
     for why in dict.fromkeys(left_out.values()):
         listing = some([name for name in left_out if left_out[name] == why], 20)
         notes.append(f"Not a feature, being {why}: {listing}.")
+    worded = [
+        c for c in [*kinds, *left_out] if kinds.get(c) == "category" or left_out.get(c) == NAMES
+    ]
+    if with_units := [c for c in worded if c not in roles.kinds and has_units(table, c)]:
+        notes.append(
+            f"Warning: the amounts in {some(with_units)} have a unit, and so are not read as "
+            "numbers. Delete the units, here and in new rows."
+        )
     if not roles.group:
         named = [name for name, why in left_out.items() if why == NAMES or names_people(name)]
-        notes += few_rows_each(table, named + [c for c in kinds if _may_name(c, kinds[c])])
+        named += [c for c in kinds if _may_name(c, kinds[c])]
+        notes += few_rows_each(table, [c for c in named if c not in with_units])
     keep = [name not in left_out for name in names]
     return Features(
         numbers if all(keep) else np.ascontiguousarray(numbers[:, keep]),

@@ -240,7 +240,8 @@ def examine(source: TableSource, tasks: Sequence[str]) -> tuple[LabelledData, li
     if not has_inputs(data):
         notes.append(
             "There are no inputs to learn from. A study needs a folder of images, or "
-            "columns that are no ids, names or copies of a task."
+            "columns that are no ids, names or copies of a task. To use a column of short "
+            "phrases, name it with --text."
         )
     problems = reading.problems + [f"{table.path}: {problem}" for problem in problems]
     return replace(data, notes=tuple(notes)), problems, reading.bad_files

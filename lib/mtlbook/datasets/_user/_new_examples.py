@@ -102,7 +102,9 @@ def _from_features(
     features, notes = read_numbers(table, numbers)
     columns, empty = [*numbers, *(other.name for other in others)], np.isnan(features).all(axis=1)
     for other in others:
-        empty &= np.array(table.text(other.name), object) == ""
+        empty &= (blank := np.array(table.text(other.name), object) == "")
+        if blank.any() and other.kind != "tags":  # where a blank is a list of none
+            notes.append(f"Column {quote(other.name)} is blank in {count(blank.sum(), 'row')}.")
     if empty.all():
         raise InputError(f"{table.path} has no value in {some(columns)}. Fill in the features.")
     if empty.any():
@@ -119,8 +121,9 @@ def _from_features(
         notes.append("The ids are the rows' order, from 1.")
         if after_gap := (1 + np.flatnonzero(np.diff(table.rows) > 1)).tolist():
             notes.append(
-                f"Empty and skipped rows get no number, so number {ids[after_gap[0]]} is row "
-                f"{table.rows[after_gap[0]]} of the file. An id column keeps the two aligned."
+                "Empty and skipped rows, and a cell's further lines, get no number, so number "
+                f"{ids[after_gap[0]]} is row {table.rows[after_gap[0]]} of the file. An id column "
+                "keeps the two aligned."
             )
     return NewExamples(ids, features, (*table.notes, *notes), others, table)
 

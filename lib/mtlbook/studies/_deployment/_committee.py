@@ -158,7 +158,8 @@ class NewBatch:
             self._unfamiliar = self._new.unfamiliar
             self.ids, self.notes = self._new.ids, [*self._new.notes]
             if encoder := stored_encoder(self._edition.store, self._any_model):
-                self.notes += encoder.unknown_categories(self._new.columns)
+                embeds = bool(study.provenance["recipe"].get("text_encoder"))
+                self.notes += encoder.unknown_categories(self._new.columns, embeds)
             if labelled:
                 found = datasets.find_labels(self._new, study.classes, data.get("missing", ()))
                 taken = [*study.classes, *(data.get("features") or ()), *data.get("exclude", ())]

@@ -18,6 +18,7 @@ from mtlbook.studies._running._preflight import check_models, check_recipe, kind
 
 FEWEST_STEPS = 34  # in an epoch, which makes 200 in the preset's six
 SMALL_TABLE, MOST_STRETCH = 2048, 5  # rows, below which a preset would take too few steps
+ON_FEATURES = ("mlp", "table", "dino", "frozen")  # text gained nothing by it
 TRUE_WORDS = YES | {"on", "t"}  # as pydantic will read the recipe, once it has a preset
 ONE_TASK = "With one task the architectures are all NPS, and the rule is logit adjustment."
 FOR_ALL = "So the other pairs get only NPS too. For more methods, give them a study of their own."
@@ -46,16 +47,19 @@ def settle(
     data: LabelledData,
     module: Callable[..., Any] | None,
     kept: str | None,
+    keeps_length: bool,
 ) -> tuple[Description, list[str]]:
     """Fill in the preset, pin the weights and drop what cannot be built. Gives notes on that.
 
     `kept` is the folder's last preset, which image files keep if the description leaves it open.
+    With `keeps_length`, few rows get no more epochs, so that the folder's runs are used again.
     """
     given = _with_preset(dict(description.recipe), data, module is not None, kept)
     spoilt = _spoilt_columns(given, data)
     if spoilt and not description.recipe.keys() & {"preset", "standardise"} and not module:
         given["standardise"], spoilt = False, ""  # which hands them to the encoder
     recipe = description.model_copy(update={"recipe": given}).recipes()[0]
+    given |= {} if keeps_length else _stretched(given, recipe, len(data))
     check_models(recipe, _has_text(data), given["preset"])
     check_recipe(recipe, data.inputs)
     methods, notes = _possible_methods(description, recipe)
@@ -99,7 +103,6 @@ def _with_preset(
         given["text_encoder"] = given.pop("backbone")
     if "preset" not in given:
         given = {"preset": _preset(given, data, kept)} | given
-        given |= _stretched(given, len(data.labels)) if given["preset"] == "mlp" else {}
     if given["preset"] in ("table", "text") and len(data.labels) < SMALL_TABLE:
         given.setdefault("batch_size", max(len(data.labels) // 16, 8))
     return given
@@ -114,11 +117,11 @@ def _spoilt_columns(given: dict[str, Any], data: LabelledData) -> str:
     return some(data.feature_names[j] for j in spoilt)
 
 
-def _stretched(given: dict[str, Any], n_rows: int) -> dict[str, int]:
-    """More epochs and patience for few rows, unless either was set."""
-    usual = Recipe.model_validate({"preset": given["preset"]})
-    lengths, factor = usual.model_dump(include={"epochs", "patience"}), round(SMALL_TABLE / n_rows)
-    if factor < 2 or given.keys() & lengths:
+def _stretched(given: dict[str, Any], recipe: Recipe, n_rows: int) -> dict[str, int]:
+    """More epochs and patience for few rows, unless either was set or an epoch is slow."""
+    lengths, factor = recipe.model_dump(include={"epochs", "patience"}), round(SMALL_TABLE / n_rows)
+    is_quick = given["preset"] in ON_FEATURES and (recipe.frozen or recipe.backbone == "mlp")
+    if factor < 2 or given.keys() & lengths or not is_quick:
         return {}
     return {name: min(factor, MOST_STRETCH) * length for name, length in lengths.items()}
 

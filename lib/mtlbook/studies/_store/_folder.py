@@ -233,6 +233,15 @@ def kept_preset(folder: Path) -> str | None:
     return "frozen" if any(folder.glob("runs/[!.]*")) else None
 
 
+def has_preset_length(folder: Path, n_rows: int) -> bool:
+    """Whether a study of so many rows was trained here for just its preset's epochs."""
+    with suppress(InputError):
+        manifest = read_manifest(find_edition(folder))
+        recipe = manifest.description.get("recipe", {})
+        return manifest.rows == n_rows and not {"epochs", "patience"} & {*recipe} and bool(recipe)
+    return False
+
+
 def seal(edition: Path) -> None:
     """List the digests of a new edition's files, so that damage to them can be noticed."""
     files = {path.name: digest_files([path]) for path in sorted(edition.iterdir())}
