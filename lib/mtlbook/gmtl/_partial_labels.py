@@ -34,7 +34,8 @@ def unlabelled_gap(
     """
     from scipy.special import ndtri
 
-    lacks = 1.0 - np.asarray(labelled)
+    if not (lacks := 1.0 - np.asarray(labelled)).any():
+        return 0.0, 0
     stratum = np.unique(np.c_[others, np.zeros(len(lacks))], axis=0, return_inverse=True)[1].ravel()
 
     def centred(values: Floats) -> Floats:

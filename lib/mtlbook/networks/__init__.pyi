@@ -23,7 +23,7 @@ from ._table_encoder import (
     ENCODING_VERSION as ENCODING_VERSION,
     SparseRows as SparseRows,
     TableEncoder as TableEncoder,
-    spoilt_by_standardising as spoilt_by_standardising,
 )
+from ._table_numbers import spoilt_by_standardising as spoilt_by_standardising
 from ._text_encoder import embed_texts as embed_texts
 from ._training import infer as infer, place as place, train as train

@@ -13,15 +13,13 @@ from scipy import sparse
 from mtlbook._errors import InputError
 from mtlbook._words import WORD, count, quote, some, words_of
 from mtlbook.datasets import Column
+from mtlbook.networks._table_numbers import FEWEST_ROWS, are_wild, indicators
 
 MOST_WORDS, MOST_CATEGORIES = 10_000, 1000  # of one column; the commonest are kept
-FEWEST_ROWS = 3  # rarer values get no indicator, which teaches what to do with an unseen one
 FEWEST_TEXTS = 2  # that have a word; short texts cannot spare more, and one may hold a name
 MOST_LEVELS = 255  # a number with so few values also gets an indicator for each
 ROWS_A_LEVEL = 50  # for those indicators to have their full weight
 CLIP = 10.0  # standard deviations; one wild cell must not swamp its row
-WILD = 10.0  # spans of a number's distinct values, less a fiftieth at each end
-FLATTENED = 5.0  # times a column's spread without its wild values
 # Raise it when a table would give other features. Unlike TRAINING_VERSION, it spares photos' runs.
 ENCODING_VERSION = 2
 
@@ -45,7 +43,7 @@ class TableEncoder(BaseModel):
         amounts, own = _amounts(numbers, columns)[rows], dict[int, list[str]]()
         for j, values in enumerate(numbers[rows].T):
             distinct, sizes = np.unique(values.astype(np.float32), return_counts=True)
-            amounts[_are_wild(values, distinct), j] = np.nan  # or they would flatten the rest
+            amounts[are_wild(values, distinct), j] = np.nan  # or they would flatten the rest
             are_few = levels and 2 < len(distinct) <= min(MOST_LEVELS, len(rows) / 20)
             common = distinct[(sizes >= FEWEST_ROWS) & (are_few | np.isnan(distinct))]
             own |= {j: sorted(common.astype(str).tolist())} if len(common) else {}
@@ -73,11 +71,8 @@ class TableEncoder(BaseModel):
     def transform(self, numbers: NDArray[Any], columns: Sequence[Column]) -> Any:
         """A sparse (n, d) matrix. A blank number is the mean, and an unseen category all zeros."""
         scale = np.where(np.array(self.scale) > 0, self.scale, np.inf)
-        amounts, worded, n = (
-            _amounts(numbers, columns)[:, :-1],
-            _worded(columns),
-            len(self.levelled),
-        )
+        amounts = _amounts(numbers, columns)[:, :-1]
+        worded, n = _worded(columns), len(self.levelled)
         if amounts.shape[1] != len(scale) or n + len(worded) != len(self.vocabularies):
             raise InputError("These columns, or their lists' lengths, are not those of the study.")
         standard = (amounts - self.mean) / scale
@@ -88,7 +83,7 @@ class TableEncoder(BaseModel):
             values = numbers[:, j]
             if not self.scale[j]:  # a checkbox, which new rows may leave unticked by a 0
                 values = np.where((values == 0) & (self.mean[j] != 0), np.nan, values)
-            parts += [_indicators(values, levels) * np.array(weights)] if levels else []
+            parts += [indicators(values, levels) * np.array(weights)] if levels else []
         for column, words, idf in zip(worded, self.vocabularies[n:], self.idfs[n:], strict=True):
             if words:
                 vectoriser = _vectoriser(column).set_params(vocabulary=words)
@@ -135,18 +130,6 @@ class SparseRows:
         return np.asarray(self.matrix[rows].toarray())
 
 
-def spoilt_by_standardising(numbers: NDArray[Any]) -> list[int]:
-    """Checkboxes, whose blanks would get their one value, and columns that wild values flatten."""
-    found = []
-    for j, values in enumerate(numbers.T):
-        known = values[~np.isnan(values)].astype(float)
-        if len(distinct := np.unique(known)) == 1:
-            found += [j] * (len(values) - len(known) >= FEWEST_ROWS)
-        elif (wild := _are_wild(known, distinct)).any():
-            found += [j] * bool(known.std() > FLATTENED * known[~wild].std())
-    return found
-
-
 def _vectoriser(column: Column) -> Any:
     from sklearn.feature_extraction.text import TfidfVectorizer
 
@@ -162,33 +145,6 @@ def _vectoriser(column: Column) -> Any:
 def _worded(columns: Sequence[Column]) -> list[Column]:
     """The columns that become indicators, or weights of words."""
     return [column for column in columns if column.values.dtype == object]
-
-
-def _are_wild(values: NDArray[Any], distinct: NDArray[Any]) -> Any:
-    """Far from nearly all the distinct values, of which a code is one, however common."""
-    known = distinct[~np.isnan(distinct)].astype(float)
-    if len(known) < 3:
-        return np.zeros(len(values), bool)
-    low, high = known[[1 + len(known) // 50, -2 - len(known) // 50]]
-    span = max(high - low, np.diff(known).min())
-    return np.maximum(low - values, values - high) > WILD * span
-
-
-def _indicators(values: NDArray[Any], words: list[str]) -> Any:
-    """A value between two levels shares theirs, so that a small change in it is a small change."""
-    levels, blank = np.array(words, np.float32), np.isnan(values)
-    order = levels.argsort()[: (~np.isnan(levels)).sum()]
-    entries = [(np.ones(len(values)), blank, k) for k in np.flatnonzero(np.isnan(levels))]
-    if len(order):
-        given = np.nan_to_num(values).astype(np.float32)
-        rest, below = np.modf(np.interp(given, levels[order], np.arange(len(order))))
-        lower, upper = (order.take(below.astype(int) + k, mode="clip") for k in (0, 1))
-        entries += [(1 - rest, ~blank, lower), (rest, ~blank, upper)]
-    rows, shape = np.arange(len(values)), (len(values), len(levels))
-    return sum(
-        sparse.csr_array((share * counts, (rows, np.broadcast_to(k, len(rows)))), shape)
-        for share, counts, k in entries
-    )
 
 
 def _blocks(numbers: NDArray[Any], columns: Sequence[Column]) -> list[NDArray[Any]]:

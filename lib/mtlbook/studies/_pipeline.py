@@ -90,8 +90,9 @@ def run(
     _preflight.check_labels(data, splits)
     data = replace(data, notes=(*data.notes, *_preflight.check_size(description, data, pairs)))
     if not own:
-        kept = _folder.kept_preset(folder), _folder.has_preset_length(folder, len(data))
-        description, notes = _settling.settle(description, data, backbone, *kept)
+        kept = _folder.kept_preset(folder)
+        keeps_length = _folder.has_preset_length(folder, len(data))
+        description, notes = _settling.settle(description, data, backbone, kept, keeps_length)
         data = replace(data, notes=(*data.notes, *notes))
         if "joint-head" in description.methods:
             _preflight.check_joint_head(data, pairs)

@@ -86,9 +86,7 @@ def read_column(table: Table, name: str, kind: Kind, day_first: bool | None = No
         return Column(name, kind, _vectors(table, name, texts, codes)[codes])
     if kind == "tags":
         texts = ["\n".join(map(class_key, _items(text))) for text in texts]
-    values = map(
-        class_key if kind == "category" else _as_seen if kind == "text" else str.strip, texts
-    )
+    values = map({"category": class_key, "text": _as_seen}.get(kind, str.strip), texts)
     return Column(name, kind, np.array([*values], object)[codes])
 
 

@@ -109,11 +109,11 @@ class Tally:
                 tally, design_effects=np.reshape(found, (len(methods), n_tasks, len(grid), -1))
             )
         if (labels < 0).any():
-            gaps = [
-                _unlabelled_gap([outputs(methods[0], seed, main) for seed in seeds], groups)
-                for main in range(n_tasks)
-            ]
-            tally = replace(tally, unlabelled=np.array(gaps))
+            gaps = np.zeros((n_tasks, 2))
+            for main in np.flatnonzero((labels < 0).any(axis=0)).tolist():
+                runs = [outputs(methods[0], seed, main) for seed in seeds]
+                gaps[main] = _unlabelled_gap(runs, groups)
+            tally = replace(tally, unlabelled=gaps)
         if goal == "accuracy":
             return tally
         return replace(tally, goal_alphas=goal_alphas, goal_correct=goal_correct)

@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import BaseModel
 from scipy.special import expit, logit
 
-from mtlbook.studies._relate._task_features import Array, Rows, task_means
+from mtlbook.studies._relate._task_features import Array, Rows, likeliest_class, task_means
 
 STRENGTHS = (np.inf, 10, 1, 0.1, 0.01, 1e-3)  # a row, for features of variance 1; inf is a constant
 N_FOLDS = 5
@@ -46,7 +46,7 @@ class NewTasks(BaseModel):
         errors = by_task((((expit(scores) if logistic else scores) - y) ** 2).sum(axis=2))
         best = int(errors.argmin())
         if logistic:
-            errors = by_task(1.0 * (_classes(scores) != _classes(y - 0.5)))
+            errors = by_task(1.0 * (likeliest_class(scores) != likeliest_class(y - 0.5)))
         model.weights = _ridge(x, y, STRENGTHS[best], logistic).T.tolist()
         model.errors = float(errors[best]), float(errors[0])
         return model
@@ -77,7 +77,3 @@ def _ridge(x: Array, y: Array, strength: float, logistic: bool) -> Array:
     model = LogisticRegression(C=4 / penalty, max_iter=1000)  # its loss curves a quarter as much
     fits = (model.fit(rows, [*column, 0, 1]) for column in y.T)
     return np.column_stack([np.append(fit.intercept_, fit.coef_) for fit in fits])
-
-
-def _classes(scores: Array) -> Rows:
-    return np.asarray(scores.argmax(axis=-1) if scores.shape[-1] > 1 else scores[..., 0] > 0)

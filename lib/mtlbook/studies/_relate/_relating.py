@@ -19,6 +19,7 @@ from mtlbook.datasets import Split, TableSource, TaskTable, read_task_table
 from mtlbook.studies._analysis._grouped_rows import balanced_effect, effects_by_cell
 from mtlbook.studies._relate._cautions import cautions
 from mtlbook.studies._relate._relations import Relations, check_folder, save
+from mtlbook.studies._relate._task_features import likeliest_class
 from mtlbook.studies._running._executors import open_executor
 
 if TYPE_CHECKING:
@@ -117,8 +118,7 @@ def summarise(table: TaskTable, runs: "list[dict[str, Outcome]]") -> Relations:
         scores = np.vstack([run[model].scores[split.test] for run, split in pairs])
         if not table.classes:
             return np.asarray((scores[:, 0] - truth) ** 2)
-        guess = scores.argmax(axis=1) if len(table.classes) > 2 else scores[:, 0] > 0
-        return np.asarray(guess != truth, dtype=float)
+        return np.asarray(likeliest_class(scores) != truth, dtype=float)
 
     by_row = pd.DataFrame({model: losses(model) for model in models})
     errors = by_row.groupby(task).mean()

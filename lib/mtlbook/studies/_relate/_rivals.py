@@ -83,9 +83,9 @@ def refit(table: TaskTable, runs: Sequence[dict[str, Outcome]], name: str, seed:
     # A head may have had nothing to learn from in most runs, and something now.
     chosen = zip(heads, np.nan_to_num(strengths, nan=STRENGTHS[0]), strict=True)
     fits = [next(head.fits(name, [strength])) for head, strength in chosen]
-    encoded, labels = features.encode(whole.features, whole.columns), pd.Series(whole.targets)
+    encoded = features.encode(whole.features, whole.columns)
     targets = _targets(whole.targets, whole.classes, 1)
-    ends = [] if table.classes else labels.groupby(whole.task).agg(["min", "max"]).values.tolist()
+    ends = pd.Series(table.targets).groupby(table.task).agg(["min", "max"])
     return SavedModel(
         name=name,
         lambda1=np.ma.masked_invalid([_lambda1(name, fit.strength) for fit in fits]).tolist(),
@@ -101,7 +101,7 @@ def refit(table: TaskTable, runs: Sequence[dict[str, Outcome]], name: str, seed:
         intercept=[(unit * fit.intercept).tolist() for fit in fits],
         left_out=_fit_left_out(whole, features, fits, unit),
         label_range=None if table.classes else (whole.targets.min(), whole.targets.max()),
-        task_ranges=ends[: len(table.tasks)],
+        task_ranges=[] if table.classes else ends.to_numpy().tolist(),
         new_tasks=NewTasks.fit(encoded, targets, whole.task, bool(table.classes)),
     )
 

@@ -16,7 +16,7 @@ from mtlbook.studies._relate._task_features import Array, Rows, TaskFeatures, ta
 
 UNSEEN = (
     "One model of all tasks' rows answers {} of new or blank tasks: {}. On tasks that it was "
-    "tuned but not fitted on, its {metric} was {:.3g}, and a constant's {:.3g}. On a few new "
+    "tuned but not fitted on, its {} was {:.3g}, and a constant's {:.3g}. On a few new "
     "tasks it can be several times that."
 )
 AVERAGED = (
@@ -78,16 +78,18 @@ class SavedModel(BaseModel):
             notes += self.features.encoder.unknown_categories(new.columns)
         if (unseen := task == len(known)).all():
             notes.append(f"No row is of a known task, such as {some(self.tasks, 3)}.")
-        errors, how = self.new_tasks.errors if self.new_tasks else (), AVERAGED
-        if self.new_tasks:
-            encoded, how = self.features.encode(numbers, new.columns)[unseen], UNSEEN
+
+        def named(rows: Any) -> tuple[str, str]:
+            return count(rows.sum(), "row"), some(dict.fromkeys(np.array(typed)[rows].tolist()))
+
+        if unseen.any() and self.new_tasks:
+            encoded = self.features.encode(numbers, new.columns)[unseen]
             scores[unseen] = self._by_class(self.new_tasks.scores(encoded))
-        for rows, note in ((unseen, how), ((task >= len(self.tasks)) & ~unseen, LEFT_OUT)):
-            if rows.any():
-                names = some(dict.fromkeys(np.array(typed)[rows].tolist()))
-                notes.append(
-                    note.format(count(rows.sum(), "row"), names, *errors, metric=self._metric)
-                )
+            notes.append(UNSEEN.format(*named(unseen), self._metric, *self.new_tasks.errors))
+        elif unseen.any():
+            notes.append(AVERAGED.format(*named(unseen)))
+        if (left_out := (task >= len(self.tasks)) & ~unseen).any():
+            notes.append(LEFT_OUT.format(*named(left_out)))
         guesses = self._guesses(scores)
         notes += self._against_range(guesses, new.ids) + self._against_own(guesses, task, new.ids)
         truth, unread = find_targets(new, self.label_column, self.classes, self.missing)

@@ -72,3 +72,8 @@ def task_means(values: Array, task: Rows) -> Array:
     known = ~np.isnan(values)
     counts = np.bincount(task, known)
     return np.bincount(task, np.where(known, values, 0)) / np.where(counts > 0, counts, np.nan)
+
+
+def likeliest_class(scores: Array) -> Rows:
+    """From each head's score on the last axis. Two classes have one head, for the second."""
+    return np.asarray(scores.argmax(axis=-1) if scores.shape[-1] > 1 else scores[..., 0] > 0)

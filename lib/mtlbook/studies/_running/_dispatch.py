@@ -115,8 +115,8 @@ class Dispatcher:
         encode = inputs.ndim == 2 and needs_encoder(columns, self._grid.recipes[0])
         name = f"{digest(split.train)}.npz" if encode else "inputs.npy"
         if name not in self._prepared:
-            fit = partial(TableEncoder.fit, inputs, columns, split.train, levels=bool(columns))
-            encoder = fit() if encode else None
+            levels = bool(columns)
+            encoder = TableEncoder.fit(inputs, columns, split.train, levels) if encode else None
             with atomic(store.scratch / name) as scratch:
                 if encoder:
                     sparse.save_npz(scratch, encoder.transform(inputs, columns), compressed=False)

@@ -150,7 +150,8 @@ def _features(source: Path | ImageFiles, skipped: list[int]) -> tuple[Any, int]:
         stored: Any = decode_images(source, THUMBNAIL)
     elif source.suffix == ".npz":
         stored = sparse.load_npz(source)
-        stored = stored[:, np.delete(np.arange(stored.shape[1]), skipped)]
+        if skipped:
+            stored = stored[:, np.delete(np.arange(stored.shape[1]), skipped)]
         return stored.__getitem__, stored.shape[1]
     else:
         stored = np.load(source, "r")

@@ -13,7 +13,7 @@ from mtlbook._words import YES, some
 from mtlbook.datasets import ImageFiles, LabelledData
 from mtlbook.networks import TRANSFORMER_RATE, Recipe
 from mtlbook.studies._description._settings import Description, OutputsSource
-from mtlbook.studies._running._inputs import first_input_shape
+from mtlbook.studies._running._inputs import first_input_shape, needs_encoder
 from mtlbook.studies._running._preflight import check_models, check_recipe, kind_of
 
 FEWEST_STEPS = 34  # in an epoch, which makes 200 in the preset's six
@@ -55,10 +55,10 @@ def settle(
     With `keeps_length`, few rows get no more epochs, so that the folder's runs are used again.
     """
     given = _with_preset(dict(description.recipe), data, module is not None, kept)
-    spoilt = _spoilt_columns(given, data)
+    recipe = description.model_copy(update={"recipe": given}).recipes()[0]
+    spoilt = _spoilt_columns(recipe, data) if given["preset"] == "mlp" else ""
     if spoilt and not description.recipe.keys() & {"preset", "standardise"} and not module:
         given["standardise"], spoilt = False, ""  # which hands them to the encoder
-    recipe = description.model_copy(update={"recipe": given}).recipes()[0]
     given |= {} if keeps_length else _stretched(given, recipe, len(data))
     check_models(recipe, _has_text(data), given["preset"])
     check_recipe(recipe, data.inputs)
@@ -108,10 +108,9 @@ def _with_preset(
     return given
 
 
-def _spoilt_columns(given: dict[str, Any], data: LabelledData) -> str:
+def _spoilt_columns(recipe: Recipe, data: LabelledData) -> str:
     """Those of a table of numbers that only the encoder can use, in words."""
-    is_standardised = str(given.get("standardise", True)).lower() in TRUE_WORDS
-    if given["preset"] != "mlp" or not is_standardised or data.columns or not data.feature_names:
+    if needs_encoder(data.columns, recipe) or not data.feature_names:
         return ""
     spoilt = networks.spoilt_by_standardising(np.asarray(data.inputs))
     return some(data.feature_names[j] for j in spoilt)
