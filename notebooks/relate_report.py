@@ -80,7 +80,7 @@ else:
 # ## Which model should I use?
 #
 # The *relative error* is a model's error, averaged over tasks, divided by that of learning each
-# task alone. Below 1, sharing helped.
+# task alone. Below 1, the model does better than that.
 
 # %% tags=["hide-input"]
 results = found.results.set_index("model")

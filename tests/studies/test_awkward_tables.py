@@ -147,6 +147,8 @@ def test_a_folder_that_trained_for_the_preset_s_length_is_not_trained_again(tmp_
         older.setattr("mtlbook.studies._running._settling.SMALL_TABLE", 0)
         assert epochs("old") == 40
     assert [*map(epochs, ["old", "old", "new", "new"])] == [40, 40, 200, 200]
+    old, new = (" ".join(studies.load(str(tmp_path / name)).notes) for name in ("old", "new"))
+    assert "would train for longer" in old and "would train for longer" not in new
 
 
 @pytest.mark.parametrize(

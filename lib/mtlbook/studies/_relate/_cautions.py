@@ -18,7 +18,7 @@ def cautions(table: TaskTable, found: Relations, saved: SavedModel) -> Iterator[
     if unused := _fixed_within_tasks(table, saved):
         yield (
             f"No task has two values of {some(unused, 20)}, so the intercepts stand in for that. "
-            "It tells the model nothing about a new task, or when it changes."
+            "A known task's answers ignore a change in it. Only the model for new tasks can use it."
         )
     if stuck := _trained_on_one_label(table):
         yield (

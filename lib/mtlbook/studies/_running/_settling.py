@@ -35,6 +35,10 @@ SPOILT = (
     "Warning: the networks will learn little from {}: wild values flatten a column, and a "
     "checkbox's blanks are filled in with its tick. Set standardise: false in the recipe."
 )
+KEPT_SHORT = (
+    "This folder's networks trained for their preset's epochs, which can be too few for so few "
+    "rows. They are kept. In a new folder, the study would train for longer."
+)
 SMALL_CROP = "The preset's crop, {} × {}, keeps only {:.0%} of each image. Set crop as well."
 TOO_SHORT = (
     "With so few images, the convnet preset may stop before it has learnt. Try a pretrained model, "
@@ -59,7 +63,8 @@ def settle(
     spoilt = _spoilt_columns(recipe, data) if given["preset"] == "mlp" else ""
     if spoilt and not description.recipe.keys() & {"preset", "standardise"} and not module:
         given["standardise"], spoilt = False, ""  # which hands them to the encoder
-    given |= {} if keeps_length else _stretched(given, recipe, len(data))
+    longer = _stretched(given, recipe, len(data))
+    given |= {} if keeps_length else longer
     check_models(recipe, _has_text(data), given["preset"])
     check_recipe(recipe, data.inputs)
     methods, notes = _possible_methods(description, recipe)
@@ -74,6 +79,7 @@ def settle(
         if isinstance(data.inputs, ImageFiles) and takes_preset_rate:
             warnings.warn(ONE_RATE.format(recipe.learning_rate), stacklevel=3)
     notes += _unsuited_defaults(given, recipe, len(data)) + [SPOILT.format(spoilt)] * bool(spoilt)
+    notes += [KEPT_SHORT] * bool(keeps_length and longer)
     return description.model_copy(update={"recipe": given, "methods": methods}), notes
 
 
