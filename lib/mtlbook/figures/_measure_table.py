@@ -20,6 +20,7 @@ _RIVALS = {
     "constant": "best constant",
     "calibrated": "your model, calibrated",
     "reference": "scikit-learn",
+    "without-text": "scikit-learn, without the text",
     "class-weighted": "class-weighted",
     "group-reweighted": "group-reweighted",
     "dfr": "refitted on validation (DFR)",
@@ -36,7 +37,8 @@ def measure_table(measures: pd.DataFrame, *, parts: bool = False) -> pd.DataFram
     parts : bool
         Give a row to each class's recall and each group's accuracy, and a column to each way.
     """
-    rows = measures[measures["measure"].isin(_MEASURES) != parts].to_dict("records")
+    wanted = ("recall", "group") if parts else _MEASURES
+    rows = measures[measures["measure"].isin(wanted)].to_dict("records")
     cells: dict[str, dict[str, str]] = {}
     for row in rows:
         way = row["rule"]

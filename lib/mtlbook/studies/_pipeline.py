@@ -91,8 +91,8 @@ def run(
     data = replace(data, notes=(*data.notes, *_preflight.check_size(description, data, pairs)))
     if not own:
         kept = _folder.kept_preset(folder)
-        keeps_length = _folder.has_preset_length(folder, len(data))
-        description, notes = _settling.settle(description, data, backbone, kept, keeps_length)
+        short = _folder.unstretched_preset(folder, len(data))
+        description, notes = _settling.settle(description, data, backbone, kept, short)
         data = replace(data, notes=(*data.notes, *notes))
         if "joint-head" in description.methods:
             _preflight.check_joint_head(data, pairs)

@@ -22,6 +22,14 @@ RIVALS = {
     "balanced": ("reference", "class-weighted"),
     "worst-group": ("reference", "group-reweighted", "dfr"),
 }
+WITHOUT_TEXT = "without-text"  # one more, under any goal, for a table with text and other columns
+# What rivals must beat: a measure, and the networks' rule.
+CONTESTS = {
+    "accuracy": ("no-shift", "plain"),
+    "balanced": ("balanced", "adjusted"),
+    "worst-group": ("worst-group", "adjusted"),
+}
+COLUMNS = ["measure", "of", "value", "low", "high", "examples"]
 
 Integers = NDArray[np.int64]
 
@@ -43,12 +51,7 @@ def measure(
     row_groups: Integers | None = None,
 ) -> pd.DataFrame:
     """A row for each measure, as a mean over runs. An example that runs share counts once."""
-    rows = np.concatenate([run.rows for run in runs])
-    _, first, example = np.unique(rows, return_index=True, return_inverse=True)
-    labels = np.concatenate([run.labels for run in runs])
-    hits = np.concatenate([run.answers for run in runs]) == labels[:, main]
-    labels, right = labels[first], np.bincount(example, hits) / np.bincount(example)
-    together = None if row_groups is None else row_groups[rows[first]]
+    first, labels, right, together = _each_once(runs, main, row_groups)
 
     def mean(
         labels: Integers, mix: Floats, wanted: Floats, task: int, effect: float
@@ -75,7 +78,45 @@ def measure(
     effect = auroc_effect(np.concatenate([run.chances for run in runs])[first], truth, together)
     found.append(("auroc", "", *_auroc(runs, main, sizes, effect), n))
     found += _parts("recall", own, right, [classes[main]], together) + groups * (len(classes) > 1)
-    return pd.DataFrame(found, columns=["measure", "of", "value", "low", "high", "examples"])
+    return pd.DataFrame(found, columns=COLUMNS)
+
+
+def lead(
+    runs: Sequence[Answers],
+    others: Sequence[Answers],
+    prior: Floats,
+    main: int,
+    name: str,
+    row_groups: Integers | None,
+) -> pd.DataFrame:
+    """How far `runs` are ahead of `others` in the measure "no-shift" or "balanced".
+
+    They answer for the same rows, so only those on which they differ bring any luck. Two imagined
+    differences keep a few rows from looking certain.
+    """
+    _, labels, right, together = _each_once(runs, main, row_groups)
+    ahead, truth = right - _each_once(others, main, None)[2], labels[:, main]
+    if name == "balanced":
+        weights = (truth >= 0) / np.bincount(truth + 1)[truth + 1]
+    else:
+        weights = gmtl.cell_weights(*weighting(labels, prior), prior) * (truth >= 0)
+    weights = weights / weights.sum()
+    value, squares = weights @ ahead, weights**2 * design_effect(ahead, weights, together)
+    radius = 1.96 * np.sqrt(squares @ (ahead - value) ** 2 + 2 * squares.sum() ** 2)
+    ends = np.clip([value - radius, value + radius], -1, 1)
+    return pd.DataFrame([("lead", name, value, *ends, int((truth >= 0).sum()))], columns=COLUMNS)
+
+
+def _each_once(
+    runs: Sequence[Answers], main: int, row_groups: Integers | None
+) -> tuple[Integers, Integers, Floats, Integers | None]:
+    """Each example's first place in the runs, labels, share of right answers, and group."""
+    rows = np.concatenate([run.rows for run in runs])
+    _, first, example = np.unique(rows, return_index=True, return_inverse=True)
+    labels = np.concatenate([run.labels for run in runs])
+    hits = np.concatenate([run.answers for run in runs]) == labels[:, main]
+    together = None if row_groups is None else row_groups[rows[first]]
+    return first, labels[first], np.bincount(example, hits) / np.bincount(example), together
 
 
 def _parts(

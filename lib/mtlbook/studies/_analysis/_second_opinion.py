@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from mtlbook.studies._analysis import _luck
 from mtlbook.studies._analysis._case import Case
-from mtlbook.studies._analysis._measures import RIVALS
+from mtlbook.studies._analysis._measures import CONTESTS, RIVALS, WITHOUT_TEXT
 from mtlbook.studies._analysis._recommendation import (
     MEASURES,
     SMALLEST_GAIN,
@@ -23,6 +23,11 @@ from mtlbook.studies._analysis._row_cautions import of_rows, unjudged
 NO_JOINT_HEAD = (
     "For {}, the joint head was passed over, whatever its score: it can fail on a group without "
     "labels, and the validation rows would not show it."
+)
+TRY_OTHERS = "Try other settings, or use such a model."
+TRY_WITHOUT_TEXT = (
+    "It reads no free text, which a network can learn by heart. Try --exclude with the columns of "
+    "text, or use such a model."
 )
 
 
@@ -82,21 +87,21 @@ def _against_a_constant(
 
 
 def _against_rivals(advice: Recommendation, measures: pd.DataFrame) -> Iterator[str]:
-    """Where calibration, or a model of scikit-learn, leads by more than the luck of both scores."""
-    measure, rule, words = "no-shift", "plain", "accuracy with no shift"
-    if advice.goal != "accuracy":
-        measure, rule, words = advice.goal, "adjusted", MEASURES[advice.goal]
-    rows = measures[(measures["main"] == advice.main) & (measures["measure"] == measure)]
-    scores = {(row["method"], row["rule"]): row for row in rows.to_dict("records")}
+    """Where calibration, or a model of scikit-learn, leads by more than luck."""
+    measure, rule = CONTESTS[advice.goal]
+    words = MEASURES.get(advice.goal, "accuracy with no shift")
+    rows = measures[measures["main"] == advice.main].to_dict("records")
+    scores = {(row["method"], row["rule"]): row for row in rows if row["measure"] == measure}
+    paired = {row["method"]: row["value"] - row["low"] for row in rows if row["measure"] == "lead"}
     # With no fully labelled test row, no group has a score, and so no rival has either.
     for rival in (
         scores[name, "plain"]
-        for name in (*RIVALS[advice.goal], "calibrated")
+        for name in (*RIVALS[advice.goal], WITHOUT_TEXT, "calibrated")
         if (name, "plain") in scores
     ):
         ours = scores[advice.method if len(set(advice.methods)) == 1 else "recommended", rule]
         luck = np.hypot(rival["value"] - rival["low"], ours["high"] - ours["value"])
-        if rival["value"] - ours["value"] <= max(luck, SMALLEST_GAIN):
+        if rival["value"] - ours["value"] <= max(paired.get(rival["method"], luck), SMALLEST_GAIN):
             continue
         if rival["method"] == "calibrated":
             old, new = (_balanced(measures, advice.main, row["method"]) for row in (ours, rival))
@@ -109,8 +114,8 @@ def _against_rivals(advice: Recommendation, measures: pd.DataFrame) -> Iterator[
         else:
             yield (
                 f"favour a plain scikit-learn model ({rival['method']!r} in measures.csv): {words} "
-                f"is {rival['value']:.1%} for it, and {ours['value']:.1%} for the networks. Try "
-                "other settings, or use such a model."
+                f"is {rival['value']:.1%} for it, and {ours['value']:.1%} for the networks. "
+                + (TRY_WITHOUT_TEXT if rival["method"] == WITHOUT_TEXT else TRY_OTHERS)
             )
 
 

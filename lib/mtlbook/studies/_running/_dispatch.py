@@ -15,10 +15,10 @@ from mtlbook import networks
 from mtlbook._files import atomic, digest
 from mtlbook.datasets import Column, ImageFiles, Split, Subjects
 from mtlbook.networks import TRAINING_VERSION, TableEncoder
-from mtlbook.studies._analysis._measures import RIVALS
+from mtlbook.studies._analysis._measures import WITHOUT_TEXT
 from mtlbook.studies._running._executors import call_all, open_executor
 from mtlbook.studies._running._inputs import Prepared, embedded, features_digest, needs_encoder
-from mtlbook.studies._running._references import Rival
+from mtlbook.studies._running._references import Rival, contestants
 from mtlbook.studies._running._run_grid import Grid, Pair
 from mtlbook.studies._store._runs import Model, Rivals, Run
 
@@ -52,19 +52,23 @@ class Dispatcher:
 
     def rivals(self, pairs: list[Pair], goal: str) -> Rivals:
         """Fit the scikit-learn models that the store lacks, and say which answers for what."""
-        grid, names = self._grid, RIVALS[goal]
+        grid, seen = self._grid, contestants(self._grid.data, goal)
         plans: dict[str, Rival] = {}
 
         def plan(name: str, pair: Pair, split: Split, main: int) -> Model:
-            rival = Rival.of(name, grid.data, pair, main, split, grid.recipes[0])
+            rival = Rival.of(name, seen[name], pair, main, split, grid.recipes[0])
             return Model(plans.setdefault(rival.key, rival).key, 0)
 
         found = [
-            {n: [[plan(n, p, s, t) for t in range(len(p))] for s in grid.splits] for n in names}
+            {n: [[plan(n, p, s, t) for t in range(len(p))] for s in grid.splits] for n in seen}
             for p in pairs
         ]
         if absent := [rival for key, rival in plans.items() if not grid.store.path(key).exists()]:
-            calls = [partial(one.fit, self._inputs(one.split), grid.store) for one in absent]
+            own = {WITHOUT_TEXT: seen[WITHOUT_TEXT].columns} if WITHOUT_TEXT in seen else {}
+            calls = [
+                partial(one.fit, self._inputs(one.split, own.get(one.name)), grid.store)
+                for one in absent
+            ]
             call_all(self._executor, calls, "Fitting scikit-learn", self._progress)
         return found
 
@@ -107,13 +111,14 @@ class Dispatcher:
         device = "auto" if self._scheduler else self._device  # the named one is the workers'
         return embedded(data.inputs, data.columns, recipe, device, self._progress)
 
-    def _inputs(self, split: Split) -> Prepared:
+    def _inputs(self, split: Split, only: Sequence[Column] | None = None) -> Prepared:
         """Arrays go through the study's folder, where every worker can read one copy."""
         (inputs, columns), store = self._embedded, self._grid.store
         if isinstance(inputs, ImageFiles):
             return Prepared(inputs)
         encode = inputs.ndim == 2 and needs_encoder(columns, self._grid.recipes[0])
-        name = f"{digest(split.train)}.npz" if encode else "inputs.npy"
+        columns = columns if only is None else only
+        name = f"{digest(split.train, len(columns))}.npz" if encode else "inputs.npy"
         if name not in self._prepared:
             levels = bool(columns)
             encoder = TableEncoder.fit(inputs, columns, split.train, levels) if encode else None

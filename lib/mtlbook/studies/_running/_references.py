@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -16,7 +16,7 @@ from mtlbook import gmtl
 from mtlbook._files import digest
 from mtlbook.datasets import ImageFiles, LabelledData, Split, decode_images
 from mtlbook.networks import TRAINING_VERSION, Recipe
-from mtlbook.studies._analysis._measures import RIVALS
+from mtlbook.studies._analysis._measures import RIVALS, WITHOUT_TEXT
 from mtlbook.studies._running._inputs import Prepared, features_digest
 from mtlbook.studies._store._runs import RunStore
 
@@ -27,6 +27,7 @@ MOST_TREE_FEATURES, MOST_BOOSTED_CLASSES = 1000, 10  # past these, boosting take
 FEWEST_FOR_TREES = 1000  # training rows; with fewer, a linear model is often better
 FOREST_ROWS, FOREST_SHARES = 20_000, 100_000  # that one tree sees; that its leaves hold
 AIMS = {name: goal for goal in reversed(RIVALS) for name in RIVALS[goal]}  # the first that has it
+AIMS[WITHOUT_TEXT] = "accuracy"
 
 Rows = NDArray[np.int64]
 
@@ -62,7 +63,7 @@ class Rival:
         """Store the model's log probabilities on the test rows."""
         import sklearn  # noqa: F401  # the limit on threads reaches only what is already loaded
 
-        skips = self.name == "reference" and self.trees and inputs.encoder
+        skips = self._is_plain and self.trees and inputs.encoder
         features, width = _features(inputs.source, skips.level_columns if skips else [])
         train, validation = (self._known(rows) for rows in self.split[:2])
         train = np.sort(np.random.default_rng(0).permutation(train)[: MOST_NUMBERS // width])
@@ -80,9 +81,13 @@ class Rival:
             ]
         store.write(self.key, {"0/test/0": np.log(chances)}, {"model": type(model).__name__})
 
+    @property
+    def _is_plain(self) -> bool:
+        return AIMS[self.name] == "accuracy"
+
     def _kinds(self, width: int, n_rows: int) -> list[Callable[..., tuple[Any, Any]]]:
         """The models between which the validation rows choose."""
-        if self.name != "reference" or not self.trees or width > MOST_TREE_FEATURES:
+        if not self._is_plain or not self.trees or width > MOST_TREE_FEATURES:
             return [self._linear]
         is_enough = n_rows >= FEWEST_FOR_TREES and self.n_classes <= MOST_BOOSTED_CLASSES
         return [self._trees] if is_enough else [self._linear, self._trees]
@@ -137,11 +142,19 @@ class Rival:
             right = np.hstack(answers) == labels[:, 0]
             return float(gmtl.goal_value(AIMS[self.name], labels, right, 0))
 
-        plain, trials = self.name == "reference", [(train, validation)]
+        plain, trials = self._is_plain, [(train, validation)]
         if self.name == "dfr" and len(validation) >= 5:
             train, folds = validation, np.arange(len(validation)) % 5
             trials = [(train[folds != k], train[folds == k]) for k in range(5)]
         return fitted(train, max(STRENGTHS, key=merit)), read
+
+
+def contestants(data: LabelledData, goal: str) -> dict[str, LabelledData]:
+    """Each rival, and what it sees. Useless text harms the linear one as it harms the networks."""
+    rest = tuple(column for column in data.columns if column.kind != "text")
+    is_mixed = len(rest) < len(data.columns) and (rest or np.size(np.asarray(data.inputs)))
+    blind = {WITHOUT_TEXT: replace(data, columns=rest)} if is_mixed else {}
+    return dict.fromkeys(RIVALS[goal], data) | blind
 
 
 def _features(source: Path | ImageFiles, skipped: list[int]) -> tuple[Any, int]:

@@ -233,13 +233,14 @@ def kept_preset(folder: Path) -> str | None:
     return "frozen" if any(folder.glob("runs/[!.]*")) else None
 
 
-def has_preset_length(folder: Path, n_rows: int) -> bool:
-    """Whether a study of so many rows was trained here for just its preset's epochs."""
+def unstretched_preset(folder: Path, n_rows: int) -> str | None:
+    """The preset for just whose epochs a study of so many rows was trained here, if one was."""
     with suppress(InputError):
         manifest = read_manifest(find_edition(folder))
-        recipe = manifest.description.get("recipe", {})
-        return manifest.rows == n_rows and not {"epochs", "patience"} & {*recipe} and bool(recipe)
-    return False
+        recipe: dict[str, str] = manifest.description.get("recipe", {})
+        if manifest.rows == n_rows and not {"epochs", "patience"} & {*recipe}:
+            return recipe.get("preset")
+    return None
 
 
 def seal(edition: Path) -> None:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from mtlbook._files import atomic
 from mtlbook.studies._analysis import _contenders
-from mtlbook.studies._analysis._measures import Answers, measure
+from mtlbook.studies._analysis._measures import CONTESTS, Answers, lead, measure
 from mtlbook.studies._store._edition import Edition
 
 MOST_PARTS = 64  # with more groups and classes, only the recommended rule lists each
@@ -20,9 +20,16 @@ def get_measures(edition: Edition, index: int) -> pd.DataFrame:
         return stored
     edition.require_examples("the measures")
     results, frames = edition.results(index), {}
+    contest, our_rule = CONTESTS[results.goal]
     for main, task in enumerate(results.tasks):
+        ours = None
         for (method, rule), runs in _answers(edition, index, main):
             found = measure(runs, results.prior, main, results.classes, edition.groups)
+            if method == "recommended":
+                ours = runs if rule == our_rule else ours
+            elif ours and contest != "worst-group":  # whose group may differ between the two
+                ahead = lead(runs, ours, results.prior, main, contest, edition.groups)
+                found = pd.concat([found, ahead], ignore_index=True)
             parts = found["measure"].isin(["recall", "group"])
             listed = method == "recommended" or parts.sum() <= MOST_PARTS
             frames[task, method, rule] = found if listed else found[~parts]
@@ -40,6 +47,7 @@ def store_measures(edition: Edition, index: int, folder: Path) -> pd.DataFrame:
 def _answers(
     edition: Edition, index: int, main: int
 ) -> Iterator[tuple[tuple[str, str], list[Answers]]]:
+    """The networks, then the recommended ones, and last their rivals."""
     manifest, plain, adjusted = edition.manifest, {}, {}
     task, goal = manifest.pairs[index][main], manifest.goal
     for method in manifest.methods:
