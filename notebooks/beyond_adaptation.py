@@ -316,7 +316,7 @@ say(
 )
 
 # %% [markdown]
-# If small batches come one after another from the same source, `adapt(batch, earlier=recent)` lets
+# If small batches come one after another with the same mix, `adapt(batch, earlier=recent)` lets
 # the recent ones add their evidence. `adapt` also has a guard. If no mix of labels explains the
 # outputs, it warns and gives the plain answers, unless you pass `force=True`. The
 # [next chapter](beyond_real_shift.ipynb) shows why.

@@ -21,11 +21,13 @@ FEW, MOST = 0.1, 0.9  # the chance that a row keeps its first label, on the two 
 
 
 def causes(inputs, labels, rng):
-    yield "chance", rng.random(len(labels)) < 0.5
+    yield "chance", (by_chance := rng.random(len(labels)) < 0.5)
     yield "the other label", labels[:, 1] == 0
     yield "their own class", labels[:, 0] == 0
     for column in rng.choice(np.flatnonzero(inputs.std(axis=0) > 0.5), 2, replace=False):
         yield "a feature", inputs[:, column] > 0
+    yield "chance, both", by_chance
+    yield "their own class, both", labels[:, 0] == 0
 
 
 def trials(source, tasks, folder):
@@ -33,7 +35,8 @@ def trials(source, tasks, folder):
     train, test, rng = PARTS["train_labels"], PARTS["test"], np.random.default_rng(0)
     for (cause, side), name in product(causes(inputs, truth, rng), ("logistic", "boosting")):
         labels = truth.copy()
-        labels[rng.random(len(side)) > np.where(side, FEW, MOST), 0] = -1
+        hidden = slice(None) if cause.endswith("both") else 0
+        labels[rng.random(len(side)) > np.where(side, FEW, MOST), hidden] = -1
         models = [
             clone(MODELS[name]).fit(inputs[train][own >= 0], own[own >= 0])
             for own in labels[train].T

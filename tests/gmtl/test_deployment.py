@@ -247,11 +247,15 @@ def test_a_small_batch_s_diagnosis_says_how_little_it_can_see(adjuster):
     assert "So few can hide" not in str(adjuster.diagnose(outputs))
 
 
+def on_the_main_task(caplog):
+    return [message for message in caplog.messages if "task 1" not in message]
+
+
 @pytest.mark.filterwarnings("error")
 def test_adapting_to_a_small_batch_logs_one_caution_and_raises_no_warning(caplog):
     adjuster, outputs = fitted(), MODEL.log_joint(MODEL.sample(200, PRIOR[::-1], seed=1)[0])
     adjuster.adapt(outputs)
-    (stake,) = caplog.messages
+    (stake,) = on_the_main_task(caplog)
     assert "adapting loses about" in stake
     caplog.clear()
     adjuster.adapt(outputs[:50], earlier=outputs[50:])
@@ -260,7 +264,7 @@ def test_adapting_to_a_small_batch_logs_one_caution_and_raises_no_warning(caplog
     for _ in range(2):
         np.testing.assert_array_equal(adjuster.adapt(outputs[:50]), forced)
     fitted().predict_proba(outputs[:199], adapt=True)
-    first, second, third = caplog.records
+    first, second, third = (each for each in caplog.records if "task 1" not in each.message)
     assert "adapting loses about" in third.message
     assert (first.name, first.levelname) == ("mtlbook.gmtl", "WARNING")
     assert "only 50 outputs. So few can hide" in first.message and "only 199" in second.message
@@ -274,7 +278,7 @@ def test_adapting_logs_once_what_it_could_lose_and_what_it_gives_up(caplog):
     batch = weak.log_joint(weak.sample(300, PRIOR[::-1], seed=1)[0])
     for _ in range(2):
         adjuster.adapt(batch)
-    goal, risk, stake = caplog.messages
+    goal, risk, stake = on_the_main_task(caplog)
     assert "adapting loses about" in stake
     assert "gives up the goal balanced" in goal and "adapting could lose" in risk
 
@@ -325,7 +329,7 @@ def test_a_larger_risk_is_logged_after_a_smaller_one_and_a_new_fit_logs_afresh(c
     for batch in (mild, mild, harsh, mild, harsh):
         adjuster.adapt(batch)
     adjuster.fit(weak.log_joint(x), labels, PRIOR).adapt(mild)
-    said = [re.search(r"loses about (\d+)", message)[1] for message in caplog.messages]
+    said = [re.search(r"loses about (\d+)", message)[1] for message in on_the_main_task(caplog)]
     assert said == [f"{100 * stakes[k]:.0f}" for k in (0, 1, 0)]
 
 

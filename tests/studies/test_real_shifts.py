@@ -242,3 +242,12 @@ def test_the_study_s_own_rows_are_not_called_changed(unshifted, tmp_path):
     np.savez(path := tmp_path / "own.npz", a=a, b=b)
     assert studies.evaluate(unshifted, path).diagnosis.shift == "other"
     assert "have changed" not in " ".join(studies.predict(unshifted, path).attrs["notes"])
+
+
+def test_a_label_or_two_overrule_nothing():
+    def advice(n):
+        truth = np.ones((n, 1), int)
+        said = {"plain": (np.zeros(n, int), None), "adapted": (truth[:, 0], None)}
+        return _overruled("plain", said, truth, None, "accuracy", 0, ["adapted"])
+
+    assert [*map(advice, (1, 4, 5))] == ["plain", "plain", "adapted"]

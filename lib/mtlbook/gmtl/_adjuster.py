@@ -31,6 +31,7 @@ from mtlbook.gmtl._checks import (
 )
 from mtlbook.gmtl._diagnosis import (
     FEWEST_TO_TRUST,
+    OVERSTATED,
     TOO_FEW,
     WORTH_WARNING,
     Bins,
@@ -43,7 +44,7 @@ from mtlbook.gmtl._goals import (
     GIVES_UP,
     GOALS,
     goal_alpha,
-    goal_value,
+    goal_curve,
     select_alpha,
     too_few_to_choose,
 )
@@ -71,7 +72,8 @@ class Adjuster:
     budget : float
         The validation accuracy that may be given up: 0.02 is two points.
     main : int
-        The task whose accuracy counts.
+        The task for which alpha is chosen and forecasts are made. The others get answers too,
+        but the budget does not hold for them.
     kind : {"logits", "log-probabilities", "probabilities"}
         What the outputs are. It is never guessed.
     rule : {"joint", "marginal"}
@@ -142,7 +144,8 @@ class Adjuster:
         Notes
         -----
         It also logs a caution to "mtlbook.gmtl" if the rows cannot show that alpha keeps the
-        budget, if calibrating clearly gains accuracy, or if the outputs say nothing of the labels.
+        budget, if it costs another task far more, if calibrating clearly gains accuracy, or if the
+        outputs say nothing of the labels.
         """
         table = check_prior(prior).copy()
         scores = log_scores(outputs, self.kind, table.shape)
@@ -167,8 +170,8 @@ class Adjuster:
         self.calibration_ = calibrate(scores, rows, table)
         self._labelled: int | None = int((rows >= 0).all(axis=1).sum())
         if self.goal != "accuracy":
-            hits = self._decide(heads, FINE_ALPHAS)[..., self.main] == rows[:, self.main]
-            alphas, values = FINE_ALPHAS, goal_value(self.goal, rows, hits, self.main)
+            answers = self._decide(heads, FINE_ALPHAS)[..., self.main]
+            alphas, values = FINE_ALPHAS, goal_curve(self.goal, rows, answers, self.main)
         elif self.rule == "joint":
             alphas, values = alpha_path(scores, rows, table, self.main)
         else:
@@ -181,6 +184,9 @@ class Adjuster:
             self.alpha_ = goal_alpha(self.goal, rows, table, values)
             if too_few_to_choose(self.goal, rows, table):
                 warnings.warn(_doubts.UNTUNED, stacklevel=2)
+            chosen = self._decide(heads, self.alpha_)[:, self.main]
+            for doubt in _doubts.of_tiny_classes(chosen, rows[:, self.main]):
+                self._caution(doubt, f"In fit, {doubt}")
         self._review(self._sample(heads), rows[_sampled_rows(len(rows), table.size)])
         return self
 
@@ -206,7 +212,7 @@ class Adjuster:
         If rows come in groups, `design_effect` is how many are worth one independent row.
         """
         effect = max(check_number("design_effect", design_effect), 1)
-        return self._diagnose(self._heads(outputs), effect)
+        return next(self._diagnoses(self._heads(outputs), effect))[1]
 
     def adapt(
         self,
@@ -220,9 +226,9 @@ class Adjuster:
 
         If `diagnose` would say "other", it warns and gives the answers of alpha = 0, or those
         of `predict` if the goal is not accuracy. It also logs a
-        caution to "mtlbook.gmtl" the first time that adapting could lose over 5 points, gives up
-        the goal, or rests on too few rows, new or validation. These show on standard error. A loss
-        is logged again whenever it has grown by another 5 points.
+        caution to "mtlbook.gmtl" the first time that adapting could lose any task over 5 points,
+        gives up the goal, or rests on too few rows, new or validation. These show on standard
+        error. A loss is logged again whenever it has grown by another 5 points.
 
         Parameters
         ----------
@@ -232,10 +238,12 @@ class Adjuster:
         force : bool
             Adapt whatever the diagnosis.
         earlier : list of arrays, or array, optional
-            The outputs of recent batches from the same source, which then count as evidence too.
+            The outputs of recent rows with the same mix of labels, which then count as evidence
+            too. Unless `force` is set, they are left out if this batch is clearly unlike them.
         """
         heads = self._heads(outputs)
-        window = heads if earlier is None else _joined(self._heads(earlier), heads)
+        is_first = earlier is None or not len(earlier)
+        window = heads if is_first else self._window(heads, earlier, force)
         if not (force or self._may_adapt(window)):
             return self._decide(heads, self._unadapted_alpha)
         answers = [
@@ -305,8 +313,9 @@ class Adjuster:
         posterior, truth = np.exp(self._posterior(heads)), rows[:, self.main]
         self._bins: Bins | None = Bins.fit(posterior, rows)
         both = np.array([0, self.alpha_])
-        plain, hedged = decide(heads, self.prior_, both, self.rule)[..., self.main]
-        weights = mix_weights(rows, self.prior_, self.mix_) * (truth >= 0)
+        answers = decide(heads, self.prior_, both, self.rule)
+        (plain, hedged), in_mix = answers[..., self.main], mix_weights(rows, self.prior_, self.mix_)
+        weights = in_mix * (truth >= 0)
         beliefs, weights = marginals(posterior)[self.main], weights / (weights.sum() or 1)
         chances = tilt(self._shaped(heads), self.prior_, 0)[self.main]
         unlike = _doubts.of_mix(rows, chances, self.prior_, self.mix_ is not None, self.main)
@@ -319,9 +328,14 @@ class Adjuster:
             self._caution("unrelated", _doubts.UNRELATED)
         elif self.goal == "accuracy":
             lost = 1.0 * (plain == truth) - (hedged == truth)
-            doubts = _doubts.of_accuracy(lost, weights, self.budget, self._record)
+            doubts = [
+                *_doubts.of_accuracy(lost, weights, self.budget, self._record),
+                *_doubts.of_other_tasks(answers, rows, in_mix, self.budget, self.main),
+            ]
             for doubt in [_doubts.UNKNOWN_COST.format(unlike)] if unlike else doubts:
                 self._caution(doubt, f"In fit, {doubt}")
+        elif picked := _doubts.of_unlabelled(rows, chances, self.main):
+            self._caution(picked, f"In fit, {_doubts.MAY_NOT_SUIT.format(picked)}")
 
     def _restore(self, state: dict[str, Any]) -> Self:
         self.alpha_ = check_number("alpha", state["alpha"])
@@ -393,21 +407,39 @@ class Adjuster:
             return iter([adapt_posterior(sample, prior)])
         return (np.exp(reweight(self._posterior(p), prior, shift)) for p in self._parts(heads))
 
-    def _diagnose(self, heads: list[Array], effect: float = 1) -> Diagnosis:
+    def _window(self, heads: list[Array], earlier: Array, force: bool) -> list[Array]:
+        """The earlier rows and then the batch, or the batch alone if they would mislead."""
+        try:
+            before = self._heads(earlier)
+        except ValueError as error:
+            raise ValueError(f"earlier must be like outputs, as one batch. Yet {error}") from None
+        if not force and len(before[0]) and len(heads[0]):
+            old, new = (
+                marginals(np.exp(self._posterior(self._sample(h)))) for h in (before, heads)
+            )
+            is_broken = self._bins and next(self._diagnoses(heads))[1].shift == "other"
+            if is_broken or any(map(_doubts.are_unlike, old, new)):
+                self._caution("earlier", _doubts.UNLIKE_EARLIER)
+                return heads
+        return [np.concatenate(pair) for pair in zip(before, heads, strict=True)]
+
+    def _diagnoses(self, heads: list[Array], effect: float = 1) -> Iterator[tuple[int, Diagnosis]]:
+        """One for each task, the main one first. They differ only in their forecasts."""
         if self._bins is None:
             raise InputError(f"{CANNOT_CHECK} Fit it again.")
         heads = self._sample(heads)
         posterior, prior = self._posterior(heads), self.calibration_.prior
-        plain = decide(heads, self.prior_, 0, self.rule)[:, self.main]
-        adapted = adapt_posterior(posterior, prior)
-        found = self._bins.diagnose(np.exp(posterior), adapted, prior, plain, self.main, effect)
-        return self._record.corrected(found)
+        plain, adapted = decide(heads, self.prior_, 0, self.rule), adapt_posterior(posterior, prior)
+        for t in dict.fromkeys([self.main, *range(prior.ndim)]):
+            found = self._bins.diagnose(np.exp(posterior), adapted, prior, plain[:, t], t, effect)
+            yield t, self._record.corrected(found) if t == self.main else found
 
     def _may_adapt(self, heads: list[Array]) -> bool:
         if self._bins is None:
             warnings.warn(f"{CANNOT_CHECK} It adapts unchecked.", stacklevel=3)
             return True
-        if (found := self._diagnose(heads)).shift == "other":
+        diagnoses = self._diagnoses(heads)
+        if (found := next(diagnoses)[1]).shift == "other":
             warnings.warn(
                 "Not adapted: no mix of labels explains this batch's outputs "
                 f"(p = {found.p_labels:.1g}), so adapting could do harm. "
@@ -421,7 +453,7 @@ class Adjuster:
             self._caution(
                 "size",
                 f"Adapted to only {count(len(heads[0]), 'output')}. {TOO_FEW} Check a few labels, "
-                f"or reach {FEWEST_TO_TRUST} outputs with adapt(..., earlier=recent batches).",
+                f"or reach {FEWEST_TO_TRUST} outputs with adapt(..., earlier=recent outputs).",
             )
         if self._labelled is not None and (
             few := too_few_to_adapt(self._labelled, self.prior_.size)
@@ -431,6 +463,9 @@ class Adjuster:
             self._caution("goal", f"Note that {GIVES_UP.format(self.goal)}")
         for risk, loss in risks(found).items():
             self._caution(risk, f"Adapted. {risk.format(100 * loss)} Check a few labels.", loss)
+        for task, own in diagnoses:
+            if loss := max((v for k, v in risks(own).items() if k != OVERSTATED), default=0):
+                self._caution(f"task {task}", _doubts.OTHER_TASK.format(task, 100 * loss), loss)
         return True
 
     def _caution(self, kind: str, message: str, loss: float = 0) -> None:
@@ -441,10 +476,6 @@ class Adjuster:
         if loss > self._logged.get(kind, -1) + WORTH_WARNING:
             self._logged[kind] = loss
             logging.getLogger("mtlbook.gmtl").warning(message)
-
-
-def _joined(first: list[Array], second: list[Array]) -> list[Array]:
-    return [np.concatenate(pair) for pair in zip(first, second, strict=True)]
 
 
 def _sampled_rows(n_rows: int, n_cells: int) -> slice | Integers:

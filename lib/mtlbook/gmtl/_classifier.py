@@ -1,11 +1,13 @@
 """GMTL around any scikit-learn classifier."""
 
+import logging
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import (
     GroupKFold,
@@ -14,6 +16,7 @@ from sklearn.model_selection import (
     StratifiedKFold,
     check_cv,
 )
+from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, get_tags, indexable
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted
@@ -23,12 +26,21 @@ from mtlbook.gmtl._arrays import Floats
 from mtlbook.gmtl._checks import check_number
 from mtlbook.gmtl._prior import joint_prior
 
+FROZEN = (
+    "In fit, the estimator is frozen, so no fold is new to it. Give fit rows that it was not "
+    "trained on, with the training rows' mix of labels, or α breaks the budget."
+)
+MINUS_ONE = (
+    "In fit, the label -1 is a class here. If it means unknown, drop its rows, or use Adjuster."
+)
+
 
 class AdjustedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """One copy of a classifier for each task, and the GMTL rule over their probabilities.
 
     `y` has a column for each task, of any labels. With one column, the rule is logit adjustment.
-    The other tasks are summed out, so `predict` always agrees with `predict_proba`.
+    The other tasks are summed out, so `predict` always agrees with `predict_proba`. Alpha is chosen
+    for the `main` column, and the others can lose more than the budget.
 
     Parameters
     ----------
@@ -91,6 +103,7 @@ class AdjustedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  #
             adjuster.budget = 1  # a given α has none to overspend
         targets = _task_columns(y)
         check_consistent_length(X, targets[0])
+        _review(self._estimator, targets)
         self.estimators_ = [clone(self._estimator).fit(X, column) for column in targets]
         classes = [model.classes_ for model in self.estimators_]
         labels = np.transpose([*map(np.searchsorted, classes, targets)])
@@ -171,6 +184,20 @@ class AdjustedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  #
             model = clone(self._estimator).fit(seen, target[train])
             chances[np.ix_(test, np.unique(codes[train]))] = model.predict_proba(new)
         return chances
+
+
+def _review(estimator: Any, targets: list[NDArray[Any]]) -> None:
+    """Say what scikit-learn allows, but would mislead here."""
+    log = logging.getLogger("mtlbook.gmtl")
+    if isinstance(estimator[-1] if isinstance(estimator, Pipeline) else estimator, FrozenEstimator):
+        if len(targets) > 1:
+            raise ValueError(
+                f"estimator is frozen, so it cannot learn {len(targets)} tasks. Give the outputs "
+                "of your trained models to Adjuster."
+            )
+        log.warning(FROZEN)
+    if any(column.dtype.kind in "if" and column.min() == -1 and 0 in column for column in targets):
+        log.warning(MINUS_ONE)
 
 
 def _task_columns(y: Any) -> list[NDArray[Any]]:

@@ -100,7 +100,8 @@ class Diagnosis:
         }[self.shift]
 
     def __str__(self) -> str:
-        return f"{self.finding} {self.outlook}".strip()
+        whose = " These figures are for the main task alone." * (self.prior.ndim > 1)
+        return f"{self.finding} {self.outlook}{whose}" if self.outlook else self.finding
 
     @property
     def outlook(self) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from mtlbook._words import some
+from mtlbook._words import count, some
 from mtlbook.gmtl._arrays import Array, Floats, Integers, marginals
 from mtlbook.gmtl._checks import ONE_ROW
 from mtlbook.gmtl._goals import FEWEST_IN_GROUP, by_group
@@ -23,6 +23,13 @@ UNRELATED = (
     "the same order: a pandas index is not used."
 )
 UNKNOWN_COST = "{}. So α may cost far more than the budget. Fit on more rows, picked at random."
+MAY_NOT_SUIT = "{}. So α may not suit the rest. Label some of those, picked at random."
+OTHER_TASK = "Adapted, but task {} could lose {:.0f} points. If you use its answers, check a few."
+UNLIKE_EARLIER = (
+    "This batch is clearly unlike the earlier rows, so it is judged and adapted without them. "
+    "Pass as earlier only rows from after the last change."
+)
+SWOLLEN, LEAST_SWOLLEN = 5, 0.05  # times a class's share of the labels; and of all answers
 SLACK = 0.03  # of accuracy, or of the prior: an error this small is not worth a caution
 ONE_SIDED = 1.645  # standard errors, for 95%
 UNTUNED = (
@@ -71,9 +78,47 @@ def of_mix(labels: Integers, chances: Floats, prior: Floats, is_weighted: bool, 
     is_partial = (labels >= 0).all(axis=1).sum() < (truth >= 0).sum() / 2
     if is_partial and not is_weighted and own_mix(truth, shares) is not None:
         return "the labels do not follow the prior, and too few rows have all theirs to mend that"
-    if unlabelled_gap(chances, labels[:, main] >= 0, np.delete(labels, main, axis=1))[0]:
-        return "the rows with a label for the main task have other outputs than those without"
-    return ""
+    return of_unlabelled(labels, chances, main)
+
+
+def of_unlabelled(labels: Integers, chances: Floats, main: int) -> str:
+    gap, _ = unlabelled_gap(chances, labels[:, main] >= 0, np.delete(labels, main, axis=1))
+    return "the rows with a label for the main task have other outputs than those without" * bool(
+        gap
+    )
+
+
+def are_unlike(first: Floats, second: Floats) -> bool:
+    """Whether two sets of rows clearly differ in one task's probabilities."""
+    is_second = np.repeat([False, True], [len(first), len(second)])
+    no_strata = np.zeros((len(is_second), 0), np.int64)
+    return bool(unlabelled_gap(np.vstack([first, second]), is_second, no_strata)[0])
+
+
+def of_tiny_classes(answers: Integers, truth: Integers) -> Iterator[str]:
+    """Classes with too few labels to judge, to which a goal's α hands many of the answers."""
+    given = np.bincount(answers[truth >= 0])
+    sizes = np.bincount(truth[truth >= 0], minlength=len(given))[: len(given)]
+    is_swollen = given > np.maximum(SWOLLEN * sizes.clip(1), LEAST_SWOLLEN * given.sum())
+    for k in np.flatnonzero(is_swollen & (sizes < FEWEST_IN_GROUP)):
+        yield (
+            f"α gives {given[k] / given.sum():.0%} of the answers to class {k}, which has only "
+            f"{count(sizes[k], 'label')}. If it is mistyped or too rare to learn, merge or drop it."
+        )
+
+
+def of_other_tasks(
+    answers: Integers, labels: Integers, weights: Floats, budget: float, main: int
+) -> Iterator[str]:
+    """The tasks that pay far more than the budget. `answers` (2, n, T) are before and after α."""
+    for task, truth in enumerate(labels.T):
+        own = weights * (truth >= 0)
+        before, after = (answers[..., task] == truth) @ own / (own.sum() or 1)
+        if task != main and before - after > budget + SLACK:
+            yield (
+                f"the budget holds for task {main} alone, and α takes task {task} from "
+                f"{before:.0%} to {after:.0%}. If you use its answers, fit again with main={task}."
+            )
 
 
 def of_accuracy(lost: Floats, weights: Floats, budget: float, record: TrackRecord) -> Iterator[str]:

@@ -83,6 +83,20 @@ def goal_value(
     return np.asarray(np.average(recalls, axis=-1, weights=sizes if goal == "accuracy" else None))
 
 
+def goal_curve(goal: str, labels: Integers, answers: Integers, main: int) -> Floats:
+    """`goal_value` of the main task's (A, n) `answers`, for choosing α.
+
+    A stray row or two, such as mistyped labels, have no say: as a whole class, they would be worth
+    more than every answer that catching them spoils.
+    """
+    truth = labels[:, main]
+    sizes = np.bincount(truth + 1)[truth + 1]
+    strays = (truth >= 0) & (sizes < FEWEST_IN_GROUP)
+    if strays.sum() < FEWEST_IN_GROUP and len(np.unique(truth[(truth >= 0) & ~strays])) > 1:
+        labels = np.where(strays[:, None], -1, labels)
+    return goal_value(goal, labels, answers == truth, main)
+
+
 def too_few_to_choose(goal: str, labels: Integers, prior: Floats, counts: ArrayLike = 1) -> bool:
     """Whether a group that may be the worst has too few of these rows to have a say in α."""
     if goal != "worst-group":

@@ -30,11 +30,22 @@ def unlabelled_gap(
     """How much higher a score is on the rows that lack a task's label: 0, unless clear and large.
 
     Score k is class k's probability, and the last is that of the model's answer. Only rows with the
-    same `others` are compared, since weights mend whatever the other labels explain.
+    same `others` are compared, since weights mend whatever the other labels explain. Rows with no
+    label at all may have no such peers, so they are also compared with all the rest.
     """
+    lacks = ~np.asarray(labelled, bool)
+    found, has_none = _gap(chances, 1.0 * lacks, others, groups), lacks & (others < 0).all(axis=1)
+    if found[0] or not others.shape[1]:
+        return found
+    return _gap(chances, 1.0 * has_none, others[:, :0], groups)
+
+
+def _gap(
+    chances: Floats, lacks: Floats, others: Integers, groups: Integers | None
+) -> tuple[float, int]:
     from scipy.special import ndtri
 
-    if not (lacks := 1.0 - np.asarray(labelled)).any():
+    if not lacks.any():
         return 0.0, 0
     stratum = np.unique(np.c_[others, np.zeros(len(lacks))], axis=0, return_inverse=True)[1].ravel()
 

@@ -260,6 +260,8 @@ def _overruled(
 ) -> str:
     """The proposed rule, or the best of the rivals that clearly beat it on the same rows."""
     rows, rng = truth[:, main] >= 0, np.random.default_rng(0)
+    if rows.sum() < gmtl.FEWEST_IN_GROUP:  # every resample of so few would look the same
+        return proposed
     labels, rules = truth[rows], [*dict.fromkeys([*rivals, proposed])]
     hits = np.array([said[rule][0][rows] == labels[:, main] for rule in rules])
     # Resampling rows is the same as redrawing how many there are of each kind.
