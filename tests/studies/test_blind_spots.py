@@ -274,3 +274,16 @@ def test_harsh_shifts_that_rest_on_few_test_rows_are_told(tmp_path):
     size = thin.severities["effective_size"].dropna().iloc[-1]
     assert size < 30 and f"worth only {size:.0f} examples" in thin.caution
     assert not study_of(tmp_path).results().scorer("a").caution
+
+
+@pytest.mark.parametrize("by_class", [False, True])
+def test_rows_with_no_label_at_all_are_compared_with_the_rest(tmp_path, by_class):
+    def shown(labels):
+        keeps = np.where(labels[:, 0] == 0, 0.1, 0.9) if by_class else 0.5
+        return np.flatnonzero(np.random.default_rng(9).random(len(labels)) < keeps)
+
+    parts = enumerate(["validation", "test", "train_labels"])
+    data = {part: save(tmp_path / f"{part}.npz", PRIOR, k, shown=shown) for k, part in parts}
+    fields = {"data": data | {"kind": "logits"}, "tasks": ["a", "b"], "n_shifts": 40}
+    said = cautions(studies.run(fields, tmp_path / "study"))
+    assert ("without a label are unlike" in said) == by_class

@@ -25,29 +25,33 @@ def unlike_tasks(labels: Integers, shape: tuple[int, ...], counts: ArrayLike = 1
 
 
 def unlabelled_gap(
-    chances: Floats, labelled: ArrayLike, others: Integers, groups: Integers | None = None
+    chances: Floats,
+    labelled: ArrayLike,
+    others: Integers,
+    groups: Integers | None = None,
+    parts: ArrayLike = 0,
 ) -> tuple[float, int]:
     """How much higher a score is on the rows that lack a task's label: 0, unless clear and large.
 
     Score k is class k's probability, and the last is that of the model's answer. Only rows with the
     same `others` are compared, since weights mend whatever the other labels explain. Rows with no
-    label at all may have no such peers, so they are also compared with all the rest.
+    label at all may have no such peers, so they are also compared with all the rest. Rows of
+    different `parts` of a split never are.
     """
     lacks = ~np.asarray(labelled, bool)
-    found, has_none = _gap(chances, 1.0 * lacks, others, groups), lacks & (others < 0).all(axis=1)
-    if found[0] or not others.shape[1]:
-        return found
-    return _gap(chances, 1.0 * has_none, others[:, :0], groups)
+    part, has_none = np.broadcast_to(parts, len(lacks)), lacks & (others < 0).all(axis=1)
+    found = _gap(chances, 1.0 * lacks, np.c_[others, part], groups)
+    return found if found[0] else _gap(chances, 1.0 * has_none, part[:, None], groups)
 
 
 def _gap(
-    chances: Floats, lacks: Floats, others: Integers, groups: Integers | None
+    chances: Floats, lacks: Floats, strata: Integers, groups: Integers | None
 ) -> tuple[float, int]:
     from scipy.special import ndtri
 
     if not lacks.any():
         return 0.0, 0
-    stratum = np.unique(np.c_[others, np.zeros(len(lacks))], axis=0, return_inverse=True)[1].ravel()
+    stratum = np.unique(strata, axis=0, return_inverse=True)[1].ravel()
 
     def centred(values: Floats) -> Floats:
         return np.asarray(values - (np.bincount(stratum, values) / np.bincount(stratum))[stratum])

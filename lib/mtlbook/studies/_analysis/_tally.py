@@ -153,6 +153,6 @@ def _unlabelled_gap(runs: list[RunOutputs], groups: NDArray[np.int64] | None) ->
     rows, first = np.unique(np.concatenate([part.rows for part in parts]), return_index=True)
     chances = np.exp(np.vstack([part.heads.marginal(main) for part in parts])[first])
     labels = np.vstack([part.labels for part in parts])[first]
-    others = np.c_[np.delete(labels, main, axis=1), first < sum(len(run.test.rows) for run in runs)]
+    others, is_test = np.delete(labels, main, axis=1), first < sum(len(r.test.rows) for r in runs)
     together = None if groups is None else groups[rows]
-    return gmtl.unlabelled_gap(chances, labels[:, main] >= 0, others, together)
+    return gmtl.unlabelled_gap(chances, labels[:, main] >= 0, others, together, is_test)
