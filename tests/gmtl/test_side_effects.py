@@ -98,6 +98,12 @@ def test_one_mistyped_label_does_not_choose_alpha():
     assert after > before and (answers[1] == 2).mean() < 0.02
 
 
+def test_three_rows_of_a_rare_class_keep_their_say():
+    labels = np.repeat([0, 1, 2], [50, 50, 3])[:, None]
+    assert gmtl.goal_curve("balanced", labels, labels.T % 2, 0) == pytest.approx([2 / 3])
+    assert gmtl.goal_curve("balanced", labels[:-1], labels[:-1].T % 2, 0) == pytest.approx([1])
+
+
 def test_a_tiny_class_that_swallows_the_answers_is_named(caplog):
     with pytest.warns(UserWarning, match="α is not tuned"):
         share = (with_typo("worst-group")[1] == 2).mean()

@@ -372,3 +372,24 @@ def test_the_targets_own_rounding_is_no_spoilt_fit():
     x, y = (np.random.default_rng(0).normal(size=shape) for shape in ((3, 10, 40), (3, 10)))
     for targets, level in ((np.where(y > 0, 0.3, 0.1 + 0.2), 0.3), (y + 1e12, 1e12)):
         assert MultitaskModel(loss="squared").fit(x, targets).intercept_ == pytest.approx(level)
+
+
+def test_a_column_of_another_name_gets_a_caution(caplog):
+    (x, *_), (y, *_) = tasks(d=3)
+    first, other = (pd.DataFrame(x, columns=[*names]) for names in ("abc", "zab"))
+    model = MultitaskModel().fit([first], [y])
+    model.predict([first]), model.predict([x])
+    assert not caplog.records
+    model.predict([other]), Problem([first, other, other], [y] * 3)
+    assert ["the column 'z'" in message for message in caplog.messages] == [True, True]
+
+
+def test_common_slips_are_named():
+    features, targets = tasks()
+    with pytest.raises(ValueError, match="dict's values"):
+        MultitaskModel().fit(dict(zip("abcdef", features, strict=False)), targets)
+    with pytest.raises(ValueError, match="For regression, pass loss='squared'"):
+        MultitaskModel().fit(features, [x[:, 0] for x in features])
+    for choose in (l2mt.feature_free_covariance, l2mt.class_mean_covariance):
+        with pytest.raises(ValueError, match=r"must be Problem.features, targets.; got list"):
+            choose([*features])

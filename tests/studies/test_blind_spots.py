@@ -287,3 +287,29 @@ def test_rows_with_no_label_at_all_are_compared_with_the_rest(tmp_path, by_class
     fields = {"data": data | {"kind": "logits"}, "tasks": ["a", "b"], "n_shifts": 40}
     said = cautions(studies.run(fields, tmp_path / "study"))
     assert ("without a label are unlike" in said) == by_class
+
+
+@pytest.mark.parametrize("goal", ["accuracy", "balanced", "worst-group"])
+def test_a_goal_names_tiny_classes_of_any_task_and_their_cure(tmp_path, goal):
+    x, labels = MODEL.sample(600, seed=0)
+    table = pd.DataFrame(x).add_prefix("x").assign(a=labels[:, 0], b=labels[:, 1])
+    table.loc[:2, "b"] = 7
+    quick = {"seeds": 1, "methods": ["stn"], "recipe": {"epochs": 1}, "n_shifts": 20, "jobs": 1}
+    study = studies.run(table, tmp_path, tasks=["a", "b"], goal=goal, **quick)
+    for said in cautions(study), " ".join(studies.predict(study, table[:50]).attrs["notes"]):
+        assert ("'7' of b has under 5" in said) == ("--min-class-count 4" in said)
+        assert ("--min-class-count 4" in said) == (goal != "accuracy")
+    quick["data"] = {"min_class_count": 4}
+    cured = studies.run(table, tmp_path, tasks=["a", "b"], goal=goal, **quick)
+    assert "training rows, yet" not in cautions(cured)
+
+
+def test_a_worst_group_below_chance_is_said_to_miss_the_goal(tmp_path):
+    assert "goal is missed" not in cautions(study_of(tmp_path, goal="worst-group"))
+    for part in ("validation", "test"):  # the model now takes the other task for this one
+        arrays = dict(np.load(tmp_path / f"{part}.npz"))
+        leaning = np.eye(2)[arrays["b_labels"]] * 9
+        np.savez(tmp_path / f"{part}.npz", **arrays | {"a": leaning, "b": 0 * leaning})
+    data = {part: tmp_path / f"{part}.npz" for part in ("validation", "test", "train_labels")}
+    fields = {"data": data | {"kind": "logits"}, "tasks": ["a", "b"], "n_shifts": 40}
+    assert "goal is missed" in cautions(studies.run(fields, tmp_path / "b", goal="worst-group"))

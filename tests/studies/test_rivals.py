@@ -1,11 +1,16 @@
-"""A study says when a plain model leads, and by how much."""
+"""A study says when a plain model leads, and is not held back by a useless column."""
 
 import numpy as np
 import pandas as pd
 import pytest
+import torch
+from scipy import sparse
+from scipy.stats import chi2_contingency
 from sklearn.metrics import balanced_accuracy_score
 
 from mtlbook import figures, studies
+from mtlbook.networks._backbones._backbone import Standardise
+from mtlbook.networks._fading import evidence, fade
 from mtlbook.studies._analysis._measures import Answers, lead, measure
 
 PRIOR = np.array([0.7, 0.3])
@@ -46,29 +51,69 @@ def test_the_interval_of_a_lead_holds_the_truth_and_is_narrow(name, copies):
     assert (low > 0).mean() > 0.7  # two separate intervals would show it a third of the time
 
 
-def noted(n, telling):
-    """Two close measurements differ by the class, which the notes give away if `telling`."""
+def noted(n, hint, gap=0.1):
+    """Two close measurements differ by the class, which a share `hint` of the notes name."""
     rng = np.random.default_rng(0)
     kind, size = rng.integers(2, size=n), rng.normal(size=n)
     words = ["".join(rng.choice([*"abcdefghij"], 5)) for _ in range(600)]
-    notes = [" ".join([*rng.choice(words, 12), ["red", "blue"][k * telling]]) for k in kind]
-    width = size + 0.1 * kind * (not telling) + 0.02 * rng.normal(size=n)
+    named = np.where(rng.random(n) < hint, np.array(["red", "blue"])[kind], "grey")
+    notes = [" ".join([*rng.choice(words, 12), colour]) for colour in named]
+    width = size + gap * (kind + 0.2 * rng.normal(size=n))
     return pd.DataFrame({"size": size, "width": width, "notes": notes, "kind": kind})
 
 
-def test_useless_text_is_warned_of_and_the_advised_cure_works_in_the_same_folder(tmp_path):
-    study = studies.run(noted(300, False), tmp_path, **QUICK)
+def accuracy(study):
+    return study.results().in_distribution().accuracy.item()
+
+
+def test_weak_text_is_warned_of_and_the_advised_cure_works_in_the_same_folder(tmp_path):
+    study = studies.run(noted(300, 0.4), tmp_path, **QUICK)
     assert "Try --exclude with the columns of text" in " ".join(study.results().cautions("kind"))
     assert "scikit-learn, without the text" in figures.measure_table(study.measures()).index
     assert "lead" not in " ".join(figures.measure_table(study.measures(), parts=True).index)
-    cured = studies.run(noted(300, False), tmp_path, data={"exclude": ["notes"]}, **QUICK)
-    before, after = (each.results().in_distribution().accuracy.item() for each in (study, cured))
-    assert after > before + 0.2 and cured.provenance["recipe"]["epochs"] == 200
+    cured = studies.run(noted(300, 0.4), tmp_path, data={"exclude": ["notes"]}, **QUICK)
+    assert accuracy(cured) > accuracy(study) + 0.1 and cured.provenance["recipe"]["epochs"] == 200
     assert "without-text" not in {*cured.measures().method}
 
 
 def test_text_that_tells_the_class_brings_no_such_warning(tmp_path):
-    study = studies.run(noted(300, True), tmp_path, **QUICK)
+    study = studies.run(noted(300, 1).drop(columns="width"), tmp_path, **QUICK)
     leads = study.measures().query("measure == 'lead'").set_index("method")
     assert leads.high["without-text"] < -0.1
     assert "--exclude" not in " ".join(study.results().cautions("kind"))
+
+
+@pytest.mark.parametrize("kind", ["text", "category"])
+def test_a_useless_wide_column_is_not_learnt_by_heart(tmp_path, monkeypatch, kind):
+    table = noted(300, 0, gap=0.3)
+    if kind == "category":
+        table["notes"] = [f"shop {k % 60}" for k in range(len(table))]
+    faded = studies.run(table, tmp_path / "a", **QUICK)
+    again = studies.predict(faded, table, alpha=0)  # the fading is stored with the weights
+    assert (again.kind.astype(int) == table.kind).mean() >= accuracy(faded) - 0.03
+    monkeypatch.setattr("mtlbook.networks._fading.FAINTEST", 1)
+    assert accuracy(faded) > accuracy(studies.run(table, tmp_path / "b", **QUICK)) + 0.1
+
+
+def test_the_evidence_for_a_column_agrees_with_pearsons_test():
+    rng = np.random.default_rng(0)
+    values = np.arange(2000) % 100
+    for pull in (0, 0.1, 0.2):
+        classes = (rng.random(2000) < 0.5 + pull * (values % 2 - 0.5)).astype(int)
+        statistic, _, freedom, _ = chi2_contingency(pd.crosstab(values, classes))
+        expected = (statistic - freedom) / np.sqrt(2 * freedom)
+        found = evidence(sparse.csr_array(np.eye(100)[values]), classes, rng)
+        assert found == pytest.approx(expected, rel=0.25, abs=0.4)
+
+
+def test_only_a_column_that_no_task_needs_is_faded_and_never_all():
+    values, other = np.arange(600) % 60, np.random.default_rng(0).integers(2, size=600)
+    matrix = sparse.csr_array(np.c_[other, np.eye(60)[values]])
+
+    def scale(labels, columns=slice(None), block=slice(1, 61)):
+        part = Standardise(*torch.ones(2, matrix[:, columns].shape[1]))
+        fade(part, matrix[:, columns], np.transpose(labels), [block])
+        return part.scale[-1].item()
+
+    assert scale([other]) > 3 and scale([other, np.full(600, -1)]) > 3
+    assert scale([other, values % 2]) == scale([other], slice(1, None), slice(60)) == 1

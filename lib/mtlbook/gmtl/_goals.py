@@ -14,6 +14,7 @@ GIVES_UP = (
 )
 FINE_ALPHAS = np.arange(251) / 100  # past 1, since a rare group may also be a hard one
 FEWEST_IN_GROUP = 5  # a smaller group would be the worst by luck
+MOST_STRAYS = 2  # with more, a real rare class would lose its say too often
 IMPOSSIBLE = 0.002  # what a pseudocount alone gives a group, with 500 training rows
 SMOOTHING = 0.05  # of α. A few rows make each step of the curve, so its very peak is luck too
 ROUNDING = 1e-7  # a loss equal to the budget is within it, in float32 too
@@ -91,8 +92,8 @@ def goal_curve(goal: str, labels: Integers, answers: Integers, main: int) -> Flo
     """
     truth = labels[:, main]
     sizes = np.bincount(truth + 1)[truth + 1]
-    strays = (truth >= 0) & (sizes < FEWEST_IN_GROUP)
-    if strays.sum() < FEWEST_IN_GROUP and len(np.unique(truth[(truth >= 0) & ~strays])) > 1:
+    strays = (truth >= 0) & (sizes <= MOST_STRAYS)
+    if strays.sum() <= MOST_STRAYS and len(np.unique(truth[(truth >= 0) & ~strays])) > 1:
         labels = np.where(strays[:, None], -1, labels)
     return goal_value(goal, labels, answers == truth, main)
 

@@ -234,7 +234,8 @@ def encode(problem: Problem, loss: str) -> tuple[Array, NDArray[Any] | None]:
         raise ValueError("targets has text in some tasks and numbers in others; use one kind")
     classes = np.unique(y)
     if len(classes) != 2:
-        raise ValueError(f"the logistic loss needs two labels; targets has {len(classes)}")
+        hint = ". For regression, pass loss='squared'" * (len(classes) > 2)
+        raise ValueError(f"the logistic loss needs two labels; targets has {len(classes)}{hint}")
     signs = np.where(y == classes[1], 1.0, -1.0)
     if (pure := np.abs(problem._rows.sums(signs)) == problem.sizes).any():
         raise ValueError(f"targets[{pure.argmax()}] has one class, so its best bias is infinite")

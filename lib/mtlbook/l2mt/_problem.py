@@ -1,6 +1,7 @@
 """A multitask problem: the examples of several tasks in one feature space."""
 
-from collections.abc import Sequence
+import logging
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from itertools import pairwise
 
@@ -10,6 +11,11 @@ from scipy import sparse
 
 from mtlbook._words import some
 from mtlbook.l2mt._matrices import Array, Matrix, finite
+
+OTHER_COLUMNS = (
+    "features has the column {}, which the first task, or fit, did not. Columns count by "
+    "position, so check that each still means the same."
+)
 
 
 class Problem:
@@ -135,8 +141,17 @@ def dense(matrix: Matrix) -> Array:
     return np.asarray(matrix.toarray() if sparse.issparse(matrix) else matrix)
 
 
+def check_problem(problem: object) -> None:
+    if not isinstance(problem, Problem):
+        raise ValueError(
+            f"problem must be Problem(features, targets); got {type(problem).__name__}"
+        )
+
+
 def check_features(features: Sequence[Matrix]) -> list[Matrix]:
     """One finite float matrix a task, all equally wide. A matrix may have no rows."""
+    if isinstance(features, Mapping):
+        raise ValueError("features must be a list with one matrix a task; pass the dict's values")
     if getattr(features, "ndim", 3) != 3 or len(features) == 0:
         shape = getattr(features, "shape", (0,))
         raise ValueError(f"features must be a list with one matrix a task; its shape is {shape}")
@@ -167,6 +182,9 @@ def headings(features: "Problem | Sequence[Matrix]", known: Sequence[str] = ()) 
         if any(new != old and sorted(new) == sorted(old) for new, old in spelt):
             raise ValueError(f"features[{i}] has its columns in another order than {some(known)}")
         known = known or names
+    # No error, since a reader may have renamed a column and kept its place.
+    if others := {name for names in each if len(names) == len(known) for name in names} - {*known}:
+        logging.getLogger("mtlbook.l2mt").warning(OTHER_COLUMNS.format(some(sorted(others))))
     return [*known]
 
 

@@ -7,6 +7,7 @@ from ._batches import Inputs as Inputs
 from ._checkpoint import Best as Best
 from ._devices import choose_device as choose_device, repeatable as repeatable
 from ._embedding import embed as embed, pixels_for as pixels_for
+from ._fading import fade as fade
 from ._hub import is_transformer as is_transformer, locate as locate
 from ._kinds_of_network import ARCHITECTURES as ARCHITECTURES, BACKBONES as BACKBONES, OWN as OWN
 from ._recipe import (

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -20,8 +21,8 @@ FEWEST_TEXTS = 2  # that have a word; short texts cannot spare more, and one may
 MOST_LEVELS = 255  # a number with so few values also gets an indicator for each
 ROWS_A_LEVEL = 50  # for those indicators to have their full weight
 CLIP = 10.0  # standard deviations; one wild cell must not swamp its row
-# Raise it when a table would give other features. Unlike TRAINING_VERSION, it spares photos' runs.
-ENCODING_VERSION = 2
+# Raise it when a table would give other inputs. Unlike TRAINING_VERSION, it spares photos' runs.
+ENCODING_VERSION = 3
 
 
 class TableEncoder(BaseModel):
@@ -96,6 +97,11 @@ class TableEncoder(BaseModel):
         """Where `transform` puts the indicators of numbers' values, which trees do not need."""
         words = (word for each in self.vocabularies[: len(self.levelled)] for word in each)
         return [k for k, word in enumerate(words, len(self.mean)) if word != "nan"]
+
+    def wide_blocks(self, n_rows: int) -> list[slice]:
+        """Where `transform` puts each text or category that has many features for so many rows."""
+        ends = np.cumsum([len(self.mean), *map(len, self.vocabularies)])[len(self.levelled) :]
+        return [slice(a, b) for a, b in pairwise(ends) if (b - a) * ROWS_A_LEVEL > n_rows]
 
     def unknown_categories(self, columns: Sequence[Column], embeds: bool = False) -> list[str]:
         """Notes on cells that get no feature: a recoded column would be ignored in silence.

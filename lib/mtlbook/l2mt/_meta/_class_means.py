@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import randomized_svd
 
-from mtlbook.l2mt._problem import Problem
+from mtlbook.l2mt._problem import Problem, check_problem
 
 
 def contrast(targets: NDArray[Any]) -> NDArray[np.float64]:
@@ -64,6 +64,7 @@ def class_mean_covariance(problem: Problem) -> NDArray[np.float64]:
     >>> class_mean_covariance(Problem([x, x], [[0, 1], [1, 0]])).tolist()
     [[0.5, -0.5], [-0.5, 0.5]]
     """
+    check_problem(problem)
     directions = class_mean_directions(problem)
     cosines = directions @ directions.T
     np.fill_diagonal(cosines, 1)

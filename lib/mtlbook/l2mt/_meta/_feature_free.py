@@ -13,7 +13,7 @@ from safetensors.numpy import load_file
 from mtlbook._files import source_file
 from mtlbook.l2mt._matrices import Array
 from mtlbook.l2mt._meta._class_means import contrast
-from mtlbook.l2mt._problem import Problem, dense
+from mtlbook.l2mt._problem import Problem, check_problem, dense
 
 MOST_ROWS = 300  # of a task: enough for its statistics, whose cost is cubic
 FEWEST_RARE = 30  # rows of the rarer label are kept besides, if it has so many
@@ -44,6 +44,7 @@ def feature_free_covariance(problem: Problem) -> Array:
     >>> bool(omega[0, 1] < 0)
     True
     """
+    check_problem(problem)
     return np.asarray(correlations(_weights(), *pair_statistics(problem)) / problem.n_tasks)
 
 

@@ -18,7 +18,7 @@ from mtlbook._files import atomic
 from mtlbook.l2mt._meta import _meta_training as training
 from mtlbook.l2mt._meta._experience import Experience, check_covariances, unit_trace
 from mtlbook.l2mt._meta._graph_network import Encoded, Network, encode
-from mtlbook.l2mt._problem import Problem, headings
+from mtlbook.l2mt._problem import Problem, check_problem, headings
 from mtlbook.l2mt._simplex import optimal_covariance
 
 REMEDIES = ("link", "sign", "size", "trace", "rank", "start")
@@ -214,6 +214,7 @@ class MetaLearner(BaseEstimator):  # type: ignore[misc]
                 raise ValueError(f"{name} must be {kind} of at least {floor}, got {value!r}.")
 
     def _encode(self, problem: Problem) -> Encoded:
+        check_problem(problem)
         if problem.n_features != self.n_features_in_:
             raise ValueError(
                 f"problem has {problem.n_features} features, but this meta-learner's weights "

@@ -16,6 +16,7 @@ from mtlbook.studies._analysis import _analyses, _second_opinion
 from mtlbook.studies._analysis._case import Case
 from mtlbook.studies._analysis._held_out import HELD_OUT, RULES
 from mtlbook.studies._analysis._recommendation import Recommendation, recommend
+from mtlbook.studies._analysis._row_cautions import of_tiny_classes
 from mtlbook.studies._analysis._scorer import Floats, Scorer, Shifts
 from mtlbook.studies._analysis._tally import Tally
 
@@ -65,6 +66,7 @@ class PairResults:
     budget: float
     goal: str = "accuracy"
     _measures: pd.DataFrame | None = field(default=None, repr=False)
+    _sizes: list[NDArray[np.int64]] | None = field(default=None, repr=False)
 
     def __str__(self) -> str:
         runs = f"{len(self.seeds)} {self.spread}" if len(self.seeds) > 1 else "one run"
@@ -130,7 +132,8 @@ class PairResults:
 
     def cautions(self, main: str) -> list[str]:
         """Warnings of held-out rows of another mix, and of test rows against model or advice."""
-        return _second_opinion.cautions(self._cases(main), self.recommend(main), self._measures)
+        found = _second_opinion.cautions(self._cases(main), self.recommend(main), self._measures)
+        return [*of_tiny_classes(self.tasks, self.classes, self._sizes or []), *found]
 
     def in_distribution(self) -> pd.DataFrame:
         """Test `accuracy` and `sd` at α = 0, and that of always answering the `majority` class."""

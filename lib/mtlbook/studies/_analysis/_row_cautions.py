@@ -1,6 +1,6 @@
 """What a study's held-out rows cannot show: another mix, a missing class, a group too small."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from operator import getitem
 
 import numpy as np
@@ -11,7 +11,7 @@ from mtlbook._words import count, quote, some
 from mtlbook.studies._analysis._case import Case
 from mtlbook.studies._analysis._scorer import Scorer
 
-LEAST_GAP = 0.02
+LEAST_GAP, MOST_DROPPED = 0.02, 10
 LEAST_SHARE = 0.01  # of the training rows; accuracy hardly feels a rarer class
 
 
@@ -60,6 +60,22 @@ def of_rows(case: Case, main: str, goal: str) -> Iterator[str]:
             "The test rows score exactly as the validation rows do. If they are the same rows, the "
             "test figures are no second opinion: give each part its own rows."
         )
+
+
+def of_tiny_classes(
+    tasks: Sequence[str], classes: Sequence[Sequence[str]], sizes: Sequence[NDArray[np.int64]]
+) -> Iterator[str]:
+    """`sizes` has each task's numbers of training rows, and of all rows, by class."""
+    for task, names, (trained, whole) in zip(tasks, classes, sizes, strict=False):
+        if tiny := np.flatnonzero(trained < gmtl.FEWEST_IN_GROUP).tolist():
+            least = whole[tiny].max() + 1  # a large one would drop other classes too
+            how = f": for a table, with --min-class-count {least}" * bool(least <= MOST_DROPPED)
+            yield (
+                f"The class {some(names[k] for k in tiny)} of {task} has under "
+                f"{gmtl.FEWEST_IN_GROUP} training rows, yet the goal counts it in full. It can "
+                "take many answers from the other classes, in any task, and distorts the figures. "
+                f"Correct it if it is mistyped, or drop its rows{how}."
+            )
 
 
 def _named(case: Case, cells: NDArray[np.int64]) -> str:

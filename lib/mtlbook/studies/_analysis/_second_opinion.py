@@ -54,6 +54,7 @@ def cautions(
         *_against_a_constant(case, advice, *counts),
         *(() if measures is None else _against_rivals(advice, measures)),
         *(() if measures is None else _against_chance(case, advice, measures)),
+        *_against_a_guess(case, advice),
         *_against_adjusting(case, advice),
     ]
     found = [*of_rows(case, advice.main, advice.goal)]
@@ -130,6 +131,16 @@ def _against_chance(case: Case, advice: Recommendation, measures: pd.DataFrame) 
         yield (
             f"show a balanced accuracy of {balanced['value']:.0%}, which is worse than chance. "
             "Check that the outputs' columns, and the labels, name the right classes."
+        )
+
+
+def _against_a_guess(case: Case, advice: Recommendation) -> Iterator[str]:
+    chance = 1 / len(case.classes[case.task])
+    if advice.goal == "worst-group" and (reached := advice.tested["goal_after"])[2] < chance:
+        yield (
+            f"show that the goal is missed: the worst group gets {_luck.percent(reached)}, and a "
+            f"random guess {chance:.0%}. No α mends a model that cannot tell that group's classes "
+            "apart. It needs better features, or more rows of the group."
         )
 
 

@@ -13,7 +13,9 @@ from mtlbook.networks import (
     CrossStitch,
     Inputs,
     Recipe,
+    SparseRows,
     choose_device,
+    fade,
     infer,
     make_network,
     repeatable,
@@ -65,6 +67,10 @@ def _train(
     if isinstance(network, CrossStitch):
         for column, start in zip(network.columns, run.starts, strict=True):
             column.load_state_dict(stored_weights(store, start))
+    elif prepared.encoder and isinstance(inputs, SparseRows):
+        train_rows = run.split.train
+        blocks = prepared.encoder.wide_blocks(len(train_rows))
+        fade(network, inputs.matrix[train_rows], run.labels[train_rows], blocks)
     best = train(
         network,
         inputs,

@@ -70,6 +70,7 @@ class Edition:
             budget=manifest.budget,
             goal=manifest.goal,
             _measures=self.measures(index),
+            _sizes=None if self.recorded or manifest.goal == "accuracy" else self._sizes(index),
         )
 
     def measures(self, index: int) -> pd.DataFrame | None:
@@ -135,6 +136,15 @@ class Edition:
         n_classes = [len(manifest.classes[task]) for task in manifest.pairs[index]]
         training = self._labels(index)[self._examples[f"train-{seed}"]]
         return gmtl.joint_prior(training, n_classes, manifest.pseudocount, partial=True)
+
+    def _sizes(self, index: int) -> list[NDArray[np.int64]]:
+        """For each task, its classes' numbers of training rows and of all rows: (2, K)."""
+        labels, tasks = self._labels(index), self.manifest.pairs[index]
+        parts = labels[self._examples["train-0"]].T, labels.T
+        return [
+            np.stack([np.bincount(part[t] + 1, minlength=len(names) + 1)[1:] for part in parts])
+            for t, names in enumerate(map(self.manifest.classes.__getitem__, tasks))
+        ]
 
     def _labels(self, index: int) -> NDArray[np.int64]:
         columns = map([*self.manifest.classes].index, self.manifest.pairs[index])
