@@ -21,9 +21,7 @@ TABLES = {
     ("carData", "MplsStops"): "MDC",
     ("dslabs", "gapminder"): "continent",
     ("gapminder", "gapminder_unfiltered"): "continent",
-    ("HistData", "GaltonFamilies"): "gender",
     ("modeldata", "hotel_rates"): "customer_type",
-    ("mosaicData", "Weather"): "city",
     ("openintro", "census"): "marital_status",
     ("openintro", "epa2012"): "fuel_usage_desc",
     ("openintro", "get_it_dunn_run"): "sex",
@@ -48,10 +46,7 @@ def trials(source, task):
     numbers = np.random.default_rng(1).integers(len(table) // ROWS_A_SHOP, size=len(table))
     forms = {"as it is": table, "with shops": table.assign(shop=[f"shop {k}" for k in numbers])}
     for form, own in forms.items():
-        try:
-            yield source[1], form, *(accuracy(own, task, each) for each in (1, _fading.FAINTEST))
-        except ValueError as error:
-            print(f"{source[1]} is refused: {error}")
+        yield source[1], form, *(accuracy(own, task, each) for each in (1, _fading.FAINTEST))
 
 
 if __name__ == "__main__":

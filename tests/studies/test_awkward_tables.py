@@ -197,3 +197,12 @@ def test_text_keeps_words_of_two_rows_however_its_accents_are_typed(tmp_path):
     encoder = TableEncoder.fit(np.zeros((3, 0)), texts, np.arange(3), False)
     assert encoder.vocabularies == [["red"]]
     assert encoder.unknown_categories(texts) and not encoder.unknown_categories(texts, embeds=True)
+
+
+def test_a_column_of_codes_with_one_odd_code_is_refused_with_its_cure():
+    table = pd.DataFrame({"zip": [*map(str, range(100, 160))] * 2, "a": [0, 1] * 60})
+    table.loc[5, "zip"] = "105-4820"
+    with pytest.raises(InputError, match="list the column under categories"):
+        datasets.read_labelled(datasets.TableSource(table=table), ["a"])
+    source = datasets.TableSource(table=table, categories=["zip"])
+    assert datasets.read_labelled(source, ["a"]).columns[0].kind == "category"

@@ -67,10 +67,15 @@ class Table:
         texts = pc.unique(self._cells[column])
         return np.array(pc.index_in(self._cells[column], texts), np.int64), texts.to_pylist()
 
-    def numbers(self, column: str, *, infinite: bool = False) -> NDArray[np.float64]:
-        """A column's numbers, with NaN for a blank. Text is an error, as is infinity by default."""
+    def numbers(
+        self, column: str, *, infinite: bool = False, cure: str = ""
+    ) -> NDArray[np.float64]:
+        """A column's numbers, with NaN for a blank. Text is an error, as is infinity by default.
+
+        `cure` is one more way out, for the message on text.
+        """
         values, text, ambiguous = parse_numbers(self._cells[column], self._habit)
-        self.refuse(text, column, "is not a number. Correct it, or leave the cell blank")
+        self.refuse(text, column, f"is not a number. Correct it, or leave the cell blank{cure}")
         self.refuse(
             ambiguous, column, "could mean decimals or thousands. Write it as 1234 or 1.2340"
         )

@@ -18,6 +18,7 @@ from mtlbook.datasets._user._partition import few_rows_each
 from mtlbook.datasets._user._source import Roles
 
 NAMES = "a name or a code (list it under categories or text to use it)"
+IF_CODES = ". If these are codes, list the column under categories"
 
 
 class Features(NamedTuple):
@@ -35,7 +36,7 @@ def read_numbers(
     """The (n, d) values of these columns, a note on the blanks, and if `to_learn` on rounding."""
     features, rounded = np.empty((len(columns), len(table)), np.float32), []
     for row, column in zip(features, columns, strict=True):
-        values = table.numbers(column)
+        values = table.numbers(column, cure=IF_CODES * to_learn)
         too_large = np.abs(values) > np.finfo(np.float32).max
         table.refuse(too_large, column, "is too large for single precision. Rescale the column")
         row[:] = values
