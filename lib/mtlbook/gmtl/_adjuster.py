@@ -15,8 +15,7 @@ from numpy.typing import ArrayLike
 from mtlbook._compute import blocks
 from mtlbook._errors import InputError
 from mtlbook._files import atomic
-from mtlbook._words import count
-from mtlbook.gmtl import _doubts
+from mtlbook.gmtl import _doubts, _guard
 from mtlbook.gmtl._adaptation import default_estimates, estimate_prior, reweight, tilt
 from mtlbook.gmtl._arrays import Array, Floats, Integers, as_floats, marginals
 from mtlbook.gmtl._calibration import calibrate, restored
@@ -30,18 +29,13 @@ from mtlbook.gmtl._checks import (
     check_prior,
 )
 from mtlbook.gmtl._diagnosis import (
-    FEWEST_TO_TRUST,
-    OVERSTATED,
-    TOO_FEW,
     WORTH_WARNING,
     Bins,
     Diagnosis,
-    risks,
     too_few_to_adapt,
 )
 from mtlbook.gmtl._goals import (
     FINE_ALPHAS,
-    GIVES_UP,
     GOALS,
     goal_alpha,
     goal_curve,
@@ -418,8 +412,8 @@ class Adjuster:
                 marginals(np.exp(self._posterior(self._sample(h)))) for h in (before, heads)
             )
             is_broken = self._bins and next(self._diagnoses(heads))[1].shift == "other"
-            if is_broken or any(map(_doubts.are_unlike, old, new)):
-                self._caution("earlier", _doubts.UNLIKE_EARLIER)
+            if is_broken or any(map(_guard.are_unlike, old, new)):
+                self._caution("earlier", _guard.UNLIKE_EARLIER)
                 return heads
         return [np.concatenate(pair) for pair in zip(before, heads, strict=True)]
 
@@ -440,32 +434,11 @@ class Adjuster:
             return True
         diagnoses = self._diagnoses(heads)
         if (found := next(diagnoses)[1]).shift == "other":
-            warnings.warn(
-                "Not adapted: no mix of labels explains this batch's outputs "
-                f"(p = {found.p_labels:.1g}), so adapting could do harm. "
-                f"These are the answers of α = {self._unadapted_alpha:g}; force=True adapts."
-                + f" Yet {self._record.for_calibrating}"
-                * (self._record.gain > 0),
-                stacklevel=3,
-            )
+            warnings.warn(_guard.refusal(found, self._unadapted_alpha, self._record), stacklevel=3)
             return False
-        if len(heads[0]) < FEWEST_TO_TRUST:
-            self._caution(
-                "size",
-                f"Adapted to only {count(len(heads[0]), 'output')}. {TOO_FEW} Check a few labels, "
-                f"or reach {FEWEST_TO_TRUST} outputs with adapt(..., earlier=recent outputs).",
-            )
-        if self._labelled is not None and (
-            few := too_few_to_adapt(self._labelled, self.prior_.size)
-        ):
-            self._caution("validation", f"Adapted, but {few}")
-        if self.goal != "accuracy":
-            self._caution("goal", f"Note that {GIVES_UP.format(self.goal)}")
-        for risk, loss in risks(found).items():
-            self._caution(risk, f"Adapted. {risk.format(100 * loss)} Check a few labels.", loss)
-        for task, own in diagnoses:
-            if loss := max((v for k, v in risks(own).items() if k != OVERSTATED), default=0):
-                self._caution(f"task {task}", _doubts.OTHER_TASK.format(task, 100 * loss), loss)
+        setting = _guard.of_setting(len(heads[0]), self._labelled, self.prior_.size, self.goal)
+        for caution in (*setting, *_guard.of_losses(found, diagnoses)):
+            self._caution(*caution)
         return True
 
     def _caution(self, kind: str, message: str, loss: float = 0) -> None:

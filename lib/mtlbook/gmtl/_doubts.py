@@ -24,11 +24,6 @@ UNRELATED = (
 )
 UNKNOWN_COST = "{}. So α may cost far more than the budget. Fit on more rows, picked at random."
 MAY_NOT_SUIT = "{}. So α may not suit the rest. Label some of those, picked at random."
-OTHER_TASK = "Adapted, but task {} could lose {:.0f} points. If you use its answers, check a few."
-UNLIKE_EARLIER = (
-    "This batch is clearly unlike the earlier rows, so it is judged and adapted without them. "
-    "Pass as earlier only rows from after the last change."
-)
 SWOLLEN, LEAST_SWOLLEN = 5, 0.05  # times a class's share of the labels; and of all answers
 SLACK = 0.03  # of accuracy, or of the prior: an error this small is not worth a caution
 ONE_SIDED = 1.645  # standard errors, for 95%
@@ -86,13 +81,6 @@ def of_unlabelled(labels: Integers, chances: Floats, main: int) -> str:
     return "the rows with a label for the main task have other outputs than those without" * bool(
         gap
     )
-
-
-def are_unlike(first: Floats, second: Floats) -> bool:
-    """Whether two sets of rows clearly differ in one task's probabilities."""
-    is_second = np.repeat([False, True], [len(first), len(second)])
-    no_strata = np.zeros((len(is_second), 0), np.int64)
-    return bool(unlabelled_gap(np.vstack([first, second]), is_second, no_strata)[0])
 
 
 def of_tiny_classes(answers: Integers, truth: Integers) -> Iterator[str]:

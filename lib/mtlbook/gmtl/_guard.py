@@ -1,0 +1,62 @@
+"""What an `Adjuster` checks and says before it adapts to a batch."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from mtlbook._words import count
+from mtlbook.gmtl._arrays import Floats
+from mtlbook.gmtl._diagnosis import (
+    FEWEST_TO_TRUST,
+    OVERSTATED,
+    TOO_FEW,
+    Diagnosis,
+    risks,
+    too_few_to_adapt,
+)
+from mtlbook.gmtl._goals import GIVES_UP
+from mtlbook.gmtl._partial_labels import unlabelled_gap
+from mtlbook.gmtl._track_record import TrackRecord
+
+Caution = tuple[str, str, float]  # its kind, its words, and the accuracy at risk
+
+UNLIKE_EARLIER = (
+    "This batch is clearly unlike the earlier rows, so it is judged and adapted without them. "
+    "Pass as earlier only rows from after the last change."
+)
+SMALL_BATCH = (
+    f"Adapted to only {{}}. {TOO_FEW} Check a few labels, or reach {FEWEST_TO_TRUST} outputs with "
+    "adapt(..., earlier=recent outputs)."
+)
+OTHER_TASK = "Adapted, but task {} could lose {:.0f} points. If you use its answers, check a few."
+
+
+def are_unlike(first: Floats, second: Floats) -> bool:
+    """Whether two sets of rows clearly differ in one task's probabilities."""
+    is_second = np.repeat([False, True], [len(first), len(second)])
+    no_strata = np.zeros((len(is_second), 0), np.int64)
+    return bool(unlabelled_gap(np.vstack([first, second]), is_second, no_strata)[0])
+
+
+def refusal(found: Diagnosis, alpha: float, record: TrackRecord) -> str:
+    return (
+        f"Not adapted: no mix of labels explains this batch's outputs (p = {found.p_labels:.1g}), "
+        f"so adapting could do harm. These are the answers of α = {alpha:g}; force=True adapts."
+    ) + f" Yet {record.for_calibrating}" * (record.gain > 0)
+
+
+def of_setting(n_rows: int, n_labelled: int | None, n_cells: int, goal: str) -> Iterator[Caution]:
+    if n_rows < FEWEST_TO_TRUST:
+        yield "size", SMALL_BATCH.format(count(n_rows, "output")), 0
+    if n_labelled is not None and (few := too_few_to_adapt(n_labelled, n_cells)):
+        yield "validation", f"Adapted, but {few}", 0
+    if goal != "accuracy":
+        yield "goal", f"Note that {GIVES_UP.format(goal)}", 0
+
+
+def of_losses(main: Diagnosis, others: Iterable[tuple[int, Diagnosis]]) -> Iterator[Caution]:
+    for risk, loss in risks(main).items():
+        yield risk, f"Adapted. {risk.format(100 * loss)} Check a few labels.", loss
+    for task, own in others:  # they are given no forecast, so none can disappoint
+        if loss := max((v for risk, v in risks(own).items() if risk != OVERSTATED), default=0):
+            yield f"task {task}", OTHER_TASK.format(task, 100 * loss), loss
