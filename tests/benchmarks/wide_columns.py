@@ -6,6 +6,7 @@ Each table runs as it is, and with a column of made-up shop names. The rule was 
 """
 
 import tempfile
+import time
 from unittest import mock
 
 import numpy as np
@@ -36,8 +37,10 @@ MOST_ROWS, ROWS_A_SHOP = 2000, 6
 
 def accuracy(table, task, faintest):
     with tempfile.TemporaryDirectory() as folder, mock.patch.object(_fading, "FAINTEST", faintest):
+        start = time.process_time()
         study = studies.run(table, folder, tasks=[task], n_shifts=20, jobs=1)
-        return 100 * study.results().in_distribution()["accuracy"].item()
+        seconds = time.process_time() - start
+        return 100 * study.results().in_distribution()["accuracy"].item(), seconds
 
 
 def trials(source, task):
@@ -46,12 +49,13 @@ def trials(source, task):
     numbers = np.random.default_rng(1).integers(len(table) // ROWS_A_SHOP, size=len(table))
     forms = {"as it is": table, "with shops": table.assign(shop=[f"shop {k}" for k in numbers])}
     for form, own in forms.items():
-        yield source[1], form, *(accuracy(own, task, each) for each in (1, _fading.FAINTEST))
+        yield source[1], form, *accuracy(own, task, 1), *accuracy(own, task, _fading.FAINTEST)
 
 
 if __name__ == "__main__":
+    next(trials(*next(iter(TABLES.items()))))  # so that imports are not timed
     rows = [row for each in TABLES.items() for row in trials(*each)]
-    found = pd.DataFrame(rows, columns=["table", "form", "plain", "faded"])
-    print(found.round(1).to_string())
+    found = pd.DataFrame(rows, columns=["table", "form", "plain", "plain s", "faded", "faded s"])
+    print(found.round(1).to_string(), found.filter(like=" s").sum().round(), sep="\n")
     for form, own in found.assign(gain=found["faded"] - found["plain"]).groupby("form"):
         print(form, with_interval(own["gain"], own["table"]), f"worst {own['gain'].min():+.1f}")

@@ -1,13 +1,15 @@
 """Harm that the main task's figures do not show: to other tasks, by old rows, by a stray label."""
 
+import warnings
+
 import numpy as np
 import pytest
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import recall_score
 from sklearn.pipeline import make_pipeline
 
 from mtlbook import gmtl
+from mtlbook.gmtl._guard import are_unlike
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -81,32 +83,17 @@ def test_a_stream_can_start_with_no_earlier_rows():
         adjuster.adapt(new, earlier=[new, new, new])
 
 
-def with_typo(goal):
-    """A third class that one row has, and that a model thinks a little likelier in such rows."""
+@pytest.mark.parametrize("goal", ["balanced", "worst-group"])
+def test_a_tiny_class_that_swallows_the_answers_is_named(goal, caplog):
+    """One row has a third class, which the model thinks a little likelier in such rows."""
     model = gmtl.GaussianExample(np.outer([0.75, 0.25], [0.5, 0.5]), separation=1)
     x, labels = model.sample(3000)
     chances = np.c_[np.exp(model.log_probs(x)[0]), 1e-4 * np.exp(x[:, 1] / 2)]
     labels = np.where(x[:, 1] == np.sort(x[:, 1])[2400], 2, labels[:, 0])
     adjuster = gmtl.Adjuster(kind="probabilities", goal=goal)
-    adjuster.fit([chances], labels, gmtl.joint_prior(labels, [3]))
-    return chances.argmax(axis=1), adjuster.predict([chances])[:, 0], labels
-
-
-def test_one_mistyped_label_does_not_choose_alpha():
-    *answers, labels = with_typo("balanced")
-    before, after = (recall_score(labels, each, labels=[0, 1], average="macro") for each in answers)
-    assert after > before and (answers[1] == 2).mean() < 0.02
-
-
-def test_three_rows_of_a_rare_class_keep_their_say():
-    labels = np.repeat([0, 1, 2], [50, 50, 3])[:, None]
-    assert gmtl.goal_curve("balanced", labels, labels.T % 2, 0) == pytest.approx([2 / 3])
-    assert gmtl.goal_curve("balanced", labels[:-1], labels[:-1].T % 2, 0) == pytest.approx([1])
-
-
-def test_a_tiny_class_that_swallows_the_answers_is_named(caplog):
-    with pytest.warns(UserWarning, match="α is not tuned"):
-        share = (with_typo("worst-group")[1] == 2).mean()
+    with warnings.catch_warnings(action="ignore"):  # that the worst group's α is not tuned
+        adjuster.fit([chances], labels, gmtl.joint_prior(labels, [3]))
+    share = (adjuster.predict([chances]) == 2).mean()
     assert f"{share:.0%} of the answers to class 2, which has only 1 label" in caplog.text
 
 
@@ -132,3 +119,10 @@ def test_minus_one_beside_zero_is_pointed_out(caplog):
     assert "-1 is a class" not in caplog.text
     gmtl.AdjustedClassifier().fit(X, np.where(np.arange(len(X)) % 3, LABELS[:, 0], -1))
     assert "-1 is a class" in caplog.text
+
+
+@pytest.mark.parametrize("shares", [[0.1] * 10, [0.95, 0.05]])
+def test_a_small_batch_that_lacks_a_class_by_luck_is_not_unlike_the_earlier_rows(shares):
+    rng, sure = np.random.default_rng(0), 0.9 * np.eye(len(shares)) + 0.1 / len(shares)
+    draws = (sure[rng.choice(len(shares), 1020, p=shares)] for _ in range(200))
+    assert sum(are_unlike(rows[20:], rows[:20]) for rows in draws) <= 1

@@ -378,10 +378,11 @@ def test_a_column_of_another_name_gets_a_caution(caplog):
     (x, *_), (y, *_) = tasks(d=3)
     first, other = (pd.DataFrame(x, columns=[*names]) for names in ("abc", "zab"))
     model = MultitaskModel().fit([first], [y])
-    model.predict([first]), model.predict([x])
+    model.predict([first]), model.predict([x]), model.predict([pd.DataFrame(x)])
     assert not caplog.records
-    model.predict([other]), Problem([first, other, other], [y] * 3)
-    assert ["the column 'z'" in message for message in caplog.messages] == [True, True]
+    model.predict([other]), model.predict([other])
+    Problem([first, other.rename(columns={"z": "y"})], [y] * 2)
+    assert [message.split("'")[1] for message in caplog.messages] == ["z", "y"]
 
 
 def test_common_slips_are_named():

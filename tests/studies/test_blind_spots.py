@@ -9,6 +9,7 @@ from sklearn.metrics import recall_score, roc_auc_score
 
 from mtlbook import InputError, gmtl, studies
 from mtlbook.studies._analysis._held_out import Heads, Outputs, RunOutputs
+from mtlbook.studies._analysis._row_cautions import of_tiny_classes
 from mtlbook.studies._deployment._committee import Committee
 
 PRIOR = np.array([[0.7, 0.05], [0.04, 0.21]])
@@ -313,3 +314,8 @@ def test_a_worst_group_below_chance_is_said_to_miss_the_goal(tmp_path):
     data = {part: tmp_path / f"{part}.npz" for part in ("validation", "test", "train_labels")}
     fields = {"data": data | {"kind": "logits"}, "tasks": ["a", "b"], "n_shifts": 40}
     assert "goal is missed" in cautions(studies.run(fields, tmp_path / "b", goal="worst-group"))
+
+
+def test_a_class_with_no_row_at_all_is_not_called_tiny():
+    sizes = [np.array([[50, 50, 0], [80, 80, 0]])]
+    assert not [*of_tiny_classes(["a"], [("x", "y", "z")], sizes)]

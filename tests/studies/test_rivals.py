@@ -95,6 +95,31 @@ def test_a_useless_wide_column_is_not_learnt_by_heart(tmp_path, monkeypatch, kin
     assert accuracy(faded) > accuracy(studies.run(table, tmp_path / "b", **QUICK)) + 0.1
 
 
+def test_a_wide_column_that_matters_only_with_another_is_kept(tmp_path):
+    rng = np.random.default_rng(0)
+    site, dose = np.arange(1200) % 40, rng.normal(size=1200)
+    kind = (dose > 0) == (site % 2 == 0)
+    table = pd.DataFrame({"site": [f"site {k}" for k in site], "dose": dose, "kind": kind})
+    assert accuracy(studies.run(table, tmp_path, **QUICK)) > 0.85
+
+
+def test_other_columns_that_give_no_feature_leave_a_constant_rival(tmp_path):
+    table = noted(120, 1)[["notes", "kind"]].assign(author=[f"a{k // 2}" for k in range(120)])
+    scores = studies.run(table, tmp_path, **QUICK).measures().query("measure == 'balanced'")
+    assert scores.set_index("method").value["without-text"] == pytest.approx(0.5, abs=0.1)
+
+
+def test_the_rival_without_text_aims_at_the_goal(tmp_path):
+    table = noted(600, 0).drop(columns="width")
+    table["kind"] = table["size"] + np.random.default_rng(1).normal(size=600) > 1.8
+
+    def balanced(goal):
+        scores = studies.run(table, tmp_path, goal=goal, **QUICK).measures()
+        return scores.query("measure == 'balanced' and method == 'without-text'").value.item()
+
+    assert balanced("balanced") > balanced("accuracy") + 0.08
+
+
 def test_the_evidence_for_a_column_agrees_with_pearsons_test():
     rng = np.random.default_rng(0)
     values = np.arange(2000) % 100

@@ -21,7 +21,6 @@ from ._goals import (
     GIVES_UP as GIVES_UP,
     by_group as by_group,
     goal_alpha as goal_alpha,
-    goal_curve as goal_curve,
     goal_value as goal_value,
     judged as judged,
     select_alpha as select_alpha,

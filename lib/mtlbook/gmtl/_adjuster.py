@@ -38,7 +38,7 @@ from mtlbook.gmtl._goals import (
     FINE_ALPHAS,
     GOALS,
     goal_alpha,
-    goal_curve,
+    goal_value,
     select_alpha,
     too_few_to_choose,
 )
@@ -164,8 +164,8 @@ class Adjuster:
         self.calibration_ = calibrate(scores, rows, table)
         self._labelled: int | None = int((rows >= 0).all(axis=1).sum())
         if self.goal != "accuracy":
-            answers = self._decide(heads, FINE_ALPHAS)[..., self.main]
-            alphas, values = FINE_ALPHAS, goal_curve(self.goal, rows, answers, self.main)
+            hits = self._decide(heads, FINE_ALPHAS)[..., self.main] == rows[:, self.main]
+            alphas, values = FINE_ALPHAS, goal_value(self.goal, rows, hits, self.main)
         elif self.rule == "joint":
             alphas, values = alpha_path(scores, rows, table, self.main)
         else:

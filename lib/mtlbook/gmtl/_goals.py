@@ -14,7 +14,6 @@ GIVES_UP = (
 )
 FINE_ALPHAS = np.arange(251) / 100  # past 1, since a rare group may also be a hard one
 FEWEST_IN_GROUP = 5  # a smaller group would be the worst by luck
-MOST_STRAYS = 2  # with more, a real rare class would lose its say too often
 IMPOSSIBLE = 0.002  # what a pseudocount alone gives a group, with 500 training rows
 SMOOTHING = 0.05  # of α. A few rows make each step of the curve, so its very peak is luck too
 ROUNDING = 1e-7  # a loss equal to the budget is within it, in float32 too
@@ -82,20 +81,6 @@ def goal_value(
         return np.asarray(accuracies[..., judged(sizes)].min(axis=-1))
     _, sizes, recalls = by_group(labels[:, [main]], right, counts)
     return np.asarray(np.average(recalls, axis=-1, weights=sizes if goal == "accuracy" else None))
-
-
-def goal_curve(goal: str, labels: Integers, answers: Integers, main: int) -> Floats:
-    """`goal_value` of the main task's (A, n) `answers`, for choosing α.
-
-    A stray row or two, such as mistyped labels, have no say: as a whole class, they would be worth
-    more than every answer that catching them spoils.
-    """
-    truth = labels[:, main]
-    sizes = np.bincount(truth + 1)[truth + 1]
-    strays = (truth >= 0) & (sizes <= MOST_STRAYS)
-    if strays.sum() <= MOST_STRAYS and len(np.unique(truth[(truth >= 0) & ~strays])) > 1:
-        labels = np.where(strays[:, None], -1, labels)
-    return goal_value(goal, labels, answers == truth, main)
 
 
 def too_few_to_choose(goal: str, labels: Integers, prior: Floats, counts: ArrayLike = 1) -> bool:

@@ -63,8 +63,10 @@ def _gap(
     gaps, bar = [], -ndtri(LEVEL / 2 / len(scores))
     for score in scores:
         terms = np.bincount(group, contrast * centred(score)) / (contrast @ contrast)
+        # A few rows that lack a class by luck hardly vary, so all rows' spread is a floor.
+        error = max(np.linalg.norm(terms), centred(score).std() / np.linalg.norm(contrast))
         gap = float(terms.sum())
-        gaps.append(gap * bool(abs(gap) > max(bar * np.linalg.norm(terms), LEAST_GAP / share)))
+        gaps.append(gap * bool(abs(gap) > max(bar * error, LEAST_GAP / share)))
     which = int(np.abs(gaps).round(6).argmax())  # of two classes, always the first
     return gaps[which], which
 

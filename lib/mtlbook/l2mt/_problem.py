@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -183,9 +183,15 @@ def headings(features: "Problem | Sequence[Matrix]", known: Sequence[str] = ()) 
             raise ValueError(f"features[{i}] has its columns in another order than {some(known)}")
         known = known or names
     # No error, since a reader may have renamed a column and kept its place.
-    if others := {name for names in each if len(names) == len(known) for name in names} - {*known}:
-        logging.getLogger("mtlbook.l2mt").warning(OTHER_COLUMNS.format(some(sorted(others))))
+    others = {name for names in each if len(names) == len(known) for name in names} - {*known}
+    if others and not any("".join(side).isdecimal() for side in (others, known)):  # or unnamed
+        _log_once(OTHER_COLUMNS.format(some(sorted(others))))
     return [*known]
+
+
+@cache
+def _log_once(message: str) -> None:
+    logging.getLogger("mtlbook.l2mt").warning(message)
 
 
 def check_targets(targets: Sequence[ArrayLike], features: list[Matrix]) -> list[Matrix]:

@@ -22,6 +22,7 @@ from ._recipe import (
 )
 from ._table_encoder import (
     ENCODING_VERSION as ENCODING_VERSION,
+    ROWS_A_LEVEL as ROWS_A_LEVEL,
     SparseRows as SparseRows,
     TableEncoder as TableEncoder,
 )

@@ -1,6 +1,7 @@
 """Turning down text and many-valued categories that say nothing of a network's tasks.
 
-A network would learn such a column by heart, and stop before it had learnt the others.
+A network would learn such a column by heart, and stop before it had learnt the others. Yet the
+column may matter together with another, so a faded network only competes with a plain one.
 """
 
 from collections.abc import Sequence
@@ -14,14 +15,14 @@ from scipy import sparse
 from mtlbook.networks._backbones._backbone import Standardise
 
 CLEAR = 8  # standard errors, from which a column has its full weight
-FAINTEST = 0.1  # not 0, since a column may matter only together with another
+FAINTEST = 0.1
 SHUFFLES, MOST_ROWS = 50, 20_000
 
 
 def fade(
     network: torch.nn.Module, matrix: Any, labels: NDArray[np.int64], blocks: Sequence[slice]
-) -> None:
-    """Scale each block of a network's inputs by its evidence in these training rows."""
+) -> bool:
+    """Scale each block of a network's inputs by its evidence in these rows. Says if any changed."""
     rng, weights = np.random.default_rng(0), np.ones(matrix.shape[1], np.float32)
     sample = rng.permutation(len(labels))[:MOST_ROWS]
     for block in blocks:
@@ -31,6 +32,7 @@ def fade(
     for part in network.modules():
         if isinstance(part, Standardise):
             part.scale /= torch.from_numpy(weights / weights.max())
+    return bool(np.ptp(weights))
 
 
 def evidence(features: Any, classes: NDArray[np.int64], rng: np.random.Generator) -> float:

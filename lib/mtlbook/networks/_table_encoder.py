@@ -21,8 +21,8 @@ FEWEST_TEXTS = 2  # that have a word; short texts cannot spare more, and one may
 MOST_LEVELS = 255  # a number with so few values also gets an indicator for each
 ROWS_A_LEVEL = 50  # for those indicators to have their full weight
 CLIP = 10.0  # standard deviations; one wild cell must not swamp its row
-# Raise it when a table would give other inputs. Unlike TRAINING_VERSION, it spares photos' runs.
-ENCODING_VERSION = 3
+# Raise it when a table would give other features. Unlike TRAINING_VERSION, it spares photos' runs.
+ENCODING_VERSION = 2
 
 
 class TableEncoder(BaseModel):

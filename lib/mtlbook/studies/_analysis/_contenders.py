@@ -37,7 +37,8 @@ def one_task(run: RunOutputs, goal: str) -> Answers:
     alpha = 1.0
     if goal != "accuracy":
         answers = validation.heads.decide(run.prior, gmtl.FINE_ALPHAS, run.main, "one-task")
-        values = gmtl.goal_curve(goal, validation.labels, answers, run.main)
+        hits = answers == validation.labels[:, run.main]
+        values = gmtl.goal_value(goal, validation.labels, hits, run.main)
         alpha = gmtl.goal_alpha(goal, validation.labels, run.prior, values)
     return from_scores(run, scores(run.test, alpha))
 

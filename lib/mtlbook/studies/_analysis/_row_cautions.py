@@ -67,7 +67,7 @@ def of_tiny_classes(
 ) -> Iterator[str]:
     """`sizes` has each task's numbers of training rows, and of all rows, by class."""
     for task, names, (trained, whole) in zip(tasks, classes, sizes, strict=False):
-        if tiny := np.flatnonzero(trained < gmtl.FEWEST_IN_GROUP).tolist():
+        if tiny := np.flatnonzero((trained < gmtl.FEWEST_IN_GROUP) & (whole > 0)).tolist():
             least = whole[tiny].max() + 1  # a large one would drop other classes too
             how = f": for a table, with --min-class-count {least}" * bool(least <= MOST_DROPPED)
             yield (

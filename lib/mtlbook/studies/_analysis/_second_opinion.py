@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy.special import ndtri
 
 from mtlbook.studies._analysis import _luck
 from mtlbook.studies._analysis._case import Case
@@ -135,8 +136,12 @@ def _against_chance(case: Case, advice: Recommendation, measures: pd.DataFrame) 
 
 
 def _against_a_guess(case: Case, advice: Recommendation) -> Iterator[str]:
-    chance = 1 / len(case.classes[case.task])
-    if advice.goal == "worst-group" and (reached := advice.tested["goal_after"])[2] < chance:
+    if advice.goal != "worst-group":
+        return
+    chance, reached = 1 / len(case.classes[case.task]), advice.tested["goal_after"]
+    # Of many groups, one is unlucky, so the margin grows with their number.
+    wider = ndtri(0.025 / len(case.tally.cells)) / ndtri(0.025)
+    if reached[0] + wider * (reached[2] - reached[0]) < chance:
         yield (
             f"show that the goal is missed: the worst group gets {_luck.percent(reached)}, and a "
             f"random guess {chance:.0%}. No α mends a model that cannot tell that group's classes "

@@ -56,7 +56,7 @@ class Dispatcher:
         plans: dict[str, Rival] = {}
 
         def plan(name: str, pair: Pair, split: Split, main: int) -> Model:
-            rival = Rival.of(name, seen[name], pair, main, split, grid.recipes[0])
+            rival = Rival.of(name, goal, seen[name], pair, main, split, grid.recipes[0])
             return Model(plans.setdefault(rival.key, rival).key, 0)
 
         found = [

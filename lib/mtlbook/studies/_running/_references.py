@@ -27,7 +27,6 @@ MOST_TREE_FEATURES, MOST_BOOSTED_CLASSES = 1000, 10  # past these, boosting take
 FEWEST_FOR_TREES = 1000  # training rows; with fewer, a linear model is often better
 FOREST_ROWS, FOREST_SHARES = 20_000, 100_000  # that one tree sees; that its leaves hold
 AIMS = {name: goal for goal in reversed(RIVALS) for name in RIVALS[goal]}  # the first that has it
-AIMS[WITHOUT_TEXT] = "accuracy"
 
 Rows = NDArray[np.int64]
 
@@ -37,6 +36,7 @@ class Rival:
     """One such model for one task. `labels` has that task first."""
 
     name: str
+    aim: str
     inputs_digest: str
     labels: NDArray[np.int64]
     n_classes: int
@@ -45,18 +45,26 @@ class Rival:
 
     @classmethod
     def of(
-        cls, name: str, data: LabelledData, pair: Any, main: int, split: Split, recipe: Recipe
+        cls,
+        name: str,
+        goal: str,
+        data: LabelledData,
+        pair: Any,
+        main: int,
+        split: Split,
+        recipe: Recipe,
     ) -> Self:
-        by_group = AIMS[name] == "worst-group"
+        by_group = (aim := AIMS.get(name, goal)) == "worst-group"
         tasks = [pair[main], *(task for task in pair if task != pair[main] and by_group)]
         inputs = features_digest(data, recipe)
         is_table = isinstance(data.inputs, np.ndarray) and data.inputs.ndim == 2
         trees = is_table and not any(column.kind in ("text", "vector") for column in data.columns)
-        return cls(name, inputs, data.labels[:, tasks], data.n_classes[tasks[0]], split, trees)
+        return cls(name, aim, inputs, data.labels[:, tasks], data.n_classes[tasks[0]], split, trees)
 
     @cached_property
     def key(self) -> str:
-        model = TRAINING_VERSION, self.name, MOST_BOOSTED_CLASSES, FEWEST_FOR_TREES
+        name = self.name if self.name in AIMS else f"{self.name} for {self.aim}"
+        model = TRAINING_VERSION, name, MOST_BOOSTED_CLASSES, FEWEST_FOR_TREES
         return digest(*model, self.inputs_digest, self.labels, *self.split)
 
     def fit(self, inputs: Prepared, store: RunStore) -> None:
@@ -66,7 +74,7 @@ class Rival:
         skips = self._is_plain and self.trees and inputs.encoder
         features, width = _features(inputs.source, skips.level_columns if skips else [])
         train, validation = (self._known(rows) for rows in self.split[:2])
-        train = np.sort(np.random.default_rng(0).permutation(train)[: MOST_NUMBERS // width])
+        train = np.sort(np.random.default_rng(0).permutation(train)[: MOST_NUMBERS // (width or 1)])
 
         def accuracy(fitted: tuple[Any, Any]) -> float:
             model, read = fitted
@@ -83,11 +91,11 @@ class Rival:
 
     @property
     def _is_plain(self) -> bool:
-        return AIMS[self.name] == "accuracy"
+        return self.aim == "accuracy"
 
     def _kinds(self, width: int, n_rows: int) -> list[Callable[..., tuple[Any, Any]]]:
         """The models between which the validation rows choose."""
-        if not self._is_plain or not self.trees or width > MOST_TREE_FEATURES:
+        if not self._is_plain or not self.trees or not 0 < width <= MOST_TREE_FEATURES:
             return [self._linear]
         is_enough = n_rows >= FEWEST_FOR_TREES and self.n_classes <= MOST_BOOSTED_CLASSES
         return [self._trees] if is_enough else [self._linear, self._trees]
@@ -132,7 +140,7 @@ class Rival:
         def fitted(rows: Rows, strength: float) -> Any:
             groups = np.unique(self.labels[rows], axis=0, return_inverse=True)[1].ravel()
             even = len(rows) / (groups.max() + 1) / np.bincount(groups)[groups]
-            varies = len(np.unique(self.labels[rows, 0])) > 1
+            varies = sample.shape[1] and len(np.unique(self.labels[rows, 0])) > 1
             model = LogisticRegression(C=strength, tol=1e-3) if varies else DummyClassifier()
             return model.fit(read(rows), self.labels[rows, 0], None if plain else even)
 
@@ -140,7 +148,7 @@ class Rival:
             answers = [fitted(fit, strength).predict(read(check)) for fit, check in trials]
             labels = self.labels[np.concatenate([check for _, check in trials])]
             right = np.hstack(answers) == labels[:, 0]
-            return float(gmtl.goal_value(AIMS[self.name], labels, right, 0))
+            return float(gmtl.goal_value(self.aim, labels, right, 0))
 
         plain, trials = self._is_plain, [(train, validation)]
         if self.name == "dfr" and len(validation) >= 5:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 
 from mtlbook import gmtl
 from mtlbook.datasets import LabelledData, Split
-from mtlbook.networks import Recipe
+from mtlbook.networks import ROWS_A_LEVEL, Recipe
 from mtlbook.studies._running._inputs import inputs_digest
 from mtlbook.studies._store._runs import Model, Run, RunStore
 
@@ -56,7 +57,18 @@ class Grid:
         labels, n_classes = data.labels[:, tasks], tuple(data.n_classes[task] for task in tasks)
         examples = inputs_digest(data, self.recipes[0]), labels, n_classes, self.splits[seed]
         weights = self._validation_weights(pair, self.splits[seed])
-        return [Run(architecture, *examples, each, seed, starts, weights) for each in self.recipes]
+        ways = product(self.recipes, (False, True) if self._may_fade and not starts else (False,))
+        return [Run(architecture, *examples, r, seed, starts, weights, faded) for r, faded in ways]
+
+    @cached_property
+    def _may_fade(self) -> bool:
+        """Whether a table has text, tags or a category of many values, beside other columns."""
+        columns, few = self.data.columns, len(self.splits[0].train) / ROWS_A_LEVEL
+        is_mixed = bool(columns) and len(columns) + np.shape(np.asarray(self.data.inputs))[1] > 1
+        return is_mixed and any(
+            c.kind in ("text", "tags") or (c.kind == "category" and len({*c.values}) > few)
+            for c in columns
+        )
 
     def _validation_weights(self, pair: Pair, split: Split) -> NDArray[np.float64] | None:
         """Under another mix, learning the training prior raises the loss, and stops a run early."""

@@ -67,10 +67,12 @@ def _train(
     if isinstance(network, CrossStitch):
         for column, start in zip(network.columns, run.starts, strict=True):
             column.load_state_dict(stored_weights(store, start))
-    elif prepared.encoder and isinstance(inputs, SparseRows):
+    elif run.faded and prepared.encoder and isinstance(inputs, SparseRows):
         train_rows = run.split.train
         blocks = prepared.encoder.wide_blocks(len(train_rows))
-        fade(network, inputs.matrix[train_rows], run.labels[train_rows], blocks)
+        if not fade(network, inputs.matrix[train_rows], run.labels[train_rows], blocks):
+            # It would only repeat its plain twin, so it is left untrained, and loses to that.
+            return store.write(run.key, {}, {"losses": [np.inf] * len(run.n_classes)})
     best = train(
         network,
         inputs,

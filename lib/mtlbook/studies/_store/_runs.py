@@ -52,6 +52,7 @@ class Run:
     seed: int
     starts: tuple[Model, ...] = ()
     validation_weights: NDArray[np.float64] | None = None
+    faded: bool = False  # whether wide columns that say little are turned down
 
     @property
     def key(self) -> str:
@@ -62,7 +63,8 @@ class Run:
         settings["weights"] = weights_identity(self.recipe.weights)
         network = (TRAINING_VERSION, self.architecture, settings, self.seed, self.starts)
         rows = [*self.split, *[self.validation_weights] * (self.validation_weights is not None)]
-        return digest(network, self.inputs_digest, self.labels, self.n_classes, *rows)
+        key = digest(network, self.inputs_digest, self.labels, self.n_classes, *rows)
+        return digest(key, "faded") if self.faded else key
 
 
 @dataclass(frozen=True)
