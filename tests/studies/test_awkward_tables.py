@@ -206,3 +206,10 @@ def test_a_column_of_codes_with_one_odd_code_is_refused_with_its_cure():
         datasets.read_labelled(datasets.TableSource(table=table), ["a"])
     source = datasets.TableSource(table=table, categories=["zip"])
     assert datasets.read_labelled(source, ["a"]).columns[0].kind == "category"
+
+
+def test_one_rare_band_does_not_make_a_column_of_bands_numbers():
+    bands = ["0", "1", "1", "2-10"] * 20 + ["Over 100"]
+    table = pd.DataFrame({"birds": bands, "a": np.arange(81) % 3})
+    (column,) = datasets.read_labelled(datasets.TableSource(table=table), ["a"]).columns
+    assert column.kind == "category" and len({*column.values}) == 4

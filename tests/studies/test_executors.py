@@ -131,7 +131,8 @@ class Watched(Rival):
 
 folder, rows = pathlib.Path(sys.argv[1]), np.arange(60)
 np.save(folder / "inputs.npy", rows[:, None])
-rival = Watched("reference", "accuracy", "", rows[:, None] % 2, 2, Split(*np.split(rows, 3)), trees=True)
+split = Split(*np.split(rows, 3))
+rival = Watched("reference", "accuracy", "", rows[:, None] % 2, 2, split, trees=True)
 rival.fit(Prepared(folder / "inputs.npy"), RunStore(folder))
 """
     command, variables = [sys.executable, "-c", code, tmp_path], {"OMP_NUM_THREADS": "4"}

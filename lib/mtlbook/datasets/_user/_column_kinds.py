@@ -72,7 +72,8 @@ def _has_codes(table: Table, column: str) -> bool:
         return False
     if len(table.distinct(column)[1]) > FEW:
         return len(words) > FEW and is_text.mean() > 0.1
-    return all(n > 2 or RANGE.fullmatch(word) for word, n in words.items())
+    n_codes = sum(n for word, n in words.items() if n > 2 or RANGE.fullmatch(word))
+    return 2 * n_codes > words.total()  # one more rare band does not make them numbers
 
 
 def read_column(table: Table, name: str, kind: Kind, day_first: bool | None = None) -> Column:
