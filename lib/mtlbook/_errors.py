@@ -1,7 +1,9 @@
-"""The error for faults that a user can mend."""
+"""The error for faults that a user can mend, and the caution for those that stop nothing."""
 
 import difflib
+import logging
 from collections.abc import Iterable
+from functools import cache
 
 
 class InputError(ValueError):
@@ -20,3 +22,9 @@ def commas(name: str) -> str:
     """A hint for a name that is really a list, as in `--tasks a,b`."""
     spaced = " ".join(name.replace(",", " ").split())
     return f" Separate names with spaces, not commas: {spaced}." * ("," in name)
+
+
+@cache
+def log_once(logger: str, message: str) -> None:
+    """A warning would stop older programs that run with warnings as errors."""
+    logging.getLogger(logger).warning(message)

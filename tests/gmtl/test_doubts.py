@@ -10,7 +10,7 @@ from sklearn.model_selection import GroupKFold, KFold
 from sklearn.neighbors import KNeighborsClassifier
 
 from mtlbook import gmtl
-from mtlbook.gmtl import _kinds
+from mtlbook._errors import log_once
 
 PRIOR = np.array([[0.6, 0.15], [0.1, 0.15]])
 MODEL = gmtl.GaussianExample(PRIOR, separation=1)
@@ -57,7 +57,7 @@ def test_the_rule_refuses_one_row_too():
 )
 @pytest.mark.filterwarnings("error")
 def test_the_functions_notice_probabilities_once(call, caplog):
-    _kinds._log_once.cache_clear()
+    log_once.cache_clear()
     call(), call()
     assert caplog.text.count("Take their log") == 1
 

@@ -164,7 +164,8 @@ class Adjuster:
         self.calibration_ = calibrate(scores, rows, table)
         self._labelled: int | None = int((rows >= 0).all(axis=1).sum())
         if self.goal != "accuracy":
-            hits = self._decide(heads, FINE_ALPHAS)[..., self.main] == rows[:, self.main]
+            answers = self._decide(heads, FINE_ALPHAS)[..., self.main]
+            hits = answers == rows[:, self.main]
             alphas, values = FINE_ALPHAS, goal_value(self.goal, rows, hits, self.main)
         elif self.rule == "joint":
             alphas, values = alpha_path(scores, rows, table, self.main)
@@ -178,7 +179,7 @@ class Adjuster:
             self.alpha_ = goal_alpha(self.goal, rows, table, values)
             if too_few_to_choose(self.goal, rows, table):
                 warnings.warn(_doubts.UNTUNED, stacklevel=2)
-            chosen = self._decide(heads, self.alpha_)[:, self.main]
+            chosen = answers[FINE_ALPHAS.searchsorted(self.alpha_)]
             for doubt in _doubts.of_tiny_classes(chosen, rows[:, self.main]):
                 self._caution(doubt, f"In fit, {doubt}")
         self._review(self._sample(heads), rows[_sampled_rows(len(rows), table.size)])
@@ -408,25 +409,24 @@ class Adjuster:
         except ValueError as error:
             raise ValueError(f"earlier must be like outputs, as one batch. Yet {error}") from None
         if not force and len(before[0]) and len(heads[0]):
-            old, new = (
-                marginals(np.exp(self._posterior(self._sample(h)))) for h in (before, heads)
-            )
-            is_broken = self._bins and next(self._diagnoses(heads))[1].shift == "other"
-            if is_broken or any(map(_guard.are_unlike, old, new)):
+            old, new = (np.exp(self._posterior(self._sample(h))) for h in (before, heads))
+            is_broken = self._bins and self._bins.test(new, self.calibration_.prior)[0] == "other"
+            if is_broken or any(map(_guard.are_unlike, marginals(old), marginals(new))):
                 self._caution("earlier", _guard.UNLIKE_EARLIER)
                 return heads
         return [np.concatenate(pair) for pair in zip(before, heads, strict=True)]
 
     def _diagnoses(self, heads: list[Array], effect: float = 1) -> Iterator[tuple[int, Diagnosis]]:
-        """One for each task, the main one first. They differ only in their forecasts."""
+        """One for each task, the main one first."""
         if self._bins is None:
             raise InputError(f"{CANNOT_CHECK} Fit it again.")
         heads = self._sample(heads)
         posterior, prior = self._posterior(heads), self.calibration_.prior
         plain, adapted = decide(heads, self.prior_, 0, self.rule), adapt_posterior(posterior, prior)
-        for t in dict.fromkeys([self.main, *range(prior.ndim)]):
-            found = self._bins.diagnose(np.exp(posterior), adapted, prior, plain[:, t], t, effect)
-            yield t, self._record.corrected(found) if t == self.main else found
+        tasks = dict.fromkeys([self.main, *range(prior.ndim)])
+        each = self._bins.diagnose(np.exp(posterior), adapted, prior, plain, tasks, effect)
+        for task, found in zip(tasks, each, strict=True):
+            yield task, self._record.corrected(found) if task == self.main else found
 
     def _may_adapt(self, heads: list[Array]) -> bool:
         if self._bins is None:

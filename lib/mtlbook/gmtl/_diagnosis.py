@@ -5,6 +5,7 @@ are cut into bins, and the batch's shares of the bins are fitted as a mixture of
 """
 
 import warnings
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -165,32 +166,40 @@ class Bins:
         adapted: Floats,
         prior: Floats,
         plain: Integers,
-        main: int,
+        tasks: Iterable[int],
         effect: float = 1,
-    ) -> Diagnosis:
-        """Judge a batch by its calibrated and adapted posteriors, and its answers at α = 0."""
-        shift, p_labels, p_none = self._test(posterior, prior, effect)
-        estimate, beliefs = adapted.mean(axis=0), marginals(adapted)[main]
-        answers, rows = np.stack([plain, beliefs.argmax(axis=1)]), len(plain)
-        before, after = beliefs[np.arange(rows), answers].mean(axis=1).tolist()
-        table, intervals = (np.zeros(prior.shape), np.ones(prior.shape)), {}
+    ) -> Iterator[Diagnosis]:
+        """Judge a batch by its calibrated and adapted posteriors, and its answers at α = 0.
+
+        There is one diagnosis for each of the `tasks`. They differ only in their forecasts.
+        """
+        shift, p_labels, p_none = self.test(posterior, prior, effect)
+        estimate, rows = adapted.mean(axis=0), len(plain)
+        table, luck = (np.zeros(prior.shape), np.ones(prior.shape)), None
         if prior.size <= MOST_INVERTED:
             luck = MixLuck(posterior, prior, self.counts.sum(axis=1), effect)
-            old, new = (answers[..., None] == np.indices(prior.shape)[main].ravel()).astype(np.int8)
             table = luck.around_table(estimate)
-            intervals = {
-                "plain": luck.around(before, old),
-                "adapted": luck.around(after, new),
-                "gain": luck.around(after - before, new - old),
-            }
         found = shift, rows, prior, estimate, *table, p_labels, p_none
         if shift == "other":
-            return Diagnosis(*found, None, None)
-        # Picking rows by their inputs leaves each row's posterior as it was in training.
-        alone, moved = marginals(posterior)[main][np.arange(rows), answers].mean(axis=1).tolist()
-        return Diagnosis(*found, before, after, (), intervals, alone - moved, after - moved)
+            yield from (Diagnosis(*found, None, None) for _ in tasks)
+            return
+        shifted, unshifted = marginals(adapted), marginals(posterior)
+        for task in tasks:
+            answers, intervals = np.stack([plain[:, task], shifted[task].argmax(axis=1)]), {}
+            before, after = shifted[task][np.arange(rows), answers].mean(axis=1).tolist()
+            if luck:
+                classes = np.indices(prior.shape)[task].ravel()
+                old, new = (answers[..., None] == classes).astype(np.int8)
+                intervals = {
+                    "plain": luck.around(before, old),
+                    "adapted": luck.around(after, new),
+                    "gain": luck.around(after - before, new - old),
+                }
+            # Picking rows by their inputs leaves each row's posterior as it was in training.
+            alone, moved = unshifted[task][np.arange(rows), answers].mean(axis=1).tolist()
+            yield Diagnosis(*found, before, after, (), intervals, alone - moved, after - moved)
 
-    def _test(self, posterior: Floats, prior: Floats, effect: float) -> tuple[str, float, float]:
+    def test(self, posterior: Floats, prior: Floats, effect: float = 1) -> tuple[str, float, float]:
         """The kind of shift, and the p-values of label shift and of no shift."""
         from scipy.cluster.vq import vq
         from scipy.optimize import nnls

@@ -23,6 +23,7 @@ UNRELATED = (
     "the same order: a pandas index is not used."
 )
 UNKNOWN_COST = "{}. So α may cost far more than the budget. Fit on more rows, picked at random."
+PICKED = "the rows with a label for the main task have other outputs than those without"
 MAY_NOT_SUIT = "{}. So α may not suit the rest. Label some of those, picked at random."
 SWOLLEN, LEAST_SWOLLEN = 5, 0.05  # times a class's share of the labels; and of all answers
 SLACK = 0.03  # of accuracy, or of the prior: an error this small is not worth a caution
@@ -78,9 +79,7 @@ def of_mix(labels: Integers, chances: Floats, prior: Floats, is_weighted: bool, 
 
 def of_unlabelled(labels: Integers, chances: Floats, main: int) -> str:
     gap, _ = unlabelled_gap(chances, labels[:, main] >= 0, np.delete(labels, main, axis=1))
-    return "the rows with a label for the main task have other outputs than those without" * bool(
-        gap
-    )
+    return PICKED if gap else ""
 
 
 def of_tiny_classes(answers: Integers, truth: Integers) -> Iterator[str]:

@@ -15,7 +15,7 @@ from mtlbook.gmtl._diagnosis import (
     too_few_to_adapt,
 )
 from mtlbook.gmtl._goals import GIVES_UP
-from mtlbook.gmtl._partial_labels import unlabelled_gap
+from mtlbook.gmtl._partial_labels import score_gap
 from mtlbook.gmtl._track_record import TrackRecord
 
 Caution = tuple[str, str, float]  # its kind, its words, and the accuracy at risk
@@ -34,8 +34,8 @@ OTHER_TASK = "Adapted, but task {} could lose {:.0f} points. If you use its answ
 def are_unlike(first: Floats, second: Floats) -> bool:
     """Whether two sets of rows clearly differ in one task's probabilities."""
     is_second = np.repeat([False, True], [len(first), len(second)])
-    no_strata = np.zeros((len(is_second), 0), np.int64)
-    return bool(unlabelled_gap(np.vstack([first, second]), is_second, no_strata)[0])
+    one_stratum = np.zeros((len(is_second), 1), np.int64)
+    return bool(score_gap(np.vstack([first, second]), is_second, one_stratum)[0])
 
 
 def refusal(found: Diagnosis, alpha: float, record: TrackRecord) -> str:

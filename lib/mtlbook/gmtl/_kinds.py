@@ -1,11 +1,9 @@
 """Outputs of a declared kind, as log scores."""
 
-import logging
-from functools import cache
-
 import numpy as np
 
 from mtlbook._compute import blocks
+from mtlbook._errors import log_once
 from mtlbook.gmtl._arrays import Array, as_numpy
 from mtlbook.gmtl._checks import ONE_ROW, check_outputs, is_lone
 
@@ -41,17 +39,11 @@ def doubt_scores(name: str, given: Array, heads: list[Array]) -> None:
     """For the functions that take log scores alone. `heads` are the `given` ones, checked."""
     sample = [as_numpy(name, head[:1000]) for head in heads]
     if doubt_logits(given, sample):
-        _log_once(NOT_LOGS.format(name))
+        log_once("mtlbook.gmtl", NOT_LOGS.format(name))
     if isinstance(given, list | tuple) and all(np.shape(head) == (2,) for head in given):
         totals = [np.logaddexp.reduce(np.diff(head).ravel().astype(float)) for head in sample]
         if np.allclose(totals, 0, atol=1e-3):
             raise ValueError(ONE_ROW.format(name))
-
-
-@cache
-def _log_once(message: str) -> None:
-    """A warning would stop older programs that run with warnings as errors."""
-    logging.getLogger("mtlbook.gmtl").warning(message)
 
 
 def log_scores(outputs: Array, kind: str, shape: tuple[int, ...]) -> Array:

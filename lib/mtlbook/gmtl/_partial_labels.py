@@ -3,7 +3,7 @@
 from functools import reduce
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from mtlbook.gmtl._arrays import Floats, Integers
 from mtlbook.gmtl._weighting import distinct_rows, per_unit_of_q
@@ -40,13 +40,16 @@ def unlabelled_gap(
     """
     lacks = ~np.asarray(labelled, bool)
     part, has_none = np.broadcast_to(parts, len(lacks)), lacks & (others < 0).all(axis=1)
-    found = _gap(chances, 1.0 * lacks, np.c_[others, part], groups)
-    return found if found[0] else _gap(chances, 1.0 * has_none, part[:, None], groups)
+    found = score_gap(chances, lacks, np.c_[others, part], groups)
+    if found[0] or not others.shape[1]:  # with one task, the two comparisons are the same
+        return found
+    return score_gap(chances, has_none, part[:, None], groups)
 
 
-def _gap(
-    chances: Floats, lacks: Floats, strata: Integers, groups: Integers | None
+def score_gap(
+    chances: Floats, lacks: NDArray[np.bool_], strata: Integers, groups: Integers | None = None
 ) -> tuple[float, int]:
+    """`unlabelled_gap` for any marked rows, against the rest of their stratum."""
     from scipy.special import ndtri
 
     if not lacks.any():
@@ -56,9 +59,9 @@ def _gap(
     def centred(values: Floats) -> Floats:
         return np.asarray(values - (np.bincount(stratum, values) / np.bincount(stratum))[stratum])
 
-    if not (contrast := centred(lacks)).any():
+    if not (contrast := centred(lacks.astype(float))).any():
         return 0.0, 0
-    scores, share = [*chances.T, chances.max(axis=1)], lacks @ (contrast != 0) / len(lacks)
+    scores, share = [*chances.T, chances.max(axis=1)], np.mean(lacks & (contrast != 0))
     group = np.arange(len(lacks)) if groups is None else np.unique(groups, return_inverse=True)[1]
     gaps, bar = [], -ndtri(LEVEL / 2 / len(scores))
     for score in scores:

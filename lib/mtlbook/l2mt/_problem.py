@@ -1,14 +1,14 @@
 """A multitask problem: the examples of several tasks in one feature space."""
 
-import logging
 from collections.abc import Mapping, Sequence
-from functools import cache, cached_property
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
+from mtlbook._errors import log_once
 from mtlbook._words import some
 from mtlbook.l2mt._matrices import Array, Matrix, finite
 
@@ -185,13 +185,8 @@ def headings(features: "Problem | Sequence[Matrix]", known: Sequence[str] = ()) 
     # No error, since a reader may have renamed a column and kept its place.
     others = {name for names in each if len(names) == len(known) for name in names} - {*known}
     if others and not any("".join(side).isdecimal() for side in (others, known)):  # or unnamed
-        _log_once(OTHER_COLUMNS.format(some(sorted(others))))
+        log_once("mtlbook.l2mt", OTHER_COLUMNS.format(some(sorted(others))))
     return [*known]
-
-
-@cache
-def _log_once(message: str) -> None:
-    logging.getLogger("mtlbook.l2mt").warning(message)
 
 
 def check_targets(targets: Sequence[ArrayLike], features: list[Matrix]) -> list[Matrix]:

@@ -40,9 +40,8 @@ def read_numbers(
         too_large = np.abs(values) > np.finfo(np.float32).max
         table.refuse(too_large, column, "is too large for single precision. Rescale the column")
         row[:] = values
-        span = np.fmax.reduce(values, initial=-np.inf) - np.fmin.reduce(values, initial=np.inf)
-        is_real = to_learn and (span > 1e-12 * abs(values)).any()  # not just a sum's own rounding
-        rounded += [column] * bool(is_real and (abs(values - row) > span / 100).any())
+        if to_learn and _loses_digits(values, row):
+            rounded.append(column)
     blanks = np.isnan(features).sum(axis=1)
     note = (
         f"Blank or NA: {count(blanks.sum(), 'feature cell')}, in "
@@ -54,6 +53,12 @@ def read_numbers(
         "ones. Subtract a fixed amount, in training rows and new ones alike."
     )
     return np.ascontiguousarray(features.T), [note] * bool(blanks.any()) + [lost] * bool(rounded)
+
+
+def _loses_digits(values: NDArray[np.float64], kept: NDArray[np.float32]) -> bool:
+    span = np.fmax.reduce(values, initial=-np.inf) - np.fmin.reduce(values, initial=np.inf)
+    is_real = (span > 1e-12 * abs(values)).any()  # not just a sum's own rounding
+    return bool(is_real and (abs(values - kept) > span / 100).any())
 
 
 def choose_features(table: Table, roles: Roles, labels: Mapping[str, NDArray[Any]]) -> Features:

@@ -16,7 +16,7 @@ from scipy.special import ndtri
 from mtlbook import gmtl
 from mtlbook._words import some
 from mtlbook.studies._analysis._grouped_rows import design_effect
-from mtlbook.studies._analysis._measures import Answers, Integers, measure
+from mtlbook.studies._analysis._measures import COLUMNS, Answers, Integers, measure
 from mtlbook.studies._analysis._scorer import Floats
 from mtlbook.studies._deployment._committee import Committee, NewBatch, diagnose
 from mtlbook.studies._study import Study
@@ -201,7 +201,7 @@ def evaluate(
             best = _overruled(use[task], said, truth, batch.groups, by, main, ["constant"])
             if best == "constant" and not committee.unjudged(labels, by):
                 notes.append(LOSES.format(task))
-    columns = ["main", "rule", "measure", "of", "value", "low", "high", "examples"]
+    columns = ["main", "rule", *COLUMNS]
     measures = pd.concat(frames, ignore_index=True) if frames else pd.DataFrame(columns=columns)
     facts = (study.name, goal, tasks, classes, diagnosis, expected, measures[columns], use)
     options: tuple[str, ...] = ("--method", method) if method else ()

@@ -140,10 +140,11 @@ class Edition:
     def _sizes(self, index: int) -> list[NDArray[np.int64]]:
         """For each task, its classes' numbers of training rows and of all rows: (2, K)."""
         labels, tasks = self._labels(index), self.manifest.pairs[index]
-        parts = labels[self._examples["train-0"]].T, labels.T
+        parts = labels[self._examples["train-0"]], labels
+        shapes = ((len(self.manifest.classes[task]),) for task in tasks)
         return [
-            np.stack([np.bincount(part[t] + 1, minlength=len(names) + 1)[1:] for part in parts])
-            for t, names in enumerate(map(self.manifest.classes.__getitem__, tasks))
+            np.array([gmtl.cell_counts(part[:, [t]], shape) for part in parts], np.int64)
+            for t, shape in enumerate(shapes)
         ]
 
     def _labels(self, index: int) -> NDArray[np.int64]:
