@@ -13,6 +13,7 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.linear_model import LogisticRegression, Ridge
 
 from mtlbook import l2mt
+from mtlbook._errors import log_once
 from mtlbook.l2mt import MultitaskModel, Problem
 from mtlbook.l2mt._solver import _ridge
 from mtlbook.l2mt._solver._descent import Setting
@@ -394,3 +395,17 @@ def test_common_slips_are_named():
     for choose in (l2mt.feature_free_covariance, l2mt.class_mean_covariance):
         with pytest.raises(ValueError, match=r"must be Problem.features, targets.; got list"):
             choose([*features])
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("name", sorted(l2mt.table1().keys() - {"sparse-combination"}))
+def test_a_penalty_that_large_targets_switch_off_says_so(name, caplog):
+    rng = np.random.default_rng(0)
+    x = [rng.normal(size=(12, 8)) for _ in range(3)]
+    y = [each[:, 0] + rng.normal(size=12) for each in x]
+    model = l2mt.MultitaskModel(l2mt.table1()[name], 1, loss="squared", tol=1e-6, max_iter=100)
+    log_once.cache_clear()
+    small = model.fit(x, y).coef_
+    assert not caplog.text
+    large = model.fit(x, [1e4 * each for each in y]).coef_ / 1e4
+    assert ("targets are large" in caplog.text) != np.allclose(small, large, atol=0.02)

@@ -12,6 +12,7 @@ from scipy.special import expit
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
+from mtlbook._errors import log_once
 from mtlbook.l2mt._matrices import Array, Matrix, finite, positive
 from mtlbook.l2mt._penalties._fixed import Given, Graph
 from mtlbook.l2mt._penalties._sparse import GraphicalLasso, SparseCombination, SparseCovariance
@@ -23,6 +24,12 @@ from mtlbook.l2mt._solver._weight_step import WeightStep
 Features = Problem | Sequence[Matrix]
 Targets = Sequence[ArrayLike] | None
 LARGEST_SLIP = 1e-4  # of a prediction, as a share of the targets' range
+NOT_SCALE_FREE = Schatten, SparseCovariance, GraphicalLasso
+LARGE_SPREAD = 30  # of targets; from about here, λ = 1 is too weak for those penalties
+LARGE_TARGETS = (
+    "The targets are large, so {} hardly penalises at this lambda1, and may overfit badly. "
+    "Divide the targets by their standard deviation."
+)
 
 
 def table1() -> dict[str, Penalty]:
@@ -172,6 +179,8 @@ class MultitaskModel(BaseEstimator):  # type: ignore[misc]
         lambda1, tol = positive("lambda1", self.lambda1), positive("tol", self.tol)
         lambda2 = lambda1 if self.lambda2 is None else positive("lambda2", self.lambda2)
         y, classes = encode(problem, self.loss)
+        if isinstance(penalty, NOT_SCALE_FREE) and y.std() > LARGE_SPREAD * max(1, lambda1):
+            log_once("mtlbook.l2mt", LARGE_TARGETS.format(type(penalty).__name__))
 
         def directions() -> Array:
             return rows.combine(y - (rows.sums(y) / rows.sizes)[rows.task])
