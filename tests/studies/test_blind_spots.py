@@ -5,10 +5,13 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import softmax
+from scipy.stats import norm
 from sklearn.metrics import recall_score, roc_auc_score
 
 from mtlbook import InputError, gmtl, studies
 from mtlbook.studies._analysis._held_out import Heads, Outputs, RunOutputs
+from mtlbook.studies._analysis._measures import Answers, _auroc
 from mtlbook.studies._analysis._row_cautions import of_tiny_classes
 from mtlbook.studies._deployment._committee import Committee
 
@@ -319,3 +322,15 @@ def test_a_worst_group_below_chance_is_said_to_miss_the_goal(tmp_path):
 def test_a_class_with_no_row_at_all_is_not_called_tiny():
     sizes = [np.array([[50, 50, 0], [80, 80, 0]])]
     assert not [*of_tiny_classes(["a"], [("x", "y", "z")], sizes)]
+
+
+@pytest.mark.parametrize(("positives", "gap"), [(8, 1.5), (15, 2), (30, 1)])
+def test_the_auroc_interval_of_few_rows_seldom_flatters(positives, gap):
+    rng, truth = np.random.default_rng(0), (np.arange(100) < positives).astype(int)
+    area, lows = norm.cdf(gap / 2**0.5), []
+    for _ in range(400):
+        chances = softmax(np.c_[np.zeros(100), rng.normal(gap * truth)], axis=1)
+        run = Answers(np.arange(100), truth[:, None], truth, chances)
+        lows.append(_auroc([run], 0, np.bincount(truth), 1)[1])
+    assert np.mean(np.array(lows) > area) <= 0.04  # 2.5%, and the luck of 400 draws
+    assert np.quantile(lows, 0.9) > area - 0.1, "nor is it needlessly wide"

@@ -157,5 +157,7 @@ def _auroc(
     pairs = (
         a * (1 - a) + (ones - 1) * (a / (2 - a) - a**2) + (others - 1) * (2 * a**2 / (1 + a) - a**2)
     )
-    margin = 1.96 * float(np.sqrt(effect * pairs / (ones * others)).mean())
-    return area, max(area - margin, 0), min(area + margin, 1)
+    variance = effect * np.sqrt(pairs / (ones * others)).mean() ** 2
+    # A lucky sample also understates its error, so a symmetric interval would flatter it.
+    low, high = gmtl.wilson(np.asarray(area), variance / (a * (1 - a)))
+    return area, float(low), float(high)
