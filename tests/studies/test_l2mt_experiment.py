@@ -227,3 +227,58 @@ def test_a_tiny_class_is_named_and_leaves_the_folder_free(tmp_path):
     with pytest.raises(InputError, match=r"These have fewer: 'b \(6\)'"):
         TINY.run(tmp_path, jobs=1, examples=classes_of([60, 6, 60]))
     assert not [*tmp_path.iterdir()]
+
+
+def test_a_folder_named_like_a_recorded_run_opens_by_its_path(
+    folder, tmp_path, monkeypatch, caplog
+):
+    monkeypatch.chdir(shutil.copytree(folder, tmp_path / "l2mt-newsgroups"))
+    assert L2MTResults.load(".").record["settings"]["test_problems"] == 2
+    monkeypatch.chdir(tmp_path)
+    for path in ("./l2mt-newsgroups", "l2mt-newsgroups/"):
+        assert L2MTResults.load(path).record["settings"]["test_problems"] == 2
+    assert L2MTResults.load("l2mt-newsgroups").record["settings"]["test_problems"] == 150
+    assert "write ./l2mt-newsgroups" in caplog.text
+
+
+@pytest.mark.parametrize("lines", [0, 2])
+def test_a_damaged_table_is_computed_again(folder, tmp_path, lines):
+    path = shutil.copytree(folder, tmp_path / "copy") / "size-6" / "tasks.csv"
+    whole = path.read_text()
+    path.write_text("".join(whole.splitlines(keepends=True)[:lines]))
+    TINY.run(tmp_path / "copy", jobs=1)
+    assert path.read_text() == whole
+
+
+def test_finished_sizes_open_after_a_new_one_is_interrupted(folder, tmp_path, monkeypatch):
+    out = shutil.copytree(folder, tmp_path / "copy")
+    monkeypatch.setattr(L2MTExperiment, "_compare", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        replace(TINY, sizes=(6, 8)).run(out, jobs=1)
+    assert set(L2MTResults.load(out).table()["size"]) == {6}
+
+
+def test_a_size_that_becomes_the_first_gets_its_ablation(tmp_path):
+    for sizes in ((4, 6), (6,)):
+        results = replace(TINY, sizes=sizes, ablate=True, epochs=0).run(tmp_path, jobs=1)
+    assert "without link" in set(results.learners["learner"])
+
+
+def test_examples_may_come_from_pandas():
+    plain = classes_of([60, 60, 60])
+    typed = (
+        pd.DataFrame(plain.inputs),
+        pd.Series(plain.labels, dtype=float),
+        np.array(plain.classes),
+    )
+    assert datasets.ClassSet(*typed).digest == plain.digest
+
+
+def test_reposts_with_a_word_more_count_as_copies():
+    posts = datasets.newsgroups().inputs[:300].toarray()
+    posts = posts[(posts > 0).sum(axis=1) > 50]
+    reposts = posts[:40] + np.eye(40, posts.shape[1], dtype=posts.dtype)
+    before, after = (
+        datasets.count_copies(sparse.csr_array(x)) for x in (posts, np.r_[posts, reposts])
+    )
+    assert before < 5 and after == before + 40

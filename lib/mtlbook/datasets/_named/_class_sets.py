@@ -15,6 +15,9 @@ from mtlbook.datasets._data import ImageFiles
 from mtlbook.datasets._images._lookup import has_image_suffix
 from mtlbook.datasets._images._twins import near_twins
 
+SAMPLED_DOCUMENTS = 1000
+SAME_WORDS = 0.95  # a cosine; a reply that quotes a post mostly falls short of it
+
 
 @dataclass(frozen=True, eq=False)
 class ClassSet:
@@ -45,6 +48,10 @@ class ClassSet:
 
     def __post_init__(self) -> None:
         files = isinstance(self.inputs, ImageFiles)
+        if not (files or sparse.issparse(self.inputs)):
+            object.__setattr__(self, "inputs", np.asarray(self.inputs))
+        object.__setattr__(self, "labels", np.asarray(self.labels))
+        object.__setattr__(self, "classes", tuple(np.asarray(k).item() for k in self.classes))
         shape = (len(self.inputs), 1) if files else self.inputs.shape
         if len(shape) != 2 or self.labels.shape != shape[:1]:
             raise ValueError(
@@ -52,6 +59,8 @@ class ClassSet:
             )
         if not np.isin(self.labels, np.arange(len(self.classes))).all():
             raise ValueError(f"labels must be positions in the {len(self.classes)} classes.")
+        if self.labels.dtype.kind not in "iu":
+            object.__setattr__(self, "labels", self.labels.astype(np.int64))
 
     @cached_property
     def digest(self) -> str:
@@ -72,7 +81,19 @@ def count_copies(inputs: Any) -> int:
         inputs = sparse.csr_array(inputs)
     # Rows that differ almost surely differ along a random direction.
     marks = inputs @ np.random.default_rng(0).random(inputs.shape[1])
-    return int((np.diff(np.sort(marks)) <= 1e-13 * np.abs(marks).max()).sum())
+    copies = int((np.diff(np.sort(marks)) <= 1e-13 * np.abs(marks).max()).sum())
+    return max(copies, _count_reposts(inputs)) if sparse.issparse(inputs) else copies
+
+
+def _count_reposts(counts: Any) -> int:
+    """How many documents have nearly the words of an earlier one, estimated from a sample."""
+    from sklearn.feature_extraction.text import TfidfTransformer
+
+    rows = sparse.csr_array(TfidfTransformer().fit_transform(abs(counts.astype(float)).log1p()))
+    sample = np.random.default_rng(0).permutation(rows.shape[0])[:SAMPLED_DOCUMENTS]
+    by_word = rows.T.tocsr()
+    nearest = [(rows[[i]] @ by_word).toarray()[0, :i].max(initial=0) for i in sample]
+    return round(float(np.mean(np.greater(nearest, SAME_WORDS)) * rows.shape[0]))
 
 
 def class_folders(folder: str | Path) -> ClassSet:

@@ -100,7 +100,7 @@ class L2MTExperiment:
             raise InputError(f"jobs must be at least 1, got {jobs}.")
         jobs = jobs or joblib.cpu_count()
         found = examples or self._load()
-        data = self._embedded(found, progress) if examples is None else found
+        data = self._embedded(found, progress)
         sampler = l2mt.ProblemSampler.from_classes(
             data.inputs,
             data.labels,
@@ -115,14 +115,24 @@ class L2MTExperiment:
             return stored.join(record, parts)
         folder = Path(out)
         with FileLock(cache_dir("locks") / f"{digest(str(folder.resolve()))}.lock"):
-            _begin(folder, record)
+            record = _begin(folder, record)
             for size in self.sizes:
-                if not all(stored.table_path(folder, size, t).exists() for t in stored.TABLES):
+                if not self._is_finished(folder, size):
                     for name, table in self._compare(sampler, size, jobs, progress).items():
                         _write(table, stored.table_path(folder, size, name))
+            _write_record(folder, record)  # only now, so that the earlier sizes open until then
             results = L2MTResults.load(folder)
             _write(results.table(), folder / "results.csv")
         return results
+
+    def _is_finished(self, folder: Path, size: int) -> bool:
+        try:
+            tables = stored.read_tables(folder, size)
+            lacks_ablation = not tables["learners"]["learner"].str.startswith("without").any()
+            is_whole = tables["tasks"]["problem"].nunique() == self.test_problems
+        except (OSError, ValueError, KeyError):
+            return False
+        return is_whole and not (self.ablate and size == self.sizes[0] and lacks_ablation)
 
     def _load(self) -> datasets.ClassSet:
         if self.data == "newsgroups":
@@ -229,8 +239,8 @@ def _command(settings: dict[str, Any], given: bool = False) -> str:
     return shlex.join(["mtlbook", "l2mt", settings["data"], "--out", "DIR", *sizes, *flags])
 
 
-def _begin(folder: Path, record: dict[str, Any]) -> None:
-    """Write the record, unless the folder holds anything but this experiment at other sizes."""
+def _begin(folder: Path, record: dict[str, Any]) -> dict[str, Any]:
+    """The record to keep. Refuses a folder with anything but this experiment, at any sizes."""
     if folder.exists() and any(not path.name.startswith(".") for path in folder.iterdir()):
         old = stored.read_record(folder)
         before, now = (
@@ -243,8 +253,12 @@ def _begin(folder: Path, record: dict[str, Any]) -> None:
                 f"{str(folder)!r} holds an experiment that differs in {', '.join(changed)}. "
                 "Choose another folder."
             )
-        if before["sizes"] == now["sizes"]:
-            record = old | {"notes": record["notes"]}
+        return old | {"notes": record["notes"]} if before["sizes"] == now["sizes"] else record
+    _write_record(folder, record)
+    return record
+
+
+def _write_record(folder: Path, record: dict[str, Any]) -> None:
     with atomic(folder / "record.json") as scratch:
         scratch.write_text(json.dumps(record, indent=2) + "\n", encoding="utf-8")
 

@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 from scipy.special import stdtrit
 
 from mtlbook import l2mt
-from mtlbook._errors import InputError, unknown
+from mtlbook._errors import InputError, log_once, unknown
 from mtlbook._files import sources_dir
+from mtlbook.studies._catalogue import NAMESAKE
 
 VERSION = 2  # of the folder's format. Version 1 is the same, less some models.
 TABLES = ("tasks", "models", "learners", "estimates")
@@ -54,7 +55,10 @@ class L2MTResults:
     def load(cls, source: str | Path) -> "L2MTResults":
         """Open a recorded experiment by name, such as "l2mt-newsgroups", or any by its folder."""
         recorded = sources_dir() / "data" / "recorded" / source
-        folder = recorded if isinstance(source, str) and recorded.is_dir() else Path(source)
+        is_ours = source == Path(source).name and (recorded / "record.json").exists()
+        if is_ours and Path(source, "record.json").exists():
+            log_once("mtlbook.l2mt", NAMESAKE.format(source))
+        folder = recorded if is_ours else Path(source)
         record = read_record(folder)
         try:
             parts = [read_tables(folder, size) for size in record["settings"]["sizes"]]
