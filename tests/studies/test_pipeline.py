@@ -312,7 +312,10 @@ def test_many_tasks_are_priced_before_they_start(tmp_path, capsys, monkeypatch):
         ({"goal": "balanced"}, "holds: goal was 'accuracy' and is now 'balanced'. "),
         ({"recipe": {"epochs": 7}}, "holds: epochs was 6 and is now 7. "),
         ({"recipe": {"preset": "table"}}, "holds: preset was 'mlp' and is now 'table'. "),
-        ({"data": {"exclude": ["a"]}}, "exclude was [] and is now ['a']; the data have changed. "),
+        (
+            {"data": {"exclude": ["a"]}},
+            "exclude was [] and is now ['a']; it no longer uses the features 'a'. ",
+        ),
         ({"grid": {"stitch_start": [0.5]}, "methods": ["stn"]}, "stitch_start has no effect"),
         ({"pairs": [["hat", "size"], ["hat"]]}, "the other pairs get only NPS too"),
     ],
@@ -358,3 +361,26 @@ def test_pixels_stop_on_the_training_mix_where_validation_has_another(tmp_path, 
     model = _folder.read_manifest(study.folder).models[0]["nps"][0][0][0]
     (stopped_on,) = RunStore(tmp_path / "runs").facts(model.key)["losses"]
     assert stopped_on == pytest.approx(losses.mean() if agreement == 0.95 else by_group, rel=1e-4)
+
+
+def test_pairs_need_no_grid_or_rows_in_common(shop, shop_table, tmp_path):
+    table, rng = shop_table(400, 0), np.random.default_rng(0)
+    for k, name in enumerate(tags := [f"tag{k}" for k in range(6)]):
+        table[name] = np.where(np.arange(400) % 3 == k // 2, rng.choice([*"abcdefg"], 400), "")
+    pairs = [tags[:2], tags[2:4], tags[4:]]  # together, 117,649 cells and no complete row
+    study = studies.run(shop, tmp_path, jobs=1, data=table, pairs=pairs, methods=["stn"], seeds=1)
+    notes = " ".join(study.notes)
+    assert "of 'tag2' × 'tag3' that never occur" in notes and " of 49." in notes
+    assert "one pair's task is no feature for another" in notes
+    assert set(tags) < set(studies.predict(study, table))
+    with pytest.raises(InputError, match="every task of 'tag0' × 'tag2'"):
+        studies.run(shop, tmp_path, jobs=1, data=table, pairs=[tags[:2], tags[0:3:2]])
+
+
+def test_features_that_a_study_loses_are_named(shop, copied, monkeypatch, capsys):
+    monkeypatch.setattr(_pipeline, "Dispatcher", lambda *_: next(iter([])))
+    with pytest.raises(StopIteration):
+        studies.run(shop, copied, progress=True, data={"features": ["a"], "categories": ["b"]})
+    said = capsys.readouterr().err
+    assert "no longer uses the features 'b'" in said and "data have changed" not in said
+    assert "must be under features too, or it is not used: 'b'" in said

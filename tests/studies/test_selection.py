@@ -155,3 +155,16 @@ def test_one_run_s_margin_is_the_luck_of_its_rows():
     assert studies.change_interval(results, main, changed)[1][0] == pytest.approx(
         1.96 * share, rel=0.01
     )
+
+
+def test_studies_of_one_table_are_told_apart(folders, tmp_path):
+    twins = [str(shutil.copytree(folders[1], tmp_path / name)) for name in "ab"]
+    gathered = studies.gather(folders[1], others=[*twins, folders[1] + "/"])
+    assert [each.study for each in gathered] == ["small", "small 2", "small 3"]
+
+
+def test_a_coarse_grid_is_not_taken_for_proof_that_no_alpha_helps(shop_folder):
+    study = studies.Study(shop_folder)
+    coarse = str(study.results(methods="stn", alphas=[5, 25]).recommend("hat"))
+    assert "no adjustment that was tried helps" in coarse and "Even α = 5," in coarse
+    assert "Even α" not in str(study.results(alphas=[1e-6]).recommend("hat"))

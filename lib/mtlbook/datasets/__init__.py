@@ -7,6 +7,7 @@ from mtlbook.datasets._data import (
     LabelledData,
     Split,
     checked as checked,
+    select_tasks as select_tasks,
 )
 from mtlbook.datasets._images._decoding import (
     DecodedImages,
@@ -21,7 +22,7 @@ from mtlbook.datasets._named._class_sets import (
 )
 from mtlbook.datasets._named._embedded import FASHION_CLASSES as FASHION_CLASSES, fashion_mnist
 from mtlbook.datasets._named._garments import draw_garments, garment_prior
-from mtlbook.datasets._named._loaders import load, select_tasks as select_tasks
+from mtlbook.datasets._named._loaders import load
 from mtlbook.datasets._named._newsgroups import newsgroups
 from mtlbook.datasets._splits import (
     N_FOLDS as N_FOLDS,
@@ -35,7 +36,7 @@ from mtlbook.datasets._user._familiar import (
     familiar_features as familiar_features,
     familiar_images as familiar_images,
 )
-from mtlbook.datasets._user._labelled import read_labelled
+from mtlbook.datasets._user._labelled import read_for_pairs as read_for_pairs, read_labelled
 from mtlbook.datasets._user._new_examples import (
     find_labels as find_labels,
     find_row_groups as find_row_groups,

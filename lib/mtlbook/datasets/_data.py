@@ -1,5 +1,6 @@
 """The one type that every source of examples becomes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -9,7 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from mtlbook._errors import InputError
+from mtlbook._errors import InputError, unknown
 from mtlbook._files import digest
 from mtlbook._words import some
 
@@ -190,3 +191,18 @@ def _numbered(name: str, given: Any, n_rows: int) -> NDArray[Any] | None:
             f"got {some(pd.unique(values).tolist())}."
         )
     return values
+
+
+def select_tasks(data: LabelledData, tasks: Sequence[str], name: str) -> LabelledData:
+    if isinstance(tasks, str) or not tasks or len(set(tasks)) < len(tasks):
+        raise InputError(f"tasks must be a list of different names, got {tasks!r}.")
+    for task in tasks:
+        if task not in data.tasks:
+            raise unknown(f"{name} task", task, data.tasks)
+    columns = [data.tasks.index(task) for task in tasks]
+    return replace(
+        data,
+        labels=np.ascontiguousarray(data.labels[:, columns]),
+        tasks=tuple(tasks),
+        classes=tuple(data.classes[t] for t in columns),
+    )

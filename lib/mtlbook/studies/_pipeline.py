@@ -19,7 +19,7 @@ from mtlbook.studies._running._changes import change_notes
 from mtlbook.studies._running._dispatch import Dispatcher
 from mtlbook.studies._running._new_edition import write_edition
 from mtlbook.studies._running._own_outputs import read_own_outputs
-from mtlbook.studies._running._run_grid import Grid
+from mtlbook.studies._running._run_grid import Grid, Pair
 from mtlbook.studies._store import _folder
 from mtlbook.studies._store._runs import RunStore
 from mtlbook.studies._study import Study
@@ -85,7 +85,7 @@ def run(
     source, tasks, store = description.data, description.tasks, RunStore(folder / "runs")
     pairs = [tuple(map(tasks.index, pair)) for pair in description.pairs]
     own = read_own_outputs(source, tasks) if isinstance(source, OutputsSource) else None
-    data = own.data if own else _read(description, given)
+    data = own.data if own else _read(description, given, pairs)
     splits = [datasets.split_rows(data, seed) for seed in range(1 if own else description.seeds)]
     _preflight.check_labels(data, splits)
     data = replace(data, notes=(*data.notes, *_preflight.check_size(description, data, pairs)))
@@ -125,10 +125,12 @@ def _apart(study: Any) -> tuple[Any, LabelledData | None]:
     return study, None
 
 
-def _read(description: Description, given: LabelledData | None) -> LabelledData:
+def _read(description: Description, given: LabelledData | None, pairs: list[Pair]) -> LabelledData:
     source, tasks = description.data, description.tasks
     if given is not None:
         return datasets.select_tasks(datasets.checked(given), tasks, description.name)
     if isinstance(source, TableSource):
-        return datasets.read_labelled(source, tasks)
+        return datasets.read_for_pairs(source, tasks, pairs)
+    if "tasks" in source.model_dump():
+        raise InputError("tasks is no option of the data. Put it beside data, not under it.")
     return datasets.load(tasks=tasks, **source.model_dump())

@@ -1,6 +1,8 @@
 """Results across studies: gathering them, and stacking their tables."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -65,12 +67,15 @@ def gather(
         return opened.results(tasks, methods=chosen, seeds=runs, alphas=grid)
 
     gathered = [results(lead, pair, methods, alphas)]
-    for opened in [lead, *(other for other in each if other.name != lead.name)]:
+    namesakes = Counter[tuple[str, bool]]()
+    for opened in [lead, *(other for other in each if not other.folder.samefile(lead.folder))]:
+        namesakes[opened.name, opened.recorded] += 1  # a study is named after its table
+        name = f"{opened.name} {namesakes[opened.name, opened.recorded]}".removesuffix(" 1")
         stored = opened.results().alphas.round(12)
         lacks = opened.recorded and any(round(alpha, 12) not in stored for alpha in alphas)
         shared = [method for method in methods if method in opened.methods]
         gathered += [
-            results(opened, tasks, shared, () if lacks else alphas)
+            replace(results(opened, tasks, shared, () if lacks else alphas), study=name)
             for tasks in opened.pairs
             if opened is not lead or tasks != gathered[0].tasks
         ]

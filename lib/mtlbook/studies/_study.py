@@ -162,6 +162,7 @@ class Study:
         return get_table(self._edition, name, index, method, role)
 
     def _methods(self, methods: Sequence[str] | None) -> list[str]:
+        methods = [methods] if isinstance(methods, str) and methods else methods
         for method in methods or ():
             if method not in self.methods:
                 raise unknown(f"{self.name} method", method, self.methods)

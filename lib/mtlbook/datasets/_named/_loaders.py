@@ -2,13 +2,10 @@
 
 import inspect
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
 
-import numpy as np
-
 from mtlbook._errors import InputError, unknown
-from mtlbook.datasets._data import LabelledData
+from mtlbook.datasets._data import LabelledData, select_tasks
 from mtlbook.datasets._named._attributes import attributes_of_people
 from mtlbook.datasets._named._embedded import adult, yeast
 from mtlbook.datasets._named._garments import PAIRS, garments
@@ -56,18 +53,3 @@ def load(name: str, tasks: Sequence[str] | None = None, **options: object) -> La
             raise unknown(f"{name} option", option, known)
     data = LOADERS[name](**options)
     return data if tasks is None else select_tasks(data, tasks, name)
-
-
-def select_tasks(data: LabelledData, tasks: Sequence[str], name: str) -> LabelledData:
-    if isinstance(tasks, str) or not tasks or len(set(tasks)) < len(tasks):
-        raise InputError(f"tasks must be a list of different names, got {tasks!r}.")
-    for task in tasks:
-        if task not in data.tasks:
-            raise unknown(f"{name} task", task, data.tasks)
-    columns = [data.tasks.index(task) for task in tasks]
-    return replace(
-        data,
-        labels=np.ascontiguousarray(data.labels[:, columns]),
-        tasks=tuple(tasks),
-        classes=tuple(data.classes[t] for t in columns),
-    )

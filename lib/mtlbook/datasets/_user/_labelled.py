@@ -26,10 +26,14 @@ from mtlbook.datasets._user._classes import Labels, read_classes
 from mtlbook.datasets._user._features import choose_features
 from mtlbook.datasets._user._ids import find_image_column
 from mtlbook.datasets._user._leaks import copied_rows
-from mtlbook.datasets._user._review import review
+from mtlbook.datasets._user._review import Pairs, review
 from mtlbook.datasets._user._source import TableSource, open_table
 
 MAX_GRID = 100_000
+SHARED_INPUTS = (
+    "All pairs share their features, so one pair's task is no feature for another. If new rows "
+    "will have it, a study of that other pair alone may do better."
+)
 
 
 def read_labelled(source: TableSource, tasks: Sequence[str]) -> LabelledData:
@@ -55,7 +59,12 @@ def read_labelled(source: TableSource, tasks: Sequence[str]) -> LabelledData:
     >>> data.tasks, data.classes, data.feature_names
     (('Hat', 'colour'), (('no', 'yes'), ('blue', 'red')), ('size',))
     """
-    data, problems, _ = examine(source, tasks)
+    return read_for_pairs(source, tasks, [])
+
+
+def read_for_pairs(source: TableSource, tasks: Sequence[str], pairs: Pairs) -> LabelledData:
+    """Only the tasks of one of the `pairs` need a joint prior. With no pairs, all do."""
+    data, problems, _ = examine(source, tasks, pairs)
     if not has_inputs(data) and not problems:
         problems = [f"{source.model_dump()['table']}: {data.notes[-1]}"]
     if problems:
@@ -99,8 +108,8 @@ class _Reading:
             raise InputError(f"{self.table.path}: min_class_count={least} leaves no row. Lower it.")
         self.keep(keep)
 
-    def check_grid(self) -> None:
-        sizes = {task: len(labels.classes) for task, labels in self.labels.items()}
+    def check_grid(self, tasks: Sequence[str]) -> None:
+        sizes = {task: len(self.labels[task].classes) for task in tasks}
         if math.prod(max(size, 1) for size in sizes.values()) > MAX_GRID:
             grid = " × ".join(f"{size:,} ({quote(task)})" for task, size in sizes.items())
             raise InputError(
@@ -188,17 +197,20 @@ class _Reading:
         return "; ".join(shown + [f"and {len(pairs) - 5:,} more"] * (len(pairs) > 5))
 
 
-def examine(source: TableSource, tasks: Sequence[str]) -> tuple[LabelledData, list[str], list[str]]:
+def examine(
+    source: TableSource, tasks: Sequence[str], pairs: Pairs = ()
+) -> tuple[LabelledData, list[str], list[str]]:
     """Read as much as can be read. Gives the data, what stops a study, and the bad images."""
     if isinstance(tasks, str) or not tasks:
         raise InputError(f"tasks must be a list of column names, got {tasks!r}.")
     table, roles = open_table(source, tasks)
-    tasks = roles.labels
+    tasks, pairs = roles.labels, pairs or [range(len(tasks))]
     labels = {task: read_classes(table, task, source.missing) for task in tasks}
     notes = [*table.notes, *(note for found in labels.values() for note in found.notes)]
     reading = _Reading(source, table, labels, notes)
     reading.drop_rare_classes()
-    reading.check_grid()
+    for pair in pairs:
+        reading.check_grid([tasks[t] for t in pair])
 
     inputs: NDArray[np.float32] | ImageFiles
     feature_names: tuple[str, ...] = ()
@@ -217,6 +229,7 @@ def examine(source: TableSource, tasks: Sequence[str]) -> tuple[LabelledData, li
         codes = {task: found.codes for task, found in reading.labels.items()}
         inputs, feature_names, columns, found = choose_features(reading.table, roles, codes)
         notes += found + _unused_images(table)
+        notes += [SHARED_INPUTS] * (any(len(p) < len(tasks) for p in pairs) and not roles.features)
     if not roles.group:
         notes += _partition.repeated_ids(reading.table, roles.id, {*tasks, image_column})
     notes += [] if roles.split else _partition.mixed_times(reading.table, tasks)
@@ -233,7 +246,7 @@ def examine(source: TableSource, tasks: Sequence[str]) -> tuple[LabelledData, li
     )
     if isinstance(inputs, np.ndarray) and has_inputs(data) and not roles.group:
         notes += copied_rows(inputs, columns, data.labels)
-    problems, remarks = review(data, will_train=has_inputs(data))
+    problems, remarks = review(data, pairs, will_train=has_inputs(data))
     if n_unlabelled := (data.labels == MISSING).all(axis=1).sum():
         notes.append(f"No task has a label in {count(n_unlabelled, 'row')}.")
     notes += remarks

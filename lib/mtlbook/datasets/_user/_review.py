@@ -1,10 +1,12 @@
 """What a set's labels mean for a study: what stops it, and what its user should know."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from mtlbook._errors import InputError
 from mtlbook._words import MISSING_WORDS, NO, YES, fold, quote, some
-from mtlbook.datasets._data import MISSING, LabelledData
+from mtlbook.datasets._data import MISSING, LabelledData, select_tasks
 from mtlbook.datasets._splits import N_FOLDS, is_cross_validated, split_rows
 from mtlbook.gmtl import cell_counts, unlike_tasks
 
@@ -12,8 +14,10 @@ MANY_CLASSES = 20
 MANY_MISSING = 0.2  # of one task's labels
 SUSPECTS = MISSING_WORDS | {"-1", "-99", "-999", "unknown", "missing"}
 
+Pairs = Sequence[Sequence[int]]  # the numbers of the tasks that are studied together
 
-def review(data: LabelledData, will_train: bool) -> tuple[list[str], list[str]]:
+
+def review(data: LabelledData, pairs: Pairs, will_train: bool) -> tuple[list[str], list[str]]:
     """Give problems and notes. The split is tried out only if there are inputs to train on."""
     problems, notes = [], []
     for task, classes, labels in zip(data.tasks, data.classes, data.labels.T, strict=True):
@@ -35,15 +39,21 @@ def review(data: LabelledData, will_train: bool) -> tuple[list[str], list[str]]:
             )
     if problems:
         return problems, notes
-    counts = cell_counts(data.labels, data.n_classes)
-    if not counts.any():
-        problems.append("no row has a label for every task, so their joint prior is unknown.")
-    notes += selective_labels(data) if counts.any() else []
-    if counts.any() and not counts.all() and not unlike_tasks(data.labels, data.n_classes):
-        notes.append(
-            f"Label combinations that never occur: {(counts == 0).sum():,} of {counts.size:,}. "
-            "The prior's pseudocount keeps them possible."
-        )
+    for pair in pairs:
+        own = select_tasks(data, [data.tasks[t] for t in pair], "")
+        counts = cell_counts(own.labels, own.n_classes)
+        of = f" of {' × '.join(map(quote, own.tasks))}" * (len(pairs) > 1)
+        if not counts.any():
+            problems.append(
+                f"no row has a label for every task{of}, so their joint prior is unknown."
+            )
+            continue
+        notes += [note for note in selective_labels(own) if note not in notes]
+        if not counts.all() and not unlike_tasks(own.labels, own.n_classes):
+            notes.append(
+                f"Label combinations{of} that never occur: {(counts == 0).sum():,} of "
+                f"{counts.size:,}. The prior's pseudocount keeps them possible."
+            )
     if will_train or data.split is not None:
         try:
             notes += _try_split(data, strict=will_train)

@@ -115,4 +115,7 @@ def open_table(source: TableSource, labels: Sequence[str]) -> tuple[Table, Roles
     taken.update(filter(None, [split, group]))
     kinds: dict[str, Kind] = dict.fromkeys(map(table.find, source.categories), "category")
     kinds |= dict.fromkeys(map(table.find, source.text), "text")
+    if listed is not None and (idle := [c for c in kinds if c not in {*listed, *taken}]):
+        note = f"Warning: a column must be under features too, or it is not used: {some(idle)}."
+        table = replace(table, notes=(*table.notes, note))
     return table, Roles(labels, image, id_, split, group, listed, taken, kinds)

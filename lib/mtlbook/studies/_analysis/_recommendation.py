@@ -62,6 +62,8 @@ class Recommendation:
     goal_before: float = np.nan
     goal_after: float = np.nan
     tested: dict[str, _luck.Estimate] = field(default_factory=dict, compare=False)
+    # The grid's first step, if no run could afford it. Then no adjustment was weighed at all.
+    _too_large: float = field(default=0, compare=False, repr=False)
 
     def __str__(self) -> str:
         names = {"own": "your model", "joint-head": "the joint head"}
@@ -72,15 +74,21 @@ class Recommendation:
             why = f"Its validation rows show no gain in {MEASURES.get(self.goal)}."
             if self.goal == "accuracy" and self.harshest == "none":
                 why = "All cells are equally common, so a gain under shift was not measured."
+            elif self._too_large:
+                why = (
+                    f"Even α = {self._too_large:g}, the smallest tried, is not safely within "
+                    f"{budget}. Finer alphas or a larger budget may find one that helps."
+                )
             elif self.goal == "accuracy":
                 why = (
                     f"The largest α that is safely within {budget} would change accuracy by "
                     f"{-100 * self.cost:+z.1f} points with no shift and by "
                     f"{100 * self.harshest_gain:+z.1f} under the harshest, which is no clear gain."
                 )
+            tried = " that was tried" * bool(self._too_large)
             return (
-                f"For {self.main}, no adjustment helps here: use {model} with α = 0 (accuracy "
-                f"{self.accuracy:.1%}). {why}{self._on_test_rows()}"
+                f"For {self.main}, no adjustment{tried} helps here: use {model} with α = 0 "
+                f"(accuracy {self.accuracy:.1%}). {why}{self._on_test_rows()}"
             )
         alpha = f"α = {self.alphas[0]:g}"
         if len(set(self.alphas)) > 1:
@@ -132,8 +140,8 @@ def recommend(cases: dict[str, Case], main: str, budget: float, goal: str) -> Re
     merits, alphas, helps = (np.array(part) for part in zip(*offers, strict=True))
     chosen = merits.argmax(axis=0), np.arange(len(first.seeds))
     methods, helpful = tuple([*cases][k] for k in chosen[0]), bool(helps[chosen].any())
-    used = alphas[chosen] * helps[chosen]
-    counts = advised_counts(cases, methods, used if helpful else alphas[chosen], 0)
+    offered, used = alphas[chosen], alphas[chosen] * helps[chosen]
+    counts = advised_counts(cases, methods, used if helpful else offered, 0)
     advice = Recommendation(
         main=main,
         method=Counter(methods).most_common(1)[0][0],
@@ -145,6 +153,7 @@ def recommend(cases: dict[str, Case], main: str, budget: float, goal: str) -> Re
         methods=methods,
         goal=goal,
         tested=_tested(cases, methods, used, goal),
+        _too_large=0 if goal != "accuracy" or offered.any() else first.tally.alphas[1:2].sum(),
         **figures(first, first.validation, *counts, goal),
     )
     return advice if helpful else replace(advice, goal_after=advice.goal_before)

@@ -102,8 +102,12 @@ def spelt_out(fields: dict[str, Any], start: Path) -> dict[str, Any]:
     """The same settings, with paths taken from `start` and a bare data name as a mapping."""
     fields, data, recipe = dict(fields), fields.get("data"), fields.get("recipe")
     if "tasks" in fields:
+        if isinstance(fields["tasks"], str):
+            raise InputError(f"tasks must be a list, such as [{fields['tasks']}].")
         fields["pairs"] = [fields.pop("tasks")]
     if isinstance(data, str):
+        if Path(data).suffix:
+            raise InputError(f"There is no data set {data!r}. For a file, write {{table: {data}}}.")
         fields["data"] = {"name": data}
     elif isinstance(data, pd.DataFrame):
         fields["data"] = {"table": data}
@@ -154,6 +158,8 @@ def describe(
             elif name == "data":
                 value = old | value
         fields[name] = value
+    if stray := sorted(fields.keys() & {*Recipe.model_fields, "preset"}):
+        raise InputError(f"{stray[0]} belongs under recipe, as in recipe: {{{stray[0]}: ...}}.")
     return validated(Description, fields, f"The study {fields['name']}")
 
 

@@ -33,7 +33,10 @@ def change_notes(folder: Path, description: Description, data: LabelledData) -> 
         changes.append(f"the data had {manifest.rows:,} rows and now have {len(data):,}")
     if added := [name for name in features if name not in known]:
         changes.append(f"new rows will also need the features {some(added, 20)}, unless excluded")
-    elif (manifest.format, manifest.inputs) != (1, "outputs"):  # whose digest was made otherwise
+    if dropped := sorted(known - {*features}):
+        changes.append(f"it no longer uses the features {some(dropped, 20)}")
+    has_other_digest = (manifest.format, manifest.inputs) == (1, "outputs")
+    if not (added or dropped or has_other_digest):
         is_other = manifest.provenance.get("data_digest") != data.digest
         changes += ["the data have changed"] * (is_other and manifest.rows == len(data))
     return [
