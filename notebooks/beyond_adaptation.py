@@ -228,8 +228,8 @@ def simulate(prior, signal, n_batches, kind, size):
 long_tailed = np.outer(1 / np.arange(1, 32), 1 / np.arange(1, 21))
 long_tailed *= np.random.default_rng(0).lognormal(sigma=1.5, size=long_tailed.shape)
 GRIDS = {
-    "2 × 2": (np.array([[0.6, 0.05], [0.1, 0.25]]), 1.0, batches),
-    "31 × 20": (long_tailed / long_tailed.sum(), 2.5, max(batches // 10, 1)),
+    "2 × 2": (np.array([[0.6, 0.05], [0.1, 0.25]]), 1.0, max(batches, 2)),  # or no interval
+    "31 × 20": (long_tailed / long_tailed.sum(), 2.5, max(batches // 10, 2)),
 }
 KINDS = ["no shift", "shifted"]
 points = tqdm(list(product(GRIDS, KINDS, SIZES)), "Simulating", delay=2)
@@ -347,7 +347,8 @@ reading = (
     "and no $\\alpha \\le 1$ stands for a prior beyond uniform."
     if worst[rule] > worst["best_alpha"]
     else f"So adapting does not reach that oracle here. At $\\alpha = 0$ the score is "
-    f"{worst['alpha_0']:.1%}. A batch's mix is hard to estimate if the outputs say little."
+    f"{worst['alpha_0']:.1%}. Adapting needs outputs that tell the groups apart, and enough "
+    "validation rows in each group to calibrate them: `mtlbook evaluate` asks for ten."
 )
 say(
     f"Under {worst['severity']} shift, the best $\\alpha$ scores {worst['best_alpha']:.1%} and "

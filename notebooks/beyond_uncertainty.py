@@ -207,6 +207,8 @@ if checked:
     say(
         "Counting each example once per seed makes the intervals narrower with no new evidence. "
         f"Over all rows, {coverage['once per seed'].mean():.0%} of those hold the truth."
+        if seeds > 1
+        else "With one seed, the two ways of counting are the same."
     )
 else:
     say("*This check trains the book's networks. Beside your own study, it needs `checked`.*")

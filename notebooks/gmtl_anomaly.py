@@ -119,7 +119,8 @@ show(
     figures.cell_accuracies(groups, roles),
     f"Accuracy in each group of {escape(results)}, for {figures.method_name(method)} at $\\alpha = "
     f"0$. Each disc is one combination of ({escape(', '.join(results.tasks))}). Its area is the "
-    "weight that the harshest shifts give it, so the solid line is the discs' centre of mass.",
+    "weight that the harshest shifts give it, so the solid line is the discs' centre of mass. "
+    + results.scorer(roles[0]).caution,
 )
 own = groups[groups["main"] == roles[0]]
 heaviest = own.loc[own["shifted_share"].idxmax()]

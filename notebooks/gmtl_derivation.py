@@ -28,7 +28,7 @@ seed: int = 0
 from mtlbook import InputError
 from mtlbook.publish import check_parameters
 
-check_parameters(globals(), prior_cells=(0, 1), separation=(0, 5), n_inputs=1, seed=0)
+check_parameters(globals(), prior_cells="(0, 1]", separation=(0, 5), n_inputs=1, seed=0)
 if len(prior_cells) != 4:
     raise InputError(f"prior_cells must be four numbers, got {prior_cells}.")
 

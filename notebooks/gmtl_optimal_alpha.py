@@ -199,7 +199,7 @@ def examined(each):
             [*studies.plausible_alphas(each, task, name), *bounds, cost, each.best_constant(task)]
         )
     rows[["low", "high", "least", "most", "cost", "constant"]] = np.hstack(found).T
-    return rows
+    return rows.assign(ceiling=each.alphas[-1])
 
 
 everything = studies.stack(gathered, examined)
@@ -209,7 +209,9 @@ panels = {
 show(
     figures.heat_overview(panels, "severity", "oracle_alpha", points=False),
     "The oracle's $\\alpha$ for each main task (and its auxiliary). If the paper is right, each "
-    "row darkens to the right. A dash marks a severity that no shift reached.",
+    "row darkens to the right. A dash marks a severity that no shift reached."
+    + " The rows' grids differ: a recorded study keeps its own."
+    * (everything["ceiling"].nunique() > 1),
 )
 
 # %% [markdown]
@@ -240,8 +242,9 @@ growing += (
     f" Without the intervals, it ends higher than it began in "
     f"{(harshest['oracle_alpha'] > mildest['oracle_alpha']).sum()} of all {len(harshest)}."
 )
-ceiling = (harshest["oracle_alpha"] == results.alphas[-1]).sum()
-say(f"{growing} In {ceiling} it ends at {results.alphas[-1]:g}, where a wider grid might go on.")
+at_top = (harshest["oracle_alpha"] == harshest["ceiling"]).sum()
+tops = " or ".join(f"{top:g}" for top in sorted({*harshest["ceiling"]}))
+say(f"{growing} In {at_top} it ends at the top of its grid, {tops}, where a wider one might go on.")
 reading = "It is chosen on test rows, which is how we read the paper's word *optimal*."
 claim("gmtl-oracle-grows", verdict, f"{growing} {reading}", data)
 

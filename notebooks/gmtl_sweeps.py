@@ -248,7 +248,7 @@ claim("gmtl-sweep-trade-off", verdict, f"{trading} {aside} {price}", data)
 def tops(each):
     rows, found = each.oracle(), product(each.tasks, each.methods)
     rows[["low", "high"]] = np.hstack([studies.plausible_alphas(each, *which) for which in found]).T
-    return rows
+    return rows.assign(ceiling=each.alphas[-1])
 
 
 def between(below, middle, above):
@@ -259,6 +259,8 @@ best = studies.stack(gathered, tops).pivot(index=keys, columns="severity").loc[f
 top = best["oracle_alpha"].astype(float)
 low, high = best["low"].astype(float), best["high"].astype(float)
 at, least, most = (part[["moderate", "strong"]].mean(axis=1) for part in (top, low, high))
+# A grid that stops short of "large" could answer only one way.
+spans = best["ceiling"].astype(float).max(axis=1) > 2 / 3
 tests = {  # the question; where it can be tried; and if it is clearly true, clearly false, true
     "mild": (
         "Is the best α small under mild shift?",
@@ -282,9 +284,11 @@ tests = {  # the question; where it can be tried; and if it is clearly true, cle
 }
 placing = []
 for name, (question, tried, (yes, no, plainly)) in tests.items():
-    verdict, words = studies.judge(yes[tried], no[tried])
+    verdict, words = studies.judge(yes[tried & spans], no[tried & spans])
     placing.append(f"{question} That is {words}.")
-    placing[-1] += f" Taking just the oracle's α, it is true for {plainly[tried].sum()}."
+    placing[-1] += f" Taking just the oracle's α, it is true for {plainly[tried & spans].sum()}."
+    placing[-1] = placing[-1] if spans.any() else question
+    placing[-1] += " A grid that stops short of a large α cannot say." * (not spans.all())
     claim(f"gmtl-sweep-{name}", verdict, f"{placing[-1]} {aside}", data)
 say("\n\n".join(placing))
 

@@ -417,6 +417,8 @@ say(
     f"Here {helped}. The lowest relative error is that of `{winner}`, "
     f"{learnt.loc[winner, 'all tasks']:.2f}, and knowing the planted $\\Omega$ gives "
     f"{table.loc['planted', 'all tasks']:.2f}."
+    + " But with next to no noise all errors are near 0, and their ratios say little."
+    * bool(errors[:, 1].mean() < 1e-6)
 )
 claim(
     "l2mt-table-1",

@@ -16,6 +16,7 @@ SEVERITIES = ("none", "mild", "moderate", "strong", "severe")
 SEVERITY = pd.CategoricalDtype(list(SEVERITIES), ordered=True)
 TAU_EDGES = (0.5, 0.0, -0.5)  # a τ on an edge belongs to the milder bin
 FEWEST_EFFECTIVE = 30  # with fewer examples, a 95% interval is up to 35 points wide
+LEAST_COVERED = 0.9  # of a shift, by groups that have an example
 BLOCK = 50  # shifts at a time, so that a large grid is never copied whole
 
 
@@ -120,12 +121,14 @@ class Scorer:
 
     @property
     def caution(self) -> str:
-        """A sentence if the harshest shifts rest on too few examples, or else ""."""
+        """A sentence if the harshest shifts rest on too few examples or groups, or else ""."""
         row = self.severities.set_index("severity").loc[self.harshest]
-        return (
-            f"Read with care: an estimate under {self.harshest} shift is worth only "
-            f"{row['effective_size']:.0f} examples here."
-        ) * bool(row["effective_size"] < FEWEST_EFFECTIVE)
+        thin = f"is worth only {row['effective_size']:.0f} examples"
+        blind = f"misses the {1 - row['covered']:.0%} of the shift that lies on untested groups"
+        faults = [thin] * bool(row["effective_size"] < FEWEST_EFFECTIVE)
+        faults += [blind] * bool(row["covered"] < LEAST_COVERED)
+        said = f"Read with care: here an estimate under {self.harshest} shift "
+        return f"{said}{', and '.join(faults)}." * bool(faults)
 
     @cached_property
     def mix(self) -> Floats | None:

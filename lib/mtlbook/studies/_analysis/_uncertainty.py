@@ -6,10 +6,9 @@ import pandas as pd
 from mtlbook import gmtl
 from mtlbook.studies._analysis._evidence import Evidence, weighting
 from mtlbook.studies._analysis._grouped_rows import design_effect
-from mtlbook.studies._analysis._scorer import FEWEST_EFFECTIVE, Floats
+from mtlbook.studies._analysis._scorer import FEWEST_EFFECTIVE, LEAST_COVERED, Floats
 
 BETAS = np.arange(11) / 5  # along `gmtl.shift_path`: the prior, uniform at 1, reversed at 2
-LEAST_COVERED = 0.9
 
 
 def intervals_table(evidence: Evidence) -> pd.DataFrame:
