@@ -21,6 +21,7 @@ CHANGES = {
     "darker": lambda image: ImageEnhance.Brightness(image).enhance(0.5),
     "grey": lambda image: image.convert("L"),
     "blurred": lambda image: image.filter(ImageFilter.GaussianBlur(image.height / 64)),
+    "slightly blurred": lambda image: image.filter(ImageFilter.GaussianBlur(image.height / 110)),
 }
 TRAINING_ROWS, BATCH_ROWS, FEWEST_ROWS = (300, 1500), 150, 30
 

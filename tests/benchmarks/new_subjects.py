@@ -2,7 +2,7 @@
 
     MTLBOOK_DATA=FOLDER python tests/benchmarks/new_subjects.py
 
-The rule was made on `goods` and `street`. The rival is the check of six plain measures.
+The rule was made on `goods` and `street`. The rival is the check of the plain measures.
 """
 
 import os
@@ -74,7 +74,7 @@ def main(root):
         looks = familiar_images(ImageFiles((*table.path,)), split.train, labels)
         known = {model: Subjects.of(each, labels, split) for model, each in embedded.items()}
         for kind, batch in batches(own.drop(rows), subjects):
-            named = {"six measures": bool(unfamiliar_images(ImageFiles((*batch.path,)), looks)[0])}
+            named = {"measures": bool(unfamiliar_images(ImageFiles((*batch.path,)), looks)[0])}
             for model, each in embedded.items():
                 named[model] = bool(known[model].difference(each[batch.index], [*batch.path]))
             found.append({"batch": kind, "set": name, "batches": 1, **named})

@@ -17,6 +17,7 @@ LOOKS = (
     "colourfulness",
     "detail",
     "edge direction",
+    "sharpness",
 )
 SIDE = 64
 BLACK, ASKED_IF_BLACK = 16, 20  # the white of 12 bits in a 16-bit file; images
@@ -47,4 +48,6 @@ def _measure(path: Path) -> NDArray[np.float64]:
     down, across = (abs(np.diff(grey, axis=axis)).mean() + 1e-3 for axis in (0, 1))
     shape = 2 ** (round(4 * np.log2(image.width / image.height)) / 4)  # a pixel more is no change
     found = shape, grey.mean(), grey.std(), colour, down + across, across / (down + across)
-    return np.maximum(found, 0.01).round(2)  # a feature's zero would count as no value
+    # Unlike detail, this hardly depends on how many edges there are, so a slight blur shows.
+    sharpness = 100 * sum(abs(np.diff(grey, 2, axis)).mean() for axis in (0, 1)) / (down + across)
+    return np.maximum([*found, sharpness], 0.01).round(2)  # a zero would count as no value
