@@ -28,3 +28,10 @@ def commas(name: str) -> str:
 def log_once(logger: str, message: str) -> None:
     """A warning would stop older programs that run with warnings as errors."""
     logging.getLogger(logger).warning(message)
+
+
+def log_warnings(notes: Iterable[str]) -> None:
+    """In Python nobody reads the notes unasked. The command line prints them, and mutes this."""
+    for note in notes:
+        if note.startswith(("Warning: ", "From the study: ")):
+            logging.getLogger("mtlbook.studies").warning(note)

@@ -4,6 +4,7 @@ Each command imports what it needs, so that `--help` answers at once.
 """
 
 import io
+import logging
 import signal
 import sys
 import warnings
@@ -391,6 +392,7 @@ def _interrupt(*_: object) -> NoReturn:
 def main() -> None:
     """Run the command line. A fault that the user can mend is one message, with no traceback."""
     collect_less()
+    logging.getLogger("mtlbook.studies").disabled = True  # each command prints its notes
     if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows has no α
         sys.stdout.reconfigure(errors="backslashreplace")
     for number in (signal.SIGINT, signal.SIGTERM):

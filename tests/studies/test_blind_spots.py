@@ -278,6 +278,8 @@ def test_harsh_shifts_that_rest_on_few_test_rows_are_told(tmp_path):
     size = thin.severities["effective_size"].dropna().iloc[-1]
     assert size < 30 and f"worth only {size:.0f} examples" in thin.caution
     assert not study_of(tmp_path).results().scorer("a").caution
+    blind = study_of(tmp_path, test=[[0.78, 0], [0, 0.22]]).results().scorer("a")
+    assert "lies on untested groups" in blind.caution
 
 
 @pytest.mark.parametrize("by_class", [False, True])

@@ -1,9 +1,11 @@
 """New photos that are unlike those of training, or are the very same."""
 
+import shutil
+
 import numpy as np
 import pandas as pd
 import pytest
-from PIL import Image
+from PIL import Image, ImageFilter
 
 from mtlbook import networks, studies
 
@@ -38,6 +40,7 @@ def trained(tmp_path_factory):
         (lambda image: image.rotate(90, expand=True), "rough aspect ratio"),
         (lambda image: image.point(lambda value: value // 4), "brightness"),
         (lambda image: image.convert("L"), "colourfulness"),
+        (lambda image: image.filter(ImageFilter.GaussianBlur(0.6)), "sharpness"),
     ],
 )
 def test_changed_photos_are_named_but_a_rare_class_alone_is_not(trained, tmp_path, change, named):
@@ -103,3 +106,29 @@ def test_a_new_subject_that_passes_for_a_label_shift_is_not_adapted_to(trained, 
             studies.predict(study, folder).attrs["notes"]
         )
         assert is_named == ("subject" in found.diagnosis.columns) == (name == "new")
+
+
+def test_class_folders_are_labels_and_a_new_class_counts(trained, tmp_path):
+    for seed, (name, kind) in enumerate({"0": 0, "1": 1, "2": 1}.items(), start=1):
+        (tmp_path / name).mkdir()
+        save(tmp_path / name, seed, [kind] * 20)
+    found = studies.evaluate(trained[0], tmp_path)
+    assert found.measures["examples"].max() == 40 and found.diagnosis.shift == "other"
+    notes = " ".join(found.notes)
+    assert "folders' names are taken as the labels" in notes and "0.667 times that shown" in notes
+    assert "unlike the rest" not in notes
+
+
+def test_training_photos_that_stand_in_for_new_namesakes_are_named(trained, tmp_path, caplog):
+    study, table, _ = trained
+    folder = shutil.copytree(trained[2], tmp_path / "photos")
+    table[["file"]][:30].to_csv(new := tmp_path / "new.csv", index=False)
+    notes = studies.predict(study, new).attrs["notes"]
+    assert f"is taken for {folder / table['file'][0]}" in notes[0]
+    assert "include files that the study learnt from" in caplog.text
+
+
+def test_ids_that_repeat_are_named(trained, tmp_path):
+    table = save(tmp_path, 1, [0, 1, 0]).assign(shop_id=[7, 7, 8])
+    notes = studies.predict(trained[0], table, images=tmp_path).attrs["notes"]
+    assert "column 'shop_id'. They repeat, so consider --id-column 'file'" in notes[0]

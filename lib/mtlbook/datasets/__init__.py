@@ -37,12 +37,12 @@ from mtlbook.datasets._user._familiar import (
     familiar_images as familiar_images,
 )
 from mtlbook.datasets._user._labelled import read_for_pairs as read_for_pairs, read_labelled
-from mtlbook.datasets._user._new_examples import (
+from mtlbook.datasets._user._new_examples import read_inputs as read_inputs
+from mtlbook.datasets._user._new_labels import (
     find_labels as find_labels,
     find_row_groups as find_row_groups,
     find_targets as find_targets,
     find_tasks as find_tasks,
-    read_inputs as read_inputs,
 )
 from mtlbook.datasets._user._review import selective_labels as selective_labels
 from mtlbook.datasets._user._saved_outputs import (

@@ -92,6 +92,8 @@ class Diagnosis:
         why = f"No mix of labels explains the {outputs} ({p})"
         if self.columns:
             why = f"The {outputs} have shifted, with {some(self.columns)} unlike in training"
+        elif self.p_labels >= OTHER_LEVEL:  # only `studies.evaluate` can have found that
+            why = "The labelled rows fit no label shift"
         return {
             "none": f"The {outputs} show no shift.{too_few}",
             "labels": f"The {outputs} fit a label shift that moves {moved:.0%} of the rows."

@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from mtlbook import datasets
-from mtlbook._errors import InputError
+from mtlbook._errors import InputError, log_warnings
 from mtlbook._progress import tell
 from mtlbook.datasets import LabelledData, TableSource
 from mtlbook.studies._description._settings import Description, OutputsSource
@@ -58,6 +58,7 @@ def run(
         "auto", or a torch device such as "cpu" or "cuda:1".
     progress : bool or None
         Show the notes on the data, and progress bars, on standard error. None shows only the bars.
+        Warnings that are not shown are logged.
     backbone : str or function, optional
         A pretrained model's name, or a function that makes your own `nn.Module` for each run. It
         may take the shape of one input. The module turns a batch into features; we add the heads.
@@ -100,6 +101,8 @@ def run(
     if progress:
         for note in (*data.notes, *change_notes(folder, description, data)):
             tell(note)
+    else:
+        log_warnings(data.notes)
     with _folder.writing(folder):
         _folder.keep_preset(folder, description.recipe.get("preset"))
         if own:

@@ -16,6 +16,7 @@ from mtlbook.datasets._images._lookup import has_image_suffix
 from mtlbook.datasets._images._twins import near_twins
 
 SAMPLED_DOCUMENTS = 1000
+FULLEST = 0.2  # of a matrix of words; in a fuller one, all rows look alike
 SAME_WORDS = 0.95  # a cosine; a reply that quotes a post mostly falls short of it
 
 
@@ -82,7 +83,8 @@ def count_copies(inputs: Any) -> int:
     # Rows that differ almost surely differ along a random direction.
     marks = inputs @ np.random.default_rng(0).random(inputs.shape[1])
     copies = int((np.diff(np.sort(marks)) <= 1e-13 * np.abs(marks).max()).sum())
-    return max(copies, _count_reposts(inputs)) if sparse.issparse(inputs) else copies
+    is_text = sparse.issparse(inputs) and inputs.nnz < FULLEST * np.prod(inputs.shape)
+    return max(copies, _count_reposts(inputs)) if is_text else copies
 
 
 def _count_reposts(counts: Any) -> int:

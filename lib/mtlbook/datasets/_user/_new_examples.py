@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from mtlbook._errors import InputError
 from mtlbook._words import count, fold_name, quote, some
-from mtlbook.datasets._data import MISSING, Column, ImageFiles, Kind
+from mtlbook.datasets._data import Column, ImageFiles, Kind
 from mtlbook.datasets._images._lookup import (
     MEND,
     SKIPPED,
@@ -22,12 +22,10 @@ from mtlbook.datasets._images._lookup import (
 )
 from mtlbook.datasets._tables._reading import read_table
 from mtlbook.datasets._tables._table import Table
-from mtlbook.datasets._user._classes import class_key, find_classes, refuse_signs
 from mtlbook.datasets._user._column_kinds import read_column
 from mtlbook.datasets._user._familiar import Familiar, unfamiliar_features, unfamiliar_images
 from mtlbook.datasets._user._features import read_numbers
 from mtlbook.datasets._user._ids import find_ids, find_image_column, is_id
-from mtlbook.datasets._user._partition import if_enough, names_groups, read_groups
 
 
 class NewExamples(NamedTuple):
@@ -72,6 +70,8 @@ def read_inputs(
             raise InputError(f"There are no images in {path}.")
         passed = f"{count(len(folder.others), 'file')} with no image's extension"
         notes = [f"Passed over {passed}: {some(folder.others)}."] * bool(folder.others)
+        if images or id_column or image_column:
+            notes.append(f"{path} is no table, so --images and the columns' names are not used.")
         return _usable(folder, names, names, None, skip_bad_images, familiar, notes)
 
     expect = [*wanted, *filter(None, [id_column, image_column])]
@@ -93,7 +93,14 @@ def read_inputs(
         raise InputError(f"{path} starts with the image {quote(column)}. Add a header row.")
     id_column = id_column or find_ids(table, [c for c in table.columns if not is_id(c)]) or column
     ids, names = table.text(id_column), table.text(column)
-    return _usable(folder, ids, names, table, skip_bad_images, familiar, [*table.notes])
+    notes = [*table.notes]
+    if id_column != column:
+        cure = f" They repeat, so consider --id-column {quote(column)}." * (len({*ids}) < len(ids))
+        notes.append(f"The ids are the column {quote(id_column)}.{cure}")
+    named = folder.folder / names[0].replace("\\", "/")
+    if images is None and (found := folder.fits(names[0])) and found[0].parent != named.parent:
+        notes.append(f"{quote(names[0])} is taken for {found[0]}. --images names another folder.")
+    return _usable(folder, ids, names, table, skip_bad_images, familiar, notes)
 
 
 def _from_features(
@@ -147,82 +154,3 @@ def _usable(
     kept = table and table.take(np.array(good))
     odd, unlike = unfamiliar_images(files, familiar) if familiar else ([], [])
     return NewExamples([ids[i] for i in good], files, (*notes, *found, *unlike), (), kept, (*odd,))
-
-
-def find_labels(
-    new: NewExamples, classes: Mapping[str, Sequence[str]], missing: Sequence[str]
-) -> tuple[NDArray[np.int64], list[str]]:
-    """Whatever labels (n, T) the new examples' table has, with -1 for the rest, and notes."""
-    labels, notes = np.full((len(new.ids), len(classes)), MISSING), []
-    table, unknown = new.table, {*map(class_key, missing)}
-    for t, (task, names) in enumerate(classes.items()):
-        if not table or fold_name(task) not in map(fold_name, table.columns):
-            continue
-        codes, texts = table.distinct(column := table.find(task))
-        texts = ["" if class_key(text) in unknown else text for text in texts]
-        refuse_signs(str(table.path), texts, names)
-        found = find_classes(texts, names)
-        strange = found == len(names)
-        labels[:, t] = np.where(strange, MISSING, found)[codes]
-        if strange[codes].sum() > (labels[:, t] != MISSING).sum():
-            table.refuse(strange[codes], column, f"is none of {some(names, 20)}. Correct it")
-        if strange.any():
-            notes.append(
-                f"Task {quote(task)}: the study has no class {some(np.array(texts)[strange])}, "
-                f"so {count(strange[codes].sum(), 'row')} cannot be right, and went unscored."
-            )
-    return labels, notes
-
-
-def find_targets(
-    new: NewExamples, column: str, classes: Sequence[str], missing: Sequence[str]
-) -> tuple[NDArray[np.float64], list[str]]:
-    """Each row's number or class position, NaN if it has none, and notes. It never refuses."""
-    targets, unknown = np.full(len(new.ids), np.nan), {"", *map(class_key, missing)}
-    if not (table := new.table) or fold_name(column) not in map(fold_name, table.columns):
-        return targets, []
-    try:
-        codes, texts = table.distinct(column := table.find(column))
-        known = np.array([class_key(text) not in unknown for text in texts])[codes]
-        if classes:
-            found = find_classes(texts, classes)[codes]
-            usable = known & ~np.isin(found, [MISSING, len(classes)])
-            targets[usable] = found[usable]
-        else:
-            usable = known & ~table.is_text(column)
-            targets[usable] = table.take(usable).numbers(column)
-    except InputError as error:
-        return targets, [f"The labels went unscored. {error}"]
-    if not (strange := known & ~usable).any():
-        return targets, []
-    return targets, [
-        f"Warning: {count(strange.sum(), 'row')} went unscored, which can skew the scores, since "
-        f"{some(texts[k] for k in np.unique(codes[strange]))} is no label that the model gives."
-    ]
-
-
-def find_row_groups(
-    new: NewExamples, named: str | None, taken: Sequence[str]
-) -> tuple[NDArray[np.int64] | None, list[str]]:
-    """The new rows' groups, if their table has the study's group column, and notes."""
-    if not (table := new.table):
-        return None, []
-    others = set(map(fold_name, taken))
-    columns = [
-        column for column in table.columns if named and fold_name(column) == fold_name(named)
-    ]
-    columns += [c for c in table.columns if names_groups(c) and fold_name(c) not in others]
-    if not columns or (groups := read_groups(table, columns[0])).max() + 1 == len(table):
-        return None, []
-    found, note = if_enough(columns[0], groups)
-    return found, [note]
-
-
-def find_tasks(
-    new: NewExamples, column: str, tasks: Sequence[str]
-) -> tuple[NDArray[np.int64], list[str]]:
-    """Each row's place among the tasks, with m for a blank or a new one, and its task as typed."""
-    assert new.table is not None
-    codes, texts = new.table.distinct(column := new.table.find(column))
-    found = find_classes(texts, tasks)
-    return np.where(found == MISSING, len(tasks), found)[codes], new.table.text(column)

@@ -23,6 +23,7 @@ from mtlbook.studies._study import Study
 
 SAME = 1e-4  # of outputs, which vary a little with their batch and machine
 MOST_OWN = 0.05  # of a batch; a few copies hardly move its scores
+FORECASTS = ("accuracy", "adapted_accuracy", "at_stake", "overstated")
 OLDER_ADVICE = (
     "This folder is in format 1. Its own report may advise another α, chosen with no margin for "
     "luck. `mtlbook run report -p study FOLDER` gives the advice that is used here."
@@ -80,13 +81,11 @@ class Committee:
         median = sorted(found, key=lambda one: one.p_labels)[(len(found) - 1) // 2]
         if median.shift != "none" and self.unfamiliar:  # they move outputs as a label shift would
             median = replace(median, shift="other", columns=self.unfamiliar)
-        forecasts = ("accuracy", "adapted_accuracy", "at_stake", "overstated")
         if median.shift == "other":
-            unknown: dict[str, Any] = dict.fromkeys(forecasts)
-            return replace(median, intervals={}, **unknown)
+            return as_other(median)
         found = [one for one in found if one.shift != "other"]
         means: dict[str, Any] = {
-            name: np.mean([getattr(one, name) for one in found]) for name in forecasts
+            name: np.mean([getattr(one, name) for one in found]) for name in FORECASTS
         }
         ends = {k: np.mean([one.intervals[k] for one in found], axis=0) for k in median.intervals}
         intervals = {name: tuple(both.tolist()) for name, both in ends.items()}
@@ -141,6 +140,7 @@ class NewBatch:
         data = manifest.description["data"]
         self._saved: dict[str, NDArray[Any]] = {}
         self.labels: NDArray[np.int64] | None = None
+        self.strange: NDArray[np.bool_] | None = None  # where a label is of no known class
         self.groups: NDArray[np.int64] | None = None
         self._unfamiliar: tuple[str, ...] = ()
         if manifest.inputs == "outputs":
@@ -161,12 +161,15 @@ class NewBatch:
                 embeds = bool(study.provenance["recipe"].get("text_encoder"))
                 self.notes += encoder.unknown_categories(self._new.columns, embeds)
             if labelled:
-                found = datasets.find_labels(self._new, study.classes, data.get("missing", ()))
+                used = [*manifest.feature_names, *(name for name, *_ in manifest.columns)]
+                self.labels, self.strange, said = datasets.find_labels(
+                    self._new, study.classes, data.get("missing", ()), used
+                )
                 taken = [*study.classes, *(data.get("features") or ()), *data.get("exclude", ())]
                 self.groups, by = datasets.find_row_groups(
                     self._new, data.get("group_column"), taken
                 )
-                self.labels, self.notes = found[0], self.notes + found[1] + by
+                self.notes += said + by
         else:
             raise InputError(
                 f"{study.name} was trained on arrays with no column names, which no file format "
@@ -177,10 +180,13 @@ class NewBatch:
 
     def has_own_rows(self, committee: Committee) -> bool:
         """Whether the study has learnt from some of these examples, by their files or outputs."""
+        return self.has_own_images or committee.has_own_rows
+
+    @cached_property
+    def has_own_images(self) -> bool:
         if self._saved or not isinstance(files := self._new.inputs, datasets.ImageFiles):
-            return committee.has_own_rows
-        share = float(self._edition.has_learnt(files.digests).mean())
-        return share > MOST_OWN or committee.has_own_rows
+            return False
+        return float(self._edition.has_learnt(files.digests).mean()) > MOST_OWN
 
     def committees(
         self, pair: Sequence[str] | None, method: str | None, **how: Any
@@ -232,6 +238,11 @@ def diagnose(committees: dict[str, Committee]) -> gmtl.Diagnosis:
     """One diagnosis for a pair: its first task's, unless another's shows more than label shift."""
     found = [committee.diagnosis for committee in committees.values()]
     return next((one for one in found if one.shift == "other"), found[0])
+
+
+def as_other(diagnosis: gmtl.Diagnosis) -> gmtl.Diagnosis:
+    unknown: dict[str, Any] = dict.fromkeys(FORECASTS)
+    return replace(diagnosis, shift="other", intervals={}, **unknown)
 
 
 def _marks(heads: Heads) -> Floats:

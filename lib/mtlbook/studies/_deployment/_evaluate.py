@@ -14,11 +14,13 @@ from numpy.typing import NDArray
 from scipy.special import ndtri
 
 from mtlbook import gmtl
+from mtlbook._errors import log_warnings
 from mtlbook._words import some
 from mtlbook.studies._analysis._grouped_rows import design_effect
 from mtlbook.studies._analysis._measures import COLUMNS, Answers, Integers, measure
 from mtlbook.studies._analysis._scorer import Floats
-from mtlbook.studies._deployment._committee import Committee, NewBatch, diagnose
+from mtlbook.studies._deployment._committee import Committee, NewBatch, as_other, diagnose
+from mtlbook.studies._deployment._surprise import shown_by_labels
 from mtlbook.studies._study import Study
 
 Said = dict[str, tuple[Integers, Floats]]  # each rule's answers and probabilities
@@ -91,6 +93,7 @@ class Evaluation:
     use : dict
         For each task, "plain", "recommended", "calibrated" or "adapted".
     notes : tuple of str
+        The warnings among them are logged too.
     """
 
     study: str
@@ -161,10 +164,22 @@ def evaluate(
     ((tasks, committees),) = found.items()
     diagnosis, classes = diagnose(committees), tuple(study.classes[task] for task in tasks)
     assert batch.labels is not None
-    labels = batch.labels[:, [[*study.classes].index(task) for task in tasks]]
+    places = [[*study.classes].index(task) for task in tasks]
+    labels = batch.labels[:, places]
+    strange = np.zeros(labels.shape, bool) if batch.strange is None else batch.strange[:, places]
     expected, intervals, outlooks, use, frames = {}, {}, {}, {}, []
     is_own = batch.has_own_rows(committees[tasks[0]])
+    is_random = [
+        _looks_random((labels[:, main] >= 0) | strange[:, main], committee.at(0)[1], batch.groups)
+        for main, committee in enumerate(committees.values())
+    ]
     notes = batch.notes + [OWN_ROWS] * is_own
+    for main, committee in enumerate(committees.values()):
+        if is_random[main] and not is_own:
+            has_changed, found_out = shown_by_labels(
+                committee, labels, strange[:, main], batch.groups
+            )
+            diagnosis, notes = as_other(diagnosis) if has_changed else diagnosis, notes + found_out
     for main, (task, committee) in enumerate(committees.items()):
         goal, own, labelled = committee.advice.goal, committee.diagnosis, labels[:, main] >= 0
         notes += (f"From the study: {caution}" for caution in committee.cautions)
@@ -186,7 +201,7 @@ def evaluate(
                 table = measure([one], committee.runs[0].prior, main, classes, batch.groups)
                 frames.append(table[table["measure"] != "no-shift"].assign(main=task, rule=rule))
             truth = labels.copy()
-            if not _looks_random(labelled, said["plain"][1], batch.groups):
+            if not is_random[main]:
                 notes.append(NOT_RANDOM.format(task))
                 truth[~labelled, main] = said[use[task]][0][~labelled]  # as kind as labels could be
             best = _overruled(use[task], said, truth, batch.groups, goal, main, rivals)
@@ -208,6 +223,7 @@ def evaluate(
     if others := [shlex.join(other) for other in study.pairs if {*other} != {*tasks}]:
         options += ("--tasks", *tasks)  # or the advised command would change unchecked tasks too
         notes.append(ONE_PAIR.format(" and ".join(tasks), "; ".join(others)))
+    log_warnings(dict.fromkeys(notes))
     return Evaluation(*facts, tuple(dict.fromkeys(notes)), intervals, outlooks, options)
 
 
@@ -240,7 +256,7 @@ def _looks_random(labelled: NDArray[np.bool_], chances: Floats, groups: Integers
     """Judged by outputs alone: labels that surprise may be just what shows the diagnosis wrong."""
     from scipy.stats import mannwhitneyu
 
-    if labelled.mean() > 0.9:  # however they were picked, they are most of the batch
+    if not 0 < labelled.mean() <= 0.9:  # past that, however picked, they are most of the batch
         return True
     columns = chances[:, 1:] if chances.shape[1] == 2 else chances
     p_values = mannwhitneyu(columns[labelled], columns[~labelled], method="asymptotic").pvalue

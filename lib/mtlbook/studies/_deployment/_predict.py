@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from mtlbook import gmtl
-from mtlbook._errors import InputError
+from mtlbook._errors import InputError, log_warnings
 from mtlbook.studies._deployment._committee import Committee, NewBatch, diagnose
 from mtlbook.studies._study import Study
 
@@ -20,6 +20,10 @@ CHANGED = (
     "Warning: for {}, no mix of labels explains these examples, so they themselves have changed, "
     "and the measured accuracy does not hold. Look for a recoded or misaligned column, or another "
     "source, and give `mtlbook evaluate` a few dozen labelled rows."
+)
+OWN_IMAGES = (
+    "Warning: these images include files that the study learnt from. If you meant new ones with "
+    "the same names, give their folder with --images."
 )
 UNCALIBRATED = (
     " by the paper's rule, uncalibrated. The study's advice is another rule, so even its α can "
@@ -78,6 +82,7 @@ def predict(
     -------
     DataFrame
         The ids, and a column of class names for each task. `attrs["notes"]` says what was done.
+        The warnings among them are logged too.
     """
     if alpha is not None and (adapt or not 0 <= alpha < np.inf):
         raise InputError(f"alpha must be at least 0, and cannot go with adapt; got {alpha}.")
@@ -88,7 +93,7 @@ def predict(
     batch = NewBatch(study, source, reading, labelled=False)
     columns: dict[str, Any] = {"example" if "id" in study.classes else "id": batch.ids}
     by_pair = batch.committees(pair, method, device=device, weights=weights, backbone=backbone)
-    chances, notes = dict[str, Any](), batch.notes
+    chances, notes = dict[str, Any](), batch.notes + [OWN_IMAGES] * batch.has_own_images
     for tasks, committees in by_pair.items():
         goal = next(iter(committees.values())).advice.goal
         refused = adapt and (found := diagnose(committees)).shift == "other" and not force
@@ -129,6 +134,7 @@ def predict(
                 notes += (f"From the study: {caution}" for caution in committee.cautions)
     frame = pd.DataFrame(columns | chances if probabilities else columns)
     frame.attrs["notes"] = tuple(dict.fromkeys(notes))
+    log_warnings(frame.attrs["notes"])
     return frame
 
 

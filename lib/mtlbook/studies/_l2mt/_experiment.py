@@ -13,7 +13,7 @@ from filelock import FileLock
 from threadpoolctl import threadpool_limits
 
 from mtlbook import datasets, l2mt, networks
-from mtlbook._errors import InputError, unknown
+from mtlbook._errors import InputError, log_warnings, unknown
 from mtlbook._files import atomic, cache_dir, digest
 from mtlbook._words import some
 from mtlbook.studies._l2mt import _experiment_results as stored
@@ -110,6 +110,7 @@ class L2MTExperiment:
         )
         record = self._record(data, sampler, given=examples is not None)
         record["notes"] = self._notes(found, sampler)
+        log_warnings(record["notes"])
         if out is None:
             parts = [self._compare(sampler, size, jobs, progress) for size in self.sizes]
             return stored.join(record, parts)

@@ -12,7 +12,7 @@ from joblib import cpu_count
 from threadpoolctl import threadpool_limits
 
 from mtlbook import l2mt
-from mtlbook._errors import InputError, unknown
+from mtlbook._errors import InputError, log_warnings, unknown
 from mtlbook._progress import counted
 from mtlbook._words import count
 from mtlbook.datasets import Split, TableSource, TaskTable, read_task_table
@@ -98,6 +98,7 @@ def relate(
     saved.missing = [*source.missing]
     found = replace(found, _model=saved, notes=[*found.notes, *cautions(tasks, found, saved)])
     save(found, folder)
+    log_warnings(found.notes)
     return found
 
 

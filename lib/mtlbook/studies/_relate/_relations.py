@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from mtlbook._edited_notebooks import set_aside_if_edited
-from mtlbook._errors import InputError
+from mtlbook._errors import InputError, log_warnings
 from mtlbook._files import atomic
 from mtlbook.datasets import write_table
 from mtlbook.studies._relate._saved_model import SavedModel
@@ -88,7 +88,9 @@ class Relations:
         both = (
             own if own == chosen else f"{own} for this model, and {chosen} for best-on-validation"
         )
-        return self._model.predict(source, probabilities, both, **reading)
+        labels = self._model.predict(source, probabilities, both, **reading)
+        log_warnings(labels.attrs["notes"])
+        return labels
 
     def helped(self, model: str) -> list[str]:
         """The tasks that do better under a model than alone by two standard errors, best first."""

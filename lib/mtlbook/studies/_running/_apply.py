@@ -90,6 +90,7 @@ def _recipe(facts: dict[str, Any], weights: str | None, module: object) -> Recip
     if recipe.frozen and weights_identity(recipe.weights) != facts["start_weights"]:
         raise InputError(
             f"The weights {recipe.weights} are not those that the study was trained on, which "
-            f"came from {facts['recipe']['weights']}. Give those with --weights."
+            f"came from {facts['recipe']['weights']}. Give that file with --weights, or leave it "
+            "out if they were downloaded."
         )
     return recipe

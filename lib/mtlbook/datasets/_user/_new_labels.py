@@ -1,0 +1,130 @@
+"""What new examples bring besides their inputs: labels, groups and tasks."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import PurePosixPath
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mtlbook._errors import InputError
+from mtlbook._words import count, fold, fold_name, quote, some
+from mtlbook.datasets._data import MISSING
+from mtlbook.datasets._tables._table import Table
+from mtlbook.datasets._user._classes import class_key, find_classes, refuse_signs
+from mtlbook.datasets._user._new_examples import NewExamples
+from mtlbook.datasets._user._partition import if_enough, names_groups, read_groups
+from mtlbook.datasets._user._review import SUSPECTS
+
+Classes = Mapping[str, Sequence[str]]
+
+
+def find_labels(
+    new: NewExamples, classes: Classes, missing: Sequence[str], features: Sequence[str]
+) -> tuple[NDArray[np.int64], NDArray[np.bool_], list[str]]:
+    """Any labels (n, T), with -1 for the rest; which of those are of no known class; and notes."""
+    labels, notes = np.full((len(new.ids), len(classes)), MISSING), []
+    table, unknown = new.table, {*map(class_key, missing)}
+    folders = [PurePosixPath(name).parent.name for name in new.ids] if not table else []
+    sorted_by = [task for task in classes if _mostly_name(folders, classes[task])]
+    for t, (task, names) in enumerate(classes.items()):
+        if table and fold_name(task) in map(fold_name, table.columns):
+            codes, texts = table.distinct(column := table.find(task))
+        elif sorted_by == [task]:
+            codes, texts = np.arange(len(folders)), folders
+            notes.append(f"The folders' names are taken as the labels for {quote(task)}.")
+        else:
+            notes += _misnamed(table, task, names, [*features, *classes]) if table else []
+            continue
+        texts = ["" if class_key(text) in unknown else text for text in texts]
+        lacked = find_classes(texts, names) == len(names)
+        if blanks := {x for x, y in zip(texts, lacked, strict=True) if y and fold(x) in SUSPECTS}:
+            texts = ["" if text in blanks else text for text in texts]
+            notes.append(f"Task {quote(task)}: {some(sorted(blanks))} is taken for no label.")
+        if table:
+            refuse_signs(str(table.path), texts, names)
+        labels[:, t] = find_classes(texts, names)[codes]
+        strange, given = labels[:, t] == len(names), (labels[:, t] != MISSING).sum()
+        if table and strange.sum() > given / 2:
+            cure = "Correct it. If it is a new class, train again with it"
+            table.refuse(strange, column, f"is none of {some(names, 20)}. {cure}")
+        if strange.any():
+            notes.append(
+                f"Warning: task {quote(task)} has no class "
+                f"{some(dict.fromkeys(texts[k] for k in codes[strange]))}, so "
+                f"{count(strange.sum(), 'row')} cannot be right, and went unscored. With "
+                f"them, each accuracy is {1 - strange.sum() / given:.3f} times that shown. Correct "
+                "a misspelt class, and train again for a new one."
+            )
+    strange = labels == [*map(len, classes.values())]
+    return np.where(strange, MISSING, labels), strange, notes
+
+
+def _mostly_name(texts: Sequence[str], classes: Sequence[str]) -> bool:
+    """Whether most of these texts are classes, and not all the same one."""
+    found = find_classes(texts, classes)
+    known = found[(found != MISSING) & (found < len(classes))]
+    return len({*known}) > 1 and len(known) >= (found != MISSING).sum() / 2
+
+
+def _misnamed(table: Table, task: str, classes: Sequence[str], used: Sequence[str]) -> list[str]:
+    taken = {*map(fold_name, used)}
+    free = (column for column in table.columns if fold_name(column) not in taken)
+    alike = [column for column in free if _mostly_name(table.distinct(column)[1], classes)]
+    return [
+        f"No column is named {quote(task)}, so that task is not scored. Its classes are in "
+        f"{some(alike)}: if those are its labels, rename the column."
+    ] * bool(alike)
+
+
+def find_targets(
+    new: NewExamples, column: str, classes: Sequence[str], missing: Sequence[str]
+) -> tuple[NDArray[np.float64], list[str]]:
+    """Each row's number or class position, NaN if it has none, and notes. It never refuses."""
+    targets, unknown = np.full(len(new.ids), np.nan), {"", *map(class_key, missing)}
+    if not (table := new.table) or fold_name(column) not in map(fold_name, table.columns):
+        return targets, []
+    try:
+        codes, texts = table.distinct(column := table.find(column))
+        known = np.array([class_key(text) not in unknown for text in texts])[codes]
+        if classes:
+            found = find_classes(texts, classes)[codes]
+            usable = known & ~np.isin(found, [MISSING, len(classes)])
+            targets[usable] = found[usable]
+        else:
+            usable = known & ~table.is_text(column)
+            targets[usable] = table.take(usable).numbers(column)
+    except InputError as error:
+        return targets, [f"The labels went unscored. {error}"]
+    if not (strange := known & ~usable).any():
+        return targets, []
+    return targets, [
+        f"Warning: {count(strange.sum(), 'row')} went unscored, which can skew the scores, since "
+        f"{some(texts[k] for k in np.unique(codes[strange]))} is no label that the model gives."
+    ]
+
+
+def find_row_groups(
+    new: NewExamples, named: str | None, taken: Sequence[str]
+) -> tuple[NDArray[np.int64] | None, list[str]]:
+    """The new rows' groups, if their table has the study's group column, and notes."""
+    if not (table := new.table):
+        return None, []
+    others = set(map(fold_name, taken))
+    columns = [
+        column for column in table.columns if named and fold_name(column) == fold_name(named)
+    ]
+    columns += [c for c in table.columns if names_groups(c) and fold_name(c) not in others]
+    if not columns or (groups := read_groups(table, columns[0])).max() + 1 == len(table):
+        return None, []
+    found, note = if_enough(columns[0], groups)
+    return found, [note]
+
+
+def find_tasks(
+    new: NewExamples, column: str, tasks: Sequence[str]
+) -> tuple[NDArray[np.int64], list[str]]:
+    """Each row's place among the tasks, with m for a blank or a new one, and its task as typed."""
+    assert new.table is not None
+    codes, texts = new.table.distinct(column := new.table.find(column))
+    found = find_classes(texts, tasks)
+    return np.where(found == MISSING, len(tasks), found)[codes], new.table.text(column)
