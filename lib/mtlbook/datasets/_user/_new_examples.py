@@ -97,8 +97,8 @@ def read_inputs(
     if id_column != column:
         cure = f" They repeat, so consider --id-column {quote(column)}." * (len({*ids}) < len(ids))
         notes.append(f"The ids are the column {quote(id_column)}.{cure}")
-    named = folder.folder / names[0].replace("\\", "/")
-    if images is None and (found := folder.fits(names[0])) and found[0].parent != named.parent:
+    typed = folder.folder / names[0].replace("\\", "/")
+    if images is None and (found := folder.fits(names[0])) and found[0].parent != typed.parent:
         notes.append(f"{quote(names[0])} is taken for {found[0]}. --images names another folder.")
     return _usable(folder, ids, names, table, skip_bad_images, familiar, notes)
 
