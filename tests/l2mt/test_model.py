@@ -405,7 +405,7 @@ def test_a_penalty_that_large_targets_switch_off_says_so(name, caplog):
     y = [each[:, 0] + rng.normal(size=12) for each in x]
     model = l2mt.MultitaskModel(l2mt.table1()[name], 1, loss="squared", tol=1e-6, max_iter=100)
     log_once.cache_clear()
-    small = model.fit(x, y).coef_
+    small = model.fit(x, [each + 1000 * k for k, each in enumerate(y)]).coef_
     assert not caplog.text
     large = model.fit(x, [1e4 * each for each in y]).coef_ / 1e4
     assert ("targets are large" in caplog.text) != np.allclose(small, large, atol=0.02)

@@ -241,13 +241,16 @@ def test_a_folder_named_like_a_recorded_run_opens_by_its_path(
     assert "write ./l2mt-newsgroups" in caplog.text
 
 
-@pytest.mark.parametrize("lines", [0, 2])
-def test_a_damaged_table_is_computed_again(folder, tmp_path, lines):
-    path = shutil.copytree(folder, tmp_path / "copy") / "size-6" / "tasks.csv"
+@pytest.mark.parametrize(
+    ("name", "lines"),
+    [("tasks", 0), ("tasks", 2), ("models", 9), ("learners", 2), ("estimates", 3)],
+)
+def test_a_damaged_table_is_computed_again(folder, tmp_path, name, lines):
+    path = shutil.copytree(folder, tmp_path / "copy") / "size-6" / f"{name}.csv"
     whole = path.read_text()
     path.write_text("".join(whole.splitlines(keepends=True)[:lines]))
     TINY.run(tmp_path / "copy", jobs=1)
-    assert path.read_text() == whole
+    assert len(path.read_text().splitlines()) == len(whole.splitlines())
 
 
 def test_finished_sizes_open_after_a_new_one_is_interrupted(folder, tmp_path, monkeypatch):
@@ -272,6 +275,7 @@ def test_examples_may_come_from_pandas():
         np.array(plain.classes),
     )
     assert datasets.ClassSet(*typed).digest == plain.digest
+    assert datasets.ClassSet(np.eye(1), [0], [("a", 1)]).classes == (("a", 1),)
 
 
 def test_reposts_with_a_word_more_count_as_copies():

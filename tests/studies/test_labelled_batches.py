@@ -1,15 +1,16 @@
 """What a new batch's labels show, and how its warnings reach a Python user."""
 
-from types import SimpleNamespace
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from mtlbook import InputError, gmtl, studies
+from mtlbook import InputError, datasets, gmtl, studies
+from mtlbook.datasets._user._new_examples import NewExamples
 from mtlbook.studies._analysis._held_out import Heads, Outputs, RunOutputs, take
 from mtlbook.studies._deployment._committee import Committee
-from mtlbook.studies._deployment._surprise import clear_gap, shown_by_labels
+from mtlbook.studies._deployment._surprise import clear_gap
 
 PRIOR = np.array([[0.7, 0.05], [0.04, 0.21]])
 MODEL = gmtl.GaussianExample(PRIOR, separation=0.7)
@@ -20,9 +21,37 @@ def outputs(n, mix, seed):
     return Outputs(np.arange(n), labels, Heads(tuple(MODEL.log_probs(x))))
 
 
-def gap(seed, labels, new):
-    test = outputs(400, PRIOR, seed + 1000)
-    return clear_gap([RunOutputs(0, 0, PRIOR, test, test)], [new.heads], labels, None, None)
+def gap(seed, labels, new, test=None, groups=None):
+    test = test or outputs(400, PRIOR, seed + 1000)
+    runs = [RunOutputs(0, 0, PRIOR, test, test)]
+    return clear_gap(Committee(None, runs, [new.heads], (), [], groups), labels, None)
+
+
+def seven_each(people, seed):
+    few = outputs(people, PRIOR, seed)
+    return replace(take(few, few.rows.repeat(7)), rows=np.arange(7 * people))
+
+
+def test_rows_of_unnamed_people_are_taken_to_be_as_alike_as_the_study_s():
+    test, batches = seven_each(300, 999), [seven_each(15, seed) for seed in range(100)]
+    alarms = [
+        sum(gap(0, new.labels, new, test, groups) is not None for new in batches)
+        for groups in (None, test.rows // 7)
+    ]
+    assert alarms[0] > 10 and alarms[1] <= 2
+
+
+def test_a_group_with_few_test_rows_does_not_excuse_a_batch_with_one_task_s_labels():
+    new, test = outputs(500, PRIOR, 1), outputs(400, [[0.75, 0.002], [0.002, 0.246]], 2)
+    flipped = np.c_[1 - new.labels[:, 0], np.full(500, -1)]
+    assert gap(0, flipped, new, test).is_worse
+
+
+def test_test_rows_that_mostly_lack_a_label_are_no_yardstick():
+    new, test = outputs(2000, PRIOR, 1), outputs(2000, PRIOR, 2)
+    is_sure = test.heads.arrays[0].max(axis=1) > -0.05
+    picked = replace(test, labels=np.where(is_sure[:, None] | [True, False], test.labels, -1))
+    assert gap(0, new.labels, new, take(test, is_sure)) and not gap(0, new.labels, new, picked)
 
 
 @pytest.mark.parametrize("hidden", [0, 0.5, 1])
@@ -53,7 +82,7 @@ def study(shop_folder):
 def test_labels_with_a_new_meaning_overturn_the_diagnosis(study, shop_table, caplog):
     table = shop_table(300, 5)
     assert studies.evaluate(study, table).diagnosis.shift == "none"
-    assert "No label shift does" not in caplog.text
+    assert "does not explain" not in caplog.text
     found = studies.evaluate(study, table.assign(size=table["size"].to_numpy()[::-1]))
     assert found.diagnosis.shift == "other" and not found.expected
     assert str(found).startswith("The labelled rows fit no label shift")
@@ -61,12 +90,10 @@ def test_labels_with_a_new_meaning_overturn_the_diagnosis(study, shop_table, cap
 
 
 def test_rows_that_do_far_better_than_the_test_rows_are_doubted():
-    new, test = outputs(600, PRIOR, 1), outputs(400, PRIOR, 2)
+    new = outputs(600, PRIOR, 1)
     easy = take(new, new.heads.arrays[0].argmax(axis=1) == new.labels[:, 0])
-    runs, advice = [RunOutputs(0, 0, PRIOR, test, test)], SimpleNamespace(main="a")
-    committee = Committee(advice, runs, [easy.heads], (), [], None)
-    has_changed, (said,) = shown_by_labels(committee, easy.labels, easy.rows < 0, None)
-    assert not has_changed and "gets 100% of" in said and "may be easier, or else copies" in said
+    said = gap(0, easy.labels, easy).warning("a")
+    assert "gets 100% of" in said and "may be easier, or else copies" in said
 
 
 def test_labels_under_another_heading_are_pointed_out(study, shop_table):
@@ -76,14 +103,31 @@ def test_labels_under_another_heading_are_pointed_out(study, shop_table):
     )
 
 
-def test_a_word_for_no_label_is_no_new_class(study, shop_table):
+def test_rows_of_a_new_class_are_set_against_the_scores(study, shop_table, caplog):
     table = shop_table(300, 5)
-    blank, worded, new = (
-        table.assign(hat=table["hat"].mask(table.index >= 100, word)) for word in ("", "NA", "cap")
+    studies.evaluate(study, table.assign(hat=table["hat"].mask(table.index < 60, "None")))
+    assert (
+        "no class 'None', so 60 rows went unscored" in caplog.text and "0.800 times" in caplog.text
     )
-    assert str(studies.evaluate(study, worded)) == str(studies.evaluate(study, blank))
-    with pytest.raises(InputError, match="If it is a new class, train again"):
-        studies.evaluate(study, new)
+    with pytest.raises(InputError, match="train again if it is a new class"):
+        studies.evaluate(study, table.assign(hat=table["hat"].mask(table.index < 200, "cap")))
+
+
+@pytest.mark.parametrize(
+    ("folders", "expected", "said"),
+    [
+        (["Cap", "bare", "unsorted", "unsorted", "unsorted"], [1, 0, -1, -1, -1], "true labels"),
+        (["0", "1", "2"], [-1] * 3, "classes of 'size', but that is unclear"),
+        (["yes", "no"], [-1] * 2, "classes of 'old', 'wet', but that is unclear"),
+        (["cap", "cap"], [-1] * 2, ""),
+    ],
+)
+def test_folders_are_labels_only_where_that_is_clear(folders, expected, said):
+    classes = {"hat": ["bare", "cap"], "size": [*"01"], "old": ["no", "yes"], "wet": ["no", "yes"]}
+    new = NewExamples([f"new/{name}/a.jpg" for name in folders], np.empty(0), ())
+    labels, notes = datasets.find_labels(new, classes, (), ())
+    assert labels[:, 0].tolist() == expected and (labels[:, 1:] == -1).all()
+    assert said in notes[0] if said else not notes
 
 
 def test_python_users_see_warnings_without_asking(study, shop, shop_table, tmp_path, caplog):

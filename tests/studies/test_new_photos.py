@@ -108,17 +108,6 @@ def test_a_new_subject_that_passes_for_a_label_shift_is_not_adapted_to(trained, 
         assert is_named == ("subject" in found.diagnosis.columns) == (name == "new")
 
 
-def test_class_folders_are_labels_and_a_new_class_counts(trained, tmp_path):
-    for seed, (name, kind) in enumerate({"0": 0, "1": 1, "2": 1}.items(), start=1):
-        (tmp_path / name).mkdir()
-        save(tmp_path / name, seed, [kind] * 20)
-    found = studies.evaluate(trained[0], tmp_path)
-    assert found.measures["examples"].max() == 40 and found.diagnosis.shift == "other"
-    notes = " ".join(found.notes)
-    assert "folders' names are taken as the labels" in notes and "0.667 times that shown" in notes
-    assert "unlike the rest" not in notes
-
-
 def test_training_photos_that_stand_in_for_new_namesakes_are_named(trained, tmp_path, caplog):
     study, table, _ = trained
     folder = shutil.copytree(trained[2], tmp_path / "photos")

@@ -159,7 +159,7 @@ def test_one_run_s_margin_is_the_luck_of_its_rows():
 
 def test_studies_of_one_table_are_told_apart(folders, tmp_path):
     twins = [str(shutil.copytree(folders[1], tmp_path / name)) for name in "ab"]
-    gathered = studies.gather(folders[1], others=[*twins, folders[1] + "/"])
+    gathered = studies.gather(folders[1], others=[*twins, twins[0] + "/", folders[1] + "/"])
     assert [each.study for each in gathered] == ["small", "small 2", "small 3"]
 
 

@@ -28,7 +28,7 @@ NOT_SCALE_FREE = Schatten, SparseCovariance, GraphicalLasso
 LARGE_SPREAD = 30  # of targets; from about here, λ = 1 is too weak for those penalties
 LARGE_TARGETS = (
     "The targets are large, so {} hardly penalises at this lambda1, and may overfit badly. "
-    "Divide the targets by their standard deviation."
+    "Divide the targets by their standard deviation within tasks."
 )
 
 
@@ -179,11 +179,12 @@ class MultitaskModel(BaseEstimator):  # type: ignore[misc]
         lambda1, tol = positive("lambda1", self.lambda1), positive("tol", self.tol)
         lambda2 = lambda1 if self.lambda2 is None else positive("lambda2", self.lambda2)
         y, classes = encode(problem, self.loss)
-        if isinstance(penalty, NOT_SCALE_FREE) and y.std() > LARGE_SPREAD * max(1, lambda1):
+        centred = y - (rows.sums(y) / rows.sizes)[rows.task]
+        if isinstance(penalty, NOT_SCALE_FREE) and centred.std() > LARGE_SPREAD * max(1, lambda1):
             log_once("mtlbook.l2mt", LARGE_TARGETS.format(type(penalty).__name__))
 
         def directions() -> Array:
-            return rows.combine(y - (rows.sums(y) / rows.sizes)[rows.task])
+            return rows.combine(centred)
 
         setting = Setting(lambda1, lambda2, rows.m, rows.d, directions)
         variable, start = penalty._start(setting), None

@@ -68,7 +68,9 @@ def gather(
 
     gathered = [results(lead, pair, methods, alphas)]
     namesakes = Counter[tuple[str, bool]]()
-    for opened in [lead, *(other for other in each if not other.folder.samefile(lead.folder))]:
+    by_folder = {other.folder.resolve(): other for other in each}
+    by_folder.pop(lead.folder.resolve(), None)
+    for opened in [lead, *by_folder.values()]:
         namesakes[opened.name, opened.recorded] += 1  # a study is named after its table
         name = f"{opened.name} {namesakes[opened.name, opened.recorded]}".removesuffix(" 1")
         stored = opened.results().alphas.round(12)

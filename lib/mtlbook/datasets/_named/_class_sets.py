@@ -52,7 +52,8 @@ class ClassSet:
         if not (files or sparse.issparse(self.inputs)):
             object.__setattr__(self, "inputs", np.asarray(self.inputs))
         object.__setattr__(self, "labels", np.asarray(self.labels))
-        object.__setattr__(self, "classes", tuple(np.asarray(k).item() for k in self.classes))
+        names = (k.item() if isinstance(k, np.generic) else k for k in self.classes)
+        object.__setattr__(self, "classes", tuple(names))
         shape = (len(self.inputs), 1) if files else self.inputs.shape
         if len(shape) != 2 or self.labels.shape != shape[:1]:
             raise ValueError(

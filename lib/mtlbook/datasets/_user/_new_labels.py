@@ -7,69 +7,79 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mtlbook._errors import InputError
-from mtlbook._words import count, fold, fold_name, quote, some
+from mtlbook._words import count, fold_name, quote, some
 from mtlbook.datasets._data import MISSING
 from mtlbook.datasets._tables._table import Table
 from mtlbook.datasets._user._classes import class_key, find_classes, refuse_signs
 from mtlbook.datasets._user._new_examples import NewExamples
 from mtlbook.datasets._user._partition import if_enough, names_groups, read_groups
-from mtlbook.datasets._user._review import SUSPECTS
 
 Classes = Mapping[str, Sequence[str]]
+CURES = "Correct it, empty it if it is no label, or train again if it is a new class"
 
 
 def find_labels(
     new: NewExamples, classes: Classes, missing: Sequence[str], features: Sequence[str]
-) -> tuple[NDArray[np.int64], NDArray[np.bool_], list[str]]:
-    """Any labels (n, T), with -1 for the rest; which of those are of no known class; and notes."""
-    labels, notes = np.full((len(new.ids), len(classes)), MISSING), []
+) -> tuple[NDArray[np.int64], list[str]]:
+    """Whatever labels (n, T) a table or its folders give, with -1 for the rest, and notes."""
+    labels = np.full((len(new.ids), len(classes)), MISSING)
     table, unknown = new.table, {*map(class_key, missing)}
-    folders = [PurePosixPath(name).parent.name for name in new.ids] if not table else []
-    sorted_by = [task for task in classes if _mostly_name(folders, classes[task])]
+    folders = [] if table else [PurePosixPath(name).parent.name for name in new.ids]
+    sorted_by, notes = _task_of_folders(folders, classes)
     for t, (task, names) in enumerate(classes.items()):
         if table and fold_name(task) in map(fold_name, table.columns):
             codes, texts = table.distinct(column := table.find(task))
-        elif sorted_by == [task]:
+        elif task == sorted_by:
             codes, texts = np.arange(len(folders)), folders
-            notes.append(f"The folders' names are taken as the labels for {quote(task)}.")
         else:
             notes += _misnamed(table, task, names, [*features, *classes]) if table else []
             continue
         texts = ["" if class_key(text) in unknown else text for text in texts]
-        lacked = find_classes(texts, names) == len(names)
-        if blanks := {x for x, y in zip(texts, lacked, strict=True) if y and fold(x) in SUSPECTS}:
-            texts = ["" if text in blanks else text for text in texts]
-            notes.append(f"Task {quote(task)}: {some(sorted(blanks))} is taken for no label.")
+        found = find_classes(texts, names)[codes]
+        strange, given = found == len(names), (found != MISSING).sum()
+        labels[:, t] = np.where(strange, MISSING, found)
         if table:
             refuse_signs(str(table.path), texts, names)
-        labels[:, t] = find_classes(texts, names)[codes]
-        strange, given = labels[:, t] == len(names), (labels[:, t] != MISSING).sum()
-        if table and strange.sum() > given / 2:
-            cure = "Correct it. If it is a new class, train again with it"
-            table.refuse(strange, column, f"is none of {some(names, 20)}. {cure}")
+            if strange.sum() > given / 2:
+                table.refuse(strange, column, f"is none of {some(names, 20)}. {CURES}")
         if strange.any():
             notes.append(
                 f"Warning: task {quote(task)} has no class "
                 f"{some(dict.fromkeys(texts[k] for k in codes[strange]))}, so "
-                f"{count(strange.sum(), 'row')} cannot be right, and went unscored. With "
-                f"them, each accuracy is {1 - strange.sum() / given:.3f} times that shown. Correct "
-                "a misspelt class, and train again for a new one."
+                f"{count(strange.sum(), 'row')} went unscored. If that is a real class, no rule "
+                f"gets it, and each accuracy is {1 - strange.sum() / given:.3f} times that shown."
             )
-    strange = labels == [*map(len, classes.values())]
-    return np.where(strange, MISSING, labels), strange, notes
+    return labels, notes
 
 
-def _mostly_name(texts: Sequence[str], classes: Sequence[str]) -> bool:
-    """Whether most of these texts are classes, and not all the same one."""
-    found = find_classes(texts, classes)
-    known = found[(found != MISSING) & (found < len(classes))]
-    return len({*known}) > 1 and len(known) >= (found != MISSING).sum() / 2
+def _task_of_folders(folders: Sequence[str], classes: Classes) -> tuple[str | None, list[str]]:
+    """The task that the folders label, if that is clear. Numbers may only count the folders."""
+    names = [*{*folders}]
+    fitting = [task for task in classes if len(_classes_among(names, classes[task])) > 1]
+    if not fitting:
+        return None, []
+    task, *others = fitting
+    if others or all(classes[task][k].isdecimal() for k in _classes_among(names, classes[task])):
+        return None, [
+            f"The folders could be classes of {some(fitting)}, but that is unclear, so they are "
+            "not taken as labels. To score the images, give a table of their names and labels."
+        ]
+    return task, [
+        f"The folders' names are taken as the true labels for {quote(task)}. If they are not, give "
+        "a table of the images' names."
+    ]
+
+
+def _classes_among(texts: Sequence[str], classes: Sequence[str]) -> set[int]:
+    return {*find_classes(texts, classes).tolist()} - {MISSING, len(classes)}
 
 
 def _misnamed(table: Table, task: str, classes: Sequence[str], used: Sequence[str]) -> list[str]:
-    taken = {*map(fold_name, used)}
-    free = (column for column in table.columns if fold_name(column) not in taken)
-    alike = [column for column in free if _mostly_name(table.distinct(column)[1], classes)]
+    taken, alike = {*map(fold_name, used)}, []
+    for column in (column for column in table.columns if fold_name(column) not in taken):
+        texts = table.distinct(column)[1]
+        if len(texts) <= 2 * len(classes) and len(_classes_among(texts, classes)) > 1:
+            alike.append(column)
     return [
         f"No column is named {quote(task)}, so that task is not scored. Its classes are in "
         f"{some(alike)}: if those are its labels, rename the column."

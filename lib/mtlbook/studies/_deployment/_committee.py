@@ -140,7 +140,6 @@ class NewBatch:
         data = manifest.description["data"]
         self._saved: dict[str, NDArray[Any]] = {}
         self.labels: NDArray[np.int64] | None = None
-        self.strange: NDArray[np.bool_] | None = None  # where a label is of no known class
         self.groups: NDArray[np.int64] | None = None
         self._unfamiliar: tuple[str, ...] = ()
         if manifest.inputs == "outputs":
@@ -162,7 +161,7 @@ class NewBatch:
                 self.notes += encoder.unknown_categories(self._new.columns, embeds)
             if labelled:
                 used = [*manifest.feature_names, *(name for name, *_ in manifest.columns)]
-                self.labels, self.strange, said = datasets.find_labels(
+                self.labels, said = datasets.find_labels(
                     self._new, study.classes, data.get("missing", ()), used
                 )
                 taken = [*study.classes, *(data.get("features") or ()), *data.get("exclude", ())]

@@ -20,7 +20,7 @@ from mtlbook.studies._analysis._grouped_rows import design_effect
 from mtlbook.studies._analysis._measures import COLUMNS, Answers, Integers, measure
 from mtlbook.studies._analysis._scorer import Floats
 from mtlbook.studies._deployment._committee import Committee, NewBatch, as_other, diagnose
-from mtlbook.studies._deployment._surprise import shown_by_labels
+from mtlbook.studies._deployment._surprise import clear_gap
 from mtlbook.studies._study import Study
 
 Said = dict[str, tuple[Integers, Floats]]  # each rule's answers and probabilities
@@ -164,22 +164,15 @@ def evaluate(
     ((tasks, committees),) = found.items()
     diagnosis, classes = diagnose(committees), tuple(study.classes[task] for task in tasks)
     assert batch.labels is not None
-    places = [[*study.classes].index(task) for task in tasks]
-    labels = batch.labels[:, places]
-    strange = np.zeros(labels.shape, bool) if batch.strange is None else batch.strange[:, places]
+    labels = batch.labels[:, [[*study.classes].index(task) for task in tasks]]
     expected, intervals, outlooks, use, frames = {}, {}, {}, {}, []
     is_own = batch.has_own_rows(committees[tasks[0]])
-    is_random = [
-        _looks_random((labels[:, main] >= 0) | strange[:, main], committee.at(0)[1], batch.groups)
-        for main, committee in enumerate(committees.values())
-    ]
-    notes = batch.notes + [OWN_ROWS] * is_own
-    for main, committee in enumerate(committees.values()):
-        if is_random[main] and not is_own:
-            has_changed, found_out = shown_by_labels(
-                committee, labels, strange[:, main], batch.groups
-            )
-            diagnosis, notes = as_other(diagnosis) if has_changed else diagnosis, notes + found_out
+    notes, is_random = batch.notes + [OWN_ROWS] * is_own, []
+    for truth, committee in zip(labels.T, committees.values(), strict=True):
+        is_random.append(_looks_random(truth >= 0, committee.at(0)[1], batch.groups))
+        if is_random[-1] and not is_own and (gap := clear_gap(committee, labels, batch.groups)):
+            notes.append(gap.warning(committee.advice.main))
+            diagnosis = as_other(diagnosis) if gap.is_worse else diagnosis
     for main, (task, committee) in enumerate(committees.items()):
         goal, own, labelled = committee.advice.goal, committee.diagnosis, labels[:, main] >= 0
         notes += (f"From the study: {caution}" for caution in committee.cautions)

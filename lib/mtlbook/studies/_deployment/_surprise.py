@@ -1,5 +1,7 @@
 """Whether a batch's labels show more than a label shift, under which no group's accuracy moves."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -11,60 +13,67 @@ from mtlbook.studies._analysis._scorer import Floats
 from mtlbook.studies._deployment._committee import Committee
 
 LEAST_GAP, ERRORS = 0.05, 3  # of accuracy; standard errors
-COMPARED = (
-    "Warning: for {}, a run at α = 0 gets {:.0%} of the labelled rows right, against {:.0%} of the "
-    "study's test rows with the same labels. "
-)
+LEAST_COMPLETE = 0.8  # of the test rows; fewer may have been picked by their features
 WORSE = (
-    "No label shift does that, so the examples or the labels' meaning have changed. Look for the "
-    "cause, or train again on rows like these."
+    "A label shift does not explain that, so the examples or the labels' meaning have changed. "
+    "Look for the cause, or train again on rows like these."
 )
 BETTER = "They may be easier, or else copies of its training examples, which flatter every figure."
 
 
-def shown_by_labels(
-    committee: Committee, labels: Integers, strange: NDArray[np.bool_], groups: Integers | None
-) -> tuple[bool, list[str]]:
-    """Whether they show a change for the worse, and warnings. `strange` rows are of new classes."""
-    given = strange | (labels[:, committee.runs[0].main] >= 0)
-    has_new = strange.sum() >= max(LEAST_GAP * given.sum(), gmtl.FEWEST_IN_GROUP)
-    if not (gap := clear_gap(committee.runs, committee.heads, labels, groups, committee.groups)):
-        return bool(has_new), []
-    is_worse = gap[0] < gap[1]
-    warning = COMPARED.format(committee.advice.main, *gap) + (WORSE if is_worse else BETTER)
-    return bool(has_new or is_worse), [warning]
+class Gap(NamedTuple):
+    """One run's accuracy at α = 0 on a batch, and the nearest that the test rows would explain."""
+
+    found: float
+    usual: float
+
+    @property
+    def is_worse(self) -> bool:
+        return self.found < self.usual
+
+    def warning(self, task: str) -> str:
+        bound, why = ("more", WORSE) if self.is_worse else ("less", BETTER)
+        return (
+            f"Warning: for {task}, a run at α = 0 gets {self.found:.0%} of the labelled rows "
+            f"right, where the study's test rows suggest {self.usual:.0%} or {bound} for such "
+            f"labels. {why}"
+        )
 
 
-def clear_gap(
-    runs: list[RunOutputs],
-    heads: list[Heads],
-    labels: Integers,
-    groups: Integers | None,
-    study_groups: Integers | None,
-) -> tuple[float, float] | None:
-    """Accuracy on the batch and on test rows like it, if those differ by more than luck."""
-    main, shape = runs[0].main, runs[0].prior.shape
-    if (known := labels[:, main] >= 0).sum() < gmtl.FEWEST_IN_GROUP:
+def clear_gap(committee: Committee, labels: Integers, groups: Integers | None) -> Gap | None:
+    """The gap, if neither luck nor the labels that are missing can explain it."""
+    runs, main, shape = committee.runs, committee.runs[0].main, committee.runs[0].prior.shape
+    right, sizes, effect = _on_test_rows(runs, committee.groups)
+    if (known := labels[:, main] >= 0).sum() < gmtl.FEWEST_IN_GROUP or not sizes.any():
         return None
-    answers = [own.decide(run.prior, [0], main)[0] for run, own in zip(runs, heads, strict=True)]
+    answers = [*map(_plain_answers, runs, committee.heads)]
     hits = np.mean(np.equal(answers, labels[:, main]), axis=0)[known]
-    right, sizes, effect = _on_test_rows(runs, study_groups)
     cells, counts = np.unique(labels[known], axis=0, return_counts=True)
-    places, found = np.arange(sizes.size).reshape(shape), float(hits.mean())
-    each = [places[tuple(slice(None) if k < 0 else k for k in cell)].ravel() for cell in cells]
+    options = [_places(cell, sizes.reshape(shape)) for cell in cells]
+    smoothed = (right + 1) / (sizes + 2)
+    spread = smoothed * (1 - smoothed)
+    # Rows whose groups are not given are taken to be as alike as the study's.
+    own_effect = effect if groups is None else design_effect(hits, 1, groups[known])
     for sign in 1, -1:
-        # A row counts as of the group that would surprise least. An untested one scores anything.
-        scores = np.where(sizes > 0, right / sizes.clip(1), sign < 0)
-        kindest = [own[(sign * scores[own]).argmin()] for own in each]
+        scores = np.where(sizes > 0, right / sizes.clip(1), sign < 0)  # untested: anything goes
+        kindest = [places[(sign * scores[places]).argmin()] for places in options]
         shares = np.bincount(kindest, counts, sizes.size) / len(hits)
-        smoothed = (right + 1) / (sizes + 2)
-        spread = smoothed * (1 - smoothed)
-        of_batch = max(shares @ spread, hits.var()) / len(hits)
-        variance = of_batch * design_effect(hits, 1, None if groups is None else groups[known])
+        variance = own_effect * max(shares @ spread, hits.var()) / len(hits)
         variance += effect * shares**2 @ (spread / sizes.clip(1))
-        if sign * (shares @ scores - found) > max(LEAST_GAP, ERRORS * variance**0.5):
-            return found, float(shares @ scores)
+        if sign * (shares @ scores - hits.mean()) > max(LEAST_GAP, ERRORS * variance**0.5):
+            return Gap(float(hits.mean()), float(shares @ scores))
     return None
+
+
+def _plain_answers(run: RunOutputs, heads: Heads) -> Integers:
+    return np.asarray(heads.decide(run.prior, [0], run.main)[0])
+
+
+def _places(cell: Integers, sizes: Floats) -> NDArray[np.intp]:
+    """The groups that these labels could be of. One with a few test rows would excuse anything."""
+    fitting = tuple(slice(None) if k < 0 else k for k in cell)
+    places = np.arange(sizes.size).reshape(sizes.shape)[fitting].ravel()
+    return np.asarray(places[gmtl.judged(sizes[fitting].ravel())])
 
 
 def _on_test_rows(runs: list[RunOutputs], groups: Integers | None) -> tuple[Floats, Floats, float]:
@@ -73,9 +82,9 @@ def _on_test_rows(runs: list[RunOutputs], groups: Integers | None) -> tuple[Floa
     every = np.concatenate([run.test.rows for run in runs])
     rows, first, example = np.unique(every, return_index=True, return_inverse=True)
     labels = np.concatenate([run.test.labels for run in runs])
-    answers = np.concatenate([run.test.heads.decide(run.prior, [0], main)[0] for run in runs])
+    answers = np.concatenate([_plain_answers(run, run.test.heads) for run in runs])
     hits = np.bincount(example, answers == labels[:, main]) / np.bincount(example)
-    labels = labels[first]
-    right, sizes = (gmtl.cell_counts(labels, shape, each).ravel() for each in (hits, 1))
-    own = None if groups is None else groups[rows]
-    return right, sizes, design_effect(hits, (labels >= 0).all(axis=1), own)
+    complete = (labels := labels[first]).min(axis=1) >= 0
+    counted = complete & (complete.sum() >= LEAST_COMPLETE * (labels[:, main] >= 0).sum())
+    right, sizes = (gmtl.cell_counts(labels, shape, n * counted).ravel() for n in (hits, 1))
+    return right, sizes, design_effect(hits, counted, None if groups is None else groups[rows])

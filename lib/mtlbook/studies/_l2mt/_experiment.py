@@ -130,7 +130,9 @@ class L2MTExperiment:
         try:
             tables = stored.read_tables(folder, size)
             lacks_ablation = not tables["learners"]["learner"].str.startswith("without").any()
-            is_whole = tables["tasks"]["problem"].nunique() == self.test_problems
+            problems = {tables[name]["problem"].nunique() for name in ("tasks", "estimates")}
+            named = (set(tables[f"{kind}s"][kind]) for kind in ("model", "learner"))
+            is_whole = problems == {self.test_problems} and all("l2mt" in each for each in named)
         except (OSError, ValueError, KeyError):
             return False
         return is_whole and not (self.ablate and size == self.sizes[0] and lacks_ablation)
