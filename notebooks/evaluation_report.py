@@ -39,13 +39,14 @@ mix = pd.DataFrame(
 )
 mix = mix.iloc[np.sort(np.argsort(-abs(mix["estimate"] - mix["prior"]).to_numpy())[:12])]
 side_by_side = {
-    "in training": mix["prior"].map("{:.1f}".format),
+    "with no shift": mix["prior"].map("{:.1f}".format),
     "in this batch": ["{:.1f} ({:.1f}–{:.1f})".format(*row[1:]) for row in mix.to_numpy()],
 }
 show_table(
     pd.DataFrame(side_by_side).rename_axis(", ".join(found["tasks"])),
-    "The share of each group, or combination of labels, in per cent. The batch's is estimated from "
-    "the model's outputs alone, with a 95% interval."
+    "The share of each group, or combination of labels, in per cent. The first column is what the "
+    "calibrated model expects, which can differ a little from the training rows. The batch's is "
+    "estimated from the model's outputs alone, with a 95% interval."
     + (" These twelve moved most." if len(cells) > 12 else "")
     + (
         " **Do not trust it:** more than the labels has changed."

@@ -20,6 +20,8 @@ from mtlbook.publish import check_parameters
 check_parameters(globals())
 
 # %% tags=["remove-input"]
+import shlex
+
 import numpy as np
 import pandas as pd
 
@@ -31,6 +33,10 @@ runs = None if seeds is None else min(seeds, opened.seeds)
 results = opened.results(pair, methods=methods, seeds=runs, alphas=alphas)
 roles = results.roles(main)
 advice = {task: results.recommend(task) for task in roles}
+chosen = {
+    task: figures.method_name(own.method) + ", which most runs chose" * (len({*own.methods}) > 1)
+    for task, own in advice.items()
+}
 spread = f"one standard deviation across {results.spread}"
 if len(results.seeds) == 1:
     spread = "absent, since one run has no spread"
@@ -89,8 +95,9 @@ for task, own in measures.groupby("main", sort=False):
         f"**{escape(task)}**, in per cent with 95% intervals, over all the study's runs. The "
         "rivals had the same rows: adjusting this task alone, always giving one answer, and any "
         "plain models of scikit-learn."
-        + " Those saw only 16 × 16 thumbnails, so beating them says little."
-        * thumbnails,
+        + " Those saw only 16 × 16 thumbnails, so beating them says little." * thumbnails
+        + " The runs chose different networks, and only one of those is adjusted alone."
+        * (len({*advice[task].methods}) > 1),
     )
     parts = figures.measure_table(own[own["method"] == "recommended"], parts=True)
     show_table(
@@ -154,7 +161,9 @@ show_table(
     shown.rename(columns=lambda name: name.replace("_", " ").replace("tau", "τ")),
     "The number of shifts of each severity, and their medians. Total variation is the share of "
     "probability moved. The effective size is how many test examples an estimate is worth, each "
-    "counted once. The last column is the share of $q$ on groups that have a test example.",
+    "counted once. The last column is the share of $q$ on groups that have a test example."
+    + " Rows that had to stay together count as independent here, but not in the intervals."
+    * (results.tally.design_effects is not None),
 )
 
 # %% tags=["remove-input"]
@@ -211,7 +220,8 @@ recommended = pd.DataFrame(
 )
 show(
     figures.cell_accuracies(results.cell_accuracies().merge(recommended), roles),
-    "Test accuracy in each group at $\\alpha = 0$, for the recommended method. Each disc is one "
+    "Test accuracy in each group at $\\alpha = 0$, for each task's commonest advised method. "
+    "Each disc is one "
     f"combination of ({escape(', '.join(results.tasks))}), and its area is its weight under the "
     "harshest shifts.",
 )
@@ -253,7 +263,7 @@ tested = recommended.merge(budgeted[budgeted["budget"] == results.budget].dropna
 for task, own in tested.groupby("main", sort=False):
     changes = ", ".join(f"{100 * row.gain:+.1f} ({row.severity})" for row in own.itertuples())
     say(
-        f"For **{escape(task)}** with the recommended method, the "
+        f"For **{escape(task)}** with {chosen[task]}, the "
         f"{100 * results.budget:g}-point budget changes test accuracy by these points: {changes}."
     )
 
@@ -294,7 +304,7 @@ extra = {
     for name in ("intervals", "rules", "budget", "adaptation", "reversal")
 }
 say(
-    f"It covers **{escape(task)}** with the recommended method, over all of the study's runs and "
+    f"It covers **{escape(task)}** with {chosen[task]}, over all of the study's runs and "
     "its own grid of $\\alpha$."
 )
 show_table(
@@ -370,8 +380,16 @@ show_table(
 #
 # With this study's folder as `DIR`, first ask whether your new examples have shifted. The answer
 # names the rule to use on them. Then label them.
-#
-# ```sh
-# mtlbook evaluate DIR NEW
-# mtlbook predict DIR NEW --out answers.csv
-# ```
+
+# %% tags=["remove-input"]
+others = [escape(" × ".join(tasks)) for tasks in opened.pairs if tasks != results.tasks]
+which = " --tasks TASKS" * bool(others)
+say(
+    f"```sh\nmtlbook evaluate DIR NEW{which}\nmtlbook predict DIR NEW{which} --out answers.csv\n```"
+)
+if others:
+    say(
+        f"`TASKS` is this page's pair: {escape(shlex.join(results.tasks))}. Without it, a task is "
+        "answered by the first pair that has it. The other pairs have pages of their own: "
+        f"{'; '.join(others)}."
+    )

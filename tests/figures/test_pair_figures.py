@@ -142,3 +142,11 @@ def test_long_names_stay_apart_and_missing_glyphs_get_a_note(monkeypatch):
         )
         publish.show(figure, "Two sites.")
         assert "draws boxes" in shown[-1]["text/markdown"]
+
+
+def test_a_severity_between_empty_ones_keeps_its_baseline_and_band(results):
+    table = results.within_budget([0.02]).assign(accuracy=0.5, gain=0.1, sd=0.01)
+    table.loc[table["severity"].isin(["moderate", "strong"]), "accuracy"] = np.nan
+    ax = drawn(figures.budget_curves(table, TASKS))[0]
+    assert ax.lines[-1].get_marker() == "x"
+    assert [segment[0, 0] for segment in ax.collections[-1].get_segments()] == [4]

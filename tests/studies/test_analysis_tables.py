@@ -67,7 +67,7 @@ def test_test_labels_do_not_reach_the_estimate(monkeypatch):
     """With no shift the same rows are drawn whatever their labels, so only scores may change."""
     given = replace(evidence(2000), bins={})
     flipped = relabelled(given, 1 - given.labels)
-    monkeypatch.setattr(gmtl, "own_mix", lambda *_: None)  # or the flipped mix would be reweighted
+    monkeypatch.setattr(gmtl, "scored_mix", lambda *_: None)  # or the flipped mix is reweighted
     honest, misled = adaptation_table(given), adaptation_table(flipped)
     for rule in ("em", "adapted", "batch_alpha", "budget"):
         np.testing.assert_allclose(misled[rule], 1 - honest[rule])

@@ -336,3 +336,10 @@ def test_the_auroc_interval_of_few_rows_seldom_flatters(positives, gap):
         lows.append(_auroc([run], 0, np.bincount(truth), 1)[1])
     assert np.mean(np.array(lows) > area) <= 0.04  # 2.5%, and the luck of 400 draws
     assert np.quantile(lows, 0.9) > area - 0.1, "nor is it needlessly wide"
+
+
+def test_the_advice_and_the_table_give_one_interval_for_a_rare_class(tmp_path):
+    study = study_of(tmp_path, test=[[0.9, 0.09], [0.005, 0.005]], goal="balanced")
+    rows = study.measures().query("main == 'a' and method == 'own' and measure == 'balanced'")
+    shown = rows.set_index("rule").loc["plain", ["value", "low", "high"]]
+    assert study.results().recommend("a").tested["goal_before"] == pytest.approx([*shown], abs=1e-4)

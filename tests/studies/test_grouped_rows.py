@@ -101,7 +101,15 @@ def test_a_study_keeps_its_groups_for_every_table_and_alpha(tmp_path):
         assert row.high - row.low == pytest.approx(3.92 * np.sqrt(share * (1 - share) / 200), 0.05)
     for alphas in [0.5], [0.55]:  # stored, and counted anew
         effects = study.results(alphas=alphas).tally.design_effects
-        assert effects.shape == (1, 1, 2, 4) and effects.min() > 8
+        assert effects.shape == (1, 1, 2, 5) and effects.min() > 8
+    assert unshifted.effective_size == pytest.approx(200, 0.1)
+    results = study.results()
+    quoted = results.recommend("a").tested["accuracy"]
+    assert quoted == pytest.approx((measured.value, measured.low, measured.high), abs=1e-3)
+    older = replace(results.tally, design_effects=results.tally.design_effects[..., :4])
+    assert replace(results, tally=older).recommend("a").tested["accuracy"] == pytest.approx(
+        quoted, abs=0.01
+    )
 
 
 def test_relate_s_standard_errors_count_people_and_not_rows():

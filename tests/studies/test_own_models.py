@@ -97,7 +97,7 @@ def test_on_changed_examples_labels_decide_whether_to_calibrate(tmp_path, caplog
     save(new, 2, changed)
     found = studies.evaluate(study, new)
     assert "calibrated" in {*found.measures["rule"]} and found.use["a"] != "plain"
-    assert not caplog.messages  # an Adjuster's own cautions would say it twice
+    assert "mtlbook.gmtl" not in caplog.text  # an Adjuster's own cautions would say it twice
 
 
 def test_calibration_s_gain_comes_with_its_cost(tmp_path):

@@ -11,6 +11,7 @@ from scipy.special import softmax
 from scipy.stats import chi2_contingency
 
 from mtlbook import datasets, gmtl, studies
+from mtlbook.studies._analysis._batch_trial import _drawn_from
 
 PRIOR = np.array([[0.45, 0.1], [0.15, 0.3]])
 MODEL = gmtl.GaussianExample(PRIOR, separation=0.7)
@@ -193,3 +194,37 @@ def test_a_study_and_an_adjuster_warn_of_unlabelled_rows_that_are_unlike_the_res
     assert "of the rows have no label for 'b'" in " ".join(study.notes)
     gmtl.Adjuster(main=1, kind="log-probabilities").fit(MODEL.log_probs(x), labels, PRIOR)
     assert ("than those without" in caplog.text) == bool(warning)
+
+
+def test_every_figure_with_no_shift_is_that_of_all_rows_though_labels_go_missing(tmp_path):
+    study, (x, labels) = study_of(tmp_path, 0.2, 0.2), sample(3, 1, n=400_000)
+    truth = (MODEL.log_probs(x)[1].argmax(axis=1) == labels[:, 1]).mean()
+    quoted = study.results().recommend("b").tested["accuracy"][0]
+    assert quoted == pytest.approx(truth, abs=0.02)
+    measures = study.measures().query("main == 'b' and method == 'own' and rule == 'plain'")
+    tables = {name: study.table(name, main="b") for name in ("intervals", "rules", "reversal")}
+    found = [
+        measures.set_index("measure").value["no-shift"],
+        tables["intervals"].accuracy[0],
+        tables["rules"].paper[0],
+        tables["reversal"].accuracy[0],
+    ]
+    assert found == pytest.approx([quoted] * 4, abs=1e-4)
+
+
+def test_the_adjuster_s_budget_is_for_all_rows_though_labels_go_missing():
+    (x, labels), (_, whole) = sample(1, 0.1, n=100_000), sample(1, 1, n=100_000)
+    heads = MODEL.log_probs(x)
+    fitted = gmtl.Adjuster(0.05, main=1, kind="logits").fit(heads, labels, PRIOR)
+    plain, adjusted = (gmtl.predict(heads, PRIOR, [0, fitted.alpha_])[..., 1] == whole[:, 1]).mean(
+        1
+    )
+    assert plain - adjusted == pytest.approx(0.05, abs=0.006) and fitted.mix_ is not None
+
+
+def test_one_blank_label_does_not_send_the_oracle_to_groups_that_no_row_has():
+    labels = np.array([[0, 0]] * 50 + [[1, 1]] * 49 + [[1, -1]])
+    shift = np.array([[0.01, 0.96], [0.01, 0.02]])
+    weights = gmtl.cell_weights(labels, [[0.49, 0.01], [0.01, 0.49]], shift)
+    known = _drawn_from(labels, weights, shift)
+    assert known[0, 1] == 0 and known[0].sum() == pytest.approx(weights[:50].sum() / weights.sum())

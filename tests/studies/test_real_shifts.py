@@ -170,7 +170,7 @@ def test_a_few_dozen_labels_measure_each_rule_in_a_report(unshifted, tmp_path):
     adapted = studies.predict(unshifted, batch, adapt=True).a.astype(int) == labels[:, 0]
     assert table.set_index("rule").value["adapted"] == pytest.approx(adapted[:40].mean())
     page = (tmp_path / "r.html").read_text(encoding="utf-8")
-    assert all(words in page for words in ("in training", "in this batch", "on 40 rows"))
+    assert all(words in page for words in ("with no shift", "in this batch", "on 40 rows"))
 
 
 def test_labels_overrule_a_diagnosis_that_was_fooled(unshifted, tmp_path):

@@ -1,6 +1,7 @@
 """Gathering the results that a chapter's parameters ask for."""
 
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -168,3 +169,9 @@ def test_a_coarse_grid_is_not_taken_for_proof_that_no_alpha_helps(shop_folder):
     coarse = str(study.results(methods="stn", alphas=[5, 25]).recommend("hat"))
     assert "no adjustment that was tried helps" in coarse and "Even α = 5," in coarse
     assert "Even α" not in str(study.results(alphas=[1e-6]).recommend("hat"))
+
+
+def test_a_run_that_saw_no_gain_is_not_said_to_lack_the_budget(shop_folder):
+    advice = replace(studies.Study(shop_folder).results().recommend("hat"), helps=True, tested={})
+    said = [str(replace(advice, alphas=alphas)) for alphas in ((0.0, 0.4), (0.2, 0.4))]
+    assert ["or 0 where that would not clearly help" in each for each in said] == [True, False]

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import LogLocator, NullFormatter
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
 from mtlbook.figures._naming import BASELINE, distinct, method_name, method_style
 from mtlbook.figures._style import color, subplots
@@ -85,7 +85,13 @@ def cell_accuracies(cells: "pd.DataFrame", roles: Sequence[str]) -> Figure:
             xmargin=0.2,
             ylim=(-0.06, 1.1),
         )
-        ax.xaxis.set_major_locator(LogLocator(subs=(1, 3) if own["share"].min() > 1e-3 else (1,)))
+        low, high = ax.get_xlim()
+        if high < 10 * low:  # or a narrow axis has one tick, or a crowd
+            ax.xaxis.set_major_locator(MaxNLocator(3))
+        else:
+            ax.xaxis.set_major_locator(
+                LogLocator(subs=(1, 3) if own["share"].min() > 1e-3 else (1,))
+            )
         ax.xaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
         ax.xaxis.set_minor_formatter(NullFormatter())
         ax.set_xlabel("group's share with no shift")
@@ -114,7 +120,7 @@ def budget_curves(table: "pd.DataFrame", roles: Sequence[str]) -> Figure:
             label = f"{100 * budget:g}-point budget"
             _line(ax, line["accuracy"], color=shade, marker=marker, label=label)
         _band(ax, range(len(line)), line, shade)
-        _line(ax, line["accuracy"] - line["gain"], label="α = 0", **BASELINE)
+        _line(ax, line["accuracy"] - line["gain"], label="α = 0", marker="x", **BASELINE)
         _severity_axis(ax, line, labelled=row == len(roles) - 1)
         ax.set_title(method_name(methods[column]) if row == 0 else "")
         ax.set_ylabel(f"accuracy on {distinct(roles, 14)[roles[row]]}" if column == 0 else "")
@@ -177,7 +183,11 @@ def _line(ax: Axes, values: "pd.Series[float]", aside: float = 0, **style: Any) 
 
 def _band(ax: Axes, x: Any, line: "pd.DataFrame", shade: str) -> None:
     low, high = line["accuracy"] - line["sd"], line["accuracy"] + line["sd"]
-    ax.fill_between(x, low.clip(lower=0), high.clip(upper=1), color=shade, alpha=0.18, linewidth=0)
+    low, high = low.clip(lower=0), high.clip(upper=1)
+    ax.fill_between(x, low, high, color=shade, alpha=0.18, linewidth=0)
+    alone = (low.notna() & low.shift(1).isna() & low.shift(-1).isna()).to_numpy()
+    if alone.any():  # a band needs two points
+        ax.vlines(np.asarray(x)[alone], low[alone], high[alone], shade, alpha=0.18, linewidth=10)
 
 
 def _severity_axis(ax: Axes, line: "pd.DataFrame", labelled: bool) -> None:

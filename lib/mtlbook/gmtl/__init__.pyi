@@ -38,7 +38,11 @@ from ._kinds import (
     are_probabilities as are_probabilities,
 )
 from ._paper import paper_tables as paper_tables
-from ._partial_labels import unlabelled_gap as unlabelled_gap, unlike_tasks as unlike_tasks
+from ._partial_labels import (
+    shared_out as shared_out,
+    unlabelled_gap as unlabelled_gap,
+    unlike_tasks as unlike_tasks,
+)
 from ._path import alpha_path as alpha_path
 from ._prior import (
     FEWEST_EXPECTED as FEWEST_EXPECTED,
@@ -46,6 +50,7 @@ from ._prior import (
     joint_prior as joint_prior,
     mix_weights as mix_weights,
     own_mix as own_mix,
+    scored_mix as scored_mix,
     shares as shares,
 )
 from ._rule import predict as predict, predict_joint as predict_joint

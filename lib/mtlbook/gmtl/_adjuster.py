@@ -44,7 +44,7 @@ from mtlbook.gmtl._goals import (
 )
 from mtlbook.gmtl._kinds import KINDS, doubt_logits, log_scores
 from mtlbook.gmtl._path import alpha_path, grid_accuracy
-from mtlbook.gmtl._prior import mix_weights, own_mix
+from mtlbook.gmtl._prior import mix_weights, scored_mix
 from mtlbook.gmtl._rule import RULES, decide, predict_joint
 from mtlbook.gmtl._small_batches import adapt_posterior
 from mtlbook.gmtl._track_record import TrackRecord
@@ -160,7 +160,8 @@ class Adjuster:
         self._flat: bool | None = _doubts.are_flat(outputs)
         if not held_out and _doubts.look_trained_on(plain, rows, table, self.main):
             self._caution("training", _doubts.TRAINED_ON)
-        self.prior_, self._n_heads, self.mix_ = table, len(heads), own_mix(rows, table)
+        self.prior_, self._n_heads = table, len(heads)
+        self.mix_ = scored_mix(rows, table, self.main)
         self.calibration_ = calibrate(scores, rows, table)
         self._labelled: int | None = int((rows >= 0).all(axis=1).sum())
         if self.goal != "accuracy":

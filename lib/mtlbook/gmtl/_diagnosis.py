@@ -50,7 +50,7 @@ class Diagnosis:
         Adapting can do harm under "other".
     rows : int
     prior, estimate, low, high : ndarray of shape (K_1, ..., K_T)
-        The training table, and the batch's with 95% intervals. Under "other", do not trust it.
+        The calibration's `prior`, and the batch's with 95% intervals, which "other" makes void.
     p_labels, p_none : float
         The p-values of "only the labels have moved", and of "not even those have".
     accuracy, adapted_accuracy : float or None

@@ -14,7 +14,7 @@ from mtlbook.gmtl._checks import (
     check_outputs,
     check_prior,
 )
-from mtlbook.gmtl._prior import mix_weights, own_mix
+from mtlbook.gmtl._prior import mix_weights, scored_mix
 from mtlbook.gmtl._rule import decide
 
 INSET = 1e-7  # at a corner two cells tie, and rounding would pick the winner
@@ -95,7 +95,7 @@ def grid_accuracy(
 
 
 def _row_weights(rows: Integers, prior: Floats, main: int) -> Floats:
-    return mix_weights(rows, prior, own_mix(rows, prior)) * (rows[:, main] >= 0)
+    return mix_weights(rows, prior, scored_mix(rows, prior, main)) * (rows[:, main] >= 0)
 
 
 def _corners(

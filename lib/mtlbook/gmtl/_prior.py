@@ -84,6 +84,11 @@ def own_mix(labels: Integers, prior: Floats, counts: ArrayLike = 1) -> Floats | 
     return shares(observed)
 
 
+def scored_mix(labels: Integers, prior: Floats, main: int) -> Floats | None:
+    """`own_mix` of the rows with a main label, which can differ though all rows together do not."""
+    return own_mix(labels, prior, 1.0 * (labels[:, main] >= 0))
+
+
 def _follows(observed: Floats, prior: Floats) -> bool:
     from scipy.special import chdtrc
 

@@ -60,7 +60,7 @@ class _Trial:
     ) -> Iterator[tuple[dict[str, float], Floats, set[int]]]:
         """For each size: the rules' scores, the accuracy at each alpha, and the rows drawn."""
         test, main = self.run.test, self.run.main
-        labels, mix = weighting(test.labels, prior)
+        labels, mix = weighting(test.labels, prior, main)
         weights = gmtl.cell_weights(labels, mix, shift) * (labels[:, main] >= 0)
         drawn = rng.choice(len(weights), max(BATCH_SIZES), p=weights / weights.sum())
         true_prior = _drawn_from(test.labels, weights, shift)
@@ -86,9 +86,7 @@ class _Trial:
 def _drawn_from(labels: Integers, weights: Floats, shift: Floats) -> Floats:
     """What the oracle knows: the shift as the test set can show it, with nothing on absent cells.
 
-    Rows with a missing label have no one cell, so with any of those it is the shift itself.
+    A row with a missing label is shared among the cells that it could be in.
     """
-    if (labels[weights > 0] < 0).any():
-        return shift
-    cells = np.ravel_multi_index(tuple(labels.T), shift.shape, mode="clip")
-    return np.reshape(np.bincount(cells, weights, shift.size) / weights.sum(), shift.shape)
+    counts = gmtl.shared_out(labels, np.maximum(shift, 1e-300), weights)
+    return np.asarray(counts / counts.sum())

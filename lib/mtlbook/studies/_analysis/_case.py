@@ -68,7 +68,10 @@ class Case:
         if self.tally.design_effects is None:
             return 1.0
         step = self.tally.alphas[:-1].searchsorted(alpha)
-        return float(self.tally.design_effects[self.method, self.task, step, EFFECTS.index(name)])
+        stored = dict(
+            zip(EFFECTS, self.tally.design_effects[self.method, self.task, step], strict=False)
+        )
+        return float(stored.get(name, stored["goal"]))  # older tallies lack the last
 
     def constant(self, scorer: Scorer) -> NDArray[np.int32]:
         """The correct answers (R, C) of always giving each run's commonest training class."""

@@ -12,12 +12,14 @@ from mtlbook.studies._analysis._held_out import Outputs, RunOutputs
 from mtlbook.studies._analysis._scorer import Floats
 
 
-def weighting(labels: NDArray[np.int64], prior: Floats) -> tuple[NDArray[np.int64], Floats]:
+def weighting(
+    labels: NDArray[np.int64], prior: Floats, main: int
+) -> tuple[NDArray[np.int64], Floats]:
     """The labels and the p with which q / p weights these rows rightly.
 
     Rows that do not follow the prior get their own shares, and lose any partly labelled row.
     """
-    if (mix := gmtl.own_mix(labels, prior)) is None:
+    if (mix := gmtl.scored_mix(labels, prior, main)) is None:
         return labels, prior
     return np.where((labels >= 0).all(axis=1, keepdims=True), labels, -1), mix
 
@@ -69,7 +71,7 @@ class Evidence:
         """The accuracy of the paper's rule at each of `alphas`, under the training mix."""
         labels, truth = split.labels, split.labels[:, self.main]
         hits = split.heads.decide(run.prior, self.alphas, self.main) == truth
-        weights = gmtl.mix_weights(labels, run.prior, gmtl.own_mix(labels, run.prior))
+        weights = gmtl.mix_weights(labels, run.prior, gmtl.scored_mix(labels, run.prior, self.main))
         return np.average(hits, axis=1, weights=weights * (truth >= 0))
 
     def budget_alpha(self, run: RunOutputs, budget: float) -> float:

@@ -13,8 +13,9 @@ from mtlbook.studies._analysis._scorer import Floats
 
 Integers = NDArray[np.int64]
 
-# A change in accuracy as it is, and with rare cells weighted up; the goal; a lead over a constant.
-EFFECTS = ("cost", "gain", "goal", "lead")
+# A change in accuracy as it is, and with rare cells weighted up; the goal; a lead over a constant;
+# accuracy itself.
+EFFECTS = ("cost", "gain", "goal", "lead", "accuracy")
 
 
 def design_effect(values: NDArray[Any], weights: ArrayLike, groups: Integers | None) -> float:
@@ -75,7 +76,7 @@ def effects_of_advice(
     main: int,
     goal: str,
 ) -> Floats:
-    """The (A, 4) `EFFECTS`, from each run's test rows and its hits at each α, 0 first."""
+    """The (A, 5) `EFFECTS`, from each run's test rows and its hits at each α, 0 first."""
     rows, example = np.unique(np.concatenate([own for own, _ in tested]), return_inverse=True)
     hits = np.hstack([own for _, own in tested])
     right = np.array([np.bincount(example, each) for each in hits]) / np.bincount(example)
@@ -97,6 +98,7 @@ def effects_of_advice(
                 design_effect(each - right[0], known / sizes[cell.ravel()], groups),
                 of_goal(each),
                 design_effect(each - (truth == commonest), known, groups),
+                design_effect(each, known, groups),
             ]
             for each in right
         ]

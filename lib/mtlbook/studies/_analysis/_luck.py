@@ -46,8 +46,12 @@ def around_goal(case: Case, right: Counts, goal: str, value: float, effect: floa
         _, sizes, shares = gmtl.by_group(cells, hits, examples)
         low, high = np.array(gmtl.wilson(shares, effect / sizes))[:, gmtl.judged(sizes)].min(axis=1)
     else:
-        sizes = gmtl.by_group(cells[:, [case.task]], hits, examples)[1]
-        low, high = gmtl.wilson(np.asarray(value), np.mean(effect / sizes) / len(sizes))
+        _, sizes, shares = gmtl.by_group(cells[:, [case.task]], hits, examples)
+        # A rare class's recall may be far less sure than the mean's own value suggests.
+        squares = shares * (1 - shares) + (shares - value) ** 2
+        unsure = np.mean(squares / sizes) / max(value * (1 - value), 1e-9)
+        inverse_size = effect * max(np.mean(1 / sizes), unsure) / len(sizes)
+        low, high = gmtl.wilson(np.asarray(value), inverse_size)
     return value, float(min(low, value)), float(max(high, value))
 
 

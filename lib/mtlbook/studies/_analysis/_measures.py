@@ -59,7 +59,7 @@ def measure(
         found = gmtl.accuracy_interval(labels, right, mix, wanted, task, design_effect=effect)
         return map(float, found)
 
-    own, (weighted, mix), truth = labels[:, [main]], weighting(labels, prior), labels[:, main]
+    own, (weighted, mix), truth = labels[:, [main]], weighting(labels, prior, main), labels[:, main]
     sizes = gmtl.cell_counts(own, (len(classes[main]),))
     shares, n, even = gmtl.shares(sizes), int(sizes.sum()), gmtl.shares(np.sign(sizes))
     as_they_are = design_effect(right, truth >= 0, together)
@@ -99,7 +99,7 @@ def lead(
     if name == "balanced":
         weights = (truth >= 0) / np.bincount(truth + 1)[truth + 1]
     else:
-        weights = gmtl.cell_weights(*weighting(labels, prior), prior) * (truth >= 0)
+        weights = gmtl.cell_weights(*weighting(labels, prior, main), prior) * (truth >= 0)
     weights = weights / weights.sum()
     value, squares = weights @ ahead, weights**2 * design_effect(ahead, weights, together)
     radius = 1.96 * np.sqrt(squares @ (ahead - value) ** 2 + 2 * squares.sum() ** 2)

@@ -94,6 +94,7 @@ class Recommendation:
         if len(set(self.alphas)) > 1:
             alpha = f"each run's own α ({', '.join(f'{alpha:g}' for alpha in self.alphas)})"
         reason = f"the largest that is safely within {budget}"
+        reason += ", or 0 where that would not clearly help" * (0 in self.alphas)
         if self.goal != "accuracy":
             reason = f"on calibrated outputs. That takes {MEASURES[self.goal]} from "
             reason += f"{self.goal_before:.1%} to {self.goal_after:.1%}. This goal has no budget"
@@ -206,7 +207,7 @@ def _tested(
         name: _luck.change(case.test, each, after - before, spoilt, effects[name])
         for name, each in weights.items()
     }
-    found["accuracy"] = _luck.accuracy(case.test, before, case.design_effect("goal"))
+    found["accuracy"] = _luck.accuracy(case.test, before, case.design_effect("accuracy"))
     if goal != "accuracy":
         for name, right, alpha in ("goal_before", before, 0), ("goal_after", after, alphas.max()):
             value = _pooled_goal(case, case.test, right, goal)

@@ -65,7 +65,7 @@ def _choices(evidence: Evidence, run: RunOutputs) -> pd.DataFrame:
             spent = accuracies[0] - accuracies[alphas.searchsorted(alpha)]
             rows.append((run.seed, budget, search, alpha, spent))
     table = pd.DataFrame(rows, columns=["seed", "budget", "search", "alpha", "spent"])
-    (labels, mix), main = weighting(run.test.labels, evidence.prior), run.main
+    (labels, mix), main = weighting(run.test.labels, evidence.prior, run.main), run.main
     hits = run.test.heads.decide(run.prior, table["alpha"].to_numpy(), main) == labels[:, main]
     for name, shifts in evidence.scenarios.items():
         table[name] = gmtl.accuracy_interval(labels, hits, mix, shifts, main).accuracy
@@ -78,5 +78,5 @@ def _path(evidence: Evidence, run: RunOutputs) -> tuple[Floats, Floats]:
 
 
 def _mean(evidence: Evidence, correct: Floats, shifts: Floats) -> Floats:
-    labels, mix = weighting(evidence.labels, evidence.prior)
+    labels, mix = weighting(evidence.labels, evidence.prior, evidence.main)
     return gmtl.accuracy_interval(labels, correct, mix, shifts, evidence.main).accuracy

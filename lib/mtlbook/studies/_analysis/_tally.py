@@ -38,7 +38,7 @@ class Tally:
     spoilt : ndarray of shape (M, R, main task, A, C), or None
         Test answers that are right at α = 0 and wrong under the paper's rule at that α. With such
         a goal, every α has the count of the `Adjuster`. Older tallies lack it.
-    design_effects : ndarray of shape (M, main task, A, 4), or None
+    design_effects : ndarray of shape (M, main task, A, 5), or None
         If rows come in groups, the factors on the variances of the test figures, over all runs.
     unlabelled : ndarray of shape (main task, 2), or None
         If some labels are missing, `gmtl.unlabelled_gap` of the first method, over all runs.

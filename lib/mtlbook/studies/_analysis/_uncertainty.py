@@ -26,7 +26,7 @@ def _estimates(
     evidence: Evidence, key: str, scenarios: dict[str, Floats] | dict[float, Floats]
 ) -> pd.DataFrame:
     prior, main, alphas = evidence.prior, evidence.main, evidence.alphas
-    labels, mix = weighting(evidence.labels, prior)
+    labels, mix = weighting(evidence.labels, prior, main)
     correct = evidence.share_correct(lambda run: run.test.heads.decide(run.prior, alphas, main))
     has_example = np.zeros(prior.shape, bool)
     has_example[tuple(labels[(labels >= 0).all(axis=1)].T)] = True
@@ -35,7 +35,7 @@ def _estimates(
         weights = gmtl.cell_weights(labels, mix, shifts.mean(axis=0)) * (labels[:, main] >= 0)
         effect = max(design_effect(right, weights, evidence.groups) for right in correct)
         interval = gmtl.accuracy_interval(labels, correct, mix, shifts, main, design_effect=effect)
-        effective = np.median(gmtl.effective_sample_size(labels, mix, shifts, main))
+        effective = np.median(gmtl.effective_sample_size(labels, mix, shifts, main)) / effect
         # With no shift, the test set is the very thing measured, whatever cells it lacks.
         covered = 1.0 if np.allclose(shifts, mix) else shifts[:, has_example].sum(axis=1).mean()
         about = {
