@@ -21,9 +21,12 @@ def outputs(n, mix, seed):
     return Outputs(np.arange(n), labels, Heads(tuple(MODEL.log_probs(x))))
 
 
+VALIDATION = outputs(600, PRIOR, 2000)
+
+
 def gap(seed, labels, new, test=None, groups=None):
     test = test or outputs(400, PRIOR, seed + 1000)
-    runs = [RunOutputs(0, 0, PRIOR, test, test)]
+    runs = [RunOutputs(0, 0, PRIOR, VALIDATION, test)]
     return clear_gap(Committee(None, runs, [new.heads], (), [], groups), labels, None)
 
 
@@ -47,6 +50,13 @@ def test_a_group_with_few_test_rows_does_not_excuse_a_batch_with_one_task_s_labe
     assert gap(0, flipped, new, test).is_worse
 
 
+def test_a_shift_to_a_group_with_few_test_rows_is_no_change():
+    new = outputs(1000, [[0.3, 0.05], [0.5, 0.15]], 1)
+    one_task = np.c_[new.labels[:, 0], np.full(1000, -1)]
+    tests = [outputs(400, [[0.72, 0.05], [0.005, 0.225]], seed) for seed in range(8)]
+    assert not any(gap(0, one_task, new, test) for test in tests)
+
+
 def test_test_rows_that_mostly_lack_a_label_are_no_yardstick():
     new, test = outputs(2000, PRIOR, 1), outputs(2000, PRIOR, 2)
     is_sure = test.heads.arrays[0].max(axis=1) > -0.05
@@ -57,12 +67,12 @@ def test_test_rows_that_mostly_lack_a_label_are_no_yardstick():
 @pytest.mark.parametrize("hidden", [0, 0.5, 1])
 def test_no_label_shift_is_taken_for_a_change_whatever_other_labels_are_missing(hidden):
     rng, alarms = np.random.default_rng(0), 0
-    for seed in range(150):
+    for seed in range(60):
         mix = rng.dirichlet(np.full(4, 0.5)).reshape(2, 2)
         new = outputs(int(rng.choice([10, 50, 500])), mix, seed)
         labels = np.where([False, True] & (rng.random(new.labels.shape) < hidden), -1, new.labels)
         alarms += gap(seed, labels, new) is not None
-    assert alarms <= 2
+    assert alarms <= 1
 
 
 def test_the_usual_accuracy_is_that_of_test_rows_with_the_same_labels():

@@ -12,6 +12,7 @@ from scipy.stats import chi2_contingency
 
 from mtlbook import datasets, gmtl, studies
 from mtlbook.studies._analysis._batch_trial import _drawn_from
+from mtlbook.studies._analysis._scorer import Scorer, Shifts
 
 PRIOR = np.array([[0.45, 0.1], [0.15, 0.3]])
 MODEL = gmtl.GaussianExample(PRIOR, separation=0.7)
@@ -228,3 +229,24 @@ def test_one_blank_label_does_not_send_the_oracle_to_groups_that_no_row_has():
     weights = gmtl.cell_weights(labels, [[0.49, 0.01], [0.01, 0.49]], shift)
     known = _drawn_from(labels, weights, shift)
     assert known[0, 1] == 0 and known[0].sum() == pytest.approx(weights[:50].sum() / weights.sum())
+
+
+@pytest.mark.parametrize("mix", [PRIOR, PRIOR[::-1] * [[0.4], [1.49]]])
+def test_another_mix_is_told_though_no_held_out_row_has_both_labels(tmp_path, mix):
+    data = {"kind": "logits"}
+    for seed, part in enumerate(["train_labels", "validation", "test"]):
+        x, labels = MODEL.sample(2000, mix / mix.sum() if seed else PRIOR, seed)
+        if seed:
+            labels[:1000, 0] = labels[1000:, 1] = -1
+        (a, b), data[part] = MODEL.log_probs(x), tmp_path / f"{part}.npz"
+        np.savez(data[part], a=a, b=b, a_labels=labels[:, 0], b_labels=labels[:, 1])
+    study = studies.run({"data": data, "tasks": ["a", "b"], "n_shifts": 40}, tmp_path / "study")
+    said = " ".join(study.results().cautions("a"))
+    assert ("too few have every label to mend that" in said) == (mix is not PRIOR)
+
+
+def test_folds_that_differ_from_the_prior_only_together_are_each_weighted():
+    cells, examples = np.array([[0], [1]]), np.tile([40, 60], (5, 1))
+    scorer = Scorer(Shifts(np.array([0.52, 0.48]), cells, 10), examples, np.ones(5, int))
+    assert gmtl.own_mix(cells, np.array([0.52, 0.48]), examples[0]) is None
+    assert scorer.per_run(examples * [1, 0])[:, 0] == pytest.approx([0.52] * 5)

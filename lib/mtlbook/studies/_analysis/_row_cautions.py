@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from mtlbook import gmtl
 from mtlbook._words import count, quote, some
 from mtlbook.studies._analysis._case import Case
-from mtlbook.studies._analysis._scorer import Scorer
+from mtlbook.studies._analysis._scorer import Floats, Scorer
 
 LEAST_GAP, MOST_DROPPED = 0.02, 10
 LEAST_SHARE = 0.01  # of the training rows; accuracy hardly feels a rarer class
@@ -25,6 +25,12 @@ def of_rows(case: Case, main: str, goal: str) -> Iterator[str]:
                 f"The mix of labels in the {rows} differs from that in training: "
                 f"{gmtl.total_variation(prior, scorer.mix):.0%} of them would have to move. "
                 'They are weighted by their own shares, and "no shift" means the training mix.'
+            )
+        elif _is_unlike_unmended(case, scorer, shares):
+            yield (
+                f"For {main}, the {name} rows have other class shares than training, and too few "
+                'have every label to mend that. So "no shift" is their own mix, and α may cost far '
+                "more than it seems to. Label more of them for every task."
             )
         absent = np.setdiff1d(labels[labels >= 0], labels[scorer.examples.any(axis=0)])
         if len(absent) and (goal != "accuracy" or shares[absent].sum() > LEAST_SHARE):
@@ -60,6 +66,13 @@ def of_rows(case: Case, main: str, goal: str) -> Iterator[str]:
             "The test rows score exactly as the validation rows do. If they are the same rows, the "
             "test figures are no second opinion: give each part its own rows."
         )
+
+
+def _is_unlike_unmended(case: Case, scorer: Scorer, shares: Floats) -> bool:
+    """Only complete rows test the mix. If those are few, the main labels may show more."""
+    cells, sizes = case.tally.cells, 1 / scorer.repeats @ scorer.examples
+    is_partial = sizes[(cells >= 0).all(axis=1)].sum() < sizes.sum() / 2
+    return bool(is_partial) and gmtl.own_mix(cells[:, [case.task]], shares, sizes) is not None
 
 
 def of_tiny_classes(
@@ -100,7 +113,9 @@ def _too_good(case: Case, main: str) -> Iterator[str]:
     for scorer, right in (case.validation, case.validated), (case.test, case.tested):
         scores.append(share := scorer.per_run(right[:, 0])[:, 0].mean())
         variance += share * (1 - share) / scorer.severities["effective_size"][0]
-    if scores[0] - scores[1] > max(3 * np.sqrt(variance * case.design_effect("goal")), LEAST_GAP):
+    if scores[0] - scores[1] > max(
+        3 * np.sqrt(variance * case.design_effect("accuracy")), LEAST_GAP
+    ):
         yield (
             f"For {main}, accuracy with no shift is {scores[0]:.1%} on the validation rows, but "
             f"only {scores[1]:.1%} on the test rows. The advice and every forecast rest on the "

@@ -54,14 +54,18 @@ def clear_gap(committee: Committee, labels: Integers, groups: Integers | None) -
     spread = smoothed * (1 - smoothed)
     # Rows whose groups are not given are taken to be as alike as the study's.
     own_effect = effect if groups is None else design_effect(hits, 1, groups[known])
+    # A partly labelled row may also be of a group that is too thin to judge, if the outputs say so.
+    thin = committee.diagnosis.estimate.ravel()[~gmtl.judged(sizes)].sum()
+    excuse = thin * (labels[known] < 0).any(axis=1).mean()
     for sign in 1, -1:
         scores = np.where(sizes > 0, right / sizes.clip(1), sign < 0)  # untested: anything goes
         kindest = [places[(sign * scores[places]).argmin()] for places in options]
         shares = np.bincount(kindest, counts, sizes.size) / len(hits)
         variance = own_effect * max(shares @ spread, hits.var()) / len(hits)
         variance += effect * shares**2 @ (spread / sizes.clip(1))
-        if sign * (shares @ scores - hits.mean()) > max(LEAST_GAP, ERRORS * variance**0.5):
-            return Gap(float(hits.mean()), float(shares @ scores))
+        usual = shares @ scores - sign * excuse
+        if sign * (usual - hits.mean()) > max(LEAST_GAP, ERRORS * variance**0.5):
+            return Gap(float(hits.mean()), float(usual))
     return None
 
 
