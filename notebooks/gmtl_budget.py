@@ -214,10 +214,10 @@ say(
     "and luck often decides on which side a cost falls."
 )
 sizes = (
-    f"The median cost is {100 * cost.median():.1f} points, and the largest {100 * cost.max():.1f}. "
-    "The verdict goes by the measured costs alone, so luck can decide it in the open cases."
+    f"The median cost is {100 * cost.median():.1f} points, and the largest {100 * cost.max():.1f}."
 )
-claim("gmtl-budget-kept", studies.verdict(kept), f"{keeping} {sizes}", data)
+basis = "The verdict goes by the measured costs alone, so luck can decide it in the open cases."
+claim("gmtl-budget-kept", studies.verdict(kept), f"{keeping} {sizes} {basis}", data)
 
 # %% [markdown]
 # ## Is it worth its cost?
