@@ -47,6 +47,7 @@ from ._path import alpha_path as alpha_path
 from ._prior import (
     FEWEST_EXPECTED as FEWEST_EXPECTED,
     cell_counts as cell_counts,
+    differs_unmendably as differs_unmendably,
     joint_prior as joint_prior,
     mix_weights as mix_weights,
     own_mix as own_mix,

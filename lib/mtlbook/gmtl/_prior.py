@@ -89,6 +89,13 @@ def scored_mix(labels: Integers, prior: Floats, main: int) -> Floats | None:
     return own_mix(labels, prior, 1.0 * (labels[:, main] >= 0))
 
 
+def differs_unmendably(labels: Integers, shares: Floats, main: int, counts: ArrayLike = 1) -> bool:
+    """Whether the main labels lack these `shares`, with too few complete rows to weight them."""
+    sizes = np.broadcast_to(counts, len(labels))
+    is_partial = sizes[(labels >= 0).all(axis=1)].sum() < sizes[labels[:, main] >= 0].sum() / 2
+    return bool(is_partial) and own_mix(labels[:, [main]], shares, counts) is not None
+
+
 def _follows(observed: Floats, prior: Floats) -> bool:
     from scipy.special import chdtrc
 

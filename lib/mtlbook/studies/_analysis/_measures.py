@@ -51,7 +51,7 @@ def measure(
     row_groups: Integers | None = None,
 ) -> pd.DataFrame:
     """A row for each measure, as a mean over runs. An example that runs share counts once."""
-    first, labels, right, together = _each_once(runs, main, row_groups)
+    first, labels, right, together = each_once(runs, main, row_groups)
 
     def mean(
         labels: Integers, mix: Floats, wanted: Floats, task: int, effect: float
@@ -94,8 +94,8 @@ def lead(
     They answer for the same rows, so only those on which they differ bring any luck. Two imagined
     differences keep a few rows from looking certain.
     """
-    _, labels, right, together = _each_once(runs, main, row_groups)
-    ahead, truth = right - _each_once(others, main, None)[2], labels[:, main]
+    _, labels, right, together = each_once(runs, main, row_groups)
+    ahead, truth = right - each_once(others, main, None)[2], labels[:, main]
     if name == "balanced":
         weights = (truth >= 0) / np.bincount(truth + 1)[truth + 1]
     else:
@@ -107,7 +107,7 @@ def lead(
     return pd.DataFrame([("lead", name, value, *ends, int((truth >= 0).sum()))], columns=COLUMNS)
 
 
-def _each_once(
+def each_once(
     runs: Sequence[Answers], main: int, row_groups: Integers | None
 ) -> tuple[Integers, Integers, Floats, Integers | None]:
     """Each example's first place in the runs, labels, share of right answers, and group."""

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from mtlbook import gmtl
 from mtlbook._words import count, quote, some
 from mtlbook.studies._analysis._case import Case
-from mtlbook.studies._analysis._scorer import Floats, Scorer
+from mtlbook.studies._analysis._scorer import Scorer
 
 LEAST_GAP, MOST_DROPPED = 0.02, 10
 LEAST_SHARE = 0.01  # of the training rows; accuracy hardly feels a rarer class
@@ -19,6 +19,7 @@ def of_rows(case: Case, main: str, goal: str) -> Iterator[str]:
     prior = case.tally.priors.mean(axis=0)
     shares, labels = gmtl.marginals(prior[None])[case.task][0], case.tally.cells[:, case.task]
     for name, scorer in {"validation": case.validation, "test": case.test}.items():
+        sizes = 1 / scorer.repeats @ scorer.examples
         if scorer.mix is not None:
             rows = f"{name} rows" + f" that have one for {main}" * bool((labels < 0).any())
             yield (
@@ -26,7 +27,7 @@ def of_rows(case: Case, main: str, goal: str) -> Iterator[str]:
                 f"{gmtl.total_variation(prior, scorer.mix):.0%} of them would have to move. "
                 'They are weighted by their own shares, and "no shift" means the training mix.'
             )
-        elif _is_unlike_unmended(case, scorer, shares):
+        elif gmtl.differs_unmendably(case.tally.cells, shares, case.task, sizes):
             yield (
                 f"For {main}, the {name} rows have other class shares than training, and too few "
                 'have every label to mend that. So "no shift" is their own mix, and α may cost far '
@@ -66,13 +67,6 @@ def of_rows(case: Case, main: str, goal: str) -> Iterator[str]:
             "The test rows score exactly as the validation rows do. If they are the same rows, the "
             "test figures are no second opinion: give each part its own rows."
         )
-
-
-def _is_unlike_unmended(case: Case, scorer: Scorer, shares: Floats) -> bool:
-    """Only complete rows test the mix. If those are few, the main labels may show more."""
-    cells, sizes = case.tally.cells, 1 / scorer.repeats @ scorer.examples
-    is_partial = sizes[(cells >= 0).all(axis=1)].sum() < sizes.sum() / 2
-    return bool(is_partial) and gmtl.own_mix(cells[:, [case.task]], shares, sizes) is not None
 
 
 def of_tiny_classes(

@@ -146,8 +146,9 @@ class Scorer:
     @cached_property
     def _run_scales(self) -> Floats:
         cells, prior = self._shifts.cells, self._shifts.prior
-        mixes = [gmtl.own_mix(cells, prior, examples) for examples in self.examples]
-        if self.mix is not None:  # one fold alone may be too small to show it
+        if self.mix is None:
+            mixes = [gmtl.own_mix(cells, prior, examples) for examples in self.examples]
+        else:  # one fold alone may be too small to show it
             counts = (gmtl.cell_counts(cells, prior.shape, each) for each in self.examples)
             mixes = [gmtl.shares(own) if own.any() else None for own in counts]
         return np.stack([gmtl.mix_weights(cells, prior, mix) for mix in mixes])

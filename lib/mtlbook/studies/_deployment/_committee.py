@@ -160,9 +160,8 @@ class NewBatch:
                 embeds = bool(study.provenance["recipe"].get("text_encoder"))
                 self.notes += encoder.unknown_categories(self._new.columns, embeds)
             if labelled:
-                used = [*manifest.feature_names, *(name for name, *_ in manifest.columns)]
                 self.labels, said = datasets.find_labels(
-                    self._new, study.classes, data.get("missing", ()), used
+                    self._new, study.classes, data.get("missing", ()), manifest.features
                 )
                 taken = [*study.classes, *(data.get("features") or ()), *data.get("exclude", ())]
                 self.groups, by = datasets.find_row_groups(

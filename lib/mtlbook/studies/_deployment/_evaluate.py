@@ -167,10 +167,13 @@ def evaluate(
     labels = batch.labels[:, [[*study.classes].index(task) for task in tasks]]
     expected, intervals, outlooks, use, frames = {}, {}, {}, {}, []
     is_own = batch.has_own_rows(committees[tasks[0]])
-    notes, is_random = batch.notes + [OWN_ROWS] * is_own, []
-    for truth, committee in zip(labels.T, committees.values(), strict=True):
-        is_random.append(_looks_random(truth >= 0, committee.at(0)[1], batch.groups))
-        if is_random[-1] and not is_own and (gap := clear_gap(committee, labels, batch.groups)):
+    notes, answered, is_random = batch.notes + [OWN_ROWS] * is_own, {}, {}
+    for main, committee in enumerate(committees.values()):
+        if not (labelled := labels[:, main] >= 0).any():
+            continue
+        answered[main] = _answers(committee, len(labels))
+        is_random[main] = _looks_random(labelled, answered[main]["plain"][1], batch.groups)
+        if is_random[main] and not is_own and (gap := clear_gap(committee, labels, batch.groups)):
             notes.append(gap.warning(committee.advice.main))
             diagnosis = as_other(diagnosis) if gap.is_worse else diagnosis
     for main, (task, committee) in enumerate(committees.items()):
@@ -184,8 +187,7 @@ def evaluate(
             if labelled.mean() < 0.5:  # or the measured scores say it better
                 outlooks[task] = replace(own, shift=diagnosis.shift).outlook
         if len(rows := np.flatnonzero(labelled)):
-            said = _answers(committee, len(labels))
-            rivals = [*CHALLENGERS]
+            said, rivals = answered[main], [*CHALLENGERS]
             if use[task] != "adapted" and goal == "accuracy" and committee.needs_calibration:
                 said["calibrated"] = committee.calibrated()
                 rivals.append("calibrated")
@@ -216,8 +218,9 @@ def evaluate(
     if others := [shlex.join(other) for other in study.pairs if {*other} != {*tasks}]:
         options += ("--tasks", *tasks)  # or the advised command would change unchecked tasks too
         notes.append(ONE_PAIR.format(" and ".join(tasks), "; ".join(others)))
-    log_warnings(dict.fromkeys(notes))
-    return Evaluation(*facts, tuple(dict.fromkeys(notes)), intervals, outlooks, options)
+    distinct = tuple(dict.fromkeys(notes))
+    log_warnings(distinct)
+    return Evaluation(*facts, distinct, intervals, outlooks, options)
 
 
 def _proposed(committee: Committee, shift: str) -> tuple[str, list[str]]:
@@ -249,7 +252,7 @@ def _looks_random(labelled: NDArray[np.bool_], chances: Floats, groups: Integers
     """Judged by outputs alone: labels that surprise may be just what shows the diagnosis wrong."""
     from scipy.stats import mannwhitneyu
 
-    if not 0 < labelled.mean() <= 0.9:  # past that, however picked, they are most of the batch
+    if labelled.mean() > 0.9:  # however they were picked, they are most of the batch
         return True
     columns = chances[:, 1:] if chances.shape[1] == 2 else chances
     p_values = mannwhitneyu(columns[labelled], columns[~labelled], method="asymptotic").pvalue

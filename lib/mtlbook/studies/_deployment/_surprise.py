@@ -6,9 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mtlbook import gmtl
+from mtlbook.studies._analysis._contenders import adjusted
 from mtlbook.studies._analysis._grouped_rows import design_effect
-from mtlbook.studies._analysis._held_out import Heads, RunOutputs
-from mtlbook.studies._analysis._measures import Integers
+from mtlbook.studies._analysis._held_out import RunOutputs
+from mtlbook.studies._analysis._measures import Integers, each_once
 from mtlbook.studies._analysis._scorer import Floats
 from mtlbook.studies._deployment._committee import Committee
 
@@ -46,7 +47,8 @@ def clear_gap(committee: Committee, labels: Integers, groups: Integers | None) -
     right, sizes, effect = _on_test_rows(runs, committee.groups)
     if (known := labels[:, main] >= 0).sum() < gmtl.FEWEST_IN_GROUP or not sizes.any():
         return None
-    answers = [*map(_plain_answers, runs, committee.heads)]
+    each = zip(runs, committee.heads, strict=True)
+    answers = [heads.decide(run.prior, [0], main)[0] for run, heads in each]
     hits = np.mean(np.equal(answers, labels[:, main]), axis=0)[known]
     cells, counts = np.unique(labels[known], axis=0, return_counts=True)
     options = [_places(cell, sizes.reshape(shape)) for cell in cells]
@@ -69,10 +71,6 @@ def clear_gap(committee: Committee, labels: Integers, groups: Integers | None) -
     return None
 
 
-def _plain_answers(run: RunOutputs, heads: Heads) -> Integers:
-    return np.asarray(heads.decide(run.prior, [0], run.main)[0])
-
-
 def _places(cell: Integers, sizes: Floats) -> NDArray[np.intp]:
     """The groups that these labels could be of. One with a few test rows would excuse anything."""
     fitting = tuple(slice(None) if k < 0 else k for k in cell)
@@ -83,12 +81,9 @@ def _places(cell: Integers, sizes: Floats) -> NDArray[np.intp]:
 def _on_test_rows(runs: list[RunOutputs], groups: Integers | None) -> tuple[Floats, Floats, float]:
     """Each cell's right answers and rows, with a row counted once, and their design effect."""
     main, shape = runs[0].main, runs[0].prior.shape
-    every = np.concatenate([run.test.rows for run in runs])
-    rows, first, example = np.unique(every, return_index=True, return_inverse=True)
-    labels = np.concatenate([run.test.labels for run in runs])
-    answers = np.concatenate([_plain_answers(run, run.test.heads) for run in runs])
-    hits = np.bincount(example, answers == labels[:, main]) / np.bincount(example)
-    complete = (labels := labels[first]).min(axis=1) >= 0
+    plain = [adjusted(run, 0, "accuracy") for run in runs]
+    _, labels, hits, together = each_once(plain, main, groups)
+    complete = (labels >= 0).all(axis=1)
     counted = complete & (complete.sum() >= LEAST_COMPLETE * (labels[:, main] >= 0).sum())
     right, sizes = (gmtl.cell_counts(labels, shape, n * counted).ravel() for n in (hits, 1))
-    return right, sizes, design_effect(hits, counted, None if groups is None else groups[rows])
+    return right, sizes, design_effect(hits, counted, together)

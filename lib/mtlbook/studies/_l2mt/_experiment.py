@@ -129,13 +129,13 @@ class L2MTExperiment:
     def _is_finished(self, folder: Path, size: int) -> bool:
         try:
             tables = stored.read_tables(folder, size)
-            lacks_ablation = not tables["learners"]["learner"].str.startswith("without").any()
+            models, learners = tables["models"]["model"], tables["learners"]["learner"]
             problems = {tables[name]["problem"].nunique() for name in ("tasks", "estimates")}
-            named = (set(tables[f"{kind}s"][kind]) for kind in ("model", "learner"))
-            is_whole = problems == {self.test_problems} and all("l2mt" in each for each in named)
         except (OSError, ValueError, KeyError):
             return False
-        return is_whole and not (self.ablate and size == self.sizes[0] and lacks_ablation)
+        is_whole = problems == {self.test_problems} and "l2mt" in {*models} & {*learners}
+        needs_ablation = self.ablate and size == self.sizes[0]
+        return is_whole and (not needs_ablation or any(learners.str.startswith("without")))
 
     def _load(self) -> datasets.ClassSet:
         if self.data == "newsgroups":

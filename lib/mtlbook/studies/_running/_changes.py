@@ -27,7 +27,7 @@ def change_notes(folder: Path, description: Description, data: LabelledData) -> 
     if "preset" in names:  # which brings a dozen more
         names = [name for name in names if name not in vars(description.recipes()[0])]
     changes = [f"{name} was {old[name]!r:.80} and is now {new[name]!r:.80}" for name in names]
-    known = {*manifest.feature_names, *(name for name, *_ in manifest.columns)}
+    known = {*manifest.features}
     features = [*data.feature_names, *(column.name for column in data.columns)]
     if manifest.rows != len(data):
         changes.append(f"the data had {manifest.rows:,} rows and now have {len(data):,}")

@@ -62,6 +62,11 @@ class Manifest(BaseModel):
     familiar: dict[str, Familiar] = {}
     subjects: str | None = None  # the key under which the runs' folder has them
 
+    @property
+    def features(self) -> list[str]:
+        """The names of the numbers, and of the other columns."""
+        return [*self.feature_names, *(name for name, *_ in self.columns)]
+
     def write(self, edition: Path) -> None:
         write_json(edition / "study.json", self.model_dump(mode="json"))
 
