@@ -34,7 +34,8 @@ results = opened.results(pair, methods=methods, seeds=runs, alphas=alphas)
 roles = results.roles(main)
 advice = {task: results.recommend(task) for task in roles}
 chosen = {
-    task: figures.method_name(own.method) + ", which most runs chose" * (len({*own.methods}) > 1)
+    task: figures.method_name(own.method)
+    + ", the runs' commonest choice" * (len({*own.methods}) > 1)
     for task, own in advice.items()
 }
 spread = f"one standard deviation across {results.spread}"
