@@ -6,15 +6,17 @@ import pytest
 import safetensors.torch
 import torch
 import torchvision
+import transformers
 from PIL import Image
 from torch import nn
 
 from mtlbook import gmtl, networks, studies
-from mtlbook.datasets import ImageFiles, Split
+from mtlbook.datasets import Column, ImageFiles, Split
 from mtlbook.networks import Recipe, make_network, train
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 TF32 = 0.01  # on recent cards, convolutions keep about three digits
+LAYERS = {"hidden_size": 128, "num_hidden_layers": 2, "num_attention_heads": 2}
 QUICK = {"seeds": 1, "n_shifts": 10, "methods": ["stn"], "tasks": ["red", "blue"]}
 
 
@@ -36,6 +38,17 @@ def photos(tmp_path_factory):
     return {"table": table.assign(file=sorted(p.name for p in folder.iterdir())), "images": folder}
 
 
+@pytest.fixture(scope="module")
+def transformer(tmp_path_factory):
+    """A small DINOv2, which stretches its positions to fit the image, as the real one does."""
+    torch.manual_seed(0)
+    folder = tmp_path_factory.mktemp("transformer")
+    config = transformers.Dinov2Config(image_size=70, patch_size=7, **LAYERS)
+    transformers.Dinov2Model(config).save_pretrained(folder)
+    transformers.BitImageProcessor().save_pretrained(folder)
+    return str(folder)
+
+
 def files_of(photos):
     return ImageFiles(tuple(sorted(photos["images"].iterdir())))
 
@@ -49,27 +62,60 @@ def test_the_caller_s_kernel_settings_come_back(monkeypatch):
     assert (inside, cudnn.deterministic, cudnn.benchmark) == ((True, False), False, True)
 
 
+def trained_twice(photos, architecture, recipe):
+    inputs = networks.pixels_for(files_of(photos), recipe)
+    labels = photos["table"][["red", "blue"]].to_numpy()
+    split = Split(*np.split(np.arange(160), [128, 144]))
+    for _ in range(2):
+        network = make_network(architecture, (2, 2), inputs, recipe, train_rows=split.train)
+        yield train(network, inputs, labels, split, recipe, device="cuda")[0].weights
+
+
+def on_both_devices(compute, folder, monkeypatch):
+    for device in ("cpu", "cuda"):  # the cache does not tell them apart
+        monkeypatch.setenv("MTLBOOK_CACHE", str(folder / device))
+        yield compute(device)
+
+
 @needs_gpu
 @pytest.mark.parametrize("architecture", ["stn", "csn", "joint-head"])
 @pytest.mark.parametrize("preset", ["convnet", "fine-tune"])
 def test_a_seed_gives_the_same_weights_twice(photos, weights, architecture, preset):
     recipe = Recipe(preset=preset, weights=weights, epochs=2)
-    inputs = networks.pixels_for(files_of(photos), recipe)
-    labels = photos["table"][["red", "blue"]].to_numpy()
-    split, found = Split(*np.split(np.arange(160), [128, 144])), []
-    for _ in range(2):
-        network = make_network(architecture, (2, 2), inputs, recipe, train_rows=split.train)
-        found.append(train(network, inputs, labels, split, recipe, device="cuda")[0].weights)
-    torch.testing.assert_close(*found, rtol=0, atol=0)
+    torch.testing.assert_close(*trained_twice(photos, architecture, recipe), rtol=0, atol=0)
 
 
 @needs_gpu
-def test_embeddings_are_the_cpu_s(photos, weights, tmp_path, monkeypatch):
-    found = []
-    for device in ("cpu", "cuda"):  # the cache does not tell them apart
-        monkeypatch.setenv("MTLBOOK_CACHE", str(tmp_path / device))
-        found.append(networks.embed(files_of(photos), "resnet18", weights, (64, 64), device=device))
-    assert np.linalg.norm(found[1] - found[0]) < TF32 * np.linalg.norm(found[0])
+def test_a_seed_gives_a_transformer_the_same_weights_twice(photos, transformer):
+    recipe = Recipe(preset="fine-tune", backbone=transformer, epochs=2)
+    torch.testing.assert_close(*trained_twice(photos, "stn", recipe), rtol=0, atol=0)
+
+
+@needs_gpu
+@pytest.mark.parametrize("kind", ["resnet", "transformer"])
+def test_embeddings_are_the_cpu_s(photos, weights, transformer, kind, tmp_path, monkeypatch):
+    model = ("resnet18", weights) if kind == "resnet" else (transformer, "huggingface")
+
+    def embed(device):
+        return networks.embed(files_of(photos), *model, (63, 63), device=device)
+
+    on_cpu, on_gpu = on_both_devices(embed, tmp_path, monkeypatch)
+    assert np.linalg.norm(on_gpu - on_cpu) < TF32 * np.linalg.norm(on_cpu)
+
+
+@needs_gpu
+def test_a_text_s_embedding_is_the_cpu_s(tmp_path, monkeypatch):
+    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "good", "bad", "very"]
+    tokeniser = transformers.BertTokenizer(vocab={word: k for k, word in enumerate(words)})
+    for part in (tokeniser, transformers.BertModel(transformers.BertConfig(**LAYERS))):
+        part.save_pretrained(tmp_path / "bert")
+    texts = [Column("t", "text", np.array(["very very good", "bad", "very bad"], object))]
+    recipe = Recipe(text_encoder=str(tmp_path / "bert"))
+
+    def embed(device):
+        return networks.embed_texts(texts, recipe, device, False)[0].values
+
+    np.testing.assert_allclose(*on_both_devices(embed, tmp_path, monkeypatch), atol=1e-4)
 
 
 @needs_gpu
