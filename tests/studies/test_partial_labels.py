@@ -250,3 +250,36 @@ def test_folds_that_differ_from_the_prior_only_together_are_each_weighted():
     scorer = Scorer(Shifts(np.array([0.52, 0.48]), cells, 10), examples, np.ones(5, int))
     assert gmtl.own_mix(cells, np.array([0.52, 0.48]), examples[0]) is None
     assert scorer.per_run(examples * [1, 0])[:, 0] == pytest.approx([0.52] * 5)
+
+
+@settings(max_examples=25, deadline=None, derandomize=True)
+@given(st.integers(0, 10**6))
+def test_rows_that_alone_show_their_cells_get_those_cells_share(seed):
+    rng, shape = np.random.default_rng(seed), (2, 2, 3)
+    prior = rng.dirichlet(np.ones(12)).reshape(shape)
+    labels = rng.integers(0, shape, (3000, 3))
+    labels[(labels[:, 0] == 0) | (rng.random(3000) < 0.3), 2] = -1
+    labels[rng.random(3000) < 0.3, 1] = -1
+    weights = gmtl.scored_weights(labels, prior, 1)
+    found = pd.Series(weights / weights.sum()).groupby([*labels.T]).sum()
+    expected = {(0, b, -1): prior[0, b].sum() for b in range(2)}
+    expected |= {(1, *cell): share for cell, share in np.ndenumerate(prior[1])}
+    assert found[found > 0].to_dict() == pytest.approx(expected)
+
+
+def test_a_class_that_never_has_the_other_label_still_counts_in_another_mix(tmp_path):
+    mix = PRIOR * [[0.2 / 0.55], [0.8 / 0.45]]
+    study, (x, labels) = study_of(tmp_path, 1, 0, mix), sample(3, 1, n=400_000)
+    advice = study.results().recommend("a")
+    answers = gmtl.predict(MODEL.log_probs(x), PRIOR, [0, advice.alphas[0]])
+    plain, adjusted = (answers[..., 0] == labels[:, 0]).mean(axis=1)
+    measures = study.measures().query("main == 'a' and method == 'own' and rule == 'plain'")
+    assert advice.tested["accuracy"][0] == pytest.approx(plain, abs=0.02)
+    assert measures.set_index("measure").value["no-shift"] == pytest.approx(
+        advice.tested["accuracy"][0], abs=1e-4
+    )
+    assert plain - adjusted < 0.035
+    assert "weighted by the labels that they have" in " ".join(study.results().cautions("a"))
+    x, labels = sample(1, 0, mix, n=100_000)
+    fitted = gmtl.Adjuster(kind="logits").fit(MODEL.log_probs(x), labels, PRIOR)
+    assert fitted.accuracies_[0] == pytest.approx(plain, abs=0.005)

@@ -52,7 +52,10 @@ from ._prior import (
     mix_weights as mix_weights,
     own_mix as own_mix,
     scored_mix as scored_mix,
+    scored_weights as scored_weights,
     shares as shares,
+    stand_ins as stand_ins,
+    stood_for as stood_for,
 )
 from ._rule import predict as predict, predict_joint as predict_joint
 from ._shifts import (

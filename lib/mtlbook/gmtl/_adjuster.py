@@ -310,7 +310,8 @@ class Adjuster:
         self._bins: Bins | None = Bins.fit(posterior, rows)
         both = np.array([0, self.alpha_])
         answers = decide(heads, self.prior_, both, self.rule)
-        (plain, hedged), in_mix = answers[..., self.main], mix_weights(rows, self.prior_, self.mix_)
+        plain, hedged = answers[..., self.main]
+        in_mix = mix_weights(rows, self.prior_, self.mix_, truth >= 0)
         weights = in_mix * (truth >= 0)
         beliefs, weights = marginals(posterior)[self.main], weights / (weights.sum() or 1)
         chances = tilt(self._shaped(heads), self.prior_, 0)[self.main]

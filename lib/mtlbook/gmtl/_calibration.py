@@ -18,7 +18,7 @@ from mtlbook.gmtl._arrays import (
     two_factors,
 )
 from mtlbook.gmtl._checks import check_labelled, check_number, check_outputs, check_prior
-from mtlbook.gmtl._prior import cell_counts, own_mix, shares
+from mtlbook.gmtl._prior import own_mix, shares, stood_for
 
 LOG_TEMPERATURE_SPREAD = 2.0  # a wide normal prior; it keeps a perfect classifier's fit finite
 HIGHEST_FLOOR = -14.0  # what probability 0 stands for, unless the labels deny it
@@ -149,7 +149,7 @@ def _fit_at(
     independent = functools.reduce(np.multiply.outer, marginals(table[None]))
     implied = np.log(independent if len(heads) > 1 else table).ravel()
     differs = own_mix(rows, table) is not None
-    held_out = shares(cell_counts(rows, table.shape) + table) if differs else table
+    held_out = shares(stood_for(rows, table) + table) if differs else table
     log_prior = np.log(held_out).ravel()
     unit = 1 / np.sqrt(ridge + len(rows) * np.append(1, held_out))  # evens out the curvature
 

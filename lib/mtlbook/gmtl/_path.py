@@ -14,7 +14,7 @@ from mtlbook.gmtl._checks import (
     check_outputs,
     check_prior,
 )
-from mtlbook.gmtl._prior import mix_weights, scored_mix
+from mtlbook.gmtl._prior import scored_weights
 from mtlbook.gmtl._rule import decide
 
 INSET = 1e-7  # at a corner two cells tie, and rounding would pick the winner
@@ -59,7 +59,7 @@ def alpha_path(
     at_ends = grid_accuracy(heads, rows, table, main, ends, "joint")
 
     bonus, answer = -np.log(table).ravel(), np.indices(table.shape)[main].ravel()
-    weights = _row_weights(rows, table, main)
+    weights = scored_weights(rows, table, main)
     places, changes = [np.zeros(0)], [np.zeros(0)]
     for part in blocks(len(rows), table.size):
         scores = outer_sum([head[part].astype(np.float64) for head in heads])
@@ -84,7 +84,7 @@ def grid_accuracy(
 ) -> Floats:
     """The main task's accuracy at each alpha, for arguments that are checked already."""
     check_main(main, prior.ndim)
-    weights = _row_weights(rows, prior, main)
+    weights = scored_weights(rows, prior, main)
     if not weights.any():
         raise ValueError(f"labels has {len(rows)} rows, but none with a label for task {main}.")
     correct = np.zeros(len(alphas))
@@ -92,10 +92,6 @@ def grid_accuracy(
         decided = decide([head[part] for head in heads], prior, alphas, rule)
         correct += (decided[:, :, main] == rows[part, main]) @ weights[part]
     return np.asarray(np.minimum(correct / weights.sum(), 1))  # rounding can pass 1
-
-
-def _row_weights(rows: Integers, prior: Floats, main: int) -> Floats:
-    return mix_weights(rows, prior, scored_mix(rows, prior, main)) * (rows[:, main] >= 0)
 
 
 def _corners(

@@ -5,11 +5,12 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from mtlbook.gmtl._arrays import Floats, Integers
 from mtlbook.gmtl._checks import check_count, check_labels, check_number
 from mtlbook.gmtl._partial_labels import completed_counts, shared_out, unlike_tasks
+from mtlbook.gmtl._weighting import ratios
 
 MAX_CELLS = 10**8  # 800 MB for the table alone
 LEVEL = 0.01  # a false alarm costs little, since the rows' own shares are right in any case
@@ -70,7 +71,7 @@ def joint_prior(
 
 
 def own_mix(labels: Integers, prior: Floats, counts: ArrayLike = 1) -> Floats | None:
-    """The shares of the fully labelled rows if they clearly differ from the prior, else None.
+    """The rows' shares by `stood_for`, if they clearly differ from the prior, else None.
 
     Each row of `labels` stands for `counts` examples.
     """
@@ -81,7 +82,7 @@ def own_mix(labels: Integers, prior: Floats, counts: ArrayLike = 1) -> Floats | 
     is_selective = unlike_tasks(labels, prior.shape, counts)
     if is_selective and _follows(shared_out(labels, prior, counts), prior):
         return None
-    return shares(observed)
+    return shares(stood_for(labels, prior, counts))
 
 
 def scored_mix(labels: Integers, prior: Floats, main: int) -> Floats | None:
@@ -122,11 +123,33 @@ def shares(counts: Floats) -> Floats:
     return np.asarray(np.maximum(counts / max(counts.sum(), 1), ABSENT))
 
 
-def mix_weights(labels: Integers, prior: Floats, mix: Floats | None) -> Floats:
+def stood_for(labels: Integers, prior: Floats, counts: ArrayLike = 1) -> Floats:
+    """`cell_counts`, with each of the `stand_ins` spread over its cells as the prior is."""
+    alone = np.where(stand_ins(labels, prior.shape, counts), counts, 0)
+    complete = cell_counts(labels, prior.shape, counts)
+    return complete + shared_out(labels, prior, alone) if alone.any() else complete
+
+
+def stand_ins(labels: Integers, shape: tuple[int, ...], counts: ArrayLike = 1) -> NDArray[np.bool_]:
+    """The partly labelled rows that no fully labelled row is like. Only they show their cells."""
+    peers = ratios(labels, np.ones(shape), cell_counts(labels, shape, counts)[None])[0]
+    return np.asarray((peers == 0) & np.greater(counts, 0))
+
+
+def mix_weights(
+    labels: Integers, prior: Floats, mix: Floats | None, counts: ArrayLike = 1
+) -> Floats:
     """The weights that make rows drawn from `mix` follow the prior. With no `mix`, all are 1.
 
-    A row with a missing label gets 0, since its cell, and so its weight, is unknown.
+    A row with a missing label gets 0, since its cell is unknown, unless it is one of `stand_ins`.
     """
     if mix is None:
         return np.ones(len(labels))
-    return np.where((labels >= 0).all(axis=1), (prior / mix)[tuple(labels.T)], 0)
+    counted = (labels >= 0).all(axis=1) | stand_ins(labels, prior.shape, counts)
+    return np.where(counted, ratios(labels, mix, prior[None])[0], 0)
+
+
+def scored_weights(labels: Integers, prior: Floats, main: int) -> Floats:
+    """The weights under which the rows with a main label follow the prior. The others get 0."""
+    scored = labels[:, main] >= 0
+    return mix_weights(labels, prior, scored_mix(labels, prior, main), scored) * scored

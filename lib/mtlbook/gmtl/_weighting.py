@@ -35,7 +35,7 @@ def cell_weights(cells: ArrayLike, prior: ArrayLike, shifts: ArrayLike) -> Float
     """
     table = check_prior(prior)
     tables, single = check_shifts("shifts", shifts, table.shape)
-    weights = _weights(check_labels("cells", cells, table.shape), table, tables)
+    weights = ratios(check_labels("cells", cells, table.shape), table, tables)
     return weights[0] if single else weights
 
 
@@ -117,7 +117,7 @@ def effective_sample_size(
     cells, _, examples = occupied_cells(rows, table.shape, main)
     sizes = np.zeros(len(tables))
     for part in blocks(len(tables), table.size):
-        weights = _weights(cells, table, tables[part])
+        weights = ratios(cells, table, tables[part])
         squares = weights**2 @ examples
         np.divide((weights @ examples) ** 2, squares, out=sizes[part], where=squares > 0)
     return float(sizes[0]) if single else sizes
@@ -158,7 +158,8 @@ def _by_missing(cells: Integers, prior: Floats) -> Iterator[tuple[Integers, Inte
         yield members, missing, p, places
 
 
-def _weights(cells: Integers, prior: Floats, shifts: Floats) -> Floats:
+def ratios(cells: Integers, prior: Floats, shifts: Floats) -> Floats:
+    """`cell_weights`, for any tables and with no checks."""
     weights = np.empty((len(cells), len(shifts)))
     for members, missing, p, places in _by_missing(cells, prior):
         q = shifts.sum(axis=tuple(missing + 1), keepdims=True) if missing.size else shifts

@@ -17,11 +17,11 @@ def weighting(
 ) -> tuple[NDArray[np.int64], Floats]:
     """The labels and the p with which q / p weights these rows rightly.
 
-    Rows that do not follow the prior get their own shares, and lose any partly labelled row.
+    Rows that do not follow the prior get their own shares. Any that has no weight loses its labels.
     """
     if (mix := gmtl.scored_mix(labels, prior, main)) is None:
         return labels, prior
-    return np.where((labels >= 0).all(axis=1, keepdims=True), labels, -1), mix
+    return np.where(gmtl.scored_weights(labels, prior, main)[:, None] > 0, labels, -1), mix
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,8 +71,7 @@ class Evidence:
         """The accuracy of the paper's rule at each of `alphas`, under the training mix."""
         labels, truth = split.labels, split.labels[:, self.main]
         hits = split.heads.decide(run.prior, self.alphas, self.main) == truth
-        weights = gmtl.mix_weights(labels, run.prior, gmtl.scored_mix(labels, run.prior, self.main))
-        return np.average(hits, axis=1, weights=weights * (truth >= 0))
+        return np.average(hits, axis=1, weights=gmtl.scored_weights(labels, run.prior, self.main))
 
     def budget_alpha(self, run: RunOutputs, budget: float) -> float:
         """The budget heuristic's choice on the grid, from this run's validation rows alone."""

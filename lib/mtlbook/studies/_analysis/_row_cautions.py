@@ -26,7 +26,7 @@ def of_rows(case: Case, main: str, goal: str) -> Iterator[str]:
                 f"The mix of labels in the {rows} differs from that in training: "
                 f"{gmtl.total_variation(prior, scorer.mix):.0%} of them would have to move. "
                 'They are weighted by their own shares, and "no shift" means the training mix.'
-            )
+            ) + _of_stand_ins(case, sizes)
         elif gmtl.differs_unmendably(case.tally.cells, shares, case.task, sizes):
             yield (
                 f"For {main}, the {name} rows have other class shares than training, and too few "
@@ -67,6 +67,19 @@ def of_rows(case: Case, main: str, goal: str) -> Iterator[str]:
             "The test rows score exactly as the validation rows do. If they are the same rows, the "
             "test figures are no second opinion: give each part its own rows."
         )
+
+
+def _of_stand_ins(case: Case, sizes: NDArray[np.float64]) -> str:
+    cells, prior = case.tally.cells, case.tally.priors.mean(axis=0)
+    alone = gmtl.stand_ins(cells, prior.shape, sizes)
+    share = prior[gmtl.stood_for(cells, prior, sizes) > gmtl.cell_counts(cells, prior.shape, sizes)]
+    if share.sum() <= gmtl.SLACK:
+        return ""
+    return (
+        f" But none of them has every label in groups that hold {share.sum():.0%} of the training "
+        f"rows. The {sizes[alone].sum():,.0f} there are weighted by the labels that they have, so "
+        "α may cost more than it seems to. Label some for every task."
+    )
 
 
 def of_tiny_classes(

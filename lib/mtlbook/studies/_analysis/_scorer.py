@@ -139,19 +139,24 @@ class Scorer:
     @cached_property
     def _scale(self) -> Floats:
         """What turns q / p into q over the pooled examples' own shares."""
-        cells, prior = self._shifts.cells, self._shifts.prior
-        pooled = gmtl.shares(gmtl.cell_counts(cells, prior.shape, self.examples.sum(axis=0)))
-        return gmtl.mix_weights(cells, prior, None if self.mix is None else pooled)
+        return self._to_prior(self.examples.sum(axis=0), self.mix is not None)
 
     @cached_property
     def _run_scales(self) -> Floats:
         cells, prior = self._shifts.cells, self._shifts.prior
-        if self.mix is None:
-            mixes = [gmtl.own_mix(cells, prior, examples) for examples in self.examples]
-        else:  # one fold alone may be too small to show it
-            counts = (gmtl.cell_counts(cells, prior.shape, each) for each in self.examples)
-            mixes = [gmtl.shares(own) if own.any() else None for own in counts]
-        return np.stack([gmtl.mix_weights(cells, prior, mix) for mix in mixes])
+        # If they differ together, one fold alone may be too small to show it.
+        differs = (
+            self.mix is not None or gmtl.own_mix(cells, prior, each) is not None
+            for each in self.examples
+        )
+        return np.stack([*map(self._to_prior, self.examples, differs)])
+
+    def _to_prior(self, examples: NDArray[Any], differs: bool) -> Floats:
+        cells, prior = self._shifts.cells, self._shifts.prior
+        if not (differs and examples.any()):
+            return np.ones(len(cells))
+        own = gmtl.shares(gmtl.stood_for(cells, prior, examples))
+        return gmtl.mix_weights(cells, prior, own, examples)
 
     @cached_property
     def overall_weights(self) -> Floats:

@@ -78,7 +78,8 @@ class Grid:
         prior = gmtl.joint_prior(train, [self.data.n_classes[task] for task in pair], partial=True)
         if (mix := gmtl.own_mix(held_out, prior)) is None:
             return None
-        return np.where((held_out >= 0).all(axis=1), gmtl.mix_weights(held_out, prior, mix), 1)
+        weights = gmtl.mix_weights(held_out, prior, mix)
+        return np.where(weights > 0, weights, 1)
 
     def _best(self, runs: list[Run], role: int) -> Model:
         keys = [run.key for run in runs]
