@@ -169,6 +169,7 @@ def test_a_coarse_grid_is_not_taken_for_proof_that_no_alpha_helps(shop_folder):
     coarse = str(study.results(methods="stn", alphas=[5, 25]).recommend("hat"))
     assert "no adjustment that was tried helps" in coarse and "Even α = 5," in coarse
     assert "Even α" not in str(study.results(alphas=[1e-6]).recommend("hat"))
+    assert "none was tried" in str(study.results(alphas=[0]).recommend("hat"))
 
 
 def test_a_run_that_saw_no_gain_is_not_said_to_lack_the_budget(shop_folder):

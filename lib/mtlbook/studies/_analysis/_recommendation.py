@@ -74,6 +74,8 @@ class Recommendation:
             why = f"Its validation rows show no gain in {MEASURES.get(self.goal)}."
             if self.goal == "accuracy" and self.harshest == "none":
                 why = "All cells are equally common, so a gain under shift was not measured."
+            elif self._too_large == np.inf:
+                why = "But alphas has only 0, so none was tried. Add some."
             elif self._too_large:
                 why = (
                     f"Even α = {self._too_large:g}, the smallest tried, is not safely within "
@@ -154,7 +156,7 @@ def recommend(cases: dict[str, Case], main: str, budget: float, goal: str) -> Re
         methods=methods,
         goal=goal,
         tested=_tested(cases, methods, used, goal),
-        _too_large=0 if goal != "accuracy" or offered.any() else first.tally.alphas[1:2].sum(),
+        _too_large=0 if goal != "accuracy" or offered.any() else [*first.tally.alphas, np.inf][1],
         **figures(first, first.validation, *counts, goal),
     )
     return advice if helpful else replace(advice, goal_after=advice.goal_before)
