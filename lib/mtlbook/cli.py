@@ -236,7 +236,10 @@ def study(
         cautions = dict.fromkeys(caution for main in pair for caution in results.cautions(main))
         print(*map(results.recommend, pair), *(f"Warning: {line}" for line in cautions), sep="\n")
     pages = publish.write_study_reports(out) if report else []
-    print("Wrote", ", ".join(map(str, [out.absolute() / "results.csv", *pages])))
+    if studies.Study(out).folder == done.folder:
+        print("Wrote", ", ".join(map(str, [out.absolute() / "results.csv", *pages])))
+    else:
+        print(f"Another command has replaced this study in {out}. It is kept in {done.folder}.")
     if record:
         studies.record(done, record, studies.recording_command(source, options, record))
 

@@ -54,8 +54,8 @@ from ._prior import (
     scored_mix as scored_mix,
     scored_weights as scored_weights,
     shares as shares,
-    stand_ins as stand_ins,
     stood_for as stood_for,
+    stood_in as stood_in,
 )
 from ._rule import predict as predict, predict_joint as predict_joint
 from ._shifts import (

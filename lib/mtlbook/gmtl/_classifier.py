@@ -1,8 +1,9 @@
 """GMTL around any scikit-learn classifier."""
 
 import logging
+import zlib
 from functools import partial
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,6 +27,7 @@ from mtlbook.gmtl._arrays import Floats
 from mtlbook.gmtl._checks import check_number
 from mtlbook.gmtl._prior import joint_prior
 
+MOST_KEPT = 10  # fold models of a task; with more folds they hardly differ
 FROZEN = (
     "In fit, the estimator is frozen, so no fold is new to it. Give fit rows that it was not "
     "trained on, with the training rows' mix of labels, or α breaks the budget."
@@ -33,6 +35,18 @@ FROZEN = (
 MINUS_ONE = (
     "In fit, the label -1 is a class here. If it means unknown, drop its rows, or use Adjuster."
 )
+
+
+class _FoldModel(NamedTuple):
+    fitted: Any
+    columns: Any  # of a kernel, those of its training rows
+    has_class: NDArray[np.bool_]
+
+    def chances(self, X: Any) -> Floats:
+        own = self.fitted.predict_proba(_only(X, self.columns))
+        whole = np.zeros((len(own), len(self.has_class)))
+        whole[:, self.has_class] = own
+        return whole
 
 
 class AdjustedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -46,6 +60,7 @@ class AdjustedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  #
     ----------
     estimator : classifier with `predict_proba`, optional
         By default, logistic regression. `X` reaches it as it is, so it may be a pipeline.
+        A step that learns from the labels belongs in it: outside, it sees every fold.
     alpha : float, optional
         By default it is chosen for `goal`, on cross-validated outputs.
     goal, budget, main
@@ -109,7 +124,8 @@ class AdjustedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  #
         labels = np.transpose([*map(np.searchsorted, classes, targets)])
         is_count = isinstance(self.cv, int | np.integer)
         folds = int(self.cv) if is_count else check_cv(self.cv, targets[0], classifier=True)
-        held_out = [*map(partial(self._held_out, X, folds, groups), targets, labels.T)]
+        by_task = map(partial(self._held_out, X, folds, groups), targets, labels.T)
+        held_out, self._fold_models = map(list, zip(*by_task, strict=True))
         self._tasks = [*getattr(y, "columns", ())]
         prior = joint_prior(labels, [*map(len, classes)])
         self.adjuster_ = adjuster.fit(held_out, labels, prior, held_out=True)
@@ -122,19 +138,27 @@ class AdjustedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  #
         return self
 
     def outputs(self, X: Any) -> list[Floats]:
-        """Each task's probabilities, before the rule."""
-        check_is_fitted(self)
-        return [model.predict_proba(X) for model in self.estimators_]
+        """Each task's probabilities for `adjuster_`, each row's from one of the folds' models.
+
+        It has seen only those, and would take the outputs of `estimators_` for a changed batch.
+        """
+        final = self._final_outputs(X)
+        rng = np.random.default_rng(zlib.crc32(final[0].tobytes()))  # the same for the same batch
+        for chances, models in zip(final, getattr(self, "_fold_models", ()), strict=False):
+            turn = rng.integers(len(models), size=len(chances))
+            for k, model in enumerate(models):
+                chances[turn == k] = model.chances(X)[turn == k]
+        return final
 
     def predict_proba(self, X: Any) -> Floats | list[Floats]:
         """Probabilities (n, K) under alpha, or for several tasks a list of them."""
-        outputs = self.outputs(X)
+        outputs = self._final_outputs(X)
         adjusted = self.adjuster_.predict_proba(outputs)
         return adjusted if len(adjusted) > 1 else adjusted[0]
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Labels of shape (n,), or for several tasks (n, T)."""
-        outputs = self.outputs(X)
+        outputs = self._final_outputs(X)
         pairs = zip(self.estimators_, self.adjuster_.predict_proba(outputs), strict=True)
         answers = [model.classes_[chances.argmax(axis=1)] for model, chances in pairs]
         alike = len({column.dtype.kind for column in answers}) == 1
@@ -163,9 +187,13 @@ class AdjustedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  #
     def _estimator(self) -> Any:
         return LogisticRegression() if self.estimator is None else self.estimator
 
+    def _final_outputs(self, X: Any) -> list[Floats]:
+        check_is_fitted(self)
+        return [model.predict_proba(X) for model in self.estimators_]
+
     def _held_out(
         self, X: Any, folds: Any, groups: Any, target: NDArray[Any], codes: NDArray[np.int64]
-    ) -> Floats:
+    ) -> tuple[Floats, list[_FoldModel]]:
         """Not `cross_val_predict`, which recodes the labels that a `class_weight` names."""
         chances = np.zeros((len(codes), codes.max() + 1))
         if isinstance(folds, int):
@@ -177,13 +205,19 @@ class AdjustedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  #
         X, splits = indexable(X)[0], [*folds.split(X, codes, groups)]
         if not np.array_equal(np.sort(np.hstack([test for _, test in splits])), range(len(codes))):
             raise ValueError(f"cv must test each row once, got {self.cv!r}.")
+        kept: list[_FoldModel] = []
         for train, test in splits:
-            seen, new = (_safe_indexing(X, rows) for rows in (train, test))
-            if get_tags(self._estimator).input_tags.pairwise:
-                seen, new = seen[:, train], new[:, train]
-            model = clone(self._estimator).fit(seen, target[train])
-            chances[np.ix_(test, np.unique(codes[train]))] = model.predict_proba(new)
-        return chances
+            seen = _safe_indexing(X, train)
+            columns = train if get_tags(self._estimator).input_tags.pairwise else None
+            fitted = clone(self._estimator).fit(_only(seen, columns), target[train])
+            model = _FoldModel(fitted, columns, np.isin(range(chances.shape[1]), codes[train]))
+            chances[test] = model.chances(_safe_indexing(X, test))
+            kept += [model] * (len(kept) < MOST_KEPT)
+        return chances, kept
+
+
+def _only(X: Any, columns: Any) -> Any:
+    return X if columns is None else _safe_indexing(X, columns, axis=1)
 
 
 def _review(estimator: Any, targets: list[NDArray[Any]]) -> None:

@@ -9,7 +9,7 @@ from mtlbook.gmtl._arrays import Array, Floats, Integers, marginals
 from mtlbook.gmtl._checks import ONE_ROW
 from mtlbook.gmtl._goals import FEWEST_IN_GROUP, by_group
 from mtlbook.gmtl._partial_labels import unlabelled_gap
-from mtlbook.gmtl._prior import cell_counts, differs_unmendably
+from mtlbook.gmtl._prior import cell_counts, differs_unmendably, stood_in
 from mtlbook.gmtl._track_record import CLEARLY, TrackRecord
 
 FEWEST_ROWS, TOO_GOOD = 100, 0.99
@@ -71,6 +71,8 @@ def of_mix(labels: Integers, chances: Floats, prior: Floats, is_weighted: bool, 
         return f"no label is of the class {some(absent)}"
     if is_weighted and prior[empty := cell_counts(labels, prior.shape) == 0].sum() > SLACK:
         return f"no row has the labels {some(np.argwhere(empty).tolist())}"
+    if is_weighted and (share := stood_in(labels, prior, labels[:, main] >= 0)) > SLACK:
+        return f"few rows have all their labels, in groups that hold {share:.0%} of the prior"
     if not is_weighted and differs_unmendably(labels, shares, main):
         return "the labels do not follow the prior, and too few rows have all theirs to mend that"
     return of_unlabelled(labels, chances, main)

@@ -7,16 +7,17 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from mtlbook.gmtl._arrays import Floats, Integers
+from mtlbook.gmtl._arrays import Floats, Integers, marginals
 from mtlbook.gmtl._checks import check_count, check_labels, check_number
 from mtlbook.gmtl._partial_labels import completed_counts, shared_out, unlike_tasks
-from mtlbook.gmtl._weighting import ratios
+from mtlbook.gmtl._weighting import distinct_rows, ratios
 
 MAX_CELLS = 10**8  # 800 MB for the table alone
 LEVEL = 0.01  # a false alarm costs little, since the rows' own shares are right in any case
 DISPERSION = 2.0  # the prior is counted from a sample too, seldom a smaller one
 FEWEST_EXPECTED = 5.0  # Pearson's rule of thumb
 ABSENT = 1e-12  # keeps an empty cell positive; it has no row to weight
+FEWEST_PEERS, MOST_STOOD_FOR = 30, 4  # fewer complete rows may each stand for this many others
 UNLIKE = (
     "joint_prior counted only the fully labelled rows, where task %s has other class shares than "
     "in the rest. That misleads α and calibration. Pass partial=True to count every row."
@@ -98,6 +99,16 @@ def differs_unmendably(labels: Integers, shares: Floats, main: int, counts: Arra
 
 
 def _follows(observed: Floats, prior: Floats) -> bool:
+    """Where cells are too rare to show a change, each task's classes may yet show it."""
+    is_sparse = prior.ndim > 1 and observed.sum() * prior.min() < FEWEST_EXPECTED
+    unsmoothed = prior - prior.min() + ABSENT  # its least share may be a pseudocount alone
+    by_task = zip(*(marginals(t[None]) for t in (observed, prior, unsmoothed)), strict=True)
+    return _fits(observed, prior) and not (
+        is_sparse and any(not (_fits(own, p) or _fits(own, bare)) for own, p, bare in by_task)
+    )
+
+
+def _fits(observed: Floats, prior: Floats) -> bool:
     from scipy.special import chdtrc
 
     expected = observed.sum() * prior / prior.sum()
@@ -131,9 +142,20 @@ def stood_for(labels: Integers, prior: Floats, counts: ArrayLike = 1) -> Floats:
 
 
 def stand_ins(labels: Integers, shape: tuple[int, ...], counts: ArrayLike = 1) -> NDArray[np.bool_]:
-    """The partly labelled rows that no fully labelled row is like. Only they show their cells."""
+    """The partly labelled rows with too few fully labelled peers to stand for them."""
     peers = ratios(labels, np.ones(shape), cell_counts(labels, shape, counts)[None])[0]
-    return np.asarray((peers == 0) & np.greater(counts, 0))
+    peers *= np.where(labels < 0, shape, 1).prod(axis=1)  # from their mean in a cell to their sum
+    sizes = np.broadcast_to(counts, len(labels))
+    _, alike, _ = distinct_rows(labels, shape, np.ones(len(labels), bool))
+    enough = np.minimum(np.bincount(alike, sizes)[alike] / MOST_STOOD_FOR, FEWEST_PEERS)
+    return np.asarray((peers < enough) & (sizes > 0))
+
+
+def stood_in(labels: Integers, prior: Floats, counts: ArrayLike = 1) -> float:
+    """The prior's share on the cells of the `stand_ins`, in which no change of mix can be seen."""
+    return float(
+        prior[stood_for(labels, prior, counts) > cell_counts(labels, prior.shape, counts)].sum()
+    )
 
 
 def mix_weights(

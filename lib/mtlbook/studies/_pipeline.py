@@ -99,11 +99,13 @@ def run(
             _preflight.check_joint_head(data, pairs)
     data = replace(data, notes=(*data.notes, *_settling.unused_settings(description)))
     if progress:
-        for note in (*data.notes, *change_notes(folder, description, data)):
+        for note in data.notes:
             tell(note)
     else:
         log_warnings(data.notes)
     with _folder.writing(folder):
+        for note in change_notes(folder, description, data) if progress else ():
+            tell(note)  # only now, since another command may have finished in the meantime
         _folder.keep_preset(folder, description.recipe.get("preset"))
         if own:
             models, rivals, subjects = own.store(pairs, store), [], None

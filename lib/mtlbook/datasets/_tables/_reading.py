@@ -121,7 +121,7 @@ def _tidy(path: Path, grid: Grid) -> Table:
     head = 1 + SAMPLE_CELLS // len(cells)
     sample = [pa.chunked_array([column[:head]]).combine_chunks() for column in cells.values()]
     habit = find_habit(pa.concat_arrays(sample), grid.delimiter)
-    table = Table(path, grid.rows, tuple(grid.notes), cells, namesakes, habit)
+    table = Table(path, grid.rows, np.arange(len(keep)), tuple(grid.notes), cells, namesakes, habit)
     return table.take(keep)
 
 

@@ -24,12 +24,15 @@ class Table:
         Different names. An unnamed third column is "(column 3)".
     rows : ndarray of shape (n,)
         Each row's number in the file, for messages.
+    places : ndarray of shape (n,)
+        Each row's position below the header, from 0. Empty and skipped rows have one too.
     notes : tuple of str
         What was skipped or assumed.
     """
 
     path: Path
     rows: NDArray[np.int64]
+    places: NDArray[np.int64]
     notes: tuple[str, ...]
     _cells: dict[str, Any] = field(repr=False)  # Arrow arrays
     _namesakes: dict[str, list[str]] = field(repr=False)  # the columns with each folded heading
@@ -105,7 +108,7 @@ class Table:
         if np.array_equal(rows, np.arange(len(self))):
             return self
         cells = {name: cells.take(rows) for name, cells in self._cells.items()}
-        return replace(self, rows=self.rows[rows], _cells=cells)
+        return replace(self, rows=self.rows[rows], places=self.places[rows], _cells=cells)
 
     def refuse(self, faulty: NDArray[np.bool_], column: str, fault: str) -> None:
         """Raise an error that names the faulty cells of a column, if there are any."""

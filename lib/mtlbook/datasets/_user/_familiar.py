@@ -13,7 +13,13 @@ from mtlbook._words import count, quote, some
 from mtlbook.datasets._data import Column, ImageFiles
 from mtlbook.datasets._images._looks import LOOKS, looks
 from mtlbook.datasets._user._codes import are_codes
-from mtlbook.datasets._user._common_words import common_words, new_words
+from mtlbook.datasets._user._common_words import (
+    common_phrases,
+    common_words,
+    lack_all,
+    new_phrase,
+    new_words,
+)
 from mtlbook.datasets._user._histogram import Histogram, Sources
 from mtlbook.datasets._user._odd_shares import (
     FEWEST_TO_STORE,
@@ -58,6 +64,7 @@ class Familiar(BaseModel):
     group of training rows that has the most. So no new mix of the groups looks unfamiliar.
     `segments` has the same for each of the commonest, or for each side of the three `quartiles`.
     `extremes` are a number's or date's least and greatest value, and `words` a text's commonest.
+    `wordless` is the highest share of texts with none of those, and `phrases` their commonest ends.
     """
 
     blank: float
@@ -68,6 +75,8 @@ class Familiar(BaseModel):
     segments: list[float] = []
     extremes: tuple[float, float] | None = None
     words: dict[str, float] | None = None
+    wordless: float = 1
+    phrases: dict[str, float] | None = None
     histogram: Histogram | None = None
     tie: Tie | None = None
 
@@ -83,6 +92,9 @@ class Familiar(BaseModel):
             found.commonest = [value for value, n in counts if n >= FEWEST_TO_STORE]
         elif len(values) >= FEWEST_TO_LEARN and column.kind in ("text", "tags"):
             found.words = common_words(column, groups)
+            if column.kind == "text":
+                found.wordless = highest_share(lack_all(column, found.words), groups, 2)
+                found.phrases = common_phrases(column, groups)
         if column.kind in ("number", "date") and (~blank).sum() >= FEWEST_TO_LEARN:
             found.quartiles = np.quantile(column.values[~blank], QUARTERS, method="lower").tolist()
         found.strange = highest_share(found._are_strange(values), groups[filled])
@@ -96,7 +108,10 @@ class Familiar(BaseModel):
         if are_too_many(blank, self.blank):
             return f"is blank in {blank.mean():.0%} of the rows, far more than in training"
         if self.words is not None:
-            return new_words(column, self.words)
+            if are_too_many(lacking := lack_all(column, self.words), self.wordless):
+                return f"has none of training's common words in {lacking.mean():.0%} of the rows"
+            stock = "" if self.phrases is None else new_phrase(column, self.phrases)
+            return new_words(column, self.words) or stock
         values = column.values[filled]
         is_odd = are_too_many(self._are_strange(values), self.strange)
         if not (self.ends and len(values)):

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -37,6 +37,12 @@ class NewExamples(NamedTuple):
     columns: tuple[Column, ...] = ()
     table: Table | None = None  # the rows of `ids`, if they came from one
     unfamiliar: tuple[str, ...] = ()  # the features that look unlike those of training
+
+    def index_in(self, source: object) -> Any:
+        """A DataFrame's own index for these rows, so that answers join the rows they are for."""
+        if self.table and isinstance(source, pd.DataFrame):
+            return source.index[self.table.places]
+        return None
 
 
 def read_inputs(
@@ -126,10 +132,10 @@ def _from_features(
     else:
         ids = [str(i + 1) for i in range(len(table))]
         notes.append("The ids are the rows' order, from 1.")
-        if after_gap := (1 + np.flatnonzero(np.diff(table.rows) > 1)).tolist():
+        if moved := np.flatnonzero(table.places != np.arange(len(table))).tolist():
             notes.append(
-                "Empty and skipped rows, and a cell's further lines, get no number, so number "
-                f"{ids[after_gap[0]]} is row {table.rows[after_gap[0]]} of the file. An id column "
+                "Warning: empty and skipped rows get no answer and no number, so number "
+                f"{ids[moved[0]]} is row {table.rows[moved[0]]} of {table.path.name}. An id column "
                 "keeps the two aligned."
             )
     return NewExamples(ids, features, (*table.notes, *notes), others, table)

@@ -21,7 +21,10 @@ CURES = "Correct it, empty it if it is no label, or train again if it is a new c
 def find_labels(
     new: NewExamples, classes: Classes, missing: Sequence[str], features: Sequence[str]
 ) -> tuple[NDArray[np.int64], list[str]]:
-    """Whatever labels (n, T) a table or its folders give, with -1 for the rest, and notes."""
+    """Whatever labels (n, T) a table or its folders give, with -1 for the rest, and notes.
+
+    A table's label that is none of a task's K classes is K.
+    """
     labels = np.full((len(new.ids), len(classes)), MISSING)
     table, unknown = new.table, {*map(class_key, missing)}
     folders = [] if table else [PurePosixPath(name).parent.name for name in new.ids]
@@ -37,7 +40,7 @@ def find_labels(
         texts = ["" if class_key(text) in unknown else text for text in texts]
         found = find_classes(texts, names)[codes]
         strange, given = found == len(names), (found != MISSING).sum()
-        labels[:, t] = np.where(strange, MISSING, found)
+        labels[:, t] = found if table else np.where(strange, MISSING, found)
         if table:
             refuse_signs(str(table.path), texts, names)
             if strange.sum() > given / 2:

@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 from mtlbook import gmtl
 from mtlbook._words import count, quote, some
 from mtlbook.studies._analysis._case import Case
-from mtlbook.studies._analysis._scorer import Scorer
+from mtlbook.studies._analysis._scorer import Floats, Scorer
 
 LEAST_GAP, MOST_DROPPED = 0.02, 10
+MOST_EMPTY = 0.1  # of the training mix, in groups with no held-out row
 LEAST_SHARE = 0.01  # of the training rows; accuracy hardly feels a rarer class
 
 
@@ -26,7 +27,7 @@ def of_rows(case: Case, main: str, goal: str) -> Iterator[str]:
                 f"The mix of labels in the {rows} differs from that in training: "
                 f"{gmtl.total_variation(prior, scorer.mix):.0%} of them would have to move. "
                 'They are weighted by their own shares, and "no shift" means the training mix.'
-            ) + _of_stand_ins(case, sizes)
+            ) + _unmended(case.tally.cells, prior, sizes)
         elif gmtl.differs_unmendably(case.tally.cells, shares, case.task, sizes):
             yield (
                 f"For {main}, the {name} rows have other class shares than training, and too few "
@@ -69,17 +70,19 @@ def of_rows(case: Case, main: str, goal: str) -> Iterator[str]:
         )
 
 
-def _of_stand_ins(case: Case, sizes: NDArray[np.float64]) -> str:
-    cells, prior = case.tally.cells, case.tally.priors.mean(axis=0)
-    alone = gmtl.stand_ins(cells, prior.shape, sizes)
-    share = prior[gmtl.stood_for(cells, prior, sizes) > gmtl.cell_counts(cells, prior.shape, sizes)]
-    if share.sum() <= gmtl.SLACK:
-        return ""
+def _unmended(cells: NDArray[np.int64], prior: Floats, sizes: Floats) -> str:
+    """What of another mix the weights cannot reach."""
+    if (empty := prior[gmtl.stood_for(cells, prior, sizes) == 0].sum()) > MOST_EMPTY:
+        return (
+            f" But groups that hold {empty:.0%} of that mix have no row to weight, so accuracy can "
+            "be 10 points out. Add rows, or merge rare classes."
+        )
+    share = gmtl.stood_in(cells, prior, sizes)
     return (
-        f" But none of them has every label in groups that hold {share.sum():.0%} of the training "
-        f"rows. The {sizes[alone].sum():,.0f} there are weighted by the labels that they have, so "
-        "α may cost more than it seems to. Label some for every task."
-    )
+        f" But in groups that hold {share:.0%} of that mix, few rows or none have every label. "
+        "They are weighted by the labels that they have, so α may cost more than it seems to. "
+        "Label more of them for every task."
+    ) * (share > gmtl.SLACK)
 
 
 def of_tiny_classes(

@@ -131,7 +131,10 @@ class Committee:
 
 
 class NewBatch:
-    """New examples as a study reads them: `ids`, any `labels` and `groups`, and `notes`."""
+    """New examples as a study reads them: `ids`, any `labels` and `groups`, and `notes`.
+
+    Where `is_new_class`, a label is -1 because the study lacks its class.
+    """
 
     def __init__(self, study: Study, source: Any, reading: dict[str, Any], labelled: bool) -> None:
         self._study, self._edition = study, Edition(study.folder)
@@ -142,6 +145,8 @@ class NewBatch:
         self.labels: NDArray[np.int64] | None = None
         self.groups: NDArray[np.int64] | None = None
         self._unfamiliar: tuple[str, ...] = ()
+        self.index: Any = None
+        self.is_new_class = np.zeros((1, len(study.classes)), bool)
         if manifest.inputs == "outputs":
             tasks, classes = [*study.classes], [*study.classes.values()]
             how = {k: reading[k] for k in reading.keys() & {"id_column", "ragged_rows", "encoding"}}
@@ -154,15 +159,17 @@ class NewBatch:
             self._new = datasets.read_inputs(
                 source, familiar=manifest.familiar, **features, **reading
             )
-            self._unfamiliar = self._new.unfamiliar
+            self._unfamiliar, self.index = self._new.unfamiliar, self._new.index_in(source)
             self.ids, self.notes = self._new.ids, [*self._new.notes]
             if encoder := stored_encoder(self._edition.store, self._any_model):
                 embeds = bool(study.provenance["recipe"].get("text_encoder"))
                 self.notes += encoder.unknown_categories(self._new.columns, embeds)
             if labelled:
-                self.labels, said = datasets.find_labels(
+                given, said = datasets.find_labels(
                     self._new, study.classes, data.get("missing", ()), manifest.features
                 )
+                self.is_new_class = given == [*map(len, study.classes.values())]
+                self.labels = np.where(self.is_new_class, -1, given)
                 taken = [*study.classes, *(data.get("features") or ()), *data.get("exclude", ())]
                 self.groups, by = datasets.find_row_groups(
                     self._new, data.get("group_column"), taken

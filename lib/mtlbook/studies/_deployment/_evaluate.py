@@ -164,7 +164,9 @@ def evaluate(
     ((tasks, committees),) = found.items()
     diagnosis, classes = diagnose(committees), tuple(study.classes[task] for task in tasks)
     assert batch.labels is not None
-    labels = batch.labels[:, [[*study.classes].index(task) for task in tasks]]
+    places = [[*study.classes].index(task) for task in tasks]
+    labels = batch.labels[:, places]
+    is_blank = (labels < 0) & ~batch.is_new_class[:, places]  # no rule gets a new class
     expected, intervals, outlooks, use, frames = {}, {}, {}, {}, []
     is_own = batch.has_own_rows(committees[tasks[0]])
     notes, answered, is_random = batch.notes + [OWN_ROWS] * is_own, {}, {}
@@ -172,7 +174,8 @@ def evaluate(
         if not (labelled := labels[:, main] >= 0).any():
             continue
         answered[main] = _answers(committee, len(labels))
-        is_random[main] = _looks_random(labelled, answered[main]["plain"][1], batch.groups)
+        chances = answered[main]["plain"][1]
+        is_random[main] = _looks_random(labelled, is_blank[:, main], chances, batch.groups)
         if is_random[main] and not is_own and (gap := clear_gap(committee, labels, batch.groups)):
             notes.append(gap.warning(committee.advice.main))
             diagnosis = as_other(diagnosis) if gap.is_worse else diagnosis
@@ -195,10 +198,10 @@ def evaluate(
                 one = Answers(rows, labels[rows], answers[rows], chances[rows])
                 table = measure([one], committee.runs[0].prior, main, classes, batch.groups)
                 frames.append(table[table["measure"] != "no-shift"].assign(main=task, rule=rule))
-            truth = labels.copy()
+            truth, blank = labels.copy(), is_blank[:, main]
             if not is_random[main]:
                 notes.append(NOT_RANDOM.format(task))
-                truth[~labelled, main] = said[use[task]][0][~labelled]  # as kind as labels could be
+                truth[blank, main] = said[use[task]][0][blank]  # as kind as labels could be
             best = _overruled(use[task], said, truth, batch.groups, goal, main, rivals)
             if few := committee.unjudged(labels, goal):
                 names = classes if goal == "worst-group" else classes[main : main + 1]
@@ -206,7 +209,7 @@ def evaluate(
                 notes.append(TOO_FEW.format(task, gmtl.FEWEST_IN_GROUP, some(named)))
             elif best != use[task] and not is_own:
                 use[task] = best
-                notes.append(OVERRULED.format(task) + IF_RANDOM * (-1 in truth[:, main]))
+                notes.append(OVERRULED.format(task) + IF_RANDOM * (-1 in truth[blank, main]))
             by = "balanced" if few else goal
             best = _overruled(use[task], said, truth, batch.groups, by, main, ["constant"])
             if best == "constant" and not committee.unjudged(labels, by):
@@ -248,14 +251,16 @@ def _answers(committee: Committee, n_rows: int) -> Said:
     }
 
 
-def _looks_random(labelled: NDArray[np.bool_], chances: Floats, groups: Integers | None) -> bool:
+def _looks_random(
+    labelled: NDArray[np.bool_], blank: NDArray[np.bool_], chances: Floats, groups: Integers | None
+) -> bool:
     """Judged by outputs alone: labels that surprise may be just what shows the diagnosis wrong."""
     from scipy.stats import mannwhitneyu
 
-    if labelled.mean() > 0.9:  # however they were picked, they are most of the batch
+    if labelled.sum() > 9 * blank.sum():  # however they were picked, they are most of the batch
         return True
     columns = chances[:, 1:] if chances.shape[1] == 2 else chances
-    p_values = mannwhitneyu(columns[labelled], columns[~labelled], method="asymptotic").pvalue
+    p_values = mannwhitneyu(columns[labelled], columns[blank], method="asymptotic").pvalue
     own = None if groups is None else groups[labelled]
     effects = np.array([design_effect(column, 1, own) for column in columns[labelled].T])
     return not (ndtri(p_values / 2) < ndtri(RANDOM_LEVEL / 2 / len(p_values)) * effects**0.5).any()

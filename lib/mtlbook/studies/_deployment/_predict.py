@@ -82,7 +82,7 @@ def predict(
     -------
     DataFrame
         The ids, and a column of class names for each task. `attrs["notes"]` says what was done.
-        The warnings among them are logged too.
+        The warnings among them are logged too. A DataFrame's rows keep their index.
     """
     if alpha is not None and (adapt or not 0 <= alpha < np.inf):
         raise InputError(f"alpha must be at least 0, and cannot go with adapt; got {alpha}.")
@@ -132,7 +132,7 @@ def predict(
             notes.append(f"{main}: {', '.join(dict.fromkeys(advice.methods))}, {how}.")
             if alpha is None:
                 notes += (f"From the study: {caution}" for caution in committee.cautions)
-    frame = pd.DataFrame(columns | chances if probabilities else columns)
+    frame = pd.DataFrame(columns | chances if probabilities else columns, batch.index)
     frame.attrs["notes"] = tuple(dict.fromkeys(notes))
     log_warnings(frame.attrs["notes"])
     return frame

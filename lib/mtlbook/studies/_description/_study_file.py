@@ -137,6 +137,8 @@ def write_study_file(description: Description, path: Path) -> None:
 
 
 def _from(start: Path, path: object) -> str:
+    if "$" in str(path) and (start / str(path)).exists():  # a real name may have a $ in it
+        return str(start / str(path))
     expanded = Path(os.path.expandvars(str(path))).expanduser()
     if "$MTLBOOK_DATA" in str(expanded):
         raise InputError(f"The study reads {path}. Set MTLBOOK_DATA to the folder of your data.")

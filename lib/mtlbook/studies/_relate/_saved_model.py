@@ -99,7 +99,8 @@ class SavedModel(BaseModel):
         if probabilities:
             headings = (f"{self.label_column}:{name}" for name in self.classes)
             answers |= zip(headings, softmax(log_expit(scores), axis=1).T, strict=True)
-        frame = pd.DataFrame({"row id" if "id" in answers else "id": new.ids, **answers})
+        ids = {"row id" if "id" in answers else "id": new.ids}
+        frame = pd.DataFrame(ids | answers, new.index_in(source))
         frame.attrs["notes"] = notes
         return frame
 

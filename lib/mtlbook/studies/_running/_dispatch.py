@@ -77,9 +77,7 @@ class Dispatcher:
         data, recipe, split = self._grid.data, self._grid.recipes[0], self._grid.splits[0]
         if not recipe.frozen:
             return None
-        key = digest(
-            TRAINING_VERSION, "subjects", features_digest(data, recipe), data.labels, *split
-        )
+        key = digest(TRAINING_VERSION, "subjects", self._features, data.labels, *split)
         if not self._grid.store.path(key).exists():
             found = Subjects.of(self._embedded[0], data.labels, split)._asdict()
             self._grid.store.write(key, {f"0/subjects/{k}": v for k, v in found.items()}, {})
@@ -111,6 +109,10 @@ class Dispatcher:
         device = "auto" if self._scheduler else self._device  # the named one is the workers'
         return embedded(data.inputs, data.columns, recipe, device, self._progress)
 
+    @cached_property
+    def _features(self) -> str:
+        return features_digest(self._grid.data, self._grid.recipes[0])
+
     def _inputs(self, split: Split, only: Sequence[Column] | None = None) -> Prepared:
         """Arrays go through the study's folder, where every worker can read one copy."""
         (inputs, columns), store = self._embedded, self._grid.store
@@ -118,7 +120,8 @@ class Dispatcher:
             return Prepared(inputs)
         encode = inputs.ndim == 2 and needs_encoder(columns, self._grid.recipes[0])
         columns = columns if only is None else only
-        name = f"{digest(split.train, len(columns))}.npz" if encode else "inputs.npy"
+        # Named by their content, since a task of an earlier command may yet look for its own.
+        name = self._features + (f"-{digest(split.train, len(columns))}.npz" if encode else ".npy")
         if name not in self._prepared:
             levels = bool(columns)
             encoder = TableEncoder.fit(inputs, columns, split.train, levels) if encode else None

@@ -4,7 +4,7 @@ import os
 import signal
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Executor, as_completed
+from concurrent.futures import CancelledError, Executor, as_completed
 from contextlib import contextmanager
 from multiprocessing.connection import Connection, Pipe, wait
 from pickle import PicklingError
@@ -21,6 +21,7 @@ KEEP_MEMORY = {"MALLOC_TOP_PAD_": str(2**26), "MALLOC_MMAP_THRESHOLD_": str(2**2
 UNSENT = (
     "The backbone cannot be sent to other processes. Make it inside its function, or use jobs=1."
 )
+LOST = "The scheduler at {} stopped answering. Start it, and repeat the command: it resumes."
 DIED = (
     "A worker died during a run, perhaps for want of memory or time. Give it more, or use fewer "
     "--jobs, and repeat the command: it resumes."
@@ -85,6 +86,8 @@ def _dask(address: str) -> Iterator[Executor]:
             yield executor
         except KilledWorker as error:
             raise InputError(DIED) from error
+        except CancelledError as error:
+            raise InputError(LOST.format(address)) from error
         finally:
             executor.shutdown(wait=False)
 

@@ -203,20 +203,19 @@ def check_destination(out: Path, source: Path, folder: Path) -> None:
     target, folder = out.resolve(), folder.resolve()
     if folder.parent.name == "editions":
         folder = folder.parent.parent
-    needed = [source]
+    names = []  # not paths, since the files may have been moved with the folder
     for path in (folder / "study.json", *folder.glob("editions/*/study.json")):
         with suppress(InputError):
             data = read_manifest(path.parent).description["data"]
-            needed += [Path(data[key]) for key in SOURCE_FILES if data.get(key)]
+            paths = [Path(data[key]) for key in SOURCE_FILES if data.get(key)]
+            names += [each.name for path in paths for each in (path, path.resolve())]
     with suppress(OSError, ValueError, LookupError, TypeError):  # it may be no folder of relate's
-        name = json.loads((folder / "relations.json").read_bytes())["model"]["table_name"]
-        if target.name == name and target.exists():
-            needed.append(target)
+        names.append(json.loads((folder / "relations.json").read_bytes())["model"]["table_name"])
     ours = ("current.json", "study.json", "editions", "runs")
     results = (*TABLES, "report.html", "report.ipynb")
     related = ("relations.json", "task_errors.csv", "covariances.csv")
     is_ours = any(target.is_relative_to(folder / name) for name in (*ours, *results, *related))
-    if is_ours or target in (path.resolve() for path in needed):
+    if is_ours or target == source.resolve() or (target.exists() and target.name in names):
         raise InputError(f"--out {out} would replace a file that you need. Choose another.")
 
 
@@ -228,12 +227,12 @@ def keep_preset(folder: Path, preset: str | None) -> None:
 
 
 def kept_preset(folder: Path) -> str | None:
-    """The preset that was last used here. A folder in format 1 has it only in its edition."""
-    with suppress(OSError):
-        return (folder / ".preset").read_text()
+    """The preset of the finished study here, or else of the one that was begun."""
     with suppress(InputError):
         recipe: dict[str, str] = read_manifest(find_edition(folder)).description.get("recipe", {})
         return recipe.get("preset")
+    with suppress(OSError):
+        return (folder / ".preset").read_text()
     # Format 1 was stopped before its first edition, and had this default.
     return "frozen" if any(folder.glob("runs/[!.]*")) else None
 

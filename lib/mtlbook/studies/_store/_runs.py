@@ -1,6 +1,7 @@
 """One network's training: what names it, and the file that it leaves."""
 
 import json
+import zlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -89,6 +90,7 @@ class RunStore:
     def write(self, key: str, arrays: dict[str, NDArray[Any]], facts: dict[str, Any]) -> None:
         """Store arrays named ROLE/PART/NAME, where PART is weights, encoder, validation or test."""
         arrays = {name: np.require(array, requirements="C") for name, array in arrays.items()}
+        facts = facts | {"checksums": {name: zlib.crc32(a.data) for name, a in arrays.items()}}
         with atomic(self.path(key)) as scratch:
             scratch.write_bytes(safetensors.numpy.save(arrays, {"facts": json.dumps(facts)}))
 
@@ -98,10 +100,13 @@ class RunStore:
             return dict(json.loads(file.metadata()["facts"]))
 
     def read(self, model: Model, part: str) -> dict[str, NDArray[Any]]:
-        prefix = f"{model.role}/{part}/"
+        prefix, sums = f"{model.role}/{part}/", self.facts(model.key).get("checksums", {})
         with self._open(model.key) as file:
             names = [name for name in file.keys() if name.startswith(prefix)]  # noqa: SIM118
-            return {name.removeprefix(prefix): file.get_tensor(name) for name in names}
+            arrays = {name: file.get_tensor(name) for name in names}
+        if any(zlib.crc32(arrays[name].data) != sums[name] for name in sums.keys() & arrays):
+            raise self._damaged(model.key, "its numbers have changed")
+        return {name.removeprefix(prefix): array for name, array in arrays.items()}
 
     def heads(self, models: list[Model], split: str) -> tuple[NDArray[np.float32], ...]:
         """The log probabilities that the models gave on a held-out split, head after head."""
@@ -112,7 +117,10 @@ class RunStore:
         try:
             return safetensors.safe_open(self.path(key), "numpy")
         except (FileNotFoundError, safetensors.SafetensorError) as error:
-            raise InputError(
-                f"The run {self.path(key)} is absent or damaged ({error}). Delete what is left "
-                "of it, and repeat `mtlbook study` to train it again."
-            ) from error
+            raise self._damaged(key, error) from error
+
+    def _damaged(self, key: str, why: object) -> InputError:
+        return InputError(
+            f"The run {self.path(key)} is absent or damaged ({why}). Delete what is left of it, "
+            "and repeat `mtlbook study` to train it again."
+        )
