@@ -195,3 +195,16 @@ def test_a_grid_of_alphas_may_be_an_array(mtlbook, saved_study):
 def test_the_commonest_vote_wins_and_the_earliest_run_breaks_ties():
     votes = np.array([[0, 2, 1], [1, 1, 2], [1, 0, 2], [2, 3, 1]])
     assert elect(votes).tolist() == [1, 2, 1]
+
+
+def test_a_command_does_not_claim_the_results_of_one_that_replaced_them(mtlbook, monkeypatch):
+    separable(120, 0).to_csv("t.csv", index=False)
+    quick = {"tasks": ["Hat", "kind"], "seeds": 1, "methods": ["stn"], "jobs": 1}
+
+    def another_finishes_first(out):
+        studies.run({"data": {"table": "t.csv"}}, out, goal="balanced", **quick)
+        return []
+
+    monkeypatch.setattr("mtlbook.publish.write_study_reports", another_finishes_first)
+    _, said = mtlbook("study t.csv --tasks Hat kind --seeds 1 --methods stn --jobs 1 --out s")
+    assert "Another command has replaced this study" in said and "Wrote" not in said

@@ -309,3 +309,29 @@ def test_a_warning_keeps_a_time_of_day(people, read_new):
 def test_a_warning_invents_no_time_of_day(people, read_new):
     batch = people[1000:1100].assign(joined=["2025-03-01", "2025-03-02"] * 50)
     assert any("typically 2025-03-01, where" in note for note in read_new(batch).notes)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_stock_phrases_and_garbled_texts_are_named_but_a_class_s_own_are_not(seed):
+    rng = np.random.default_rng(seed)
+
+    def column(labels, change=lambda row, text: text):
+        draws = (" ".join(f"w{k}" for k in rng.integers(60, size=20)) for _ in labels)
+        texts = (
+            text + " yours sincerely, the help desk" * k
+            for text, k in zip(draws, labels, strict=True)
+        )
+        return datasets.Column(
+            "c", "text", np.array([change(*t) for t in enumerate(texts)], object)
+        )
+
+    labels = (np.arange(1000) < 30).astype(int)
+    rows = np.ones((1000, 0)), (), [column(labels)], np.arange(1000), labels
+    old = datasets.familiar_features(*rows)["c"]
+    assert not any(old.difference(column([label] * 300)) for label in (0, 1))
+    footer = column([0] * 300, lambda row, text: text + " Sent from my new phone" * (row % 5 == 0))
+    garbled = column([0] * 300, lambda row, text: text.replace(" ", ""))
+    assert "ends with 'sent from my new phone' in 20%" in old.difference(footer)
+    assert "none of training's common words in 100%" in old.difference(garbled)
+    older = type(old).model_validate(old.model_dump(exclude={"phrases", "wordless"}))
+    assert not older.difference(footer) and not older.difference(garbled)

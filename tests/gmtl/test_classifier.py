@@ -4,9 +4,12 @@ import pytest
 from sklearn.base import clone
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import pairwise_distances
 from sklearn.model_selection import KFold, StratifiedKFold
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from mtlbook import gmtl
@@ -68,3 +71,26 @@ def test_scikit_learn_s_default_folds_are_stratified():
         for cv in (None, StratifiedKFold())
     )
     np.testing.assert_array_equal(default, stratified)
+
+
+def test_the_adjuster_knows_the_outputs_that_it_is_given():
+    """A tree's leaves differ from fold to fold, so the final tree's would look like a change."""
+    tree = DecisionTreeClassifier(max_depth=4, random_state=0)
+    model = gmtl.AdjustedClassifier(tree).fit(*MODEL.sample(3000, PRIOR, 0))
+
+    def shifts(mix, outputs=model.outputs):
+        batches = (MODEL.sample(2000, mix, seed)[0] for seed in range(1, 9))
+        return [model.adjuster_.diagnose(outputs(x)).shift for x in batches]
+
+    assert "other" not in shifts(PRIOR) + shifts(PRIOR[::-1, ::-1])
+    assert shifts(PRIOR[::-1, ::-1]) == ["labels"] * 8
+    assert "other" in shifts(PRIOR, model._final_outputs)
+
+
+def test_outputs_repeat_and_take_a_kernel_as_the_features_that_it_came_from():
+    (x, labels), new = MODEL.sample(300, PRIOR, 0), MODEL.sample(50, PRIOR, 1)[0]
+    plain = gmtl.AdjustedClassifier(KNeighborsClassifier(), cv=20).fit(x, labels)
+    kernel = gmtl.AdjustedClassifier(KNeighborsClassifier(metric="precomputed"), cv=20)
+    kernel.fit(pairwise_distances(x), labels)
+    np.testing.assert_array_equal(plain.outputs(new), kernel.outputs(pairwise_distances(new, x)))
+    assert [*map(len, plain._fold_models)] == [10, 10]

@@ -137,3 +137,34 @@ rival.fit(Prepared(folder / "inputs.npy"), RunStore(folder))
 """
     command, variables = [sys.executable, "-c", code, tmp_path], {"OMP_NUM_THREADS": "4"}
     assert subprocess.check_output(command, env=os.environ | variables, text=True) == "{1}\n"
+
+
+def test_a_task_left_by_an_earlier_command_cannot_find_another_table_s_inputs(
+    shop, shop_table, tmp_path, monkeypatch
+):
+    def stop(_, calls, *rest):
+        raise StopIteration(calls[0].args[1].source)
+
+    monkeypatch.setattr("mtlbook.studies._running._dispatch.call_all", stop)
+    tables, paths = (shop_table(400, 0), shop_table(400, 0).eval("a = -a")), set()
+    for table in tables:
+        with pytest.raises(StopIteration) as stopped:
+            studies.run(shop | {"data": {"table": table}}, tmp_path, jobs=1)
+        paths.add(stopped.value.value)
+    assert len(paths) == 2
+
+
+@pytest.mark.filterwarnings("ignore::ResourceWarning")
+def test_a_scheduler_that_stops_is_one_message():
+    distributed = pytest.importorskip("distributed")
+    loopback = {"host": "127.0.0.1", "dashboard_address": None}
+    scheduler = {"dashboard_address": "127.0.0.1:0", "dashboard": False}
+    with (
+        distributed.LocalCluster(n_workers=0, scheduler_kwargs=scheduler, **loopback) as cluster,
+        distributed.Client(cluster, set_as_default=False) as other,
+        pytest.raises(InputError, match="it resumes"),
+        open_executor(1, cluster.scheduler_address) as executor,
+    ):
+        waiting = executor.submit(int)
+        other.shutdown()
+        waiting.result(timeout=120)

@@ -187,10 +187,10 @@ def test_one_person_s_many_rows_overrule_nothing():
 def test_labelling_whole_people_at_random_is_random_but_a_biased_pick_is_not():
     groups = np.arange(4000) // 20
     people = [np.random.default_rng(seed).random(200)[groups] for seed in range(20)]
-    samples = [(groups < 40, np.c_[1 - own, own]) for own in people]
+    samples = [(groups < 40, groups >= 40, np.c_[1 - own, own]) for own in people]
     assert np.mean([_looks_random(*sample, None) for sample in samples]) < 0.7
     assert np.mean([_looks_random(*sample, groups) for sample in samples]) >= 0.95
-    assert not _looks_random(people[0] > 0.8, samples[0][1], groups)
+    assert not _looks_random(people[0] > 0.8, people[0] <= 0.8, samples[0][2], groups)
 
 
 @pytest.mark.parametrize(

@@ -146,3 +146,26 @@ def test_python_users_see_warnings_without_asking(study, shop, shop_table, tmp_p
     table = shop_table(400, 0).assign(weight=[f"{k % 40} kg" for k in range(400)])
     studies.run(shop, tmp_path, jobs=1, data=table, methods=["stn"], seeds=1)
     assert "have a unit" in caplog.text
+
+
+def test_rows_of_a_new_class_do_not_make_the_others_a_biased_pick(study, shop_table):
+    table = shop_table(600, 5)
+    picked = table["b"] > table["b"].quantile(0.6)
+    for label, is_biased in [("huge", False), ("", True)]:
+        notes = studies.evaluate(study, table.assign(size=table["size"].mask(picked, label))).notes
+        assert ("for size, the labelled rows are unlike" in " ".join(notes)) == is_biased
+
+
+@pytest.mark.parametrize("empty", [0, 7])
+def test_answers_join_their_own_rows_though_some_are_empty(study, shop_table, empty, tmp_path):
+    table = shop_table(40, 5)[["a", "b"]].sample(frac=1, random_state=0)
+    whole = studies.predict(study, table.sort_index())
+    table.iloc[empty] = np.nan
+    found = studies.predict(study, table)
+    assert found["size"].equals(whole["size"][table.index.delete(empty)])
+    table.to_csv(tmp_path / "new.csv", index=False)
+    notes = studies.predict(study, tmp_path / "new.csv").attrs["notes"]
+    assert any(
+        note.startswith("Warning") and f"number {empty + 1} is row {empty + 3}" in note
+        for note in notes
+    )

@@ -283,3 +283,43 @@ def test_a_class_that_never_has_the_other_label_still_counts_in_another_mix(tmp_
     x, labels = sample(1, 0, mix, n=100_000)
     fitted = gmtl.Adjuster(kind="logits").fit(MODEL.log_probs(x), labels, PRIOR)
     assert fitted.accuracies_[0] == pytest.approx(plain, abs=0.005)
+
+
+@pytest.mark.parametrize("n_complete", [1, 3, 20])
+def test_a_few_complete_rows_do_not_carry_their_whole_class(n_complete):
+    x, labels = sample(1, 1, PRIOR * [[0.2 / 0.55], [0.8 / 0.45]])
+    hits = MODEL.log_probs(x)[0].argmax(axis=1) == labels[:, 0]
+    by_class = [hits[labels[:, 0] == k].mean() for k in (0, 1)] @ PRIOR.sum(axis=1)
+    labels[np.flatnonzero(labels[:, 0] == 0)[n_complete:], 1] = -1
+    weights = gmtl.scored_weights(labels, PRIOR, 0)
+    assert np.average(hits, weights=weights) == pytest.approx(by_class, abs=0.01)
+    assert gmtl.stood_in(labels, PRIOR) == pytest.approx(0.55)
+
+
+def test_on_a_sparse_grid_a_task_s_classes_show_another_mix_and_pseudocounts_do_not(tmp_path):
+    rng, shape = np.random.default_rng(0), (10, 30)
+    usual = np.outer(1 / np.arange(1, 11) ** 1.3, np.ones(30))
+    other = usual * np.c_[[3] + [1] * 9]
+
+    def draw(n, mix):
+        cells = rng.choice(mix.size, n, p=mix.ravel() / mix.sum())
+        return np.transpose(np.unravel_index(cells, shape))
+
+    for n_training in (500, 30_000):
+        prior = gmtl.joint_prior(draw(n_training, usual), shape)
+        assert all(gmtl.own_mix(draw(400, usual), prior) is None for _ in range(20))
+        assert all(gmtl.own_mix(draw(400, other), prior) is not None for _ in range(20))
+    parts = {
+        "train_labels": draw(5000, usual),
+        "validation": draw(400, other),
+        "test": draw(400, other),
+    }
+    for part, labels in parts.items():
+        a, b = (
+            rng.normal(size=(len(labels), k)) + 2 * np.eye(k)[labels[:, t]]
+            for t, k in enumerate(shape)
+        )
+        np.savez(tmp_path / f"{part}.npz", a=a, b=b, a_labels=labels[:, 0], b_labels=labels[:, 1])
+    data = {part: tmp_path / f"{part}.npz" for part in parts} | {"kind": "logits"}
+    study = studies.run({"data": data, "tasks": ["a", "b"], "n_shifts": 40}, tmp_path / "study")
+    assert "have no row to weight" in " ".join(study.results().cautions("a"))

@@ -203,6 +203,34 @@ def test_folders_that_are_not_ours_to_read_or_write_are_refused(shop, copied, tm
     assert (tmp_path / "results.csv").read_text() == "mine"
 
 
+def test_changed_numbers_in_a_run_are_not_blamed_on_the_examples(shop_table, copied):
+    for path in (copied / "runs").iterdir():
+        raw = path.read_bytes()
+        header = 8 + int.from_bytes(raw[:8], "little")
+        path.write_bytes(raw[:header].ljust(len(raw), b"\0"))
+    with pytest.raises(InputError, match="its numbers have changed"):
+        studies.predict(studies.Study(copied), shop_table(20, 1))
+
+
+def test_an_abandoned_command_leaves_the_finished_study_s_preset(copied):
+    finished = _folder.kept_preset(copied)
+    _folder.keep_preset(copied, "fine-tune")
+    assert _folder.kept_preset(copied) == finished != "fine-tune"
+
+
+def test_a_moved_table_is_not_written_over(shop, copied, tmp_path):
+    moved = shutil.copy(shop["data"]["table"], tmp_path / "shop.csv")
+    with pytest.raises(InputError, match="would replace"):
+        studies.check_destination(moved, tmp_path / "new.csv", copied)
+
+
+def test_a_study_file_finds_a_table_with_a_dollar_in_its_name(shop, tmp_path, monkeypatch):
+    monkeypatch.setenv("PRICE", "elsewhere")
+    table = shutil.copy(shop["data"]["table"], tmp_path / "$PRICE.csv")
+    study = studies.run(shop | {"data": {"table": table}, "seeds": 1}, tmp_path / "s", jobs=1)
+    assert studies.run(study.folder / "study.yml", tmp_path / "s", jobs=1).seeds == 1
+
+
 def test_a_damaged_run_is_named(shop, copied):
     for path in (copied / "runs").iterdir():
         path.write_bytes(path.read_bytes()[:100])
