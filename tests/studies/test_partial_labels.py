@@ -12,6 +12,7 @@ from scipy.stats import chi2_contingency
 
 from mtlbook import datasets, gmtl, studies
 from mtlbook.studies._analysis._batch_trial import _drawn_from
+from mtlbook.studies._analysis._evidence import weighting
 from mtlbook.studies._analysis._scorer import Scorer, Shifts
 
 PRIOR = np.array([[0.45, 0.1], [0.15, 0.3]])
@@ -323,3 +324,22 @@ def test_on_a_sparse_grid_a_task_s_classes_show_another_mix_and_pseudocounts_do_
     data = {part: tmp_path / f"{part}.npz" for part in parts} | {"kind": "logits"}
     study = studies.run({"data": data, "tasks": ["a", "b"], "n_shifts": 40}, tmp_path / "study")
     assert "have no row to weight" in " ".join(study.results().cautions("a"))
+
+
+@settings(max_examples=25, deadline=None, derandomize=True)
+@given(st.integers(0, 10**6))
+def test_on_a_large_grid_each_class_gets_its_share_of_training_though_cells_are_empty(seed):
+    rng, shape = np.random.default_rng(seed), (6, 40)
+    usual = rng.dirichlet(np.full(6, 5))[:, None] * rng.dirichlet(np.full(40, 20))
+
+    def draw(n, mix):
+        cells = rng.choice(mix.size, n, p=mix.ravel() / mix.sum())
+        return np.transpose(np.unravel_index(cells, shape))
+
+    training, held_out = draw(400, usual), draw(600, usual * np.c_[[8, 1, 1, 1, 1, 1]])
+    prior = gmtl.joint_prior(training, shape)
+    weights = gmtl.scored_weights(held_out, prior, 0)
+    found = np.bincount(held_out[:, 0], weights) / weights.sum()
+    assert found == pytest.approx(np.bincount(training[:, 0]) / 400, abs=0.01)
+    by_tables = gmtl.cell_weights(*weighting(held_out, prior, 0), prior)
+    np.testing.assert_allclose(by_tables / by_tables.sum(), weights / weights.sum())

@@ -26,6 +26,19 @@ from ._goals import (
     select_alpha as select_alpha,
     too_few_to_choose as too_few_to_choose,
 )
+from ._held_out_mix import (
+    FEWEST_EXPECTED as FEWEST_EXPECTED,
+    cell_counts as cell_counts,
+    differs_unmendably as differs_unmendably,
+    mix_weights as mix_weights,
+    own_mix as own_mix,
+    raked as raked,
+    scored_mix as scored_mix,
+    scored_weights as scored_weights,
+    shares as shares,
+    stood_for as stood_for,
+    stood_in as stood_in,
+)
 from ._interval import (
     Interval as Interval,
     accuracy_interval as accuracy_interval,
@@ -44,19 +57,7 @@ from ._partial_labels import (
     unlike_tasks as unlike_tasks,
 )
 from ._path import alpha_path as alpha_path
-from ._prior import (
-    FEWEST_EXPECTED as FEWEST_EXPECTED,
-    cell_counts as cell_counts,
-    differs_unmendably as differs_unmendably,
-    joint_prior as joint_prior,
-    mix_weights as mix_weights,
-    own_mix as own_mix,
-    scored_mix as scored_mix,
-    scored_weights as scored_weights,
-    shares as shares,
-    stood_for as stood_for,
-    stood_in as stood_in,
-)
+from ._prior import joint_prior as joint_prior
 from ._rule import predict as predict, predict_joint as predict_joint
 from ._shifts import (
     sample_shifts as sample_shifts,

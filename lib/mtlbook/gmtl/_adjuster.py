@@ -42,9 +42,9 @@ from mtlbook.gmtl._goals import (
     select_alpha,
     too_few_to_choose,
 )
+from mtlbook.gmtl._held_out_mix import mix_weights, scored_mix
 from mtlbook.gmtl._kinds import KINDS, doubt_logits, log_scores
 from mtlbook.gmtl._path import alpha_path, grid_accuracy
-from mtlbook.gmtl._prior import mix_weights, scored_mix
 from mtlbook.gmtl._rule import RULES, decide, predict_joint
 from mtlbook.gmtl._small_batches import adapt_posterior
 from mtlbook.gmtl._track_record import TrackRecord

@@ -18,7 +18,7 @@ from mtlbook.gmtl._arrays import (
     two_factors,
 )
 from mtlbook.gmtl._checks import check_labelled, check_number, check_outputs, check_prior
-from mtlbook.gmtl._prior import own_mix, shares, stood_for
+from mtlbook.gmtl._held_out_mix import own_mix, shares, stood_for
 
 LOG_TEMPERATURE_SPREAD = 2.0  # a wide normal prior; it keeps a perfect classifier's fit finite
 HIGHEST_FLOOR = -14.0  # what probability 0 stands for, unless the labels deny it

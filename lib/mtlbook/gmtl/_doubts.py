@@ -8,8 +8,8 @@ from mtlbook._words import count, some
 from mtlbook.gmtl._arrays import Array, Floats, Integers, marginals
 from mtlbook.gmtl._checks import ONE_ROW
 from mtlbook.gmtl._goals import FEWEST_IN_GROUP, by_group
+from mtlbook.gmtl._held_out_mix import cell_counts, differs_unmendably, stood_in
 from mtlbook.gmtl._partial_labels import unlabelled_gap
-from mtlbook.gmtl._prior import cell_counts, differs_unmendably, stood_in
 from mtlbook.gmtl._track_record import CLEARLY, TrackRecord
 
 FEWEST_ROWS, TOO_GOOD = 100, 0.99

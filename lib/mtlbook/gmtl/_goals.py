@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from mtlbook.gmtl._arrays import Floats, Integers, as_floats
 from mtlbook.gmtl._checks import check_alphas, check_number
-from mtlbook.gmtl._prior import cell_counts
+from mtlbook.gmtl._held_out_mix import cell_counts
 
 GOALS = ("accuracy", "balanced", "worst-group")
 GIVES_UP = (

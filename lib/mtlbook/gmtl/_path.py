@@ -14,7 +14,7 @@ from mtlbook.gmtl._checks import (
     check_outputs,
     check_prior,
 )
-from mtlbook.gmtl._prior import scored_weights
+from mtlbook.gmtl._held_out_mix import scored_weights
 from mtlbook.gmtl._rule import decide
 
 INSET = 1e-7  # at a corner two cells tie, and rounding would pick the winner

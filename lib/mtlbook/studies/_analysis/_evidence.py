@@ -21,7 +21,8 @@ def weighting(
     """
     if (mix := gmtl.scored_mix(labels, prior, main)) is None:
         return labels, prior
-    return np.where(gmtl.scored_weights(labels, prior, main)[:, None] > 0, labels, -1), mix
+    kept, divisor = gmtl.scored_weights(labels, prior, main) > 0, gmtl.raked(mix, prior)
+    return np.where(kept[:, None], labels, -1), divisor / divisor.sum()
 
 
 @dataclass(frozen=True, eq=False)

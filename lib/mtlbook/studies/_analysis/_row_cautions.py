@@ -75,7 +75,7 @@ def _unmended(cells: NDArray[np.int64], prior: Floats, sizes: Floats) -> str:
     if (empty := prior[gmtl.stood_for(cells, prior, sizes) == 0].sum()) > MOST_EMPTY:
         return (
             f" But groups that hold {empty:.0%} of that mix have no row to weight, so accuracy can "
-            "be 10 points out. Add rows, or merge rare classes."
+            "be a few points out. Add rows, or merge rare classes."
         )
     share = gmtl.stood_in(cells, prior, sizes)
     return (
