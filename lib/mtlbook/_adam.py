@@ -22,6 +22,7 @@ class Adam:
         self.rates, self.decay = [rate for _, rate in parts], decay
         self.groups = [[(weight, _start(weight)) for weight in weights] for weights, _ in parts]
         self.state = [state for group in self.groups for _, state in group]
+        self._dense = all(is_dense(weight) for group in self.groups for weight, _ in group)
 
     @torch.no_grad()
     def step(self) -> None:
@@ -29,11 +30,16 @@ class Adam:
         for group, rate in zip(self.groups, self.rates, strict=True):
             moving = [(w, w.grad, *state.values()) for w, state in group if w.grad is not None]
             weights, gradients, means, squares, steps = map(list, zip(*moving, strict=True))
-            fused = weights[0].device.type in ("cpu", "cuda")
+            fused = self._dense and weights[0].device.type in ("cpu", "cuda")
             given: dict[str, Any] = {"lr": rate, "weight_decay": self.decay, "fused": fused}
             adam(weights, gradients, means, squares, [], steps, **given, **_USUAL)
             for weight in weights:
                 weight.grad = None
+
+
+def is_dense(weight: Tensor) -> bool:
+    """Whether it has no gaps in memory, as a slice has. The fused kernel would step into those."""
+    return weight.stride() == torch.empty_like(weight, device="meta").stride()
 
 
 def _start(weight: Tensor) -> dict[str, Tensor]:

@@ -329,6 +329,7 @@ def test_stock_phrases_and_garbled_texts_are_named_but_a_class_s_own_are_not(see
     rows = np.ones((1000, 0)), (), [column(labels)], np.arange(1000), labels
     old = datasets.familiar_features(*rows)["c"]
     assert not any(old.difference(column([label] * 300)) for label in (0, 1))
+    assert len(old.phrases) == 1 and "help" not in str(old.phrases)
     footer = column([0] * 300, lambda row, text: text + " Sent from my new phone" * (row % 5 == 0))
     garbled = column([0] * 300, lambda row, text: text.replace(" ", ""))
     assert "ends with 'sent from my new phone' in 20%" in old.difference(footer)

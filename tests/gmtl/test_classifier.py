@@ -93,4 +93,7 @@ def test_outputs_repeat_and_take_a_kernel_as_the_features_that_it_came_from():
     kernel = gmtl.AdjustedClassifier(KNeighborsClassifier(metric="precomputed"), cv=20)
     kernel.fit(pairwise_distances(x), labels)
     np.testing.assert_array_equal(plain.outputs(new), kernel.outputs(pairwise_distances(new, x)))
+    np.testing.assert_array_equal(
+        plain.outputs(new), kernel.outputs(pairwise_distances(new, x).tolist())
+    )
     assert [*map(len, plain._fold_models)] == [10, 10]

@@ -175,3 +175,25 @@ def test_each_change_gives_another_identity_though_the_outputs_are_normalised():
     first, again = ([module_identity(make, (3, 12, 12)) for make in makers] for _ in range(2))
     assert first == again
     assert len(set(first)) == len(makers)
+
+
+def test_a_sliced_weight_takes_the_steps_of_its_copy(toy):
+    def maker(keep):
+        def make():
+            layer = nn.Linear(18, 8)
+            layer.weight = nn.Parameter(keep(layer.weight.data[:, :6]))
+            return layer
+
+        return make
+
+    makers, recipe, found = [maker(torch.as_tensor), maker(torch.clone)], Recipe(epochs=2), []
+    for make in makers:
+        network = make_network("stn", toy.n_classes, toy.inputs, recipe, backbone=make)
+        found.append(train(network, toy.inputs, toy.labels, toy.split, recipe)[0].weights)
+    torch.testing.assert_close(*found)
+    assert len({module_identity(make, (6,)) for make in makers}) == 2
+
+
+def test_a_module_that_is_random_in_use_gets_a_warning():
+    with pytest.warns(UserWarning, match="random even in eval mode"):
+        module_identity(lambda: Wrapped(lambda f, x: nn.functional.dropout(f(x))), (3, 12, 12))

@@ -218,10 +218,14 @@ def test_an_abandoned_command_leaves_the_finished_study_s_preset(copied):
     assert _folder.kept_preset(copied) == finished != "fine-tune"
 
 
-def test_a_moved_table_is_not_written_over(shop, copied, tmp_path):
-    moved = shutil.copy(shop["data"]["table"], tmp_path / "shop.csv")
+def test_a_moved_table_is_not_written_over_but_a_namesake_may_be(shop, tmp_path):
+    (old := tmp_path / "old").mkdir()
+    table, namesake = (shutil.copy(shop["data"]["table"], folder) for folder in (old, tmp_path))
+    studies.run(shop | {"data": {"table": table}, "seeds": 1}, old / "s", jobs=1)
+    studies.check_destination(Path(namesake), tmp_path / "new.csv", old / "s")
+    moved = old.rename(tmp_path / "moved")
     with pytest.raises(InputError, match="would replace"):
-        studies.check_destination(moved, tmp_path / "new.csv", copied)
+        studies.check_destination(moved / "shop.csv", tmp_path / "new.csv", moved / "s")
 
 
 def test_a_study_file_finds_a_table_with_a_dollar_in_its_name(shop, tmp_path, monkeypatch):

@@ -30,6 +30,7 @@ from mtlbook.datasets._splits import (
     split_rows,
 )
 from mtlbook.datasets._tables._writing import write_table
+from mtlbook.datasets._user._answers import like_source as like_source
 from mtlbook.datasets._user._describe import Description, column_uses as column_uses, describe
 from mtlbook.datasets._user._familiar import (
     Familiar as Familiar,

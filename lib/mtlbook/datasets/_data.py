@@ -151,7 +151,14 @@ class LabelledData:
 
 def checked(data: LabelledData) -> LabelledData:
     """Data that a reader put together, with the types that a study needs, or an `InputError`."""
-    inputs, labels = data.inputs, np.asarray(data.labels)
+    data = replace(
+        data,
+        tasks=tuple(map(str, data.tasks)),
+        feature_names=tuple(map(str, data.feature_names)),
+        columns=tuple(map(replace, data.columns)),  # or old digests would hide a change in place
+    )
+    inputs = _as_array("inputs", data.inputs, data.feature_names, np.nan)
+    labels = _as_array("labels", data.labels, data.tasks, MISSING)
     if labels.shape != (len(inputs), len(data.tasks)) or len(data.classes) != len(data.tasks):
         raise InputError(
             f"labels must have shape {len(inputs), len(data.tasks)}, a row for each input and a "
@@ -162,7 +169,6 @@ def checked(data: LabelledData) -> LabelledData:
     given = {name: getattr(data, name) for name in ("split", "groups", "strata")}
     parts: dict[str, Any] = {name: _numbered(name, given[name], len(labels)) for name in given}
     if not isinstance(inputs, ImageFiles):
-        inputs = np.asarray(inputs)
         if is_table := inputs.ndim == 2 and inputs.dtype.kind in "biuf":
             with np.errstate(over="ignore"):
                 inputs = inputs.astype(np.float32, copy=False)
@@ -173,6 +179,17 @@ def checked(data: LabelledData) -> LabelledData:
             )
     classes = tuple(tuple(map(str, names)) for names in data.classes)
     return replace(data, inputs=inputs, labels=labels.astype(np.int64), classes=classes, **parts)
+
+
+def _as_array(name: str, given: Any, names: tuple[str, ...], blank: float) -> Any:
+    if not isinstance(given, pd.DataFrame):
+        return replace(given) if isinstance(given, ImageFiles) else np.asarray(given)
+    if (own := tuple(map(str, given))) != names and sorted(own) == sorted(names):
+        raise InputError(f"{name} has the columns {some(own)}. Put them as named: {some(names)}.")
+    if np.asarray(given).dtype == object and all(kind.kind in "biuf" for kind in given.dtypes):
+        whole = name == "labels" and all(kind.kind != "f" for kind in given.dtypes)
+        return given.astype("Float64").to_numpy(int if whole else float, na_value=blank)
+    return np.asarray(given)
 
 
 def _numbered(name: str, given: Any, n_rows: int) -> NDArray[Any] | None:

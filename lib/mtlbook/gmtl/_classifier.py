@@ -143,11 +143,13 @@ class AdjustedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  #
         It has seen only those, and would take the outputs of `estimators_` for a changed batch.
         """
         final = self._final_outputs(X)
-        rng = np.random.default_rng(zlib.crc32(final[0].tobytes()))  # the same for the same batch
+        # The same for the same batch, though a parallel forest's last digits vary.
+        rng, X = np.random.default_rng(zlib.crc32(final[0].round(6).tobytes())), indexable(X)[0]
         for chances, models in zip(final, getattr(self, "_fold_models", ()), strict=False):
             turn = rng.integers(len(models), size=len(chances))
-            for k, model in enumerate(models):
-                chances[turn == k] = model.chances(X)[turn == k]
+            for k in np.unique(turn):
+                rows = np.flatnonzero(turn == k)
+                chances[rows] = models[k].chances(_safe_indexing(X, rows))
         return final
 
     def predict_proba(self, X: Any) -> Floats | list[Floats]:
@@ -217,7 +219,7 @@ class AdjustedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  #
 
 
 def _only(X: Any, columns: Any) -> Any:
-    return X if columns is None else _safe_indexing(X, columns, axis=1)
+    return X if columns is None else check_array(X, accept_sparse="csr")[:, columns]
 
 
 def _review(estimator: Any, targets: list[NDArray[Any]]) -> None:

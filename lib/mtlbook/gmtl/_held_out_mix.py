@@ -11,7 +11,7 @@ LEVEL = 0.01  # a false alarm costs little, since the rows' own shares are right
 DISPERSION = 2.0  # the prior is counted from a sample too, seldom a smaller one
 FEWEST_EXPECTED = 5.0  # Pearson's rule of thumb
 ABSENT = 1e-12  # keeps an empty cell positive; it has no row to weight
-FEWEST_PEERS, MOST_STOOD_FOR = 30, 4  # fewer complete rows may each stand for this many others
+FEW_PEERS, FAR_FEWER = 30, 0.25
 LARGEST_SMALL, RAKINGS = 16, 20  # cells; rounds
 
 
@@ -47,9 +47,17 @@ def _follows(observed: Floats, prior: Floats) -> bool:
     is_sparse = prior.ndim > 1 and observed.sum() * prior.min() < FEWEST_EXPECTED
     unsmoothed = prior - prior.min() + ABSENT  # its least share may be a pseudocount alone
     by_task = zip(*(marginals(t[None]) for t in (observed, prior, unsmoothed)), strict=True)
-    return _fits(observed, prior) and not (
-        is_sparse and any(not (_fits(own, p) or _fits(own, bare)) for own, p, bare in by_task)
-    )
+    strays = (_strays(own, p) and _strays(own, bare) for own, p, bare in by_task)
+    return _fits(observed, prior) and not (is_sparse and any(strays))
+
+
+def _strays(observed: Floats, prior: Floats) -> bool:
+    """Whether one class is far from its share. Rows in groups would swell a sum over them all."""
+    from scipy.special import chdtrc
+
+    share, n = prior / prior.sum(), observed.sum()
+    squares = (observed - n * share) ** 2 / np.maximum(n * share * (1 - share), FEWEST_EXPECTED)
+    return bool(chdtrc(1, squares.max() / (2 * DISPERSION)) < LEVEL / share.size)
 
 
 def _fits(observed: Floats, prior: Floats) -> bool:
@@ -86,13 +94,13 @@ def stood_for(labels: Integers, prior: Floats, counts: ArrayLike = 1) -> Floats:
 
 
 def stand_ins(labels: Integers, shape: tuple[int, ...], counts: ArrayLike = 1) -> NDArray[np.bool_]:
-    """The partly labelled rows with too few fully labelled peers to stand for them."""
-    peers = ratios(labels, np.ones(shape), cell_counts(labels, shape, counts)[None])[0]
+    """The partly labelled rows whose fully labelled peers are few, and far fewer than by chance."""
+    sizes, complete = np.broadcast_to(counts, len(labels)), cell_counts(labels, shape, counts)
+    peers = ratios(labels, np.ones(shape), complete[None])[0]
     peers *= np.where(labels < 0, shape, 1).prod(axis=1)  # from their mean in a cell to their sum
-    sizes = np.broadcast_to(counts, len(labels))
     _, alike, _ = distinct_rows(labels, shape, np.ones(len(labels), bool))
-    enough = np.minimum(np.bincount(alike, sizes)[alike] / MOST_STOOD_FOR, FEWEST_PEERS)
-    return np.asarray((peers < enough) & (sizes > 0))
+    by_chance = (peers + np.bincount(alike, sizes)[alike]) * complete.sum() / max(sizes.sum(), 1)
+    return np.asarray((peers <= np.minimum(FAR_FEWER * by_chance, FEW_PEERS)) & (sizes > 0))
 
 
 def stood_in(labels: Integers, prior: Floats, counts: ArrayLike = 1) -> float:

@@ -1,5 +1,6 @@
 """Tables whose columns have types: Parquet files and DataFrames."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,10 @@ def read_parquet(raw: bytes) -> Grid:
     except (pa.ArrowException, OSError, ValueError) as error:
         raise InputError(f"it is a damaged Parquet file ({error}). Export it again.") from error
     names = ["" if name.startswith("__index_level_") else name for name in table.column_names]
-    return _as_text(names, table.columns, len(table))
+    columns = [  # pandas' periods and intervals
+        _typed(c.to_pandas()) if isinstance(c.type, pa.ExtensionType) else c for c in table.columns
+    ]
+    return _as_text(names, columns, len(table))
 
 
 def _with_counted_index(table: Any) -> Any:
@@ -64,11 +68,18 @@ def read_frame(frame: pd.DataFrame) -> Grid:
 
 
 def _typed(column: "pd.Series[Any]") -> Any:
+    """As Arrow has it, unless Arrow would spell it otherwise than pandas does in a file."""
     try:
-        if not pa.types.is_boolean((cells := pa.array(column, from_pandas=True)).type):
+        cells = pa.array(column, from_pandas=True)
+        kind = cells.type.value_type if pa.types.is_dictionary(cells.type) else cells.type
+        # Arrow would move moments that are objects to the first one's time zone.
+        is_loose = column.dtype == object and pa.types.is_temporal(kind)
+        if not (is_loose or pa.types.is_boolean(kind) or isinstance(kind, pa.ExtensionType)):
             return cells
     except (pa.ArrowException, OverflowError):  # objects of several types, or huge integers
         pass
+    if isinstance(column.dtype, pd.CategoricalDtype):  # or a blank would make (0, 2] (0.0, 2.0]
+        column = pd.Series([*column.cat.categories, None], dtype=object).iloc[column.cat.codes]
     return pa.array([*map(str, column)], pa.string(), mask=column.isna().to_numpy())
 
 
@@ -80,13 +91,21 @@ def _as_text(names: list[str], columns: list[Any], n_rows: int) -> Grid:
                 text = _lists_as_text(column)
             else:
                 is_blank = pc.is_null(column, nan_is_null=True)
-                text = pc.if_else(is_blank, "", column.cast(pa.string()))
+                text = pc.if_else(is_blank, "", _whole(column, is_blank).cast(pa.string()))
         except pa.ArrowException:
-            grid.notes.append(f"Column {quote(name)} holds {column.type}, and was skipped.")
+            grid.notes.append(f"Warning: column {quote(name)} holds {column.type}, and is skipped.")
             continue
         grid.header.append(name)
         grid.columns.append(text.fill_null(""))
     return grid
+
+
+def _whole(column: Any, is_blank: Any) -> Any:
+    """One blank makes floats of a column's codes, and long ones would get an exponent."""
+    if pa.types.is_float64(column.type):
+        with suppress(pa.ArrowInvalid):
+            return pc.if_else(is_blank, None, column).cast(pa.int64())
+    return column
 
 
 def _lists_as_text(column: Any) -> Any:

@@ -7,6 +7,7 @@ from itertools import compress
 import numpy as np
 from numpy.typing import NDArray
 
+from mtlbook._files import digest
 from mtlbook._words import quote, some, words_of
 from mtlbook.datasets._data import Column
 from mtlbook.datasets._user._odd_shares import (
@@ -29,8 +30,9 @@ def common_words(column: Column, groups: Groups) -> dict[str, float]:
 
 
 def common_phrases(column: Column, groups: Groups) -> dict[str, float]:
-    """As `common_words`, for the phrases that begin or end a text."""
-    return _common(_phrases(column), groups, COMMON_PHRASE)
+    """As `common_words`, for the phrases that begin or end a text. Those may name someone."""
+    common = _common(_phrases(column), groups, COMMON_PHRASE)
+    return {digest(phrase): share for phrase, share in common.items()}
 
 
 def new_words(column: Column, common: Mapping[str, float]) -> str:
@@ -39,8 +41,9 @@ def new_words(column: Column, common: Mapping[str, float]) -> str:
     return f"has {some(odd)} in most of the rows, far more than in training" * bool(odd)
 
 
-def new_phrase(column: Column, common: Mapping[str, float]) -> str:
+def new_phrase(column: Column, digests: Mapping[str, float]) -> str:
     rows = _phrases(column)
+    common = {each: digests[key] for each in _counts(rows) if (key := digest(each)) in digests}
     for phrase in _too_common(rows, common, UNCOMMON_PHRASE, PHRASE_WAY):
         return (
             f"begins or ends with {quote(phrase)} in {_have(rows, phrase).mean():.0%} of the rows, "

@@ -64,7 +64,7 @@ class Familiar(BaseModel):
     group of training rows that has the most. So no new mix of the groups looks unfamiliar.
     `segments` has the same for each of the commonest, or for each side of the three `quartiles`.
     `extremes` are a number's or date's least and greatest value, and `words` a text's commonest.
-    `wordless` is the highest share of texts with none of those, and `phrases` their commonest ends.
+    `wordless` is the highest share of texts with none of those, and `phrases` their common ends.
     """
 
     blank: float

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -37,12 +37,6 @@ class NewExamples(NamedTuple):
     columns: tuple[Column, ...] = ()
     table: Table | None = None  # the rows of `ids`, if they came from one
     unfamiliar: tuple[str, ...] = ()  # the features that look unlike those of training
-
-    def index_in(self, source: object) -> Any:
-        """A DataFrame's own index for these rows, so that answers join the rows they are for."""
-        if self.table and isinstance(source, pd.DataFrame):
-            return source.index[self.table.places]
-        return None
 
 
 def read_inputs(

@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -10,6 +11,7 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
+from mtlbook._adam import is_dense
 from mtlbook._errors import InputError
 from mtlbook._files import digest
 from mtlbook.networks._backbones._backbone import Backbone, Standardise
@@ -18,6 +20,10 @@ from mtlbook.networks._devices import repeatable
 MakeModule = Callable[..., nn.Module]
 
 NO_MAKER = "backbone must be a function that makes a new nn.Module for each run."
+RANDOM_IN_USE = (
+    "Your backbone's outputs are random even in eval mode, so its answers will be too. If it calls "
+    "F.dropout, give that training=self.training."
+)
 OUT_OF_REACH = (
     "None of your backbone's own weights would be trained, though it computes with some. A copy "
     "of a scripted module, or of one whose forward was replaced, does that. Make or load the "
@@ -101,8 +107,12 @@ def module_identity(make: MakeModule, shape: tuple[int, ...]) -> str:
         backbone, inputs = own_module(make, shape), torch.rand(2, *shape)
         inputs *= 255 if len(shape) > 1 else 1
         weights = [digest(tensor.to_dense().numpy()) for tensor in backbone.state_dict().values()]
+        # Older runs of such weights took wrong steps.
+        weights += ["sliced"] * (not all(map(is_dense, backbone.parameters())))
         trainable = [weight.requires_grad for weight in backbone.parameters()]
         in_use, training, again = (_summary(backbone.train(m), inputs) for m in (False, True, True))
+        if not torch.allclose(backbone.eval()(inputs), backbone(inputs), 1e-3, 1e-5, True):
+            warnings.warn(RANDOM_IN_USE, stacklevel=2)
     # They differ if the module draws random numbers from outside torch.
     return digest(repr(backbone), weights, trainable, in_use, training == again and training)
 

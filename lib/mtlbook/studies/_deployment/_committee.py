@@ -145,7 +145,7 @@ class NewBatch:
         self.labels: NDArray[np.int64] | None = None
         self.groups: NDArray[np.int64] | None = None
         self._unfamiliar: tuple[str, ...] = ()
-        self.index: Any = None
+        self.table: Any = None
         self.is_new_class = np.zeros((1, len(study.classes)), bool)
         if manifest.inputs == "outputs":
             tasks, classes = [*study.classes], [*study.classes.values()]
@@ -159,7 +159,7 @@ class NewBatch:
             self._new = datasets.read_inputs(
                 source, familiar=manifest.familiar, **features, **reading
             )
-            self._unfamiliar, self.index = self._new.unfamiliar, self._new.index_in(source)
+            self._unfamiliar, self.table = self._new.unfamiliar, self._new.table
             self.ids, self.notes = self._new.ids, [*self._new.notes]
             if encoder := stored_encoder(self._edition.store, self._any_model):
                 embeds = bool(study.provenance["recipe"].get("text_encoder"))

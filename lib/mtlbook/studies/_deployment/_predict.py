@@ -11,6 +11,7 @@ import pandas as pd
 
 from mtlbook import gmtl
 from mtlbook._errors import InputError, log_warnings
+from mtlbook.datasets import like_source
 from mtlbook.studies._deployment._committee import Committee, NewBatch, diagnose
 from mtlbook.studies._study import Study
 
@@ -82,7 +83,8 @@ def predict(
     -------
     DataFrame
         The ids, and a column of class names for each task. `attrs["notes"]` says what was done.
-        The warnings among them are logged too. A DataFrame's rows keep their index.
+        The warnings among them are logged too. For a DataFrame, the rows keep their index, and
+        classes that are all integers or booleans come as such. Otherwise they are text.
     """
     if alpha is not None and (adapt or not 0 <= alpha < np.inf):
         raise InputError(f"alpha must be at least 0, and cannot go with adapt; got {alpha}.")
@@ -132,7 +134,8 @@ def predict(
             notes.append(f"{main}: {', '.join(dict.fromkeys(advice.methods))}, {how}.")
             if alpha is None:
                 notes += (f"From the study: {caution}" for caution in committee.cautions)
-    frame = pd.DataFrame(columns | chances if probabilities else columns, batch.index)
+    frame = pd.DataFrame(columns | chances if probabilities else columns)
+    frame = like_source(frame, source, batch.table, study.classes)
     frame.attrs["notes"] = tuple(dict.fromkeys(notes))
     log_warnings(frame.attrs["notes"])
     return frame

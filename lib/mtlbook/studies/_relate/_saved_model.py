@@ -10,7 +10,7 @@ from scipy.special import expit, log_expit, logit, softmax
 
 from mtlbook._errors import InputError
 from mtlbook._words import count, some
-from mtlbook.datasets import Familiar, find_targets, find_tasks, read_inputs
+from mtlbook.datasets import Familiar, find_targets, find_tasks, like_source, read_inputs
 from mtlbook.studies._relate._new_tasks import NewTasks
 from mtlbook.studies._relate._task_features import Array, Rows, TaskFeatures, task_means
 
@@ -100,7 +100,8 @@ class SavedModel(BaseModel):
             headings = (f"{self.label_column}:{name}" for name in self.classes)
             answers |= zip(headings, softmax(log_expit(scores), axis=1).T, strict=True)
         ids = {"row id" if "id" in answers else "id": new.ids}
-        frame = pd.DataFrame(ids | answers, new.index_in(source))
+        classes = {self.label_column: self.classes} if self.classes else {}
+        frame = like_source(pd.DataFrame(ids | answers), source, new.table, classes)
         frame.attrs["notes"] = notes
         return frame
 

@@ -203,19 +203,19 @@ def check_destination(out: Path, source: Path, folder: Path) -> None:
     target, folder = out.resolve(), folder.resolve()
     if folder.parent.name == "editions":
         folder = folder.parent.parent
-    names = []  # not paths, since the files may have been moved with the folder
+    needed = [source]
     for path in (folder / "study.json", *folder.glob("editions/*/study.json")):
         with suppress(InputError):
             data = read_manifest(path.parent).description["data"]
-            paths = [Path(data[key]) for key in SOURCE_FILES if data.get(key)]
-            names += [each.name for path in paths for each in (path, path.resolve())]
+            needed += [Path(data[key]) for key in SOURCE_FILES if data.get(key)]
+    names = [path.name for path in needed if not path.exists()]  # these have been moved
     with suppress(OSError, ValueError, LookupError, TypeError):  # it may be no folder of relate's
         names.append(json.loads((folder / "relations.json").read_bytes())["model"]["table_name"])
     ours = ("current.json", "study.json", "editions", "runs")
     results = (*TABLES, "report.html", "report.ipynb")
     related = ("relations.json", "task_errors.csv", "covariances.csv")
     is_ours = any(target.is_relative_to(folder / name) for name in (*ours, *results, *related))
-    if is_ours or target == source.resolve() or (target.exists() and target.name in names):
+    if is_ours or target in map(Path.resolve, needed) or (target.exists() and target.name in names):
         raise InputError(f"--out {out} would replace a file that you need. Choose another.")
 
 

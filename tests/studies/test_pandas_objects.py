@@ -1,0 +1,76 @@
+"""DataFrames as they come: what is read of them, and what comes back."""
+
+from dataclasses import replace
+from datetime import date, datetime
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from mtlbook import InputError, datasets, studies
+from mtlbook.datasets._tables._reading import read_table
+
+QUICK = {"jobs": 1, "seeds": 1, "n_shifts": 10, "methods": ["stn"]}
+ZONES = ["Asia/Tokyo", "Europe/Berlin", "America/New_York"]
+COLUMNS = {
+    "zones": pd.Series([pd.Timestamp("2024-03-01 09:30", tz=zone) for zone in ZONES], dtype=object),
+    "days and moments": pd.Series([date(2024, 3, 1), datetime(2024, 3, 2, 9, 30), None]),
+    "bands": pd.cut(pd.Series([1, 5, None]), [0, 2, 9]),
+    "periods": pd.Series(pd.period_range("2024-03-01", periods=3)),
+    "booleans": pd.Series([True, False, True], dtype="category"),
+}
+
+
+@pytest.mark.parametrize("kind", COLUMNS)
+def test_a_column_is_read_as_its_csv_file_is(kind, tmp_path):
+    frame = pd.DataFrame({"x": COLUMNS[kind], "y": [*"abc"]})
+    frame.to_csv(tmp_path / "t.csv", index=False)
+    assert read_table(frame).text("x") == read_table(tmp_path / "t.csv").text("x")
+
+
+def test_periods_and_long_codes_keep_their_spelling_in_parquet_too(tmp_path):
+    frame = pd.DataFrame({"day": COLUMNS["periods"], "code": [4006381333931, None, 7]})
+    frame.assign(half=[0.5, 1e20, 1]).to_parquet(tmp_path / "t.parquet")
+    for table in read_table(frame), read_table(tmp_path / "t.parquet"):
+        assert table.text("code") == ["4006381333931", "", "7"]
+        assert table.text("day")[0] == "2024-03-01"
+    assert table.numbers("half").tolist() == [0.5, 1e20, 1]
+
+
+def test_answers_compare_with_the_frame_s_own_labels(shop_table, tmp_path):
+    table = shop_table(400, 0).set_index("id")
+    table = table.assign(hat=table["hat"] == "yes", size=table["size"].factorize()[0] - 1)
+    study = studies.run(table, tmp_path, tasks=["hat", "size"], **QUICK)
+    for new in table, table[["a", "b"]], table.astype({"hat": str, "size": str}):
+        found = studies.predict(study, new, alpha=0)
+        truth = new if "hat" in new else table
+        assert (found[["hat", "size"]] == truth[["hat", "size"]]).mean().min() > 0.7
+        assert found.sort_values("id")["id"].tolist() == table.index.tolist()
+    table.to_csv(tmp_path / "new.csv")
+    assert {*studies.predict(study, tmp_path / "new.csv")["size"]} == {"-1", "0", "1"}
+
+
+def test_labelled_data_takes_frames_and_refuses_their_columns_in_another_order():
+    inputs = pd.DataFrame({0: [0.5, 1, 2], 1: [True, False, True]})
+    labels = pd.DataFrame({"a": [0, 1, None], "b": [1, 0, 1]}, dtype="Int64")
+    classes = (("n", "y"),) * 2
+    given = datasets.LabelledData(
+        inputs, labels, labels.columns, classes, feature_names=inputs.columns
+    )
+    data = datasets.checked(given)
+    assert (data.tasks, data.feature_names) == (("a", "b"), ("0", "1"))
+    assert data.labels.tolist() == [[0, 1], [1, 0], [-1, 1]] and data.inputs[:, 1].sum() == 2
+    for swapped in {"labels": labels[["b", "a"]]}, {"inputs": inputs[[1, 0]]}:
+        with pytest.raises(InputError, match="Put them as named"):
+            datasets.checked(replace(given, **swapped))
+
+
+def test_a_change_in_place_gives_data_another_name(tmp_path):
+    column, photo = datasets.Column("c", "category", np.array([*"ab"], object)), tmp_path / "a.png"
+    photo.write_text("before")
+    table = datasets.LabelledData(np.ones((2, 1)), [[0], [1]], ("t",), ("ny",), columns=(column,))
+    photos = replace(table, inputs=datasets.ImageFiles((photo, photo)), columns=())
+    before = [datasets.checked(data).digest for data in (table, photos)]
+    column.values[0] = "b"
+    photo.write_text("after")
+    assert not {*before} & {datasets.checked(data).digest for data in (table, photos)}
