@@ -7,11 +7,11 @@ from mtlbook.gmtl._arrays import Floats, Integers, marginals
 from mtlbook.gmtl._partial_labels import shared_out, unlike_tasks
 from mtlbook.gmtl._weighting import distinct_rows, ratios
 
-LEVEL = 0.01  # a false alarm costs little, since the rows' own shares are right in any case
+LEVEL = 0.01  # a false alarm costs little on a small grid, and a few points on a sparse one
 DISPERSION = 2.0  # the prior is counted from a sample too, seldom a smaller one
 FEWEST_EXPECTED = 5.0  # Pearson's rule of thumb
 ABSENT = 1e-12  # keeps an empty cell positive; it has no row to weight
-FEW_PEERS, FAR_FEWER = 30, 0.25
+FEW_PEERS, FAR_FEWER = 30, 0.25  # rows; a share of those that chance would leave
 LARGEST_SMALL, RAKINGS = 16, 20  # cells; rounds
 
 

@@ -110,8 +110,9 @@ class Familiar(BaseModel):
         if self.words is not None:
             if are_too_many(lacking := lack_all(column, self.words), self.wordless):
                 return f"has none of training's common words in {lacking.mean():.0%} of the rows"
-            stock = "" if self.phrases is None else new_phrase(column, self.phrases)
-            return new_words(column, self.words) or stock
+            if added := new_words(column, self.words):
+                return added
+            return "" if self.phrases is None else new_phrase(column, self.phrases)
         values = column.values[filled]
         is_odd = are_too_many(self._are_strange(values), self.strange)
         if not (self.ends and len(values)):

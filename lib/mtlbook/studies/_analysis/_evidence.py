@@ -21,7 +21,8 @@ def weighting(
     """
     if (mix := gmtl.scored_mix(labels, prior, main)) is None:
         return labels, prior
-    kept, divisor = gmtl.scored_weights(labels, prior, main) > 0, gmtl.raked(mix, prior)
+    scored, divisor = labels[:, main] >= 0, gmtl.raked(mix, prior)
+    kept = scored & (gmtl.mix_weights(labels, prior, mix, scored) > 0)
     return np.where(kept[:, None], labels, -1), divisor / divisor.sum()
 
 

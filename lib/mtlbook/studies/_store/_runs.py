@@ -100,8 +100,9 @@ class RunStore:
             return dict(json.loads(file.metadata()["facts"]))
 
     def read(self, model: Model, part: str) -> dict[str, NDArray[Any]]:
-        prefix, sums = f"{model.role}/{part}/", self.facts(model.key).get("checksums", {})
+        prefix = f"{model.role}/{part}/"
         with self._open(model.key) as file:
+            sums = json.loads(file.metadata()["facts"]).get("checksums", {})
             names = [name for name in file.keys() if name.startswith(prefix)]  # noqa: SIM118
             arrays = {name: file.get_tensor(name) for name in names}
         if any(zlib.crc32(arrays[name].data) != sums[name] for name in sums.keys() & arrays):
