@@ -192,7 +192,7 @@ def study(
     methods: Annotated[list[str] | None, _names("Of nps, stn, csn and joint-head.")] = None,
     budget: Annotated[float | None, Option(help="Accuracy to give up. By default 0.02.")] = None,
     preset: Annotated[
-        str | None, Option(help="mlp, table, convnet, dino, frozen, fine-tune or paper.")
+        str | None, Option(help="mlp, table, text, convnet, dino, frozen, fine-tune or paper.")
     ] = None,
     backbone: Annotated[
         str | None, Option(help="A timm or Hugging Face model, or its folder, for images or text.")

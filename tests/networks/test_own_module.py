@@ -197,3 +197,30 @@ def test_a_sliced_weight_takes_the_steps_of_its_copy(toy):
 def test_a_module_that_is_random_in_use_gets_a_warning():
     with pytest.warns(UserWarning, match="random even in eval mode"):
         module_identity(lambda: Wrapped(lambda f, x: nn.functional.dropout(f(x))), (3, 12, 12))
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: nn.Sequential(nn.Conv2d(3, 4, 3), nn.BatchNorm2d(4, track_running_stats=False)),
+        lambda: Wrapped(lambda f, x: f(x).cumsum(0)),
+    ],
+)
+def test_a_module_that_mixes_a_batch_s_rows_gets_a_warning(make):
+    with pytest.warns(UserWarning, match="depend on the batch's other rows"):
+        module_identity(make, (3, 12, 12))
+
+
+def test_a_module_whose_state_cannot_be_stored_is_refused():
+    class Versioned(nn.Linear):
+        def get_extra_state(self):
+            return {"version": 1}
+
+    def with_buffer():
+        layer = nn.Linear(6, 4)
+        layer.register_buffer("scale", torch.ones(4, dtype=torch.bfloat16))
+        return layer
+
+    for make, cause in [(lambda: Versioned(6, 4), "only tensors"), (with_buffer, "bfloat16")]:
+        with pytest.raises(InputError, match=cause):
+            module_identity(make, (6,))

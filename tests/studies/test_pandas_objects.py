@@ -74,3 +74,38 @@ def test_a_change_in_place_gives_data_another_name(tmp_path):
     column.values[0] = "b"
     photo.write_text("after")
     assert not {*before} & {datasets.checked(data).digest for data in (table, photos)}
+
+
+def test_saved_outputs_may_be_a_frame(tmp_path):
+    def outputs(seed):
+        rng = np.random.default_rng(seed)
+        chances = rng.random(300)
+        return pd.DataFrame({"a": rng.binomial(1, chances), "a:0": 1 - chances, "a:1": chances})
+
+    files = {part: tmp_path / f"{part}.csv" for part in ("validation", "test")}
+    for seed, file in enumerate(files.values()):
+        outputs(seed).to_csv(file, index=False)
+    study = studies.run({"data": files | {"kind": "probabilities"}}, tmp_path / "s", tasks=["a"])
+    new = outputs(2).sample(frac=1, random_state=0)
+    found = studies.predict(study, new, alpha=0)
+    assert (found["a"] == (new["a:1"] > 0.5)).all()
+    new.to_csv(tmp_path / "new.csv", index=False)
+    from_frame, from_file = (studies.evaluate(study, s) for s in (new, tmp_path / "new.csv"))
+    assert str(from_frame) == str(from_file)
+
+
+def test_an_object_of_the_wrong_kind_is_named(shop_table, tmp_path):
+    table = shop_table(200, 0)[["a", "b", "hat", "size"]].set_axis(range(4), axis=1)
+    study = studies.run(table, tmp_path, tasks=[2, 3], recipe={"epochs": 1}, **QUICK)
+    assert len(studies.predict(study, table.assign(**{"7": range(200)}), id_column=7)) == 200
+    faults = {
+        "got a numpy.ndarray": lambda: studies.predict(study, table.to_numpy()),
+        "got a dict": lambda: studies.evaluate(study, table.to_dict()),
+        "studies.load": lambda: studies.predict(tmp_path, table),
+        "DataFrame or LabelledData": lambda: studies.run(table.to_numpy(), tmp_path),
+        "takes an array": lambda: study.apply(table, None, "stn", "2"),
+        "infinite": lambda: study.apply(np.array([[1, np.inf]]), None, "stn", "2"),
+    }
+    for cause, call in faults.items():
+        with pytest.raises(InputError, match=cause):
+            call()

@@ -352,3 +352,14 @@ def test_rows_that_lack_a_label_by_chance_do_not_drown_those_that_show_another_m
     labels[rng.random(2000) < 0.9, 1] = -1
     weights = gmtl.scored_weights(labels, prior, 0)
     assert not weights[labels[:, 1] < 0].any() and gmtl.stood_in(labels, prior) == 0
+
+
+def test_a_thin_prior_s_rare_classes_do_not_pass_for_another_mix():
+    rng, shape = np.random.default_rng(0), (80, 40)
+    usual = np.outer(1 / np.arange(1, 81), 1 / np.arange(1, 41)).ravel()
+
+    def draw(n):
+        return np.transpose(np.unravel_index(rng.choice(3200, n, p=usual / usual.sum()), shape))
+
+    alarms = [gmtl.own_mix(draw(1500), gmtl.joint_prior(draw(500), shape)) for _ in range(50)]
+    assert sum(mix is not None for mix in alarms) <= 5

@@ -12,6 +12,7 @@ DISPERSION = 2.0  # the prior is counted from a sample too, seldom a smaller one
 FEWEST_EXPECTED = 5.0  # Pearson's rule of thumb
 ABSENT = 1e-12  # keeps an empty cell positive; it has no row to weight
 FEW_PEERS, FAR_FEWER = 30, 0.25  # rows; a share of those that chance would leave
+LEAST_GAP = 0.05  # of one class's share; a few groups of rows, or a thin prior, move it less
 LARGEST_SMALL, RAKINGS = 16, 20  # cells; rounds
 
 
@@ -56,7 +57,8 @@ def _strays(observed: Floats, prior: Floats) -> bool:
     from scipy.special import chdtrc
 
     share, n = prior / prior.sum(), observed.sum()
-    squares = (observed - n * share) ** 2 / np.maximum(n * share * (1 - share), FEWEST_EXPECTED)
+    gaps = np.where(abs(observed - n * share) >= n * LEAST_GAP, observed - n * share, 0)
+    squares = gaps**2 / np.maximum(n * share * (1 - share), FEWEST_EXPECTED)
     return bool(chdtrc(1, squares.max() / (2 * DISPERSION)) < LEVEL / share.size)
 
 

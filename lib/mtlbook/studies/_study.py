@@ -124,6 +124,8 @@ class Study:
         self._edition.require_examples("the networks")
         if self._edition.manifest.inputs == "outputs":
             raise InputError(f"{self.name} is a study of saved outputs, and holds no network.")
+        if isinstance(inputs, pd.DataFrame | pd.Series | list):
+            raise InputError("apply takes an array. studies.predict finds a DataFrame's columns.")
         from mtlbook.studies._running._apply import apply  # loads torch
 
         index, method, seed, role = self._locate(pair, method, main, seed)

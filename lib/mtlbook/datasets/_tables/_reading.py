@@ -42,9 +42,9 @@ def read_table(
     A DataFrame is read as its file would be. `expect` names some columns, which help to find the
     header and the sheet.
     """
-    path = Path(source if isinstance(source, str | PathLike) else "the DataFrame")
+    path = source_path(source)
     try:
-        if not isinstance(source, str | PathLike):
+        if isinstance(source, pd.DataFrame):
             return _tidy(path, read_frame(source))
         if path.is_dir():
             raise InputError("it is a folder. Check the path: a table of the examples is needed.")
@@ -54,6 +54,14 @@ def read_table(
     except (OSError, EOFError, zlib.error) as error:
         reason = getattr(error, "strerror", None) or error
         raise InputError(f"Cannot read {path}: {reason}. Check the path and the file.") from error
+
+
+def source_path(source: object) -> Path:
+    """A file's path, or what messages call a DataFrame."""
+    if not isinstance(source, str | PathLike | pd.DataFrame):
+        kind = f"{type(source).__module__}.{type(source).__name__}".removeprefix("builtins.")
+        raise InputError(f"Give a file, or a pandas DataFrame with named columns; got a {kind}.")
+    return Path("the DataFrame" if isinstance(source, pd.DataFrame) else source)
 
 
 def _read_grid(path: Path, expect: Sequence[str], ragged_rows: bool, encoding: str | None) -> Grid:

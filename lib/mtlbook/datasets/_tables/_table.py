@@ -47,6 +47,7 @@ class Table:
 
     def find(self, name: str) -> str:
         """The column that a user means by `name`, forgiving case and spacing."""
+        name = str(name)  # a DataFrame's may be a number
         fits = self._namesakes.get(fold_name(name), [name] if name in self._cells else [])
         if len(fits) == 1:
             return fits[0]

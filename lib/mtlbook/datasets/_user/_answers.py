@@ -6,20 +6,18 @@ from typing import Any
 
 import pandas as pd
 
-from mtlbook.datasets._tables._table import Table
-
 INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 BOOLEANS = {"True": True, "False": False, "true": True, "false": False}
 
 
 def like_source(
-    answers: pd.DataFrame, source: object, table: Table | None, classes: Mapping[str, Sequence[str]]
+    answers: pd.DataFrame, source: object, places: Any, classes: Mapping[str, Sequence[str]]
 ) -> pd.DataFrame:
     """Give the answers a DataFrame's index, and integers or booleans where the classes are such.
 
-    `table` is what was read of it. A task that it holds as text stays text.
+    `places` are the rows that were read. A task that it holds as text stays text.
     """
-    if not (table and isinstance(source, pd.DataFrame)):
+    if not isinstance(source, pd.DataFrame):
         return answers
     texts = {str(name) for name, own in source.items() if _is_text(own)}
     for task in classes.keys() & {*answers} - texts:
@@ -27,7 +25,7 @@ def like_source(
             answers[task] = answers[task].astype(int)
         elif {*classes[task]} <= {*BOOLEANS}:
             answers[task] = answers[task].map(BOOLEANS)
-    index = source.index[table.places]
+    index = source.index[places]
     # pandas refuses to sort or merge by a name that an index and a column share.
     return answers.set_axis(index.set_names([None if n in answers else n for n in index.names]))
 

@@ -20,7 +20,7 @@ from mtlbook.datasets._images._lookup import (
     has_image_suffix,
     report_bad,
 )
-from mtlbook.datasets._tables._reading import read_table
+from mtlbook.datasets._tables._reading import read_table, source_path
 from mtlbook.datasets._tables._table import Table
 from mtlbook.datasets._user._column_kinds import read_column
 from mtlbook.datasets._user._familiar import Familiar, unfamiliar_features, unfamiliar_images
@@ -37,6 +37,10 @@ class NewExamples(NamedTuple):
     columns: tuple[Column, ...] = ()
     table: Table | None = None  # the rows of `ids`, if they came from one
     unfamiliar: tuple[str, ...] = ()  # the features that look unlike those of training
+
+    @property
+    def places(self) -> NDArray[np.int64] | None:
+        return None if self.table is None else self.table.places
 
 
 def read_inputs(
@@ -60,7 +64,7 @@ def read_inputs(
     them. `label` is never taken for the ids. The rest is as in `TableSource`.
     """
     wanted = [*feature_names, *(name for name, *_ in columns)]
-    path = Path() if isinstance(source, pd.DataFrame) else Path(source)
+    path = source_path(source)
     if not isinstance(source, pd.DataFrame) and (path.is_dir() or has_image_suffix(path.name)):
         if wanted:
             raise InputError(f"{path} is no table. Give one with the columns {some(wanted)}.")

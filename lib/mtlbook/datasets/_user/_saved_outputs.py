@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from mtlbook._errors import InputError, unknown
 from mtlbook._words import fold_name, quote, some
 from mtlbook.datasets._data import MISSING
-from mtlbook.datasets._tables._reading import read_table
+from mtlbook.datasets._tables._reading import read_table, source_path
 from mtlbook.datasets._tables._table import Table
 from mtlbook.datasets._user._classes import class_key, class_name, find_classes, refuse_signs
 from mtlbook.datasets._user._ids import find_ids, is_id
@@ -39,6 +40,7 @@ class SavedOutputs:
     ids: list[str]
     notes: tuple[str, ...]
     groups: NDArray[np.int64] | None = None
+    places: NDArray[np.int64] | None = None  # of its rows in a table, empty ones counted
 
 
 class _Task(NamedTuple):
@@ -51,7 +53,7 @@ class _Task(NamedTuple):
 
 
 def read_outputs(
-    path: Path | str,
+    path: Path | str | pd.DataFrame,
     tasks: Sequence[str],
     kind: str,
     classes: Sequence[Sequence[str]] | None = None,
@@ -68,7 +70,7 @@ def read_outputs(
 
     Parameters
     ----------
-    path : path
+    path : path or pandas.DataFrame
     tasks : sequence of str
     kind : {"logits", "log-probabilities", "probabilities"}
     classes : sequence of sequence of str, optional
@@ -98,7 +100,7 @@ def read_outputs(
     >>> outputs.classes, outputs.labels.tolist()
     ((('no', 'yes'),), [[1], [-1]])
     """
-    path = Path(path)
+    source, path, places = path, source_path(path), None
     if kind not in KINDS:
         raise unknown("kind of output", kind, KINDS)
     wanted = _per_task(tasks, classes)
@@ -112,12 +114,12 @@ def read_outputs(
         )
         owners = {k: [*map(as_text, arrays[k].ravel().tolist())] for k in _owning(arrays, tasks)}
     else:
-        table = read_table(path, expect=tasks, ragged_rows=ragged_rows, encoding=encoding)
+        table = read_table(source, expect=tasks, ragged_rows=ragged_rows, encoding=encoding)
         found, rows, notes = [_from_table(table, task) for task in tasks], table.rows, table.notes
         names = set(map(fold_name, tasks))
         taken = [c for c in table.columns if ":" in c or fold_name(c) in names]
         column = table.find(id_column) if id_column else find_ids(table, taken)
-        ids = table.text(column) if column else None
+        ids, places = table.text(column) if column else None, table.places
         owners = {name: table.text(name) for name in _owning(table.columns, taken)}
     if column and ids and len(set(ids)) < len(ids):
         notes += (f"The ids are {quote(column)}, and some rows share one.",)
@@ -139,7 +141,7 @@ def read_outputs(
     answers = [*labels, *(head.argmax(axis=1) for head in log_probs)]
     groups, grouped = _groups(owners | {column or "": ids}, answers)
     parts = np.stack(labels, axis=1), tuple(log_probs), tuple(vocabulary), ids, notes + grouped
-    return SavedOutputs(*parts, groups)
+    return SavedOutputs(*parts, groups, places)
 
 
 def read_labels(

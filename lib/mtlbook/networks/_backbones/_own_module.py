@@ -24,6 +24,11 @@ RANDOM_IN_USE = (
     "Your backbone's outputs are random even in eval mode, so its answers will be too. If it calls "
     "F.dropout, give that training=self.training."
 )
+MIXES_ROWS = (
+    "Your backbone's outputs for a row depend on the batch's other rows, even in eval mode, so the "
+    "measured accuracy will not hold under a shift. Look for batch norm with no running "
+    "statistics, or a recurrent or attention layer that takes the rows for a sequence."
+)
 OUT_OF_REACH = (
     "None of your backbone's own weights would be trained, though it computes with some. A copy "
     "of a scripted module, or of one whose forward was replaced, does that. Make or load the "
@@ -93,7 +98,10 @@ def own_module(make: MakeModule, shape: tuple[int, ...]) -> Backbone:
         raise InputError(NO_MAKER)
     with repeatable(0):
         is_shared = _memory(module) & _memory(make())
-    if any(tensor.dtype == torch.bfloat16 for tensor in module.parameters()):
+    state = module.state_dict()
+    if extra := [name for name, value in state.items() if not torch.is_tensor(value)]:
+        raise InputError(f"A study stores only tensors, and your backbone's {extra[0]} is none.")
+    if any(tensor.dtype == torch.bfloat16 for tensor in state.values()):
         raise InputError("Your backbone's weights are bfloat16. Call .float() on it.")
     # What torch.export made refuses `train()`, but its copy does not.
     is_exported = any(isinstance(part, torch.fx.GraphModule) for part in module.modules())
@@ -111,10 +119,18 @@ def module_identity(make: MakeModule, shape: tuple[int, ...]) -> str:
         weights += ["sliced"] * (not all(map(is_dense, backbone.parameters())))
         trainable = [weight.requires_grad for weight in backbone.parameters()]
         in_use, training, again = (_summary(backbone.train(m), inputs) for m in (False, True, True))
-        if not torch.allclose(backbone.eval()(inputs), backbone(inputs), 1e-3, 1e-5, True):
-            warnings.warn(RANDOM_IN_USE, stacklevel=2)
+        _warn_if_unsteady(backbone.eval(), inputs)
     # They differ if the module draws random numbers from outside torch.
     return digest(repr(backbone), weights, trainable, in_use, training == again and training)
+
+
+def _warn_if_unsteady(backbone: Backbone, inputs: Tensor) -> None:
+    """A row's outputs must depend on that row alone."""
+    same, outputs = partial(torch.allclose, rtol=1e-3, atol=1e-5, equal_nan=True), backbone(inputs)
+    if not same(outputs, backbone(inputs)):
+        warnings.warn(RANDOM_IN_USE, stacklevel=3)
+    elif not all(same(outputs[k], backbone(inputs[[k, k]])[k]) for k in (0, 1)):
+        warnings.warn(MIXES_ROWS, stacklevel=3)
 
 
 def _summary(backbone: Backbone, inputs: Tensor) -> str:

@@ -137,6 +137,8 @@ class NewBatch:
     """
 
     def __init__(self, study: Study, source: Any, reading: dict[str, Any], labelled: bool) -> None:
+        if not isinstance(study, Study):
+            raise InputError("study must be a Study. Open its folder with studies.load first.")
         self._study, self._edition = study, Edition(study.folder)
         self._edition.require_examples("the networks")
         manifest = self._edition.manifest
@@ -145,21 +147,20 @@ class NewBatch:
         self.labels: NDArray[np.int64] | None = None
         self.groups: NDArray[np.int64] | None = None
         self._unfamiliar: tuple[str, ...] = ()
-        self.table: Any = None
         self.is_new_class = np.zeros((1, len(study.classes)), bool)
         if manifest.inputs == "outputs":
             tasks, classes = [*study.classes], [*study.classes.values()]
             how = {k: reading[k] for k in reading.keys() & {"id_column", "ragged_rows", "encoding"}}
             saved = datasets.read_outputs(source, tasks, data["kind"], classes, **how)
             self.ids, self.labels, self.notes = saved.ids, saved.labels, [*saved.notes]
-            self.groups = saved.groups
+            self.groups, self.places = saved.groups, saved.places
             self._saved = dict(zip(tasks, saved.log_probs, strict=True))
         elif manifest.inputs == "images" or manifest.feature_names or manifest.columns:
             features: dict[str, Any] = manifest.model_dump(include={"feature_names", "columns"})
             self._new = datasets.read_inputs(
                 source, familiar=manifest.familiar, **features, **reading
             )
-            self._unfamiliar, self.table = self._new.unfamiliar, self._new.table
+            self._unfamiliar, self.places = self._new.unfamiliar, self._new.places
             self.ids, self.notes = self._new.ids, [*self._new.notes]
             if encoder := stored_encoder(self._edition.store, self._any_model):
                 embeds = bool(study.provenance["recipe"].get("text_encoder"))

@@ -135,7 +135,7 @@ def predict(
             if alpha is None:
                 notes += (f"From the study: {caution}" for caution in committee.cautions)
     frame = pd.DataFrame(columns | chances if probabilities else columns)
-    frame = like_source(frame, source, batch.table, study.classes)
+    frame = like_source(frame, source, batch.places, study.classes)
     frame.attrs["notes"] = tuple(dict.fromkeys(notes))
     log_warnings(frame.attrs["notes"])
     return frame

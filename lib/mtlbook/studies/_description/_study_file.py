@@ -150,8 +150,12 @@ def describe(
 ) -> Description:
     if isinstance(study, Mapping):
         fields = {"name": "study"} | spelt_out(dict(study), Path.cwd())
-    else:
+    elif isinstance(study, str | os.PathLike):
         fields = read_fields(study)
+    else:
+        raise InputError(
+            f"Give examples as a DataFrame or LabelledData; got {type(study).__name__}."
+        )
     for name, value in spelt_out(settings, Path.cwd()).items():
         old = fields.get(name)
         if isinstance(value, dict) and isinstance(old, dict) and "name" not in value:

@@ -101,7 +101,7 @@ class SavedModel(BaseModel):
             answers |= zip(headings, softmax(log_expit(scores), axis=1).T, strict=True)
         ids = {"row id" if "id" in answers else "id": new.ids}
         classes = {self.label_column: self.classes} if self.classes else {}
-        frame = like_source(pd.DataFrame(ids | answers), source, new.table, classes)
+        frame = like_source(pd.DataFrame(ids | answers), source, new.places, classes)
         frame.attrs["notes"] = notes
         return frame
 

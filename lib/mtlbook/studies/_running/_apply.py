@@ -45,6 +45,8 @@ def apply(
     check_recipe(recipe, source)
     if isinstance(source, np.ndarray) and source.ndim == 2:
         source = source.astype(np.float32, copy=False)
+        if len(wild := np.flatnonzero(np.isinf(source).any(axis=1))):
+            raise InputError(f"Input {wild[0]} has an infinite value. Use NaN for a missing one.")
     features, columns = embedded(source, columns, recipe, device, sys.stderr.isatty())
     if encoder := stored_encoder(store, model):
         features = encoder.transform(features, columns)
