@@ -54,10 +54,12 @@ parts:
       - file: book/manual/results
       - file: book/manual/new-examples
       - file: book/manual/changed-batches
+      - file: book/manual/advice-tested
       - file: book/manual/models
       - file: book/manual/relate
       - file: book/manual/re-executing
       - file: book/manual/limits
+      - file: book/manual/upgrading
   - caption: Reference
     chapters:
       - file: book/manual/study-files

@@ -87,3 +87,11 @@ def test_every_local_link_leads_to_a_file():
     targets = re.findall(r"\]\((?!https:)([^)]+)\)", README)
     assert targets
     assert [target for target in targets if not (ROOT / target).is_file()] == []
+
+
+def test_the_figures_on_natural_shifts_are_the_manual_s():
+    page = (ROOT / "book/manual/advice-tested.md").read_text(encoding="utf-8")
+    (row,) = re.findall(r"\| Gain from adapting \|.*", page)
+    numbers = r"[−+]\d\.\d"
+    sentence = README.partition("changed accuracy by")[2].partition("twelve more")[0]
+    assert re.findall(numbers, sentence) == re.findall(numbers, row) != []
