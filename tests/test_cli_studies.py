@@ -192,9 +192,10 @@ def test_a_grid_of_alphas_may_be_an_array(mtlbook, saved_study):
     assert results.alphas.tolist() == [0, 0.25, 1]
 
 
-def test_the_commonest_vote_wins_and_the_earliest_run_breaks_ties():
+def test_the_commonest_vote_wins_and_the_mean_probability_breaks_ties():
     votes = np.array([[0, 2, 1], [1, 1, 2], [1, 0, 2], [2, 3, 1]])
-    assert elect(votes).tolist() == [1, 2, 1]
+    chances = np.array([[1, 0, 0, 0], [0.2, 0.4, 0.2, 0.2], [0.5, 0.2, 0.3, 0]])
+    assert elect(votes, chances).tolist() == [1, 1, 2]
 
 
 def test_a_command_does_not_claim_the_results_of_one_that_replaced_them(mtlbook, monkeypatch):

@@ -343,3 +343,54 @@ def test_the_advice_and_the_table_give_one_interval_for_a_rare_class(tmp_path):
     rows = study.measures().query("main == 'a' and method == 'own' and measure == 'balanced'")
     shown = rows.set_index("rule").loc["plain", ["value", "low", "high"]]
     assert study.results().recommend("a").tested["goal_before"] == pytest.approx([*shown], abs=1e-4)
+
+
+def test_with_no_labels_adapting_is_advised_on_a_condition_and_its_risk_is_logged(tmp_path, caplog):
+    study, batch = study_of(tmp_path), tmp_path / "new.npz"
+    save(batch, PRIOR[::-1], 5, shown=lambda _: [])
+    for call in (studies.evaluate, lambda *given: studies.predict(*given, adapt=True)):
+        caplog.clear()
+        call(study, batch)
+        assert "for a, adapting is a bet" in caplog.text
+    assert "--adapt` if you know that only the mix" in str(studies.evaluate(study, batch))
+    labelled = studies.evaluate(study, save(batch, PRIOR[::-1], 5, shown=lambda _: np.arange(50)))
+    assert labelled.use["a"] == "adapted" and "if you know" not in str(labelled)
+
+
+def test_a_class_that_adapting_gives_up_is_named(tmp_path):
+    study, batch = study_of(tmp_path), tmp_path / "new.npz"
+    for mix, is_lost in [([[0, 0], [0.5, 0.5]], True), (PRIOR, False)]:
+        save(batch, mix, 5, shown=lambda _: [])
+        said = studies.predict(study, batch, adapt=True).attrs["notes"]
+        for notes in said, studies.evaluate(study, batch).notes:
+            assert any("for a, the adapted answers have '0' in" in n for n in notes) == is_lost
+
+
+def test_the_budget_is_not_promised_under_a_shift(tmp_path):
+    study, batch = study_of(tmp_path, budget=0.05), tmp_path / "new.npz"
+    for mix, alpha, warns in [
+        (PRIOR[::-1], None, True),
+        (PRIOR, None, False),
+        (PRIOR[::-1], 0, False),
+    ]:
+        notes = studies.predict(study, save(batch, mix, 5), alpha=alpha).attrs["notes"]
+        assert any("budget holds only with no shift" in note for note in notes) == warns
+
+
+def test_a_fully_labelled_batch_is_not_asked_for_more_labels(tmp_path):
+    study, batch = study_of(tmp_path, goal="worst-group"), tmp_path / "new.npz"
+    for shown, cure in [
+        (None, "has no more of them"),
+        (lambda _: np.arange(99), "Label more rows"),
+    ]:
+        found = studies.evaluate(study, save(batch, NO_RARE_GROUP, 5, shown=shown))
+        assert any(cure in note for note in found.notes)
+
+
+def test_with_no_shift_the_forecast_is_for_the_training_mix():
+    x, labels = MODEL.sample(3000, PRIOR, 0)
+    adjuster = gmtl.Adjuster(kind="logits").fit(MODEL.log_probs(x), labels, PRIOR)
+    heads = MODEL.log_probs(MODEL.sample(40, PRIOR, 1)[0])
+    found, beliefs = adjuster.diagnose(heads), np.exp(adjuster.calibration_.apply(heads)).sum(axis=2)
+    assert found.shift == "none"
+    assert found.accuracy == pytest.approx(beliefs[np.arange(40), heads[0].argmax(axis=1)].mean())

@@ -11,7 +11,8 @@ from typer.testing import CliRunner
 from mtlbook import gmtl, studies
 from mtlbook._files import sources_dir
 from mtlbook.cli import app
-from mtlbook.studies._deployment._evaluate import FLAGS, _overruled
+from mtlbook.studies._deployment._evaluate import _overruled
+from mtlbook.studies._deployment._evaluation import FLAGS
 
 PRIOR = np.array([[0.73, 0.04], [0.02, 0.21]])
 EVEN = np.full((2, 2), 0.25)

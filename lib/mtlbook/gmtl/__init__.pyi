@@ -12,7 +12,12 @@ from ._adjuster import Adjuster as Adjuster
 from ._arrays import marginals as marginals
 from ._calibration import Calibration as Calibration, calibrate as calibrate
 from ._classifier import AdjustedClassifier as AdjustedClassifier
-from ._diagnosis import Diagnosis as Diagnosis, too_few_to_adapt as too_few_to_adapt
+from ._diagnosis import (
+    WORTH_WARNING as WORTH_WARNING,
+    Diagnosis as Diagnosis,
+    possible_loss as possible_loss,
+    too_few_to_adapt as too_few_to_adapt,
+)
 from ._doubts import SLACK as SLACK
 from ._gaussian import GaussianExample as GaussianExample
 from ._goals import (

@@ -54,7 +54,8 @@ class Diagnosis:
     p_labels, p_none : float
         The p-values of "only the labels have moved", and of "not even those have".
     accuracy, adapted_accuracy : float or None
-        What to expect on the main task at α = 0, and when adapted. None under "other".
+        What to expect on the main task at α = 0, and when adapted. Under "none" they suppose
+        the training mix, and under "other" they are None.
     columns : tuple of str
         The features that made it "other", if a study found some unlike those of training.
     intervals : dict
@@ -128,6 +129,11 @@ def risks(found: Diagnosis) -> dict[str, float]:
     return large
 
 
+def possible_loss(found: Diagnosis) -> float:
+    """The largest of the `risks` to the answers, as opposed to their forecast; 0 if it has none."""
+    return max((loss for risk, loss in risks(found).items() if risk != OVERSTATED), default=0)
+
+
 def too_few_to_adapt(rows: int, n_cells: int) -> str:
     """Why a batch's mix cannot be estimated well from so many validation rows, if it cannot."""
     if rows >= FEWEST_PER_CELL * n_cells:
@@ -199,7 +205,13 @@ class Bins:
                 }
             # Picking rows by their inputs leaves each row's posterior as it was in training.
             alone, moved = unshifted[task][np.arange(rows), answers].mean(axis=1).tolist()
-            yield Diagnosis(*found, before, after, (), intervals, alone - moved, after - moved)
+            stakes = alone - moved, after - moved
+            if shift == "none":  # the estimated mix is then mostly luck
+                before, after = alone, moved
+                points = {"plain": before, "adapted": after, "gain": after - before}
+                for name, (low, high) in intervals.items():
+                    intervals[name] = min(low, points[name]), max(high, points[name])
+            yield Diagnosis(*found, before, after, (), intervals, *stakes)
 
     def test(self, posterior: Floats, prior: Floats, effect: float = 1) -> tuple[str, float, float]:
         """The kind of shift, and the p-values of label shift and of no shift."""

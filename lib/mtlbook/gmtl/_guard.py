@@ -8,9 +8,9 @@ from mtlbook._words import count
 from mtlbook.gmtl._arrays import Floats
 from mtlbook.gmtl._diagnosis import (
     FEWEST_TO_TRUST,
-    OVERSTATED,
     TOO_FEW,
     Diagnosis,
+    possible_loss,
     risks,
     too_few_to_adapt,
 )
@@ -58,5 +58,5 @@ def of_losses(main: Diagnosis, others: Iterable[tuple[int, Diagnosis]]) -> Itera
     for risk, loss in risks(main).items():
         yield risk, f"Adapted. {risk.format(100 * loss)} Check a few labels.", loss
     for task, own in others:  # they are given no forecast, so none can disappoint
-        if loss := max((v for risk, v in risks(own).items() if risk != OVERSTATED), default=0):
+        if loss := possible_loss(own):
             yield f"task {task}", OTHER_TASK.format(task, 100 * loss), loss

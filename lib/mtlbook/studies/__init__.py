@@ -8,7 +8,8 @@ from mtlbook.studies._analysis._scorer import Scorer
 from mtlbook.studies._analysis._tally import Tally
 from mtlbook.studies._catalogue import load
 from mtlbook.studies._confounding import confounder_sweep
-from mtlbook.studies._deployment._evaluate import Evaluation, evaluate
+from mtlbook.studies._deployment._evaluate import evaluate
+from mtlbook.studies._deployment._evaluation import Evaluation
 from mtlbook.studies._deployment._predict import predict
 from mtlbook.studies._description._command_line import (
     from_options as from_options,

@@ -44,8 +44,8 @@ CHANGED = (
     "dates do, exclude the column and train again, with a split column that tests on such rows."
 )
 NARROWED = (
-    "These rows are one segment of what the model was trained on. Their accuracy may differ from "
-    "the measured one, and their outputs do not show their mix of labels."
+    "These rows are one segment of what the model was trained on. Their accuracy can be far from "
+    "the measured one, and their outputs do not show their mix of labels. Label a few to check."
 )
 LOOSE = (
     "The measured accuracy may not hold for such rows. Look for a column that was sorted, moved "

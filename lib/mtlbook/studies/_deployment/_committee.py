@@ -48,7 +48,7 @@ class Committee:
         each = zip(self.runs, self.heads, alphas, strict=True)
         votes, chances = zip(*(decide(*one, goal) for one in each), strict=True)
         if goal == "accuracy":
-            return elect(np.stack(votes)), np.mean(chances, axis=0)
+            return elect(np.stack(votes), mean := np.mean(chances, axis=0)), mean
         # One run's sharp, unadjusted probabilities would drown the flatter ones of all the rest.
         adjusts = np.greater(alphas, 0)
         mean = np.stack(chances)[adjusts == (adjusts.mean() >= 0.5)].mean(axis=0)
@@ -59,11 +59,17 @@ class Committee:
         rows = np.random.default_rng(0).permutation(len(self.heads[0].arrays[0]))[:size]
         return replace(self, heads=[Heads(tuple(a[rows] for a in h.arrays)) for h in self.heads])
 
+    @cached_property
+    def plain(self) -> tuple[Integers, Floats]:
+        return self.at(0)
+
+    @cached_property
     def calibrated(self) -> tuple[Integers, Floats]:
         """Answers and probabilities once calibrated, under the training mix."""
         chances = np.mean([*map(calibrate, self.runs, self.heads)], axis=0)
         return chances.argmax(axis=1), chances
 
+    @cached_property
     def adapted(self) -> tuple[Integers, Floats]:
         """Answers and probabilities under the examples' own mix of labels, unguarded."""
         chances = [
@@ -257,7 +263,7 @@ def _marks(heads: Heads) -> Floats:
     return np.asarray(np.maximum(flat, -100) @ np.linspace(1, 2, flat.shape[1]))
 
 
-def elect(votes: Integers) -> Integers:
-    """For (runs, n) votes, each example's commonest class; of equals, the earliest run's."""
-    support = np.stack([(votes == vote).sum(axis=0) for vote in votes])
-    return np.asarray(votes[support.argmax(axis=0), np.arange(votes.shape[1])])
+def elect(votes: Integers, chances: Floats) -> Integers:
+    """For (runs, n) votes, each example's commonest class; of equals, the likeliest."""
+    rows, support = np.arange(votes.shape[1]), np.stack([(votes == v).sum(axis=0) for v in votes])
+    return np.asarray(votes[(2 * support + chances[rows, votes]).argmax(axis=0), rows])

@@ -1,10 +1,9 @@
 """Has a new batch shifted, and which rule should label it?"""
 
-import json
 import os
 import shlex
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from operator import getitem
 from typing import Any
 
@@ -19,18 +18,14 @@ from mtlbook._words import some
 from mtlbook.studies._analysis._grouped_rows import design_effect
 from mtlbook.studies._analysis._measures import COLUMNS, Answers, Integers, measure
 from mtlbook.studies._analysis._scorer import Floats
+from mtlbook.studies._deployment import _stakes
 from mtlbook.studies._deployment._committee import Committee, NewBatch, as_other, diagnose
+from mtlbook.studies._deployment._evaluation import Evaluation
 from mtlbook.studies._deployment._surprise import clear_gap
 from mtlbook.studies._study import Study
 
 Said = dict[str, tuple[Integers, Floats]]  # each rule's answers and probabilities
 
-FLAGS = {
-    "plain": "predict --alpha 0",
-    "recommended": "predict",
-    "adapted": "predict --adapt",
-    "calibrated": "predict --calibrate",
-}
 CHALLENGERS = ("plain", "recommended", "adapted")  # the rules that labels can put first
 RESAMPLES, CLEAR = 400, 0.95  # a rule is clearly better if it wins this share of the resamples
 AGAINST_ADAPTING = 0.75  # adapting can do the most harm, so less evidence ends it
@@ -46,19 +41,16 @@ OWN_ROWS = (
 TOO_FEW = (
     "Warning: for {}, under {} labelled rows are of {}. Rare cases are what the study's α "
     "protects, so the scores here can flatter the other rules, and do not change the advice. "
-    "Label more rows, for every task."
+    "{}"
 )
-OTHER_RULES = "Only two other rules have a forecast: `--alpha 0` (plain) and `--adapt`. "
-BY_COLUMN = "Each command labels every task, so run each, and keep only its own task's column."
+LABEL_MORE, ALL_LABELLED = "Label more rows, for every task.", "This batch has no more of them."
 LOSES = (
     "Warning: for {}, always giving the commonest training class does better on the labelled rows "
     "than the advised rule. Train again on rows like these."
 )
 MENDS = "calibrating the outputs clearly raises accuracy on the validation rows"
-ADAPTS = (
-    "adapting suits rows that were picked by their labels. On a later year or another place it "
-    "gained nothing on average in our trials, so let labelled rows decide. It aims at accuracy"
-)
+ADAPTS = "adapting aims at accuracy"
+FEWEST_TO_BACK = 30  # labelled rows
 MAY_NOT_MEND = (
     "On changed examples it can gain or lose tens of points, so labelled rows must decide whether "
     "to use `--calibrate`."
@@ -69,77 +61,6 @@ RARE_PAY = (
 ONE_PAIR = "This covers {} only. Evaluate each other pair by its --tasks: {}."
 OVERRULED = "For {}, the labelled rows overrule the diagnosis."
 IF_RANDOM = " That is right only if they were picked at random."
-BLIND_SPOT = (
-    "A change in the examples can mimic one in the labels, and a small batch shows little. A few "
-    "dozen labels, on rows picked at random, are a better check than any diagnosis."
-)
-
-
-@dataclass(frozen=True, eq=False)
-class Evaluation:
-    """What `evaluate` found. `str` gives it in a few sentences.
-
-    Attributes
-    ----------
-    tasks, classes : tuple
-        The pair, and the axes of the diagnosis' tables.
-    diagnosis : mtlbook.gmtl.Diagnosis
-    expected : dict
-        For each task, the accuracy to expect "plain" and "adapted". Empty if the shift is "other".
-    intervals : dict
-        For each such task, its diagnosis' `intervals`.
-    measures : pandas.DataFrame
-        As `Study.measures`, for each `rule` on the rows that have a label. It may be empty.
-    use : dict
-        For each task, "plain", "recommended", "calibrated" or "adapted".
-    notes : tuple of str
-        The warnings among them are logged too.
-    """
-
-    study: str
-    goal: str
-    tasks: tuple[str, ...]
-    classes: tuple[tuple[str, ...], ...]
-    diagnosis: gmtl.Diagnosis
-    expected: dict[str, dict[str, float]]
-    measures: pd.DataFrame
-    use: dict[str, str]
-    notes: tuple[str, ...]
-    intervals: dict[str, dict[str, tuple[float, float]]]
-    _outlooks: dict[str, str]
-    _options: tuple[str, ...]  # what `mtlbook predict` needs to use the same pair and method
-
-    def __str__(self) -> str:
-        lines = [self.diagnosis.finding]
-        for task, rule in self.use.items():
-            forced = " --force" * (rule == "adapted" and self.diagnosis.shift == "other")
-            command = f"mtlbook {FLAGS[rule]}{forced} {shlex.join(self._options)}".strip()
-            outlook = self._outlooks.get(task, "")
-            outlook = (
-                OTHER_RULES + outlook
-                if outlook and rule in ("recommended", "calibrated")
-                else outlook
-            )
-            line = f"For {task}, use `{command}`. {outlook}".strip()
-            own = self.measures[self.measures.main == task]
-            # With no label for another task, no row has a group.
-            by = self.goal if self.goal in set(own.measure) else "balanced"
-            if len(own := own[own.measure == by]):
-                scores = "; ".join(
-                    "{rule} {value:.1%} ({low:.1%} to {high:.1%})".format_map(row)
-                    for _, row in own.iterrows()
-                )
-                line += f" Measured on the labelled rows, by {by}: {scores}."
-            lines.append(line)
-        lines += [BY_COLUMN] * (len({*self.use.values()}) > 1)
-        return "\n".join([*lines, *[BLIND_SPOT] * self.measures.empty])
-
-    def to_json(self) -> str:
-        """Everything as JSON text, with the diagnosis' fields at the top."""
-        found = {**vars(self.diagnosis), **vars(self), "summary": str(self)}
-        found["measures"] = json.loads(self.measures.to_json(orient="records"))
-        del found["diagnosis"], found["_outlooks"], found["_options"]
-        return json.dumps(found, default=np.ndarray.tolist)
 
 
 def evaluate(
@@ -168,6 +89,7 @@ def evaluate(
     labels = batch.labels[:, places]
     is_blank = (labels < 0) & ~batch.is_new_class[:, places]  # no rule gets a new class
     expected, intervals, outlooks, use, frames = {}, {}, {}, {}, []
+    unbacked: tuple[str, ...] = ()
     is_own = batch.has_own_rows(committees[tasks[0]])
     notes, answered, is_random = batch.notes + [OWN_ROWS] * is_own, {}, {}
     for main, committee in enumerate(committees.values()):
@@ -192,7 +114,7 @@ def evaluate(
         if len(rows := np.flatnonzero(labelled)):
             said, rivals = answered[main], [*CHALLENGERS]
             if use[task] != "adapted" and goal == "accuracy" and committee.needs_calibration:
-                said["calibrated"] = committee.calibrated()
+                said["calibrated"] = committee.calibrated
                 rivals.append("calibrated")
             for rule, (answers, chances) in said.items():
                 one = Answers(rows, labels[rows], answers[rows], chances[rows])
@@ -204,9 +126,10 @@ def evaluate(
                 truth[blank, main] = said[use[task]][0][blank]  # as kind as labels could be
             best = _overruled(use[task], said, truth, batch.groups, goal, main, rivals)
             if few := committee.unjudged(labels, goal):
-                names = classes if goal == "worst-group" else classes[main : main + 1]
-                named = (" + ".join(map(getitem, names, group)) for group in few)
-                notes.append(TOO_FEW.format(task, gmtl.FEWEST_IN_GROUP, some(named)))
+                which = slice(None) if goal == "worst-group" else slice(main, main + 1)
+                named = (" + ".join(map(getitem, classes[which], group)) for group in few)
+                cure = LABEL_MORE if is_blank[:, which].any() else ALL_LABELLED
+                notes.append(TOO_FEW.format(task, gmtl.FEWEST_IN_GROUP, some(named), cure))
             elif best != use[task] and not is_own:
                 use[task] = best
                 notes.append(OVERRULED.format(task) + IF_RANDOM * (-1 in truth[blank, main]))
@@ -214,6 +137,12 @@ def evaluate(
             best = _overruled(use[task], said, truth, batch.groups, by, main, ["constant"])
             if best == "constant" and not committee.unjudged(labels, by):
                 notes.append(LOSES.format(task))
+        is_backed = labelled.sum() >= FEWEST_TO_BACK and is_random[main] and not is_own
+        if use[task] == "adapted" and not is_backed:
+            unbacked += (task,)
+            notes += _stakes.of_adapting(committee)
+        if use[task] in ("adapted", "calibrated") and not is_backed:
+            notes += _stakes.of_lost_classes(committee, use[task], classes[main])
     columns = ["main", "rule", *COLUMNS]
     measures = pd.concat(frames, ignore_index=True) if frames else pd.DataFrame(columns=columns)
     facts = (study.name, goal, tasks, classes, diagnosis, expected, measures[columns], use)
@@ -223,7 +152,7 @@ def evaluate(
         notes.append(ONE_PAIR.format(" and ".join(tasks), "; ".join(others)))
     distinct = tuple(dict.fromkeys(notes))
     log_warnings(distinct)
-    return Evaluation(*facts, distinct, intervals, outlooks, options)
+    return Evaluation(*facts, distinct, intervals, outlooks, options, unbacked)
 
 
 def _proposed(committee: Committee, shift: str) -> tuple[str, list[str]]:
@@ -244,9 +173,9 @@ def _answers(committee: Committee, n_rows: int) -> Said:
     run = committee.runs[0]
     prior = gmtl.marginals(run.prior[None])[run.main].repeat(n_rows, axis=0)
     return {
-        "plain": committee.at(0),
+        "plain": committee.plain,
         "recommended": committee.at(None),
-        "adapted": committee.adapted(),
+        "adapted": committee.adapted,
         "constant": (prior.argmax(axis=1), prior),
     }
 

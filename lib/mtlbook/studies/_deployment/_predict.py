@@ -12,6 +12,7 @@ import pandas as pd
 from mtlbook import gmtl
 from mtlbook._errors import InputError, log_warnings
 from mtlbook.datasets import like_source
+from mtlbook.studies._deployment import _stakes
 from mtlbook.studies._deployment._committee import Committee, NewBatch, diagnose
 from mtlbook.studies._study import Study
 
@@ -51,9 +52,9 @@ def predict(
     """Label new examples as the study's report recommends.
 
     Each task takes its turn as the main one. The runs vote, each with the method and the α that
-    its own validation rows chose, and the earliest breaks a tie. With `adapt`, their probabilities
-    are averaged instead. With a goal other than accuracy, so are those of the runs that adjust, or
-    of the others if they are more.
+    its own validation rows chose, and their mean probability breaks a tie. With `adapt`, their
+    probabilities are averaged instead. With a goal other than accuracy, so are those of the runs
+    that adjust, or of the others if they are more.
 
     Parameters
     ----------
@@ -105,30 +106,35 @@ def predict(
             warnings.warn(notes[-1], stacklevel=2)
         elif adapt:
             notes.append(found.finding)
-        elif _has_changed_unseen(batch, committees):
-            notes.append(CHANGED.format(" and ".join(tasks)))
+        shifts = set() if adapt else _unseen_shifts(batch, committees)
+        notes += [CHANGED.format(" and ".join(tasks))] * ("other" in shifts)
         for main, committee in committees.items():
             advice, how = committee.advice, "adapted to this batch"
+            classes = study.classes[main]
             fixed = 0 if refused and goal == "accuracy" else alpha
             if adapt and not refused:
-                answers, shares = committee.adapted()
+                answers, shares = committee.adapted
                 if goal != "accuracy":
                     notes.append(f"Warning: {gmtl.GIVES_UP.format(goal)}")
                 if committee.against_adapting:
                     notes.append(f"Warning: {committee.against_adapting}")
                 if found.shift != "other":  # it adapts under "none" too, so give that forecast
                     notes.append(f"{main}: {replace(committee.diagnosis, shift='labels').outlook}")
+                    notes += _stakes.of_adapting(committee)
+                notes += _stakes.of_lost_classes(committee, "adapted", classes)
             elif calibrate:
-                (answers, shares), how = committee.calibrated(), "calibrated, with no α"
+                (answers, shares), how = committee.calibrated, "calibrated, with no α"
+                notes += _stakes.of_lost_classes(committee, "calibrated", classes)
             else:
                 answers, shares = committee.at(fixed)
                 alphas = advice.alphas if fixed is None else [fixed]
                 how = "α = " + ", ".join(f"{a:g}" for a in alphas)
                 if goal != "accuracy" and any(alphas):
                     how += " on calibrated outputs" if fixed is None else UNCALIBRATED
+                elif fixed is None and shifts - {"none"} == {"labels"}:
+                    notes += _stakes.of_alpha_under_shift(committee, answers)
             if goal != "accuracy" and (calibrate or (alpha is not None and advice.helps)):
                 notes.append(OFF_GOAL.format("--calibrate" if calibrate else "--alpha", goal))
-            classes = study.classes[main]
             columns[main] = np.array(classes, object)[answers].tolist()
             chances |= {f"{main}:{name}": shares[:, k] for k, name in enumerate(classes)}
             notes.append(f"{main}: {', '.join(dict.fromkeys(advice.methods))}, {how}.")
@@ -141,11 +147,9 @@ def predict(
     return frame
 
 
-def _has_changed_unseen(batch: NewBatch, committees: dict[str, Committee]) -> bool:
-    """Whether the outputs show a change that no feature did, given the validation rows to tell."""
+def _unseen_shifts(batch: NewBatch, committees: dict[str, Committee]) -> set[str]:
+    """What the outputs show where no feature did, given the validation rows to tell."""
     first = next(iter(committees.values()))
     if first.unfamiliar or first.against_adapting or batch.has_own_rows(first):
-        return False
-    return any(
-        each.sample(ROWS_TO_CHECK).diagnosis.shift == "other" for each in committees.values()
-    )
+        return set()
+    return {each.sample(ROWS_TO_CHECK).diagnosis.shift for each in committees.values()}

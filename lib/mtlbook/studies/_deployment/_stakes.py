@@ -1,0 +1,40 @@
+"""What a rule may cost on a batch that has no labels, as warnings."""
+
+import numpy as np
+
+from mtlbook import gmtl
+from mtlbook._words import count, quote
+from mtlbook.studies._analysis._measures import Integers
+from mtlbook.studies._deployment._committee import Committee
+
+LEAST_SHARE, FEWEST_ROWS, VANISHED = 0.05, 20, 0.1  # the last is a share of a class's answers
+LABEL_SOME = "Label a few dozen rows, picked at random, and give them to `mtlbook evaluate`."
+
+
+def of_adapting(committee: Committee) -> list[str]:
+    task, loss = committee.advice.main, gmtl.possible_loss(committee.diagnosis)
+    said = f"Warning: for {task}, adapting is a bet that can cost {100 * loss:.0f} points here."
+    return [f"{said} {LABEL_SOME}"] if loss else []
+
+
+def of_lost_classes(committee: Committee, rule: str, classes: tuple[str, ...]) -> list[str]:
+    """Accuracy hardly moves when a rule gives up a smallish class, so no forecast shows it."""
+    task, plain = committee.advice.main, committee.plain[0]
+    answers = (committee.adapted if rule == "adapted" else committee.calibrated)[0]
+    before, after = (np.bincount(each, minlength=len(classes)) for each in (plain, answers))
+    is_lost = (before >= max(LEAST_SHARE * len(plain), FEWEST_ROWS)) & (after <= VANISHED * before)
+    return [
+        f"Warning: for {task}, the {rule} answers have {quote(classes[k])} in "
+        f"{count(after[k], 'row')}, where α = 0 has it in {before[k]:,}. If that class matters, "
+        "check some of those rows."
+        for k in np.flatnonzero(is_lost)
+    ]
+
+
+def of_alpha_under_shift(committee: Committee, answers: Integers) -> list[str]:
+    """α can cost no more than the answers that it changes."""
+    task, changed = committee.advice.main, np.mean(committee.plain[0] != answers)
+    return [
+        f"Warning: these examples have shifted, and the budget holds only with no shift. For "
+        f"{task}, α changes {changed:.0%} of the answers, for better or worse. {LABEL_SOME}"
+    ] * bool(changed > gmtl.WORTH_WARNING)
