@@ -271,5 +271,5 @@ say(f"The study's advice, chosen on the validation file:\n\n> {escape(advice)}")
 # ```{admonition} Solution
 # :class: dropdown
 # At $\alpha = 0$ nothing, since the largest score is still the largest. But two "logits" now differ
-# by at most 1, so the model seems unsure of everything, and even a small $\alpha$ overrules it.
+# by at most 1, so the model seems unsure of everything, and $\alpha$ overrules it far more easily.
 # ```

@@ -223,9 +223,10 @@ on_new = labelled.measures.query("main == @main")
 show_table(figures.measure_table(on_new), f"The new rows, in per cent, for {escape(main)}.")
 scores = 100 * on_new.query("measure == 'accuracy'").set_index("rule")["value"]
 say(
-    "We did not shift these rows, so this shows each way's price. Against plain prediction, the "
+    "We did not shift these rows, so neither way should gain much. Against plain prediction, the "
     f"recommended $\\alpha$ changes accuracy by {scores['recommended'] - scores['plain']:+z.1f} "
     f"points, and adapting by {scores['adapted'] - scores['plain']:+z.1f}. "
+    "Read those beside the table's intervals, since a small change can be luck. "
     "[A real shift](beyond_real_shift.ipynb) tries batches that do differ."
 )
 

@@ -101,7 +101,9 @@ if found.recommended:
         f"**`{chosen}` is saved**, refitted on all rows: `mtlbook predict DIR new.csv --out "
         "answers.csv` applies it. That is the best model on the validation rows, unless `--model` "
         f"named another. On the test rows its {found.metric} is {results.error[chosen]:.3g}, and "
-        f"{results.tasks_hurt[chosen]} of the {len(found.tasks)} tasks do worse than alone."
+        f"{results.tasks_hurt[chosen]} of the {len(found.tasks)} tasks do worse than alone. "
+        "Winning flatters a model, since one fold's validation rows are another's test rows. "
+        f"A fair estimate for the winner is {best.error:.3g}."
     )
 for warning in (note for note in found.notes if note.startswith("Warning")):
     say(f"**{escape(warning)}**")
@@ -192,13 +194,13 @@ show_table(
 # %% [markdown]
 # Do not simply take the lowest row: among so many models, one is lucky. The `best-on-validation`
 # row is the fair estimate of what choosing gets you. The bars count only the luck of the test rows,
-# and treat those as independent, so they are on the narrow side.
+# and treat those as independent, unless there is a group column. So they are on the narrow side.
 #
 # ## Which tasks are alike?
 #
 # Blue joins tasks whose weights move together, and red those whose weights are opposed. The
-# diagonal says how large a task's weights are allowed to be. A model that found nothing to share
-# has only a diagonal.
+# diagonal says how large a task's weights are allowed to be. Unrelated tasks colour it too:
+# with few features, their weights can be strongly alike by chance.
 
 # %% tags=["hide-input"]
 learner = "l2mt-feature-free" if "l2mt-feature-free" in found.covariances else "l2mt"

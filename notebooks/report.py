@@ -88,8 +88,12 @@ except InputError:  # a recording in format 1
 recipe = opened.provenance.get("recipe", {})
 thumbnails = opened.inputs == ["Images."] and not recipe.get("frozen")
 for task, own in measures.groupby("main", sort=False):
-    networks = own["method"].isin(results.methods)
-    lead = own[~networks | ((own["method"] == advice[task].method) & (own["rule"] == "one-task"))]
+    advised, is_subset = (
+        own["method"] == advice[task].method,
+        len(results.methods) < len(opened.methods),
+    )
+    networks = own["method"].isin([*opened.methods, *["recommended"] * is_subset])
+    lead = own[~networks | (advised & (is_subset | (own["rule"] == "one-task")))]
     same_mix = results.scorer(task).mix is None
     show_table(
         figures.measure_table(lead[lead["measure"] != "no-shift"] if same_mix else lead),
@@ -97,6 +101,8 @@ for task, own in measures.groupby("main", sort=False):
         "rivals had the same rows: adjusting this task alone, always giving one answer, and any "
         "plain models of scikit-learn."
         + " Those saw only 16 × 16 thumbnails, so beating them says little." * thumbnails
+        + " The task alone is adjusted at α = 1, with no budget." * by_budget
+        + " Only the column with no shift is weighted to the training mix." * (not same_mix)
         + " The runs chose different networks, and only one of those is adjusted alone."
         * (len({*advice[task].methods}) > 1),
     )
@@ -104,6 +110,7 @@ for task, own in measures.groupby("main", sort=False):
     show_table(
         parts.head(24),
         f"Each class and group for **{escape(task)}**."
+        + " This model was chosen among all of the study's methods." * is_subset
         + (" These are the first 24; `measures.csv` has all." if len(parts) > 24 else ""),
     )
 
@@ -237,7 +244,8 @@ for task, (forecast, change) in outcomes.iterrows():
         f"For **{escape(task)}**, turning the label frequencies upside down changes validation "
         f"accuracy by {forecast:+.1f} points. The harshest simulated shifts change test "
         f"accuracy by {change:+.1f}, as a mean over runs."
-        + (" That is a rise, as in the paper's anomalous task." if change > 0 else "")
+        + " Both are rises, as in the paper's anomalous task."
+        * bool(min(forecast, change) > 0)
     )
 
 # %% [markdown]
@@ -248,7 +256,7 @@ for task, (forecast, change) in outcomes.iterrows():
 
 # %% tags=["remove-input"]
 say(
-    "The recommendation above keeps a margin for luck, so it spends less."
+    "The recommendation above keeps a margin for luck, so its α is usually smaller."
     if by_budget
     else f"**From here on, this page is about plain accuracy, and not your goal, {results.goal}.** "
     "The recommendation above follows another rule, and can spend far more."
@@ -351,8 +359,10 @@ for size in (500, 50):
     calm, harsh = trial.loc[size].iloc[0], trial.loc[size].iloc[-1]
     say(
         f"With batches of {size} at the harshest severity ({harsh.name}), {how} scores "
-        f"{harsh[adapted]:.1%} and the budget heuristic {harsh['budget']:.1%}. With no shift, "
-        f"the former gains {100 * (calm[adapted] - calm['alpha_0']):+z.1f} points. A shifted batch "
+        f"{harsh[adapted]:.1%} and the budget heuristic {harsh['budget']:.1%}. α = 0 has "
+        f"{harsh['alpha_0']:.1%}, and always giving the shift's commonest class, which one would "
+        f"have to know, {harsh['commonest']:.1%}. With no shift, "
+        f"the first gains {100 * (calm[adapted] - calm['alpha_0']):+z.1f} points. A shifted batch "
         f"holds about {harsh['distinct_in_batch']:.0f} distinct examples."
     )
 

@@ -10,6 +10,7 @@ from scipy.stats import norm
 from mtlbook import gmtl, studies
 from mtlbook.studies._analysis import _luck
 from mtlbook.studies._analysis._held_out import Heads, Outputs, RunOutputs
+from mtlbook.studies._analysis._measures import around_least
 from mtlbook.studies._analysis._tally import Tally
 
 PRIOR = np.array([[0.73, 0.04], [0.02, 0.21]])
@@ -119,3 +120,11 @@ def test_networks_that_lose_to_scikit_learn_are_named(tmp_path, preset, warned):
     study = studies.run(table, tmp_path, tasks=["a", "b"], jobs=1, **settings)
     notes = [*study.results().cautions("a")], studies.predict(study, table).attrs["notes"]
     assert ["favour a plain scikit-learn" in " ".join(each) for each in notes] == [warned] * 2
+
+
+@pytest.mark.parametrize(("n_groups", "size"), [(1, 200), (4, 200), (12, 100)])
+def test_the_worst_group_s_interval_holds_when_the_groups_are_alike(n_groups, size):
+    rng, sizes = np.random.default_rng(0), np.full(n_groups, size)
+    draws = rng.binomial(size, 0.85, (1000, n_groups)) / size
+    low, high = np.transpose([around_least(values, sizes, 1) for values in draws])
+    assert 0.93 < np.mean((low <= 0.85) & (high >= 0.85)) < 0.995

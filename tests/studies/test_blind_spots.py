@@ -13,6 +13,7 @@ from mtlbook import InputError, gmtl, studies
 from mtlbook.studies._analysis._held_out import Heads, Outputs, RunOutputs
 from mtlbook.studies._analysis._measures import Answers, _auroc
 from mtlbook.studies._analysis._row_cautions import of_tiny_classes
+from mtlbook.studies._analysis._second_opinion import _against_adjusting
 from mtlbook.studies._deployment._committee import Committee
 
 PRIOR = np.array([[0.7, 0.05], [0.04, 0.21]])
@@ -49,7 +50,7 @@ def test_test_rows_without_the_worst_group_do_not_undo_its_adjustment(tmp_path):
     tested = study.results().recommend("a").tested
     assert tested["goal_after"][0] < tested["goal_before"][0]
     assert "Too few test rows are of the group '0 + 1', '1 + 0'" in cautions(study)
-    assert "contradict" not in cautions(study)
+    assert "does not rise" not in cautions(study)
 
 
 def test_what_the_validation_rows_lack_is_named(tmp_path):
@@ -394,3 +395,12 @@ def test_with_no_shift_the_forecast_is_for_the_training_mix():
     found, beliefs = adjuster.diagnose(heads), np.exp(adjuster.calibration_.apply(heads)).sum(axis=2)
     assert found.shift == "none"
     assert found.accuracy == pytest.approx(beliefs[np.arange(40), heads[0].argmax(axis=1)].mean())
+
+
+@pytest.mark.parametrize(("high", "verb"), [(0.01, "do not confirm"), (-0.001, "contradict")])
+def test_only_an_interval_can_contradict_the_advice(high, verb):
+    tested = {"cost": (0, 0, 0), "gain": (0, 0, 0), "harshest_gain": (-0.002, -0.01, high)}
+    facts = {"helps": True, "goal": "accuracy", "budget": 0.02, "harshest": "severe", "gain": 0}
+    case, advice = SimpleNamespace(classes=[()]), SimpleNamespace(tested=tested, **facts)
+    (said,) = _against_adjusting(case, advice)
+    assert said.startswith(verb)

@@ -6,6 +6,7 @@ from scipy.special import ndtri
 
 from mtlbook import gmtl
 from mtlbook.studies._analysis._case import Case
+from mtlbook.studies._analysis._measures import around_least
 from mtlbook.studies._analysis._scorer import Floats, Scorer
 
 Counts = NDArray[np.int32]
@@ -44,14 +45,14 @@ def around_goal(case: Case, right: Counts, goal: str, value: float, effect: floa
     hits, examples = once @ right, once @ case.test.examples
     if goal == "worst-group" and examples[(cells >= 0).all(axis=1)].any():
         _, sizes, shares = gmtl.by_group(cells, hits, examples)
-        low, high = np.array(gmtl.wilson(shares, effect / sizes))[:, gmtl.judged(sizes)].min(axis=1)
+        low, high = around_least(shares, sizes, effect)
     else:
         _, sizes, shares = gmtl.by_group(cells[:, [case.task]], hits, examples)
         # A rare class's recall may be far less sure than the mean's own value suggests.
         squares = shares * (1 - shares) + (shares - value) ** 2
         unsure = np.mean(squares / sizes) / max(value * (1 - value), 1e-9)
         inverse_size = effect * max(np.mean(1 / sizes), unsure) / len(sizes)
-        low, high = gmtl.wilson(np.asarray(value), inverse_size)
+        low, high = map(float, gmtl.wilson(np.asarray(value), inverse_size))
     return value, float(min(low, value)), float(max(high, value))
 
 

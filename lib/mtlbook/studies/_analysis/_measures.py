@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy.special import ndtri
 
 from mtlbook import gmtl
 from mtlbook.studies._analysis._evidence import weighting
@@ -72,13 +73,25 @@ def measure(
     is_whole = (labels >= 0).all(axis=1)
     groups = _parts("group", labels, right, classes, together) if is_whole.any() else []
     if groups:
-        counted = np.array(groups, object)[gmtl.judged(np.array([group[-1] for group in groups]))]
-        _, name, *_, size = counted[counted[:, 2].argmin()]
-        found.append(("worst-group", name, *counted[:, 2:5].min(axis=0), size))
+        _, members, values = gmtl.by_group(labels, right)
+        _, name, value, *_, size = groups[np.where(gmtl.judged(members), values, 2).argmin()]
+        ends = around_least(values, members, effects_by_cell(right, labels, together))
+        found.append(("worst-group", name, value, *ends, size))
     effect = auroc_effect(np.concatenate([run.chances for run in runs])[first], truth, together)
     found.append(("auroc", "", *_auroc(runs, main, sizes, effect), n))
     found += _parts("recall", own, right, [classes[main]], together) + groups * (len(classes) > 1)
     return pd.DataFrame(found, columns=COLUMNS)
+
+
+def around_least(values: Floats, sizes: Floats, effects: Floats | float) -> tuple[float, float]:
+    """The 95% interval for the lowest accuracy among the groups that are large enough to judge.
+
+    Of many groups one is unlucky, so the upper end has Bonferroni's correction.
+    """
+    judged = gmtl.judged(sizes)
+    wider = (ndtri(0.025 / judged.sum()) / ndtri(0.025)) ** 2
+    low, high = (gmtl.wilson(values, by * effects / sizes)[k] for k, by in enumerate((1, wider)))
+    return float(low[judged].min()), float(high[judged].min())
 
 
 def lead(

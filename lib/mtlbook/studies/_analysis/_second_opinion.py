@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy.special import ndtri
 
 from mtlbook.studies._analysis import _luck
 from mtlbook.studies._analysis._case import Case
@@ -139,9 +138,7 @@ def _against_a_guess(case: Case, advice: Recommendation) -> Iterator[str]:
     if advice.goal != "worst-group":
         return
     chance, reached = 1 / len(case.classes[case.task]), advice.tested["goal_after"]
-    # Of many groups, one is unlucky, so the margin grows with their number.
-    wider = ndtri(0.025 / len(case.tally.cells)) / ndtri(0.025)
-    if reached[0] + wider * (reached[2] - reached[0]) < chance:
+    if reached[2] < chance:
         yield (
             f"show that the goal is missed: the worst group gets {_luck.percent(reached)}, and a "
             f"random guess {chance:.0%}. No α mends a model that cannot tell that group's classes "
@@ -150,20 +147,25 @@ def _against_a_guess(case: Case, advice: Recommendation) -> Iterator[str]:
 
 
 def _against_adjusting(case: Case, advice: Recommendation) -> Iterator[str]:
-    against, alone = "contradict the advice:", ", for this task's column only"
+    def against(is_clear: bool) -> str:
+        return (
+            "contradict the advice:" if is_clear else "do not confirm the advice, perhaps by luck:"
+        )
+
+    alone, tested = ", for this task's column only", advice.tested
     instead = f"Consider predict --alpha 0{alone * (len(case.classes) > 1)}."
-    tested = {name: value for name, (value, *_) in advice.tested.items()}
     if advice.helps and advice.goal != "accuracy":
         # Without the group that the advice helps, the test rows would see only its price.
         unseen = unjudged(case, case.test) & ~unjudged(case, case.validation)
-        can_tell = advice.goal == "balanced" or not unseen.any()
-        if can_tell and tested["goal_after"] <= tested["goal_before"]:
-            yield f"{against} {MEASURES[advice.goal]} does not rise. {instead}"
+        (before, *_), (after, _, high) = tested["goal_before"], tested["goal_after"]
+        if (advice.goal == "balanced" or not unseen.any()) and after <= before:
+            yield f"{against(high <= before)} {MEASURES[advice.goal]} does not rise. {instead}"
     elif advice.helps:
-        if tested["cost"] > advice.budget:
-            cost = f"{100 * tested['cost']:.1f} points"
-            yield f"{against} it costs {cost}, which is past the budget. {instead}"
-        if tested["harshest_gain"] <= 0:
-            yield f"{against} it gains nothing under {advice.harshest} shift. {instead}"
-        if tested["gain"] <= -0.0005 and advice.gain > 0:
-            yield f"{against} over all shifts it loses {-100 * tested['gain']:.1f} points."
+        if (cost := tested["cost"])[0] > advice.budget:
+            past = f"it costs {100 * cost[0]:.1f} points, which is past the budget."
+            yield f"{against(cost[1] > advice.budget)} {past} {instead}"
+        if (gain := tested["harshest_gain"])[0] <= 0:
+            nothing = f"it gains nothing under {advice.harshest} shift."
+            yield f"{against(gain[2] <= 0)} {nothing} {instead}"
+        if (gain := tested["gain"])[0] <= -0.0005 and advice.gain > 0:
+            yield f"{against(gain[2] <= 0)} over all shifts it loses {-100 * gain[0]:.1f} points."
