@@ -88,9 +88,29 @@ def under_shift(results):
     return pd.DataFrame(columns, scorer.severities["severity"].tolist()).dropna()
 
 
-def against(table, rival):
-    lead = table["GMTL"].iloc[-1] - table[rival].iloc[-1]
-    return "about level with" if abs(lead) < 0.02 else "above" if lead > 0 else "below"
+def against_rivals(results):
+    """GMTL's lead over each rival under the harshest shift, judged on the same test rows."""
+    task, scorer = results.tasks[0], results.scorer(results.tasks[0])
+    method, right = results.recommend(task).method, {}
+    harshest = scorer.severities["severity"].tolist().index(scorer.harshest)
+    for rule in ("joint", "one-task"):
+        chosen = results.alphas.searchsorted(results.chosen_alphas(method, task, rule=rule))
+        right[rule] = results.correct(method, task, rule=rule)[range(len(chosen)), chosen]
+    labels = results.tally.cells[:, 0]
+    constants = scorer.examples[:, None] * (labels == np.unique(labels)[:, None])
+    rivals = {
+        "no adjustment": results.correct(method, task)[:, 0],
+        "adjusting for hats alone": right["one-task"],
+        "the best constant answer": constants[:, scorer.pooled(constants)[harshest].argmax()],
+    }
+    parts = []
+    for name, rival in rivals.items():
+        leads, margins = studies.change_interval(results, task, right["joint"] - rival)
+        lead, margin = 100 * leads[harshest], 100 * margins[harshest]
+        word = "above" if lead > 0 else "below"
+        word = word if abs(lead) > margin else "not clearly different from"
+        parts.append(f"{word} {name} ({lead:+z.1f} ± {margin:.1f} points)")
+    return f"under {scorer.harshest} shift is {', '.join(parts[:-1])}, and {parts[-1]}"
 
 
 common, rare = accuracy.iloc[-1, [0, -1]] - accuracy.iloc[0, [0, -1]]
@@ -102,12 +122,10 @@ reading = (
     "groups do not show that trade."
 )
 if opened.name != "street-photos":
-    hats = under_shift(studies.load("street-photos").results(["hat", "sunglasses"]))
+    hats = studies.load("street-photos").results(["hat", "sunglasses"])
     reading += (
         " It is no cure-all: for hats in street photos, which are only weakly tied to sunglasses, "
-        f"GMTL under {hats.index[-1]} shift is {against(hats, 'no adjustment')} no adjustment, "
-        f"{against(hats, 'main task alone')} adjusting for hats alone, and "
-        f"{against(hats, 'best constant')} the best constant answer."
+        f"GMTL {against_rivals(hats)}."
     )
 say(reading)
 
@@ -117,11 +135,8 @@ say(reading)
 # is slow. L2MT uses experience on earlier problems to choose the sharing for a new one.
 
 # %% tags=["remove-input"]
-recorded = {
-    "reviews": "reviews",
-    "newsgroups": "newsgroups",
-    "unseen\nclasses": "newsgroups-unseen",
-}
+UNSEEN = "unseen\nclasses"
+recorded = {"reviews": "reviews", "newsgroups": "newsgroups", UNSEEN: "newsgroups-unseen"}
 contests, CONTROL = {}, "single-task-on-directions"
 for title, name in recorded.items():
     table = studies.L2MTResults.load(f"l2mt-{name}").table()
@@ -132,11 +147,15 @@ fixed = [
     name for name in table["model"] if not name.startswith(("l2mt", "single", "best", "class"))
 ]
 error = contests["reviews"]["relative_error"]
+rival, unseen = contests["reviews"].loc[error[fixed].idxmin()], contests[UNSEEN].loc[CONTROL]
 say(
-    f"On product reviews, our reconstruction removes {1 - error['l2mt']:.0%} of the errors of "
-    f"learning each task alone, and the best fixed model {1 - error[fixed].min():.0%}. "
-    f"[Spent on the features instead](l2mt_experiment.ipynb), the same experience removes "
-    f"{1 - error[CONTROL]:.0%}."
+    f"On product reviews, our plain reconstruction of L2MT makes {error['l2mt-plain']:.2f} times "
+    "the errors of learning each task alone. With [remedies of our own](l2mt_learner.ipynb) that "
+    f"becomes {error['l2mt']:.2f}, where the best fixed model has {rival.relative_error:.2f}: a "
+    f"lead of {rival.behind:z.3f} ± {rival.behind_high - rival.behind:.3f}. "
+    "[Spent on the features instead](l2mt_experiment.ipynb), the same experience gives "
+    f"{error[CONTROL]:.2f}, but that is on classes that it has seen. On unseen newsgroups it gives "
+    f"{unseen.relative_error:.2f} ({unseen.low:.2f} to {unseen.high:.2f})."
 )
 
 # %% tags=["remove-input"]

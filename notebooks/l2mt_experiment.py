@@ -9,9 +9,10 @@
 # %% [markdown]
 # # The contest: what is experience worth?
 #
-# The L2MT paper reports that a learnt $\Omega$ beats every fixed model. We put
-# [our reconstruction of its learner](l2mt_learner.ipynb) to the same test, and then ask a question
-# of our own: is choosing $\Omega$ a good way to spend experience at all? Every number here is ours.
+# We believe that the L2MT paper reports a learnt $\Omega$ beating every fixed model. We did not
+# have its main text, so that claim and its test are reconstructions, like
+# [our learner](l2mt_learner.ipynb). We run the test, and then ask a question of our own: is
+# choosing $\Omega$ a good way to spend experience at all? Every number here is ours.
 
 # %% tags=["parameters"]
 data: str = "newsgroups"  # for the live contest; or "fashion-mnist", "rcv1" or an image folder
@@ -131,10 +132,11 @@ tables = {
 }
 
 
-def duel(rows, learner="l2mt"):
-    """A learner beside the best fixed model. `rows` must be measured from that learner."""
-    rival = rows.loc[rows.loc[FIXED, "relative_error"].idxmin()]
-    result = "ahead" if rival.behind_low > 0 else "behind" if rival.behind_high < 0 else "level"
+def duel(rows, learner="l2mt", rivals=FIXED):
+    """A learner beside the best of its rivals. `rows` must be measured from that learner."""
+    rival = rows.loc[rows.loc[rivals, "relative_error"].idxmin()]
+    result = "ahead" if rival.behind_low > 0 else "not clearly different"
+    result = "behind" if rival.behind_high < 0 else result
     return {
         learner: f"{rows.loc[learner, 'relative_error']:.3f}",
         "best fixed model": f"{rival.relative_error:.3f} ({rival.model})",
@@ -167,16 +169,31 @@ say(
     f"{costs.loc['l2mt', 'fits_beforehand']:,.0f} fits beforehand, where `clustered` needs "
     f"{costs.loc['clustered', 'fits_beforehand']:,.0f}."
 )
-by_size = [f"{r['it is']} at {n} a task ({r['its lead']})" for n, r in headline.iterrows()]
-ahead = duels.loc["newsgroups", "it is"] == "ahead"
+
+
+def by_size(rivals):
+    found = {n: duel(tables["reviews", n], rivals=rivals) for n in headline.index}
+    return "; ".join(f"{r['it is']} at {n} a task ({r['its lead']})" for n, r in found.items())
+
+
+ahead, new = duels.loc["newsgroups", "it is"] == "ahead", duels.loc["unseen newsgroups", 20]
+limits = (
+    "In both data sets, the test problems reuse the classes of past ones. On newsgroups that it "
+    f"has never seen, `l2mt` is {new['it is']} ({new['its lead']}). And beside "
+    "`class-mean-amplified`, which needs no learner, on reviews it is "
+    f"{by_size(['class-mean-amplified'])}."
+)
+say(limits)
 claim(
     "l2mt-headline",
     judged(headline),
     "On reviews, with our remedies and over three trainings, against the best fixed model it is "
-    f"{'; '.join(by_size)}. On the newsgroups it is clearly ahead at {ahead.sum()} of {len(ahead)} "
-    "sizes. This tests our version, which starts from directions learnt on past documents. No "
-    "fixed model gets those, and with them single-task learning scores "
-    f"{costs.relative_error[CONTROL]:.2f} against its {costs.relative_error['l2mt']:.2f}.",
+    f"{by_size(FIXED)}. The verdict counts only these. On the newsgroups it is clearly ahead at "
+    f"{ahead.sum()} of {len(ahead)} sizes. {limits} Our version starts from directions learnt on "
+    "past documents, which no fixed model gets. On reviews at 20 a task it scores "
+    f"{costs.relative_error['l2mt']:.2f}, single-task learning on those directions "
+    f"{costs.relative_error[CONTROL]:.2f}, and our plain reconstruction "
+    f"{costs.relative_error['l2mt-plain']:.2f}.",
     "product reviews and 20 Newsgroups, recorded",
 )
 
@@ -188,14 +205,14 @@ claim(
 # experience of the *features*. Two more entrants tell it apart from experience of $\Omega$:
 #
 # - a **control**, which is single-task learning with those 50 directions as its only inputs;
-# - a **ceiling**, the $\Omega$ of the true class means. It is an oracle, computed from every
-#   document, and suggests how much better a choice of $\Omega$ could be. It is no strict bound:
-#   another $\Omega$ can suit the classifier better.
+# - the **true-means $\Omega$**, a rescaled `class-mean` whose means come from every document. It
+#   shows what that recipe gives without a small sample's noise. It is no bound: another $\Omega$
+#   can suit the classifier better.
 
 # %% tags=["hide-input"]
 at_20 = {title: tables[title, 20] for title in TITLES.values()}
 shown = {"best fixed model": None, "L2MT, remedied": "l2mt", "feature-free": "l2mt-feature-free"}
-shown |= {"ceiling for Ω": ORACLE, "control: past directions": CONTROL}
+shown |= {"true-means Ω": ORACLE, "control: past directions": CONTROL}
 figure, axes = figures.subplots(2, 3, height=4.4, sharey=True)
 for ax, (title, rows) in zip(axes.flat, at_20.items(), strict=True):
     for y, name in enumerate(shown.values()):
@@ -212,8 +229,8 @@ show(figure, "**Recorded:** 20 examples a task, with 95% intervals. Each panel h
 seen, unseen = at_20["newsgroups"]["relative_error"], at_20["unseen newsgroups"].loc[CONTROL]
 say(
     f"On the newsgroups, the control removes {1 - seen[CONTROL]:.0%} of the errors, and the "
-    f"ceiling for Ω {1 - seen[ORACLE]:.0%}. A better Ω has little room: a task can borrow only "
-    "from the few others in its problem, while the directions draw on every past document."
+    f"true-means Ω {1 - seen[ORACLE]:.0%}. Through Ω, a task can borrow only from the few others "
+    "in its problem, while the directions draw on every past document."
 )
 say(
     "But such experience is about particular classes. In the *unseen* contest, the test problems "
@@ -224,9 +241,10 @@ say(
 # %% [markdown]
 # ## Other classes, other data
 #
-# RCV1 is one of the paper's own sets. We have a subset of its news stories, with few topics. The
-# photos of 200 bird species, described by a frozen ResNet-18, stand in for Caltech-256. Two random
-# pairs out of 200 species seldom have anything in common, so there is little to share.
+# We believe that the paper's four data sets are the newsgroups, RCV1, MIT Indoor 67 and
+# Caltech-256. We have a subset of RCV1's news stories, with few topics. The photos of 200 bird
+# species, described by a frozen ResNet-18, stand in for Caltech-256. Two random pairs out of 200
+# species seldom have anything in common, so there is little to share.
 
 # %% tags=["hide-input"]
 others = [(title, 20) for title in TITLES.values() if title not in ("reviews", "newsgroups")]
@@ -237,16 +255,16 @@ stories, rcv1 = contests["rcv1-subset"].record, duels.loc["RCV1", 20]
 claim(
     "l2mt-rcv1",
     judged(duels.loc["RCV1"]),
-    f"Our version scores {rcv1['l2mt']}, and the best fixed model {rcv1['best fixed model']}. Its "
-    f"lead is {rcv1['its lead']}.",
+    f"With our remedies it scores {rcv1['l2mt']}, and the best fixed model "
+    f"{rcv1['best fixed model']}. Its lead is {rcv1['its lead']}.",
     f"{stories['examples']:,} stories in {len(stories['classes'])} topics of RCV1, recorded",
 )
 claim(
     "l2mt-other-data",
     "not testable here",
-    f"On bird species, our stand-in, it is {duels.loc[('bird species', 20), 'it is']} against the "
-    f"best fixed model ({duels.loc[('bird species', 20), 'its lead']}). `mtlbook l2mt` reads both "
-    "of the paper's sets.",
+    "On bird species, our stand-in, its lead over the best fixed model with our remedies is "
+    f"{duels.loc[('bird species', 20), 'its lead']}. `mtlbook l2mt` reads both of these sets, "
+    "which we believe the paper used.",
     "Waterbirds' species, recorded",
 )
 
@@ -273,7 +291,7 @@ show_table(
 # %% [markdown]
 # ## When solving exactly hurts
 #
-# The trace norm, `schatten-1`, can do no better than not sharing at all. Here is our explanation.
+# The trace norm, `schatten-1`, sometimes does worse than not sharing. Here is our explanation.
 # With far more words than documents, the tasks' weights are nearly orthogonal. Adding them all into
 # one shared vector then fits the training documents about as well, and has about the same trace
 # norm. So slight correlations tip the optimum towards a low rank, and each task inherits the
@@ -321,15 +339,18 @@ say(
 
 # %%
 outcomes, ours = duels["it is"].value_counts(), free["it is"].value_counts()
-errors = [rows["relative_error"] for rows in at_20.values()]
-room = max(each[FIXED].min() - each[ORACLE] for each in errors)
+errors = [rows["relative_error"] for rows in tables.values()]
+room = [each[FIXED].min() - each[ORACLE] for each in errors]
+plain = [each["l2mt-plain"] for each in errors]
 say(
     f"""
-    - In {len(duels)} contests with the best fixed model, our reconstruction of L2MT is clearly
+    - In {len(duels)} contests with the best fixed model, L2MT with our remedies is clearly
       ahead in {outcomes.get("ahead", 0)} and clearly behind in {outcomes.get("behind", 0)}.
+      Without them, our reconstruction has relative errors of {min(plain):.2f} to {max(plain):.2f}.
     - Our feature-free learner, which needs no past problems of yours, is clearly ahead in
       {ours.get("ahead", 0)} of {len(free)} and clearly behind in {ours.get("behind", 0)}.
-    - Even the Ω of the true class means beats the best fixed model by at most {room:.2f}.
+    - Over all the contests, the true-means Ω's lead on the best fixed model runs from
+      {min(room):+z.2f} to {max(room):+z.2f}.
     - For text whose new tasks reuse old classes, spend your experience on the features.
     - The [manual](../book/manual/l2mt-experiments.md) shows how to run the contest on other data.
     """
@@ -353,5 +374,5 @@ say(
 # ```{admonition} Solution
 # :class: dropdown
 # One class's mean then rests on 20 documents in place of 10. The variance goes from
-# $1/10 + 1/10$ to $1/20 + 1/10$, which is three quarters. That is why the ceiling is so low.
+# $1/10 + 1/10$ to $1/20 + 1/10$, which is three quarters. So even a good $\Omega$ gains little.
 # ```
