@@ -32,6 +32,7 @@ check_parameters(globals(), n_grid=1)
 # %%
 import numpy as np
 import pandas as pd
+from scipy.stats import t
 
 from mtlbook import figures, gmtl, studies
 from mtlbook.publish import confirm, escape, say, show, show_table
@@ -129,8 +130,9 @@ path = opened.table("path", pair, method=method, main=main)
 choices = opened.table("budget", pair, method=method, main=main)
 
 # %% tags=["hide-input"]
-examples = results.scorer(main, "validation").examples[0].sum()
-on_grid = results.correct(method, main, "validation")[0].sum(axis=1) / examples
+validation = results.scorer(main, "validation")
+examples = validation.examples[0].sum()
+on_grid = validation.per_run(results.correct(method, main, "validation"))[0, 0]
 first = choices[(choices["seed"] == 0) & np.isclose(choices["budget"], results.budget)]
 chosen = first.set_index("search")["alpha"]
 
@@ -146,7 +148,14 @@ ax.set(xlabel="α", ylabel="validation accuracy, %")
 figure.legend(loc="outside right center")
 kind = "recorded" if opened.recorded else "live"
 origin = f"{escape(opened.name)} ({kind}), {figures.method_name(method)}, main task {escape(main)}"
-show(figure, f"The first run's accuracy on its {examples:,} validation examples: {origin}.")
+weighted = "" if validation.mix is None else ", weighted to the training mix"
+show(figure, f"The first run's accuracy on its {examples:,} validation rows{weighted}: {origin}.")
+on_path = path["accuracy"].to_numpy()[path["alpha"][:-1].searchsorted(results.alphas - 1e-9)]
+if weighted and results.spread == "folds":
+    say("The dots are weighted with all folds in view and the path with one, so they may differ.")
+else:  # a stored step's end is rounded, which can put an example on the wrong side of a dot
+    slack = 2 * validation.run_weights[0, 0, validation.examples[0] > 0].max() + 1e-4
+    confirm("The grid's dots lie on the path", on_grid, on_path, tolerance=slack)
 say(
     "Each step is an example that changes its answer, for better or worse. Either search takes "
     "its last point that is not below the dotted line. The grid sees only the dots, and chooses "
@@ -178,11 +187,29 @@ show_table(
     "Means over the runs. Budgets, costs and gains are in points. The costs are with "
     f"no shift, and the gain is under {scorer.harshest} shift.",
 )
-change = worth.xs("exact", level="search") - worth.xs("grid", level="search")
+by_run = choices.groupby(["search", "seed"]).mean()
+change = by_run.loc["exact"] - by_run.loc["grid"]
+
+
+def in_points(changes):
+    """The mean of the runs' changes, with its 95% margin."""
+    mean, margin = 100 * changes.mean(), 100 * t.ppf(0.975, len(changes) - 1) * changes.sem()
+    if len(changes) == 1:
+        return f"{mean:+z.1f} points (one run gives no interval)"
+    return f"{mean:+z.1f} ± {margin:.1f} points" + " (no clear difference)" * int(
+        abs(mean) <= margin
+    )
+
+
+effect = (
+    f"changes the gain under {scorer.harshest} shift by {in_points(change[scorer.harshest])}, and "
+    f"the cost with no shift by {in_points(-change['none'])}"
+)
 say(
-    f"Averaged over the budgets, the path raises $\\alpha$ by {change['α'].mean():.2f}. That "
-    f"changes the gain by {change['gain'].mean():+.1f} points, and the test cost by "
-    f"{change['test cost'].mean():+.1f}."
+    f"Averaged over the budgets, the path raises $\\alpha$ by {change['alpha'].mean():.2f}. That "
+    f"{effect}."
+    + f" The 95% intervals are across the {results.spread}." * (len(change) > 1)
+    + " They leave out the luck of the test rows." * (len(change) > 1 and results.spread == "seeds")
 )
 
 # %%
@@ -241,9 +268,7 @@ say(
     f"""
     - Each group's score is a line in $\\alpha$, so an answer changes only where two lines cross.
     - Those crossings give the validation accuracy at every $\\alpha$, with no grid.
-    - On this pair, the exact path changes the gain under {scorer.harshest} shift by
-      {change["gain"].mean():+z.1f} points, and the cost with no shift by
-      {change["test cost"].mean():+z.1f}.
+    - On this pair, the exact path {effect}.
     - It removes rounding and not noise. Another validation set would choose another $\\alpha$.
     """
 )
