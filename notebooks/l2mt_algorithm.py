@@ -417,16 +417,41 @@ say(
 # and as $m$ grows, the eigendecomposition that yields $\kappa$ soon costs more than the scan. The
 # method matters in inner loops: the library calls `simplex_qp` at every step of a squared
 # trace-norm fit.
+#
+# Timings are noisy, so to judge the cost we count how often a method reads an entry of $\kappa$.
+# Ten times the entries should take ten times the reads. The control evaluates (14) afresh at each
+# breakpoint, which should take a hundred times as many.
 
-# %%
-visited = []
-scan(np.arange(1000.0)[::-1], 1, leaving=lambda i: visited.append(i) or i - 1)
+
+# %% tags=["hide-input"]
+class Counted(list):
+    reads = 0
+
+    def __getitem__(self, i):
+        self.reads += 1
+        return super().__getitem__(i)
+
+    def __iter__(self):
+        return (self[i] for i in range(len(self)))
+
+
+def growth(method):
+    """The power of m by which the reads grow, from 30 entries to 300."""
+    short, long = (Counted(range(m, 0, -1)) for m in (30, 300))
+    method(short, 1)
+    method(long, 1)
+    return np.log10(long.reads / short.reads)
+
+
+power, afresh = growth(corrected), growth(lambda kappa, rho: [dual(-k, kappa, rho) for k in kappa])
+confirm("the scan's reads grow like $m$", power, 1, tolerance=0.05, wrong=afresh)
 claim(
     "l2mt-algorithm-1-cost",
-    "holds" if len(visited) < 1000 else "does not hold here",
-    f"The loop ran {len(visited)} times for 1,000 entries, with constant work each time. That "
-    "assumes sorted input, and leaves out the $O(m^3)$ eigendecomposition that produces it.",
-    "a count of steps; the chapter also draws timings",
+    "holds" if power < 1.05 else "does not hold here",
+    f"Its reads of κ grow like $m^{{{power:.2f}}}$, against $m^{{{afresh:.2f}}}$ if each piece is "
+    "summed afresh. That assumes sorted input, and leaves out the $O(m^3)$ eigendecomposition that "
+    "produces it.",
+    "counts for 30 and 300 entries; the chapter also draws timings",
 )
 speed = f"CVXPY took {ratios.min():,.0f} to {ratios.max():,.0f} times as long as the corrected scan"
 claim(

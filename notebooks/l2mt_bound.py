@@ -112,8 +112,18 @@ confirm(
 # $$
 #
 # We call the right side the *margin*. All its constants are known, and `risk_margin` computes it.
-# To test it we need a learner whose risk is known too.
-#
+# Take two hypotheses, of which one loses 0 on each of 100 problems and the other loses 1. They lie
+# 10 apart, so by the formula above the first term is $10/100$.
+
+# %%
+two = np.array([np.zeros(100), np.ones(100)])
+first_term = l2mt.risk_margin(two, delta, n_draws=200_000, seed=seed)
+first_term -= np.sqrt(9 * np.log(2 / delta) / (2 * 100))
+unscaled = l2mt.gaussian_average(two, 200_000, seed) / 100  # forgets the factor √(2π)
+confirm("the margin's first term is 0.1", first_term, 0.1, tolerance=0.003, wrong=unscaled)
+
+# %% [markdown]
+# To test the inequality we need a learner whose risk is known too.
 # So let a problem's outcome $v$ be uniform on $[0, 1]$. A hypothesis is a fixed guess $\theta$, one
 # of fifty, and its loss is $\lvert\theta - v\rvert$. Its risk is exactly $\theta^2 - \theta + 1/2$.
 # The inequality speaks of all hypotheses at once, so we record the worst gap in each sample.
@@ -194,12 +204,15 @@ confirm(
     tolerance=0.04,
     wrong=[unbounded, np.mean(tosses.mean(axis=1) + margin < 0.5)],  # 100 separate tosses
 )
+covered = samples["worst gap"] <= samples["q"].map(means["confidence term"])
+alone = f"The confidence term alone covers the gap in {covered.sum()} of {len(samples)} samples"
+alone += ", so they do not test the need for the Gaussian average." if covered.all() else "."
 claim(
     "l2mt-theorem-4-first-step",
     "holds with a correction" if violated.mean() <= delta else "does not hold here",
-    f"Exceeded in {violated.sum()} of {len(samples)} samples. It needs losses in [0, 1] and "
-    f"independent problems: without them it failed {unbounded:.0%} and {copied:.0%} of the time "
-    "at δ = 0.05.",
+    f"Exceeded in {violated.sum()} of {len(samples)} samples. {alone} The inequality needs losses "
+    f"in [0, 1] and independent problems: without them it failed {unbounded:.0%} and {copied:.0%} "
+    "of the time at δ = 0.05.",
     "a synthetic learner with known risks",
 )
 

@@ -41,7 +41,7 @@ from sklearn.covariance import graphical_lasso
 from sklearn.linear_model import Lasso
 from tqdm import tqdm
 
-from mtlbook import figures, l2mt
+from mtlbook import figures, l2mt, studies
 from mtlbook.publish import claim, confirm, say, show, show_table
 
 rng = np.random.default_rng(seed)
@@ -184,12 +184,33 @@ a = 2 * c + (m - 2) * b
 relaxed = l2mt.Clustered(a, b, c).step(W.T).value
 best = judge(constraints=[cp.trace(Omega) == a, Omega >> b * I, Omega << c * I])
 confirm("the clustered step matches CVXPY", relaxed, best, tolerance=1e-6, wrong=partition / 2)
+
+# %% [markdown]
+# Does the relaxed step still find clusters? We plant two: each task gets one of two random centres,
+# plus noise a fifth as large. The step is not told which. It has found them if every entry of
+# $\Omega$ within a cluster is above every entry between clusters.
+
+
+# %%
+def finds_clusters(planter, spread):
+    cluster = planter.permutation([0, 0, 1, 1])
+    weights = spread * planter.normal(size=(2, 20))[cluster] + planter.normal(size=(m, 20)) / 5
+    omega, same = l2mt.Clustered(a, b, c).step(weights).covariance, cluster[:, None] == cluster
+    return omega[same].min() > omega[~same].max()
+
+
+planter = np.random.default_rng(seed)
+found, by_luck = ([finds_clusters(planter, spread) for _ in range(100)] for spread in (1, 0))
+recovery = (
+    f"Ω finds the two planted clusters in {sum(found)} of {len(found)} draws. With the noise alone "
+    f"and no centres, it passes the same test in {sum(by_luck)}."
+)
+say(recovery)
 claim(
     "l2mt-clustered-row",
-    "holds" if relaxed <= partition / 2 else "does not hold here",
-    f"The constraints relax k-means: their minimum is {relaxed:.2f}, where one partition costs "
-    f"{partition / 2:.2f}. They need $mb \\le a \\le mc$.",
-    "random weights",
+    studies.verdict(found),
+    f"{recovery} The constraints need $mb \\le a \\le mc$.",
+    "four tasks with 20 planted weights each",
 )
 
 # %% [markdown]
@@ -455,13 +476,17 @@ confirm("a singular $\\Omega$ gives that limit", pooled, nearly, tolerance=1e-6,
 # ## Summary
 
 # %%
+lone = errors[:, :, list(names).index("alone")]
+harm = pd.DataFrame(lone - lone[:, 1:2], columns=list(penalties))[learnt.index]
+rose = (harm.mean() > t.ppf(0.975, n_repeats - 1) * harm.sem()).sum()
+clearly = f", and by more than its 95% margin under {rose}" * (n_repeats > 1)
 say(f"""
     - The task covariance $\\Omega$ says which tasks borrow from which, and with what sign.
     - Seven multitask models are one problem, (1). They differ only in the penalty $g(\\Omega)$.
     - Three need a repair: a ridge for the graph, a lower charge off the diagonal for the sparse
       row, and a zero diagonal for the sparse combination.
-    - On planted tasks, {helped}. Yet the unrelated task's mean error rose under
-      {(learnt["alone"] > 1).sum()} of them.
+    - On planted tasks, {helped}. The unrelated task's mean error rose under
+      {(harm.mean() > 0).sum()} of the {len(learnt)}{clearly}.
 """)
 
 # %% [markdown]

@@ -183,7 +183,8 @@ swapped = l2mt.Problem(train.features, [-train.targets[0], *train.targets[1:]])
 improved = l2mt.MetaLearner(epochs=5, seed=seed).fit(past, held_out)
 flip = np.where(np.arange(train.n_tasks) == 0, -1, 1)[:, None]
 before, after = improved.embed(train), improved.embed(swapped)
-confirm("the plain embedding ignores a swap", plain.embed(swapped), plain.embed(train), wrong=after)
+moved = plain.embed(swapped) - plain.embed(train)
+confirm("the plain embedding ignores a swap", moved, 0, wrong=after - before)  # ours does not
 
 # %% [markdown]
 # So perhaps our random signs and tiny tasks are to blame. We gave the plain learner what we believe
@@ -208,7 +209,7 @@ show_table(
 )
 fairest = tried[tried["model"].str.startswith("plain") & (tried["documents"] > 100)]
 say(
-    "With the paper's share of training documents, the best of its trainings scores "
+    "With that share of training documents, the best of its trainings scores "
     f"{fairest['relative_error'].min():.2f}. "
     + (
         "So neither change cures it. "
