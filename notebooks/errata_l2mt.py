@@ -258,12 +258,6 @@ say(f"From $q = {copies}$ copies on, the bound is then below $1/2$, so it fails 
 # **The loss must be 1-Lipschitz** for $G(S) \le G(S')$; otherwise its constant multiplies the right
 # side. For the two predictions 0 and 1, the Gaussian average is $\mathbb{E}\max(0, g)$, and a loss
 # of slope 10 makes it ten times as large.
-#
-# **The term $\min_E G(F(E))$ is assumed to be zero,** and for the estimation function as we
-# reconstruct it, it is not. Even at $E = 0$ that function is
-# $\alpha_2 \mathbf{1}^\top\Omega\mathbf{1} + \alpha_4\operatorname{tr}\Omega^2$, which varies over
-# the class. Take one problem with $\Omega = I/2$, and let only $\alpha_4$ vary, over $[-1, 1]$. No
-# choice of $E$ removes that variation. The paper's own function may differ from ours.
 
 # %%
 g = np.random.default_rng(0).normal(size=(200_000, 1))
@@ -275,15 +269,6 @@ def gaussian_average(values):
 
 gentle, steep = gaussian_average([0, 1]), gaussian_average([0, 10])
 confirm("a slope of 10 multiplies the average by 10", 10 * gentle, steep, wrong=gentle)
-ends = np.array([-1, 1]) * np.sum((np.eye(2) / 2) ** 2)
-varying, held = gaussian_average(ends), gaussian_average(ends[1:])  # the second holds α₄ at 1
-confirm(
-    "the last average is $1/\\sqrt{2\\pi}$",
-    varying,
-    (2 * np.pi) ** -0.5,
-    tolerance=0.01,
-    wrong=held,
-)
 
 # %% [markdown]
 # **The link must be fixed beforehand.** The supremum does not range over the link $v$, which maps
@@ -425,6 +410,24 @@ tight = next(q for q in range(1, 10**6) if confidence(q) < 0.1)
 say(
     f"**Theorem 4 is loose.** At $\\delta = {delta:g}$ its last term alone needs "
     f"{informative} problems to fall below 1, and {tight:,} to fall below 0.1."
+)
+
+# %% [markdown]
+# **Our reconstruction does not meet one of Theorem 4's stated assumptions,** that
+# $\min_E G(F(E)) = 0$. The paper's own estimation function may. Even at $E = 0$ ours is
+# $\alpha_2 \mathbf{1}^\top\Omega\mathbf{1} + \alpha_4\operatorname{tr}\Omega^2$, which varies over
+# the class. Take one problem with $\Omega = I/2$, and let only $\alpha_4$ vary, over $[-1, 1]$. No
+# choice of $E$ removes that variation.
+
+# %%
+ends = np.array([-1, 1]) * np.sum((np.eye(2) / 2) ** 2)
+varying, held = gaussian_average(ends), gaussian_average(ends[1:])  # the second holds α₄ at 1
+confirm(
+    "its Gaussian average is $1/\\sqrt{2\\pi}$",
+    varying,
+    (2 * np.pi) ** -0.5,
+    tolerance=0.01,
+    wrong=held,
 )
 
 # %% [markdown]
