@@ -310,9 +310,11 @@ raw = gmtl.adapt_posterior(outputs, model.prior).sum(axis=2).argmax(1)
 confirm("`adapt` is calibration, then `adapt_posterior`", adapted[:, 0], by_hand, wrong=raw)
 plain = gmtl.predict_joint(outputs, model.prior, 0, "marginal")[:, 0]
 before, rough, after = (np.mean(each == labels[:, 0]) for each in (plain, raw, by_hand))
+constant = np.bincount(labels[:, 0]).max() / len(labels)
 say(
     f"On this shifted batch, plain prediction gets {before:.1%} of the main labels right. Adapting "
-    f"gets {rough:.1%} without the calibration, and {after:.1%} with it."
+    f"gets {rough:.1%} without the calibration, and {after:.1%} with it. Always giving the batch's "
+    f"commoner label would get {constant:.1%}, so most of the gain lies in finding that label."
 )
 
 # %% [markdown]

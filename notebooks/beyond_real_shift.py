@@ -359,8 +359,8 @@ say(
 # ```{admonition} Solution
 # :class: dropdown
 # From $0.1\,(1 - q) + 0.6\,q = 0.5$ we get $q = 0.8$. Any share from 10% to 60% is fitted exactly,
-# so no. A misfit has room to show only when there are more kinds of output than
-# groups.
+# so no: only a share outside that range, like the 80% above, shows a misfit. With more kinds of
+# output than groups, one can also show when each share on its own is within its range.
 # ```
 #
 # **2.** Suppose that the study had `income` as its only task. Would a batch of women still be a

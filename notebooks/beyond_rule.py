@@ -22,7 +22,7 @@ pair: list[str] = []  # by default, the study's first
 main: str = ""  # by default, the pair's first task
 methods: list[str] = []  # the networks to compare; by default, all
 seeds: int = 5  # runs of a live study; a recorded one has those that it has
-others: list[str] | None = None  # by default four of the book's; beside yours, the recorded two
+others: list[str] | None = None  # by default five of the book's; beside yours, three recorded ones
 recompute: bool = False  # train the recorded studies again
 
 # %% tags=["remove-input"]
@@ -258,16 +258,16 @@ say(
 )
 
 # %% [markdown]
-# ## On every study
+# ## On more studies
 #
-# We now read the joint head in all four ways for each pair of each study, with each task as the
-# main one. A cost is the accuracy lost from the fully repaired rule, at the largest $\alpha$ and
-# under the uniform prior.
+# We now read the joint head in all four ways for each pair of the studies named in the figure,
+# with each task as the main one. A cost is the accuracy lost from the fully repaired rule, at the
+# largest $\alpha$ and under the uniform prior.
 
 # %% tags=["hide-input"]
 if others is None:  # a reader's own study trains none of ours
     others = ["garments", "yeast"] * (not Path(study).exists())
-    others += ["street-photos", "fashion-products"]
+    others += ["waterbirds", "street-photos", "fashion-products"]
 every = [opened, *(studies.load(name, seeds=seeds, recompute=recompute) for name in others)]
 found = {}
 for each in (each for each in every if "joint-head" in each.methods):

@@ -135,8 +135,9 @@ say(
 )
 
 # %% [markdown]
-# The size of the grid also decides which severities occur at all. Two swaps can reverse the order
-# of four groups, but random swaps almost never reverse a long list.
+# The size of the grid also decides which severities occur at all. With four groups the recipe
+# makes at most one swap, but that and the noise can reverse so short a list. They almost never
+# reverse a long one.
 
 # %% tags=["hide-input"]
 table = pd.concat({name: s.severities.set_index("severity") for name, s in scorers.items()})

@@ -299,7 +299,7 @@ show(figure, "Accuracy in the worst group and under the training mix, with 95% i
 def standing(ours, rivals):
     words = {}
     for name, rival in rivals.items():
-        word = "behind" if ours.high < rival.low else "level with"
+        word = "behind" if ours.high < rival.low else "not clearly different from"
         word = "ahead of" if ours.low > rival.high else word
         words.setdefault(word, []).append(f"{name} ({rival.value:.1%})")
     return ", and ".join(f"{word} {' and '.join(names)}" for word, names in words.items())
@@ -329,8 +329,9 @@ for each, table in zip(opened, tables, strict=True):
         )
 
 # %% [markdown]
-# "Level" means that the two intervals overlap. They count the luck of the test photos, and not that
-# of the one training set or the one validation set.
+# "Not clearly different" means that the two intervals overlap, which does not show that the methods
+# are equal. The intervals count the luck of the test photos, and not that of the one training set
+# or the one validation set.
 #
 # ### Published figures, for context
 
