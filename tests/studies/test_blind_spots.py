@@ -113,7 +113,8 @@ def test_labels_that_were_not_picked_at_random_overrule_nothing_in_doubt(tmp_pat
     assert scores["plain"] > scores["adapted"] + 0.2 and biased.use["a"] == "adapted"
     assert "unlike the rest" in " ".join(biased.notes)
     notes = evaluated(lambda labels: np.arange(50)).notes
-    assert len(notes) == 2 and all("Rare classes often pay" in note for note in notes)
+    others = [note for note in notes if "the adapted answers have" not in note]
+    assert len(others) == 2 and all("Rare classes often pay" in note for note in others)
 
 
 def test_labels_on_most_rows_overrule_however_they_were_picked(tmp_path):
@@ -375,7 +376,7 @@ def test_the_budget_is_not_promised_under_a_shift(tmp_path):
         (PRIOR[::-1], 0, False),
     ]:
         notes = studies.predict(study, save(batch, mix, 5), alpha=alpha).attrs["notes"]
-        assert any("budget holds only with no shift" in note for note in notes) == warns
+        assert any("cost of α was measured with no shift" in note for note in notes) == warns
 
 
 def test_a_fully_labelled_batch_is_not_asked_for_more_labels(tmp_path):
@@ -392,7 +393,10 @@ def test_with_no_shift_the_forecast_is_for_the_training_mix():
     x, labels = MODEL.sample(3000, PRIOR, 0)
     adjuster = gmtl.Adjuster(kind="logits").fit(MODEL.log_probs(x), labels, PRIOR)
     heads = MODEL.log_probs(MODEL.sample(40, PRIOR, 1)[0])
-    found, beliefs = adjuster.diagnose(heads), np.exp(adjuster.calibration_.apply(heads)).sum(axis=2)
+    found, beliefs = (
+        adjuster.diagnose(heads),
+        np.exp(adjuster.calibration_.apply(heads)).sum(axis=2),
+    )
     assert found.shift == "none"
     assert found.accuracy == pytest.approx(beliefs[np.arange(40), heads[0].argmax(axis=1)].mean())
 
@@ -404,3 +408,24 @@ def test_only_an_interval_can_contradict_the_advice(high, verb):
     case, advice = SimpleNamespace(classes=[()]), SimpleNamespace(tested=tested, **facts)
     (said,) = _against_adjusting(case, advice)
     assert said.startswith(verb)
+
+
+def test_calibrating_is_not_promised_under_a_shift(tmp_path):
+    # A model that was trained on even classes gains from calibrating, until they are even again.
+    def weighted(name, mix, seed):
+        with np.load(save(path := tmp_path / f"{name}.npz", mix, seed)) as arrays:
+            moved = {**arrays, "a": arrays["a"] - np.log(PRIOR.sum(axis=1))}
+        np.savez(path, **moved)
+        return path
+
+    data = {name: weighted(name, PRIOR, seed) for seed, name in enumerate(["validation", "test"])}
+    study = studies.run({"data": data | {"kind": "logits"}}, tmp_path / "study", tasks=["a", "b"])
+    for mix, warns in [(PRIOR[::-1], True), (PRIOR, False)]:
+        notes = studies.predict(study, weighted("new", mix, 5), calibrate=True).attrs["notes"]
+        assert any("cost of calibrating" in note for note in notes) == warns
+
+
+def test_forcing_a_changed_batch_is_logged(tmp_path, caplog):
+    study, batch = study_of(tmp_path), save(tmp_path / "new.npz", PRIOR, 5, sharpen=0.1)
+    studies.predict(study, batch, adapt=True, force=True)
+    assert "the examples themselves have changed" in caplog.text

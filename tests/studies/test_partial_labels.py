@@ -354,12 +354,15 @@ def test_rows_that_lack_a_label_by_chance_do_not_drown_those_that_show_another_m
     assert not weights[labels[:, 1] < 0].any() and gmtl.stood_in(labels, prior) == 0
 
 
-def test_a_thin_prior_s_rare_classes_do_not_pass_for_another_mix():
-    rng, shape = np.random.default_rng(0), (80, 40)
-    usual = np.outer(1 / np.arange(1, 81), 1 / np.arange(1, 41)).ravel()
+@pytest.mark.parametrize(("shape", "imbalance"), [((100, 20), 10), ((200, 10), 100)])
+def test_balanced_rows_of_a_long_tail_are_another_mix(shape, imbalance):
+    rng, tail = np.random.default_rng(0), np.geomspace(imbalance, 1, shape[0])
 
-    def draw(n):
-        return np.transpose(np.unravel_index(rng.choice(3200, n, p=usual / usual.sum()), shape))
+    def draw(n, odds):
+        first = rng.choice(shape[0], n, p=odds / odds.sum())
+        return np.c_[first, rng.integers(shape[1], size=n)]
 
-    alarms = [gmtl.own_mix(draw(1500), gmtl.joint_prior(draw(500), shape)) for _ in range(50)]
-    assert sum(mix is not None for mix in alarms) <= 5
+    for _ in range(10):
+        prior = gmtl.joint_prior(draw(12_000, tail), shape)
+        assert gmtl.own_mix(draw(2000, np.ones(shape[0])), prior) is not None
+        assert gmtl.own_mix(draw(2000, tail), prior) is None

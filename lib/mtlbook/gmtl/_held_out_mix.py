@@ -12,7 +12,7 @@ DISPERSION = 2.0  # the prior is counted from a sample too, seldom a smaller one
 FEWEST_EXPECTED = 5.0  # Pearson's rule of thumb
 ABSENT = 1e-12  # keeps an empty cell positive; it has no row to weight
 FEW_PEERS, FAR_FEWER = 30, 0.25  # rows; a share of those that chance would leave
-LEAST_GAP = 0.05  # of one class's share; a few groups of rows, or a thin prior, move it less
+LEAST_LEAN = 0.1  # in log share; the luck of a small training sample gives less
 LARGEST_SMALL, RAKINGS = 16, 20  # cells; rounds
 
 
@@ -48,7 +48,9 @@ def _follows(observed: Floats, prior: Floats) -> bool:
     is_sparse = prior.ndim > 1 and observed.sum() * prior.min() < FEWEST_EXPECTED
     unsmoothed = prior - prior.min() + ABSENT  # its least share may be a pseudocount alone
     by_task = zip(*(marginals(t[None]) for t in (observed, prior, unsmoothed)), strict=True)
-    strays = (_strays(own, p) and _strays(own, bare) for own, p, bare in by_task)
+    strays = (
+        (_strays(own, p) and _strays(own, bare)) or _leans(own, p, bare) for own, p, bare in by_task
+    )
     return _fits(observed, prior) and not (is_sparse and any(strays))
 
 
@@ -57,9 +59,22 @@ def _strays(observed: Floats, prior: Floats) -> bool:
     from scipy.special import chdtrc
 
     share, n = prior / prior.sum(), observed.sum()
-    gaps = np.where(abs(observed - n * share) >= n * LEAST_GAP, observed - n * share, 0)
-    squares = gaps**2 / np.maximum(n * share * (1 - share), FEWEST_EXPECTED)
+    squares = (observed - n * share) ** 2 / np.maximum(n * share * (1 - share), FEWEST_EXPECTED)
     return bool(chdtrc(1, squares.max() / (2 * DISPERSION)) < LEVEL / share.size)
+
+
+def _leans(observed: Floats, *priors: Floats) -> bool:
+    """Whether common classes lose to rare ones, or gain, as when a long tail is balanced.
+
+    With many classes, none need move enough to show it. Every version of the prior must agree.
+    """
+    from scipy.special import ndtri
+
+    n, scores = observed.sum(), np.log(priors[0]).ravel()
+    means = [np.average(scores, weights=table.ravel()) for table in (observed, *priors)]
+    spread = np.cov(scores, aweights=priors[0].ravel(), ddof=0)
+    margin = max(-ndtri(LEVEL / 2) * np.sqrt(2 * DISPERSION * spread / n), LEAST_LEAN)
+    return bool(means[0] < min(means[1:]) - margin or means[0] > max(means[1:]) + margin)
 
 
 def _fits(observed: Floats, prior: Floats) -> bool:

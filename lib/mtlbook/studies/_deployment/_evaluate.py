@@ -52,8 +52,8 @@ MENDS = "calibrating the outputs clearly raises accuracy on the validation rows"
 ADAPTS = "adapting aims at accuracy"
 FEWEST_TO_BACK = 30  # labelled rows
 MAY_NOT_MEND = (
-    "On changed examples it can gain or lose tens of points, so labelled rows must decide whether "
-    "to use `--calibrate`."
+    f"{MENDS}. On changed examples it can gain or lose tens of points, so labelled rows must "
+    "decide whether to use `--calibrate`."
 )
 RARE_PAY = (
     "{}. Rare classes often pay for that: if they matter, repeat the study with --goal balanced."
@@ -141,7 +141,9 @@ def evaluate(
         if use[task] == "adapted" and not is_backed:
             unbacked += (task,)
             notes += _stakes.of_adapting(committee)
-        if use[task] in ("adapted", "calibrated") and not is_backed:
+        elif use[task] == "calibrated" and diagnosis.shift != "none" and not is_backed:
+            notes += _stakes.under_shift(committee, "calibrating", committee.calibrated[0])
+        if use[task] in ("adapted", "calibrated"):
             notes += _stakes.of_lost_classes(committee, use[task], classes[main])
     columns = ["main", "rule", *COLUMNS]
     measures = pd.concat(frames, ignore_index=True) if frames else pd.DataFrame(columns=columns)
@@ -160,12 +162,12 @@ def _proposed(committee: Committee, shift: str) -> tuple[str, list[str]]:
     if committee.advice.goal != "accuracy":
         return "recommended", []  # α does not rest on the mix
     if shift == "labels" and not committee.against_adapting:
-        return "adapted", [RARE_PAY.format(ADAPTS)]
+        return "adapted", [RARE_PAY.format(ADAPTS), *[MAY_NOT_MEND] * committee.needs_calibration]
     against = [committee.against_adapting] * (shift == "labels")
     if not committee.needs_calibration:
         return "plain", against
     if shift == "other":
-        return "plain", [f"{MENDS}. {MAY_NOT_MEND}"]
+        return "plain", [MAY_NOT_MEND]
     return "calibrated", [*against, RARE_PAY.format(MENDS)]
 
 

@@ -15,7 +15,10 @@ FLAGS = {
     "adapted": "predict --adapt",
     "calibrated": "predict --calibrate",
 }
-ONLY_IF = " if you know that only the mix of labels has changed, and otherwise `--alpha 0`"
+ONLY_IF = (
+    " if you know that only the mix of labels has changed. If not, put `--alpha 0` in place of "
+    "`--adapt`"
+)
 MIMICS = (
     "A later year or another place often passes for a label shift. In our trials, adapting to "
     "those gained nothing on average."

@@ -60,7 +60,7 @@ def predict(
     ----------
     source : path or pandas.DataFrame
         A table of features, a table that names images, or a folder of images. For a study of
-        saved outputs, a file of more outputs of the same kind.
+        saved outputs, more outputs of the same kind.
     pair : sequence of str, optional
         Label these tasks, with this pair's networks. By default every task is labelled, by the
         first pair that has it.
@@ -105,7 +105,7 @@ def predict(
             notes.append(f"Not adapted. {found} These are the answers of {rule}; --force adapts.")
             warnings.warn(notes[-1], stacklevel=2)
         elif adapt:
-            notes.append(found.finding)
+            notes.append("Warning: " * (found.shift == "other") + found.finding)
         shifts = set() if adapt else _unseen_shifts(batch, committees)
         notes += [CHANGED.format(" and ".join(tasks))] * ("other" in shifts)
         for main, committee in committees.items():
@@ -125,6 +125,8 @@ def predict(
             elif calibrate:
                 (answers, shares), how = committee.calibrated, "calibrated, with no α"
                 notes += _stakes.of_lost_classes(committee, "calibrated", classes)
+                if committee.sample(ROWS_TO_CHECK).diagnosis.shift != "none":
+                    notes += _stakes.under_shift(committee, "calibrating", answers)
             else:
                 answers, shares = committee.at(fixed)
                 alphas = advice.alphas if fixed is None else [fixed]
@@ -132,7 +134,7 @@ def predict(
                 if goal != "accuracy" and any(alphas):
                     how += " on calibrated outputs" if fixed is None else UNCALIBRATED
                 elif fixed is None and shifts - {"none"} == {"labels"}:
-                    notes += _stakes.of_alpha_under_shift(committee, answers)
+                    notes += _stakes.under_shift(committee, "α", answers)
             if goal != "accuracy" and (calibrate or (alpha is not None and advice.helps)):
                 notes.append(OFF_GOAL.format("--calibrate" if calibrate else "--alpha", goal))
             columns[main] = np.array(classes, object)[answers].tolist()

@@ -12,9 +12,10 @@ LABEL_SOME = "Label a few dozen rows, picked at random, and give them to `mtlboo
 
 
 def of_adapting(committee: Committee) -> list[str]:
-    task, loss = committee.advice.main, gmtl.possible_loss(committee.diagnosis)
+    changed = float(np.mean(committee.plain[0] != committee.adapted[0]))
+    task, loss = committee.advice.main, min(gmtl.possible_loss(committee.diagnosis), changed)
     said = f"Warning: for {task}, adapting is a bet that can cost {100 * loss:.0f} points here."
-    return [f"{said} {LABEL_SOME}"] if loss else []
+    return [f"{said} {LABEL_SOME}"] if loss > gmtl.WORTH_WARNING else []
 
 
 def of_lost_classes(committee: Committee, rule: str, classes: tuple[str, ...]) -> list[str]:
@@ -31,10 +32,10 @@ def of_lost_classes(committee: Committee, rule: str, classes: tuple[str, ...]) -
     ]
 
 
-def of_alpha_under_shift(committee: Committee, answers: Integers) -> list[str]:
-    """α can cost no more than the answers that it changes."""
+def under_shift(committee: Committee, rule: str, answers: Integers) -> list[str]:
+    """For a rule that was chosen with no shift. It can cost only the answers that it changes."""
     task, changed = committee.advice.main, np.mean(committee.plain[0] != answers)
     return [
-        f"Warning: these examples have shifted, and the budget holds only with no shift. For "
-        f"{task}, α changes {changed:.0%} of the answers, for better or worse. {LABEL_SOME}"
+        f"Warning: these examples have shifted, and the cost of {rule} was measured with no shift. "
+        f"For {task}, it changes {changed:.0%} of the answers, for better or worse. {LABEL_SOME}"
     ] * bool(changed > gmtl.WORTH_WARNING)
