@@ -415,7 +415,7 @@ say(
 #   company that it arrives in.
 # - Both assume that only the labels' frequencies have changed. [A real
 #   shift](beyond_real_shift.ipynb) may not oblige. On [later years and other
-#   places](../book/manual/new-examples.md#on-a-later-year-or-another-place), adapting gained
+#   places](../book/manual/advice-tested.md#on-a-later-year-or-another-place), adapting gained
 #   nothing on average.
 #
 # ## Exercises

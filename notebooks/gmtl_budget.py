@@ -195,17 +195,16 @@ show_table(
 # ## Is the budget kept?
 #
 # On the validation rows it is kept by construction, so only the test rows can say. We now take
-# every pair, and make one *comparison* with $\alpha = 0$ for each main task and method. A.6 sets
-# the budget on validation data alone, but a user will hope that it carries over. We count how often
-# the measured cost is over it. The test rows have their own luck, so the verdict goes by intervals:
-# the budget is kept if a cost's whole interval is within it, and broken if it is all beyond.
+# every pair, and make one *comparison* with $\alpha = 0$ for each main task and method. The rule
+# is a promise about what it will cost, so we count it as kept if the measured cost is within the
+# budget. The intervals then say how much of a miss could be the test rows' luck.
 
 
 # %%
 data = escape(", ".join(everything["study"].unique()))
 least, most = cost - none["margin"], cost + none["margin"]
 kept = cost <= budget + 1e-9
-verdict, words = studies.judge(most <= budget, least > budget)
+by_intervals, words = studies.judge(most <= budget, least > budget)
 keeping = (
     f"On test rows, the measured cost is over the {100 * budget:g}-point budget in "
     f"{(~kept).sum()} of {len(kept)} comparisons. Is it kept beyond doubt? That is {words}."
@@ -218,10 +217,10 @@ sizes = (
     f"The median cost is {100 * cost.median():.1f} points, and the largest {100 * cost.max():.1f}."
 )
 basis = (
-    "By the measured costs alone, with no allowance for luck, the verdict would be "
-    f"*{studies.verdict(kept)}*. A.6 promises the budget only on validation data."
+    "The verdict goes by the measured costs alone, so luck can decide it. By intervals it would be "
+    f"*{by_intervals}*, and A.6 itself promises the budget only on validation data."
 )
-claim("gmtl-budget-kept", verdict, f"{keeping} {sizes} {basis}", data)
+claim("gmtl-budget-kept", studies.verdict(kept), f"{keeping} {sizes} {basis}", data)
 
 # %% [markdown]
 # ## Is it worth its cost?
