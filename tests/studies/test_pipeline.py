@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 
 from mtlbook import InputError, datasets, gmtl, publish, studies
 from mtlbook.studies import _pipeline
@@ -416,3 +417,24 @@ def test_features_that_a_study_loses_are_named(shop, copied, monkeypatch, capsys
     said = capsys.readouterr().err
     assert "no longer uses the features 'b'" in said and "data have changed" not in said
     assert "must be under features too, or it is not used: 'b'" in said
+
+
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [
+        ({}, "cpu"),
+        ({"device": "cuda"}, "cuda"),
+        ({"recipe": {"width": 2048}}, "auto"),
+        ({"backbone": lambda shape: torch.nn.Linear(shape[0], 4)}, "auto"),
+    ],
+)
+def test_a_small_network_keeps_to_the_cpu_unless_told(
+    settings, expected, shop_table, tmp_path, monkeypatch
+):
+    def stop(run, inputs, store, module, device, progress):
+        raise LookupError(device)
+
+    monkeypatch.delenv("MTLBOOK_DEVICE", raising=False)
+    monkeypatch.setattr(_worker, "execute", stop)
+    with pytest.raises(LookupError, match=expected):
+        studies.run(shop_table(200, 0), tmp_path, tasks=["hat", "size"], jobs=1, **settings)

@@ -1,5 +1,6 @@
 """Handing a grid's runs, and their inputs, to whatever executes them."""
 
+import os
 import shutil
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
@@ -23,10 +24,11 @@ from mtlbook.studies._running._run_grid import Grid, Pair
 from mtlbook.studies._store._runs import Model, Rivals, Run
 
 MAX_DEFAULT_JOBS = 8  # each process holds its own copy of torch
+MOST_WEIGHTS_FOR_A_CPU = 2**20  # below it, a GPU's step is nearly all overhead
 
 
 class Dispatcher:
-    """Trains runs. It loads torch and starts workers only once there is a run to train."""
+    """Trains runs. It starts workers only once there is a run to train."""
 
     def __init__(
         self,
@@ -42,12 +44,10 @@ class Dispatcher:
         self._cleanup, self._prepared = ExitStack(), dict[str, Prepared]()
 
     def train(self, runs: list[Run], title: str) -> None:
-        from mtlbook.studies._running._worker import execute
-
         # Epochs get a bar of their own where they are slow, and ours is the only one.
         epoch_bars = self._progress and self._executor is None and runs[0].recipe.trains_on_pixels
-        how = (self._grid.store, self._module, self._device, epoch_bars)
-        calls = [partial(execute, run, self._inputs(run.split), *how) for run in runs]
+        how = (self._grid.store, self._module, self._training_device, epoch_bars)
+        calls = [partial(_execute, run, self._inputs(run.split), *how) for run in runs]
         call_all(self._executor, calls, title, self._progress)
 
     def rivals(self, pairs: list[Pair], goal: str) -> Rivals:
@@ -94,14 +94,23 @@ class Dispatcher:
 
     @cached_property
     def _executor(self) -> Executor | None:
-        jobs = self._jobs or 1
-        if (
-            not self._scheduler
-            and networks.choose_device(self._device).type == "cpu"
-            and not self._jobs
+        jobs, device = self._jobs or 1, self._training_device
+        if not (self._scheduler or self._jobs) and (
+            device == "cpu" or networks.choose_device(device).type == "cpu"
         ):
             jobs = min(joblib.cpu_count(), MAX_DEFAULT_JOBS)
         return self._cleanup.enter_context(open_executor(jobs, self._scheduler))
+
+    @cached_property
+    def _training_device(self) -> str:
+        """Unless a device is named, small networks keep to the CPU, where they are quicker."""
+        recipe, is_free = self._grid.recipes[0], self._device == "auto" and not self._scheduler
+        if not is_free or "MTLBOOK_DEVICE" in os.environ or self._module or recipe.trains_on_pixels:
+            return self._device
+        inputs, columns = self._embedded
+        has_words = any(column.kind == "text" for column in columns)
+        is_small = (inputs.shape[1] + recipe.width) * recipe.width <= MOST_WEIGHTS_FOR_A_CPU
+        return "cpu" if is_small and not has_words else "auto"
 
     @cached_property
     def _embedded(self) -> tuple[Any, Sequence[Column]]:
@@ -132,3 +141,10 @@ class Dispatcher:
                     np.save(scratch, inputs)
             self._prepared[name] = Prepared(store.scratch / name, encoder)
         return self._prepared[name]
+
+
+def _execute(*given: Any) -> None:
+    """Only the process that trains loads torch."""
+    from mtlbook.studies._running._worker import execute
+
+    execute(*given)
