@@ -106,10 +106,10 @@ def against_rivals(results):
     parts = []
     for name, rival in rivals.items():
         leads, margins = studies.change_interval(results, task, right["joint"] - rival)
-        lead, margin = 100 * leads[harshest], 100 * margins[harshest]
+        lead, margin = leads[harshest], margins[harshest]
         word = "above" if lead > 0 else "below"
         word = word if abs(lead) > margin else "not clearly different from"
-        parts.append(f"{word} {name} ({lead:+z.1f} ± {margin:.1f} points)")
+        parts.append(f"{word} {name}")
     return f"under {scorer.harshest} shift is {', '.join(parts[:-1])}, and {parts[-1]}"
 
 
