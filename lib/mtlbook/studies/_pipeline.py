@@ -55,7 +55,8 @@ def run(
     scheduler : str, optional
         The address of a Dask scheduler whose workers can reach `out` and any image files.
     device : str
-        "auto", or a torch device such as "cpu" or "cuda:1".
+        "auto", or a torch device such as "cpu" or "cuda:1". Under "auto", small networks on
+        features train on the CPU even beside a GPU.
     progress : bool or None
         Show the notes on the data, and progress bars, on standard error. None shows only the bars.
         Warnings that are not shown are logged.
