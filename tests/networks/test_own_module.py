@@ -9,6 +9,7 @@ from torch import nn
 from torch.nn.functional import normalize
 
 from mtlbook import InputError
+from mtlbook._errors import log_once
 from mtlbook.networks import Recipe, infer, make_network, module_identity, train
 
 RECIPE = Recipe(preset="convnet", epochs=1)
@@ -206,9 +207,10 @@ def test_a_module_that_is_random_in_use_gets_a_warning():
         lambda: Wrapped(lambda f, x: f(x).cumsum(0)),
     ],
 )
-def test_a_module_that_mixes_a_batch_s_rows_gets_a_warning(make):
-    with pytest.warns(UserWarning, match="depend on the batch's other rows"):
-        module_identity(make, (3, 12, 12))
+def test_a_module_that_mixes_a_batch_s_rows_gets_a_warning(make, caplog):
+    log_once.cache_clear()
+    module_identity(make, (3, 12, 12))
+    assert "depend on the batch's other rows" in caplog.text
 
 
 def test_a_module_whose_state_cannot_be_stored_is_refused():

@@ -397,7 +397,7 @@ def test_with_no_shift_the_forecast_is_for_the_training_mix():
         adjuster.diagnose(heads),
         np.exp(adjuster.calibration_.apply(heads)).sum(axis=2),
     )
-    assert found.shift == "none"
+    assert found.shift == "none" and found.overstated == 0
     assert found.accuracy == pytest.approx(beliefs[np.arange(40), heads[0].argmax(axis=1)].mean())
 
 
@@ -423,9 +423,26 @@ def test_calibrating_is_not_promised_under_a_shift(tmp_path):
     for mix, warns in [(PRIOR[::-1], True), (PRIOR, False)]:
         notes = studies.predict(study, weighted("new", mix, 5), calibrate=True).attrs["notes"]
         assert any("cost of calibrating" in note for note in notes) == warns
+        notes = studies.evaluate(study, tmp_path / "new.npz").notes
+        assert any(note.startswith("Warning: for a, calibrating") for note in notes) == warns
 
 
 def test_forcing_a_changed_batch_is_logged(tmp_path, caplog):
     study, batch = study_of(tmp_path), save(tmp_path / "new.npz", PRIOR, 5, sharpen=0.1)
     studies.predict(study, batch, adapt=True, force=True)
     assert "the examples themselves have changed" in caplog.text
+
+
+def test_a_few_labels_that_overrule_a_changed_batch_leave_no_condition(tmp_path):
+    study, mix = study_of(tmp_path), [[0.02, 0.03], [0.9, 0.05]]
+    batch = save(tmp_path / "new.npz", mix, 1, sharpen=0.5, shown=lambda _: np.arange(25))
+    assert "use `mtlbook predict --adapt --force`." in str(studies.evaluate(study, batch))
+
+
+def test_adapting_with_no_shift_says_what_its_forecast_supposes(tmp_path):
+    study = study_of(tmp_path)
+    for mix, says in [(PRIOR, True), (PRIOR[::-1], False)]:
+        notes = studies.predict(study, save(tmp_path / "new.npz", mix, 5), adapt=True).attrs[
+            "notes"
+        ]
+        assert any("suppose the training mix" in note for note in notes) == says

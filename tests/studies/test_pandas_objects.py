@@ -103,9 +103,21 @@ def test_an_object_of_the_wrong_kind_is_named(shop_table, tmp_path):
         "got a dict": lambda: studies.evaluate(study, table.to_dict()),
         "studies.load": lambda: studies.predict(tmp_path, table),
         "DataFrame or LabelledData": lambda: studies.run(table.to_numpy(), tmp_path),
-        "takes an array": lambda: study.apply(table, None, "stn", "2"),
+        "takes numbers": lambda: study.apply([["red", "blue"]], None, "stn", "2"),
         "infinite": lambda: study.apply(np.array([[1, np.inf]]), None, "stn", "2"),
     }
     for cause, call in faults.items():
         with pytest.raises(InputError, match=cause):
             call()
+
+
+@pytest.mark.parametrize("preset", ["mlp", "table"])
+def test_apply_finds_a_frame_s_columns_by_name(shop_table, tmp_path, preset):
+    table, recipe = shop_table(200, 0)[["a", "b", "hat", "size"]], {"preset": preset, "epochs": 1}
+    study = studies.run(table, tmp_path, tasks=["hat", "size"], recipe=recipe, **QUICK)
+    numbers = table[["a", "b"]].to_numpy()
+    given = numbers, table[["b", "hat", "a"]], pd.DataFrame(numbers)
+    expected, *others = (study.apply(each, None, "stn", "hat").arrays[0] for each in given)
+    assert all((found == expected).all() for found in others)
+    if preset == "table":  # its encoder clips
+        assert np.isfinite(study.apply(np.array([[1, np.inf]]), None, "stn", "hat").arrays[0]).all()

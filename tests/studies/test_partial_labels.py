@@ -366,3 +366,13 @@ def test_balanced_rows_of_a_long_tail_are_another_mix(shape, imbalance):
         prior = gmtl.joint_prior(draw(12_000, tail), shape)
         assert gmtl.own_mix(draw(2000, np.ones(shape[0])), prior) is not None
         assert gmtl.own_mix(draw(2000, tail), prior) is None
+
+
+def test_a_tiny_pseudocount_lets_no_untrained_class_pass_for_another_mix():
+    rng, tail = np.random.default_rng(0), 1 / np.arange(1, 101) ** 1.5
+
+    def draw(n):
+        return np.c_[rng.choice(100, n, p=tail / tail.sum()), rng.integers(3, size=n)]
+
+    priors = (gmtl.joint_prior(draw(1500), (100, 3), 1e-9) for _ in range(40))
+    assert sum(gmtl.own_mix(draw(500), prior) is not None for prior in priors) <= 2

@@ -425,6 +425,7 @@ def test_features_that_a_study_loses_are_named(shop, copied, monkeypatch, capsys
         ({}, "cpu"),
         ({"device": "cuda"}, "cuda"),
         ({"recipe": {"width": 2048}}, "auto"),
+        ({"embedding": 4096, "recipe": {"width": 512}}, "auto"),
         ({"backbone": lambda shape: torch.nn.Linear(shape[0], 4)}, "auto"),
     ],
 )
@@ -436,5 +437,8 @@ def test_a_small_network_keeps_to_the_cpu_unless_told(
 
     monkeypatch.delenv("MTLBOOK_DEVICE", raising=False)
     monkeypatch.setattr(_worker, "execute", stop)
+    table = shop_table(200, 0)
+    if length := settings.pop("embedding", 0):
+        table["embedding"] = [*np.random.default_rng(0).random((200, length))]
     with pytest.raises(LookupError, match=expected):
-        studies.run(shop_table(200, 0), tmp_path, tasks=["hat", "size"], jobs=1, **settings)
+        studies.run(table, tmp_path, tasks=["hat", "size"], jobs=1, **settings)

@@ -205,13 +205,12 @@ class Bins:
                 }
             # Picking rows by their inputs leaves each row's posterior as it was in training.
             alone, moved = unshifted[task][np.arange(rows), answers].mean(axis=1).tolist()
-            stakes = alone - moved, after - moved
             if shift == "none":  # the estimated mix is then mostly luck
                 before, after = alone, moved
                 points = {"plain": before, "adapted": after, "gain": after - before}
                 for name, (low, high) in intervals.items():
                     intervals[name] = min(low, points[name]), max(high, points[name])
-            yield Diagnosis(*found, before, after, (), intervals, *stakes)
+            yield Diagnosis(*found, before, after, (), intervals, alone - moved, after - moved)
 
     def test(self, posterior: Floats, prior: Floats, effect: float = 1) -> tuple[str, float, float]:
         """The kind of shift, and the p-values of label shift and of no shift."""

@@ -70,7 +70,8 @@ def _leans(observed: Floats, *priors: Floats) -> bool:
     """
     from scipy.special import ndtri
 
-    n, scores = observed.sum(), np.log(priors[0]).ravel()
+    n = observed.sum()
+    scores = np.log(priors[0] + 1 / n).ravel()  # or one row of an untrained class could decide
     means = [np.average(scores, weights=table.ravel()) for table in (observed, *priors)]
     spread = np.cov(scores, aweights=priors[0].ravel(), ddof=0)
     margin = max(-ndtri(LEVEL / 2) * np.sqrt(2 * DISPERSION * spread / n), LEAST_LEAN)

@@ -105,7 +105,7 @@ class Study:
 
     def apply(
         self,
-        inputs: NDArray[Any] | ImageFiles,
+        inputs: NDArray[Any] | pd.DataFrame | ImageFiles,
         pair: Sequence[str] | None,
         method: str,
         main: str,
@@ -125,7 +125,7 @@ class Study:
         if self._edition.manifest.inputs == "outputs":
             raise InputError(f"{self.name} is a study of saved outputs, and holds no network.")
         if isinstance(inputs, pd.DataFrame | pd.Series | list):
-            raise InputError("apply takes an array. studies.predict finds a DataFrame's columns.")
+            inputs = _as_numbers(pd.DataFrame(inputs), self._edition.manifest.feature_names)
         from mtlbook.studies._running._apply import apply  # loads torch
 
         index, method, seed, role = self._locate(pair, method, main, seed)
@@ -179,3 +179,12 @@ class Study:
                 f"seeds={seeds}. For more, run `mtlbook study` with --seeds."
             )
         return chosen
+
+
+def _as_numbers(frame: pd.DataFrame, names: Sequence[str]) -> NDArray[np.float32]:
+    """The named columns in the study's order, if it has them all, or else its own."""
+    frame = frame.rename(columns=str)
+    try:
+        return (frame[[*names]] if names and {*names} <= {*frame} else frame).to_numpy(np.float32)
+    except (TypeError, ValueError) as error:
+        raise InputError("apply takes numbers. studies.predict reads any table.") from error

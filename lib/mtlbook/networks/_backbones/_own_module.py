@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from mtlbook._adam import is_dense
-from mtlbook._errors import InputError
+from mtlbook._errors import InputError, log_once
 from mtlbook._files import digest
 from mtlbook.networks._backbones._backbone import Backbone, Standardise
 from mtlbook.networks._devices import repeatable
@@ -130,7 +130,7 @@ def _warn_if_unsteady(backbone: Backbone, inputs: Tensor) -> None:
     if not same(outputs, backbone(inputs)):
         warnings.warn(RANDOM_IN_USE, stacklevel=3)
     elif not all(same(outputs[k], backbone(inputs[[k, k]])[k]) for k in (0, 1)):
-        warnings.warn(MIXES_ROWS, stacklevel=3)
+        log_once("mtlbook.networks", MIXES_ROWS)
 
 
 def _summary(backbone: Backbone, inputs: Tensor) -> str:

@@ -105,7 +105,7 @@ def evaluate(
         goal, own, labelled = committee.advice.goal, committee.diagnosis, labels[:, main] >= 0
         notes += (f"From the study: {caution}" for caution in committee.cautions)
         use[task], why = _proposed(committee, diagnosis.shift)
-        notes += [f"For {task}, {reason}" for reason in why]
+        notes += [f"{'Warning: for' if r == MAY_NOT_MEND else 'For'} {task}, {r}" for r in why]
         if diagnosis.shift != "other" and own.accuracy and own.adapted_accuracy:
             expected[task] = {"plain": own.accuracy, "adapted": own.adapted_accuracy}
             intervals[task] = own.intervals
@@ -139,7 +139,7 @@ def evaluate(
                 notes.append(LOSES.format(task))
         is_backed = labelled.sum() >= FEWEST_TO_BACK and is_random[main] and not is_own
         if use[task] == "adapted" and not is_backed:
-            unbacked += (task,)
+            unbacked += (task,) * (diagnosis.shift != "other")  # or the labels have chosen it
             notes += _stakes.of_adapting(committee)
         elif use[task] == "calibrated" and diagnosis.shift != "none" and not is_backed:
             notes += _stakes.under_shift(committee, "calibrating", committee.calibrated[0])

@@ -16,6 +16,10 @@ from mtlbook.studies._deployment import _stakes
 from mtlbook.studies._deployment._committee import Committee, NewBatch, diagnose
 from mtlbook.studies._study import Study
 
+SUPPOSED = (
+    "Where no shift shows, the forecasts suppose the training mix. If the mix has moved unseen, "
+    "adapting can gain where they say that it loses."
+)
 OFF_GOAL = "Warning: {0} gives up the study's goal, {1}, for every task. Leave out {0} to keep it."
 ROWS_TO_CHECK = 2000
 CHANGED = (
@@ -120,6 +124,7 @@ def predict(
                     notes.append(f"Warning: {committee.against_adapting}")
                 if found.shift != "other":  # it adapts under "none" too, so give that forecast
                     notes.append(f"{main}: {replace(committee.diagnosis, shift='labels').outlook}")
+                    notes += [SUPPOSED] * (committee.diagnosis.shift == "none")
                     notes += _stakes.of_adapting(committee)
                 notes += _stakes.of_lost_classes(committee, "adapted", classes)
             elif calibrate:

@@ -45,11 +45,11 @@ def apply(
     check_recipe(recipe, source)
     if isinstance(source, np.ndarray) and source.ndim == 2:
         source = source.astype(np.float32, copy=False)
-        if len(wild := np.flatnonzero(np.isinf(source).any(axis=1))):
-            raise InputError(f"Input {wild[0]} has an infinite value. Use NaN for a missing one.")
     features, columns = embedded(source, columns, recipe, device, sys.stderr.isatty())
     if encoder := stored_encoder(store, model):
-        features = encoder.transform(features, columns)
+        features = encoder.transform(features, columns)  # which clips what is infinite
+    elif isinstance(source, np.ndarray) and len(wild := np.argwhere(np.isinf(source))):
+        raise InputError(f"Input {wild[0, 0]} has an infinite value. Use NaN for a missing one.")
     inputs = open_inputs(features, recipe)
     if list(inputs.shape[1:]) != facts["input_shape"]:
         raise InputError(

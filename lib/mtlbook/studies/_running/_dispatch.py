@@ -107,10 +107,12 @@ class Dispatcher:
         recipe, is_free = self._grid.recipes[0], self._device == "auto" and not self._scheduler
         if not is_free or "MTLBOOK_DEVICE" in os.environ or self._module or recipe.trains_on_pixels:
             return self._device
-        inputs, columns = self._embedded
-        has_words = any(column.kind == "text" for column in columns)
-        is_small = (inputs.shape[1] + recipe.width) * recipe.width <= MOST_WEIGHTS_FOR_A_CPU
-        return "cpu" if is_small and not has_words else "auto"
+        encoder = self._inputs(self._grid.splits[0]).encoder
+        n_features = self._embedded[0].shape[1]
+        if encoder:
+            n_features = len(encoder.mean) + sum(map(len, encoder.vocabularies))
+        n_weights = (n_features + recipe.width) * recipe.width
+        return "cpu" if n_weights <= MOST_WEIGHTS_FOR_A_CPU else "auto"
 
     @cached_property
     def _embedded(self) -> tuple[Any, Sequence[Column]]:
