@@ -1,6 +1,7 @@
 """Mixed tables, text, frames, one task and a reader's own module, from `run` to `predict`."""
 
 import json
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from torch import nn
 
 from mtlbook import InputError, datasets, publish, studies
 from mtlbook.datasets import Column
+from mtlbook.datasets._user._gaps import with_gaps_as_trained
 from mtlbook.networks import TableEncoder
 
 QUICK = {"jobs": 1, "seeds": 1, "n_shifts": 20}
@@ -146,3 +148,37 @@ def test_a_small_table_of_texts_gets_enough_steps_to_learn(tmp_path):
     study = studies.run(table, tmp_path, tasks=["topic"], **QUICK)
     measured = study.measures().query("measure == 'balanced' and method == 'nps'")
     assert measured["value"].min() > 0.7
+
+
+@pytest.mark.parametrize(("trained", "new"), [("NA", ""), ("", "NA")])
+def test_a_category_s_gaps_may_be_spelt_in_another_way(tmp_path, trained, new):
+    def saved(seed, gap):
+        table = parcels(400, seed).drop(columns=["sent", "remark"])
+        table = table.assign(town=table.town.where(table.late == "no"), depot=["n", "s"] * 200)
+        table.to_csv(path := tmp_path / f"{seed}.csv", index=False, na_rep=gap)
+        return path
+
+    data = {"table": saved(0, trained)}
+    study = studies.run({"data": data}, tmp_path / "s", tasks=["late"], methods=["stn"], **QUICK)
+    related = studies.relate(data["table"], "depot", "late", tmp_path / "r", model="pooled", jobs=1)
+    for predict in partial(studies.predict, study), related.predict:
+        same, other = (predict(saved(1, gap), probabilities=True) for gap in (trained, new))
+        assert same.equals(other) and any("is read as" in note for note in other.attrs["notes"])
+        assert not any("Warning: column" in note for note in other.attrs["notes"])
+
+
+@pytest.mark.parametrize(
+    ("trained", "given", "read"),
+    [
+        (["eu", "na"], ["na", ""], ["na", ""]),  # North America, beside a true gap
+        (["", "none"], ["na", "x"], ["", "x"]),
+        (["", "x"], ["na", "none"], ["", "none"]),
+        (["na", "?"], ["", "x"], ["", "x"]),  # it could be either
+        (["none", "x"], ["", "x"], ["none", "x"]),  # pandas reads None as a gap
+    ],
+)
+def test_only_a_gap_that_is_new_takes_the_place_of_one_that_is_gone(trained, given, read):
+    (found,), notes = with_gaps_as_trained(
+        [Column("c", "category", np.array(given, object))], [trained]
+    )
+    assert found.values.tolist() == read and bool(notes) == (read != given)

@@ -1,5 +1,6 @@
 """Held-out rows and new batches that would mislead the advice, if it did not notice them."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -14,7 +15,7 @@ from mtlbook.studies._analysis._held_out import Heads, Outputs, RunOutputs
 from mtlbook.studies._analysis._measures import Answers, _auroc
 from mtlbook.studies._analysis._row_cautions import of_tiny_classes
 from mtlbook.studies._analysis._second_opinion import _against_adjusting
-from mtlbook.studies._deployment._committee import Committee
+from mtlbook.studies._deployment._committee import Committee, NewBatch
 
 PRIOR = np.array([[0.7, 0.05], [0.04, 0.21]])
 MODEL = gmtl.GaussianExample(PRIOR, separation=1)
@@ -446,3 +447,45 @@ def test_adapting_with_no_shift_says_what_its_forecast_supposes(tmp_path):
             "notes"
         ]
         assert any("suppose the training mix" in note for note in notes) == says
+
+
+@pytest.mark.parametrize("mix", [PRIOR, np.full((2, 2), 0.25)])
+def test_labels_that_are_missing_by_the_inputs_do_not_pass_for_a_shift(mix):
+    x, labels = MODEL.sample(3000, mix, 0)
+    heads = MODEL.log_probs(x)
+    lacking = np.random.default_rng(99).random(3000) < np.where(heads[0].argmax(axis=1), 0.9, 0.2)
+    labels[lacking, 1] = -1
+    adjuster = gmtl.Adjuster(kind="logits").fit(heads, labels, PRIOR)
+    for new, shift in [(PRIOR, "none"), (PRIOR[::-1], "labels")]:
+        batches = (MODEL.log_probs(MODEL.sample(500, new, seed)[0]) for seed in range(1, 11))
+        assert sum(adjuster.diagnose(batch).shift == shift for batch in batches) >= 9
+
+
+def test_labels_that_cannot_rule_out_a_loss_leave_the_warning(tmp_path):
+    study, batch = study_of(tmp_path), tmp_path / "new.npz"
+    with np.load(save(batch, PRIOR[::-1], 5)) as stored:
+        arrays = dict(stored)
+    plain, adapted = (
+        studies.predict(study, batch, **how)["a"].astype(int)
+        for how in ({"alpha": 0}, {"adapt": True})
+    )
+    # Adapting mends as many of these rows as it spoils, and the examples seem otherwise sound.
+    truth = arrays["a_labels"]
+    mended, spoilt = (
+        np.flatnonzero((rule == truth) & (plain != adapted))[:4] for rule in (adapted, plain)
+    )
+    shown = np.r_[mended, spoilt, np.flatnonzero(plain == adapted)[:24]]
+    found = studies.evaluate(study, save(batch, PRIOR[::-1], 5, shown=lambda _: shown))
+    assert "--adapt` if you know" in str(found)
+    assert any("too few to rule out a loss" in note for note in found.notes)
+
+
+def test_a_run_that_sees_another_shift_has_no_part_in_the_forecast(tmp_path, monkeypatch):
+    study = study_of(tmp_path)
+    batch = NewBatch(study, save(tmp_path / "new.npz", PRIOR, 5), {}, labelled=False)
+    one = batch.committees(None, None, device="cpu", weights=None)["a", "b"]["a"]
+    sound = one.diagnosis
+    said = iter([sound, sound, replace(sound, shift="labels", p_labels=1, accuracy=0)])
+    monkeypatch.setattr(gmtl.Adjuster, "diagnose", lambda *_, **__: next(said))
+    three = replace(one, runs=one.runs * 3, heads=one.heads * 3).diagnosis
+    assert (three.shift, three.accuracy) == ("none", pytest.approx(sound.accuracy))

@@ -307,7 +307,7 @@ class Adjuster:
     def _review(self, heads: list[Array], rows: Integers) -> None:
         """Keep what the validation rows show of the fit, and log what they put in doubt."""
         posterior, truth = np.exp(self._posterior(heads)), rows[:, self.main]
-        self._bins: Bins | None = Bins.fit(posterior, rows)
+        self._bins: Bins | None = Bins.fit(posterior, rows, self.calibration_.prior)
         both = np.array([0, self.alpha_])
         answers = decide(heads, self.prior_, both, self.rule)
         plain, hedged = answers[..., self.main]

@@ -19,6 +19,7 @@ from mtlbook.gmtl._arrays import (
 )
 from mtlbook.gmtl._checks import check_labelled, check_number, check_outputs, check_prior
 from mtlbook.gmtl._held_out_mix import own_mix, shares, stood_for
+from mtlbook.gmtl._partial_labels import possible_classes
 
 LOG_TEMPERATURE_SPREAD = 2.0  # a wide normal prior; it keeps a perfect classifier's fit finite
 HIGHEST_FLOOR = -14.0  # what probability 0 stands for, unless the labels deny it
@@ -142,7 +143,7 @@ def _fit_at(
     from scipy.optimize import minimize
 
     factors = two_factors([np.maximum(head, floor) for head in heads])
-    possible = _possible(rows, table.shape)
+    possible = possible_classes(rows, table.shape)
     masks = two_factors(possible if len(heads) > 1 else [outer_sum(possible)])
 
     # The temperature scales the evidence alone: the scores less the prior that the heads imply.
@@ -211,11 +212,3 @@ def _moments(
     log_normaliser = (np.log(totals) + tops[0] + tops[1] + bias.max()).sum()
     score = np.vdot(lead_mass / totals, lead) + np.vdot(right * (left @ weights), last)
     return log_normaliser, score, (weights * (left.T @ right)).ravel()
-
-
-def _possible(rows: Integers, shape: tuple[int, ...]) -> list[Floats]:
-    """For each task, 0 at the classes that a row's label allows, and -inf elsewhere."""
-    return [
-        np.where((column[:, None] == np.arange(size)) | (column[:, None] < 0), 0.0, -np.inf)
-        for column, size in zip(rows.T, shape, strict=True)
-    ]

@@ -14,6 +14,7 @@ import numpy as np
 from mtlbook._words import count, some
 from mtlbook.gmtl._arrays import Floats, Integers, marginals
 from mtlbook.gmtl._mix_luck import MixLuck
+from mtlbook.gmtl._partial_labels import differ, memberships
 
 MOST_BINS, FEWEST_IN_BIN = 24, 10
 MOST_JOINT_CELLS = 64  # a larger grid is binned by each task's own probabilities
@@ -152,7 +153,7 @@ class Bins:
     counts: Floats
 
     @classmethod
-    def fit(cls, posterior: Floats, labels: Integers) -> Self:
+    def fit(cls, posterior: Floats, labels: Integers, prior: Floats) -> Self:
         from scipy.cluster.vq import kmeans2, vq
 
         points, flat = _points(posterior), posterior.reshape(len(posterior), -1)
@@ -166,6 +167,10 @@ class Bins:
         counts = imagined / imagined.sum(axis=1, keepdims=True)
         cells = np.ravel_multi_index(tuple(labels[complete].T), posterior.shape[1:])
         np.add.at(counts, cells, members[complete])
+        # Guessed labels pass for more than they are, so they serve only where the rest mislead.
+        if differ(np.stack([members[rows].sum(axis=0) for rows in (complete, ~complete)])):
+            lacking = labels[~complete], posterior[~complete]
+            counts += memberships(*lacking, prior, counts.sum(axis=1)).T @ members[~complete]
         return cls(centres, counts)
 
     def diagnose(

@@ -5,11 +5,12 @@ from functools import reduce
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from mtlbook.gmtl._arrays import Floats, Integers
+from mtlbook.gmtl._arrays import Floats, Integers, outer_sum
 from mtlbook.gmtl._weighting import distinct_rows, per_unit_of_q
 
 LEVEL, LEAST_GAP = 0.001, 0.02  # the gap is the share of a task's labels that would have to move
 MOST_STEPS, SETTLED = 500, 1e-7
+MIX_STEPS = 20
 
 
 def unlike_tasks(labels: Integers, shape: tuple[int, ...], counts: ArrayLike = 1) -> list[int]:
@@ -21,7 +22,7 @@ def unlike_tasks(labels: Integers, shape: tuple[int, ...], counts: ArrayLike = 1
         np.stack([_sizes(column[rows], size, weights[rows]) for rows in (complete, ~complete)])
         for column, size in zip(labels.T, shape, strict=True)
     )
-    return [task for task, both in enumerate(samples) if _differ(both)]
+    return [task for task, both in enumerate(samples) if differ(both)]
 
 
 def unlabelled_gap(
@@ -99,6 +100,27 @@ def completed_counts(labels: Integers, shape: tuple[int, ...]) -> Floats:
     return counts
 
 
+def possible_classes(rows: Integers, shape: tuple[int, ...]) -> list[Floats]:
+    """For each task, 0 at the classes that a row's label allows, and -inf elsewhere."""
+    return [
+        np.where((column[:, None] == np.arange(size)) | (column[:, None] < 0), 0.0, -np.inf)
+        for column, size in zip(rows.T, shape, strict=True)
+    ]
+
+
+def memberships(labels: Integers, posterior: Floats, prior: Floats, known: Floats) -> Floats:
+    """The (n, cells) chances of partly labelled rows, beside `known` counts of complete ones.
+
+    The posteriors suppose `prior`, and held-out rows may have another mix, which EM finds.
+    """
+    allowed = np.exp(outer_sum(possible_classes(labels, prior.shape)))
+    odds = allowed * (posterior.reshape(allowed.shape) + 1e-100) / prior.ravel()
+    mix = prior.ravel()
+    for _ in range(MIX_STEPS):
+        mix = known + mix * ((1 / (odds @ mix)) @ odds)
+    return np.asarray(odds * mix / (odds @ mix)[:, None])
+
+
 def _expected(cells: Integers, sizes: Floats, table: Floats) -> Floats:
     return np.asarray(table * per_unit_of_q(cells, table, sizes[:, None]).reshape(table.shape))
 
@@ -107,7 +129,7 @@ def _sizes(column: Integers, n_classes: int, weights: Floats | None = None) -> F
     return np.bincount(column + 1, weights, n_classes + 1)[1:].astype(float)
 
 
-def _differ(counts: Floats) -> bool:
+def differ(counts: Floats) -> bool:
     """Pearson's test of two samples' (2, K) counts, where the gap is large enough to matter."""
     from scipy.special import chdtrc
 

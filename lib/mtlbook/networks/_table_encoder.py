@@ -85,12 +85,17 @@ class TableEncoder(BaseModel):
             if not self.scale[j]:  # a checkbox, which new rows may leave unticked by a 0
                 values = np.where((values == 0) & (self.mean[j] != 0), np.nan, values)
             parts += [indicators(values, levels) * np.array(weights)] if levels else []
-        for column, words, idf in zip(worded, self.vocabularies[n:], self.idfs[n:], strict=True):
+        for column, words, idf in zip(worded, self.words, self.idfs[n:], strict=True):
             if words:
                 vectoriser = _vectoriser(column).set_params(vocabulary=words)
                 vectoriser.idf_ = np.array(idf)
                 parts.append(vectoriser.transform(column.values))
         return sparse.csr_array(sparse.hstack(parts), dtype=np.float32)
+
+    @property
+    def words(self) -> list[list[str]]:
+        """The vocabulary of each category, text and list of tags."""
+        return self.vocabularies[len(self.levelled) :]
 
     @property
     def level_columns(self) -> list[int]:
@@ -109,7 +114,7 @@ class TableEncoder(BaseModel):
         With `embeds`, a text encoder reads any text.
         """
         notes, worded = [], _worded(columns)
-        for column, words in zip(worded, self.vocabularies[len(self.levelled) :], strict=False):
+        for column, words in zip(worded, self.words, strict=False):
             known, kind = set(words), column.kind
             unknown = [v for v in column.values if v and known.isdisjoint(words_of(v, kind))]
             if unknown and not (embeds and kind == "text"):

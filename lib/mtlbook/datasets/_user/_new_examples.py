@@ -25,6 +25,7 @@ from mtlbook.datasets._tables._table import Table
 from mtlbook.datasets._user._column_kinds import read_column
 from mtlbook.datasets._user._familiar import Familiar, unfamiliar_features, unfamiliar_images
 from mtlbook.datasets._user._features import read_numbers
+from mtlbook.datasets._user._gaps import with_gaps_as_trained
 from mtlbook.datasets._user._ids import find_ids, find_image_column, is_id
 
 
@@ -49,6 +50,7 @@ def read_inputs(
     feature_names: Sequence[str] = (),
     columns: Sequence[tuple[str, Kind, bool | None]] = (),
     familiar: Mapping[str, Familiar] | None = None,
+    vocabularies: Sequence[Sequence[str]] = (),
     label: str = "",
     images: Path | str | None = None,
     id_column: str | None = None,
@@ -61,7 +63,8 @@ def read_inputs(
 
     `feature_names` are the numbers to read, and `columns` has the name, kind and `day_first` of
     each other feature. With neither, the inputs are images. `familiar` is what training showed of
-    them. `label` is never taken for the ids. The rest is as in `TableSource`.
+    them, and `vocabularies` the values of each category, text and list of tags in turn. `label` is
+    never taken for the ids. The rest is as in `TableSource`.
     """
     wanted = [*feature_names, *(name for name, *_ in columns)]
     path = source_path(source)
@@ -83,13 +86,14 @@ def read_inputs(
     id_column = id_column and table.find(id_column)
     if wanted:
         others = tuple(read_column(table, table.find(c), kind, first) for c, kind, first in columns)
+        others, respelt = with_gaps_as_trained(others, vocabularies)
         new = _from_features(table, list(map(table.find, feature_names)), others, id_column, label)
         # The table's own spelling of a heading may differ from the study's.
         named = [replace(c, name=name) for c, (name, *_) in zip(others, columns, strict=True)]
         odd, notes = unfamiliar_features(
             np.asarray(new.inputs), feature_names, named, familiar or {}, table.rows
         )
-        return new._replace(notes=(*new.notes, *notes), unfamiliar=tuple(odd))
+        return new._replace(notes=(*new.notes, *respelt, *notes), unfamiliar=tuple(odd))
 
     folder = ImageFolder(path.parent if images is None else Path(images))
     column = table.find(image_column) if image_column else find_image_column(folder, table, ())

@@ -89,7 +89,7 @@ class Committee:
             median = replace(median, shift="other", columns=self.unfamiliar)
         if median.shift == "other":
             return as_other(median)
-        found = [one for one in found if one.shift != "other"]
+        found = [one for one in found if one.shift == median.shift]  # the rest suppose another mix
         means: dict[str, Any] = {
             name: np.mean([getattr(one, name) for one in found]) for name in FORECASTS
         }
@@ -163,12 +163,14 @@ class NewBatch:
             self._saved = dict(zip(tasks, saved.log_probs, strict=True))
         elif manifest.inputs == "images" or manifest.feature_names or manifest.columns:
             features: dict[str, Any] = manifest.model_dump(include={"feature_names", "columns"})
+            encoder = stored_encoder(self._edition.store, self._any_model)
+            features["vocabularies"] = encoder.words if encoder else ()
             self._new = datasets.read_inputs(
                 source, familiar=manifest.familiar, **features, **reading
             )
             self._unfamiliar, self.places = self._new.unfamiliar, self._new.places
             self.ids, self.notes = self._new.ids, [*self._new.notes]
-            if encoder := stored_encoder(self._edition.store, self._any_model):
+            if encoder:
                 embeds = bool(study.provenance["recipe"].get("text_encoder"))
                 self.notes += encoder.unknown_categories(self._new.columns, embeds)
             if labelled:

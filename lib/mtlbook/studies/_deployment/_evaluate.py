@@ -138,9 +138,9 @@ def evaluate(
             if best == "constant" and not committee.unjudged(labels, by):
                 notes.append(LOSES.format(task))
         is_backed = labelled.sum() >= FEWEST_TO_BACK and is_random[main] and not is_own
-        if use[task] == "adapted" and not is_backed:
+        if use[task] == "adapted" and not (is_backed and _is_safe(committee, labels, batch.groups)):
             unbacked += (task,) * (diagnosis.shift != "other")  # or the labels have chosen it
-            notes += _stakes.of_adapting(committee)
+            notes += _stakes.of_adapting(committee, is_backed)
         elif use[task] == "calibrated" and diagnosis.shift != "none" and not is_backed:
             notes += _stakes.under_shift(committee, "calibrating", committee.calibrated[0])
         if use[task] in ("adapted", "calibrated"):
@@ -180,6 +180,15 @@ def _answers(committee: Committee, n_rows: int) -> Said:
         "adapted": committee.adapted,
         "constant": (prior.argmax(axis=1), prior),
     }
+
+
+def _is_safe(committee: Committee, labels: Integers, groups: Integers | None) -> bool:
+    """Whether the labelled rows rule out that adapting loses enough to be worth a warning."""
+    rows = (truth := labels[:, committee.runs[0].main]) >= 0
+    lead = (1.0 * (committee.adapted[0] == truth) - (committee.plain[0] == truth))[rows]
+    effect = design_effect(lead, 1, None if groups is None else groups[rows]) if lead.any() else 1
+    error = np.sqrt(effect * (lead.var() + 1 / len(lead)) / len(lead))
+    return bool(lead.mean() - ndtri(CLEAR) * error > -gmtl.WORTH_WARNING)
 
 
 def _looks_random(

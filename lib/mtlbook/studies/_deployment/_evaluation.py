@@ -64,7 +64,7 @@ class Evaluation:
     intervals: dict[str, dict[str, tuple[float, float]]]
     _outlooks: dict[str, str]
     _options: tuple[str, ...]  # what `mtlbook predict` needs to use the same pair and method
-    _unbacked: tuple[str, ...] = ()  # the tasks that are to adapt, with too few labels to check
+    _unbacked: tuple[str, ...] = ()  # the tasks that are to adapt, with no labels that show it safe
 
     def __str__(self) -> str:
         lines = [self.diagnosis.finding]

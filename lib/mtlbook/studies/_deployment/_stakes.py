@@ -9,13 +9,16 @@ from mtlbook.studies._deployment._committee import Committee
 
 LEAST_SHARE, FEWEST_ROWS, VANISHED = 0.05, 20, 0.1  # the last is a share of a class's answers
 LABEL_SOME = "Label a few dozen rows, picked at random, and give them to `mtlbook evaluate`."
+UNSETTLED = "The labelled rows are too few to rule out a loss."
 
 
-def of_adapting(committee: Committee) -> list[str]:
+def of_adapting(committee: Committee, has_labels: bool = False) -> list[str]:
     changed = float(np.mean(committee.plain[0] != committee.adapted[0]))
     task, loss = committee.advice.main, min(gmtl.possible_loss(committee.diagnosis), changed)
     said = f"Warning: for {task}, adapting is a bet that can cost {100 * loss:.0f} points here."
-    return [f"{said} {LABEL_SOME}"] if loss > gmtl.WORTH_WARNING else []
+    return (
+        [f"{said} {UNSETTLED if has_labels else LABEL_SOME}"] if loss > gmtl.WORTH_WARNING else []
+    )
 
 
 def of_lost_classes(committee: Committee, rule: str, classes: tuple[str, ...]) -> list[str]:

@@ -67,6 +67,7 @@ class SavedModel(BaseModel):
         if probabilities and not self.classes:
             raise InputError(f"There are no probabilities, since {self.label_column} is a number.")
         features = self.model_dump(include={"feature_names", "columns"})
+        features["vocabularies"] = self.features.encoder.words if self.features.encoder else ()
         new = read_inputs(
             source, familiar=self.familiar, label=self.label_column, **features, **reading
         )
