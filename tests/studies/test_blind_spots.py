@@ -489,3 +489,16 @@ def test_a_run_that_sees_another_shift_has_no_part_in_the_forecast(tmp_path, mon
     monkeypatch.setattr(gmtl.Adjuster, "diagnose", lambda *_, **__: next(said))
     three = replace(one, runs=one.runs * 3, heads=one.heads * 3).diagnosis
     assert (three.shift, three.accuracy) == ("none", pytest.approx(sound.accuracy))
+
+
+def test_guessed_labels_do_not_narrow_a_forecast_as_true_ones_do():
+    x, labels = MODEL.sample(1000, PRIOR, 0)
+    heads, batch = MODEL.log_probs(x), MODEL.log_probs(MODEL.sample(5000, PRIOR[::-1], 1)[0])
+    lacking = np.random.default_rng(99).random(1000) < np.where(heads[0].argmax(axis=1), 0.5, 0.9)
+    whole, part = (
+        np.ptp(
+            gmtl.Adjuster(kind="logits").fit(heads, each, PRIOR).diagnose(batch).intervals["plain"]
+        )
+        for each in (labels, np.where(np.c_[0 * lacking, lacking], -1, labels))
+    )
+    assert part > 1.5 * whole

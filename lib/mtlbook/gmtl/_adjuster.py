@@ -426,7 +426,8 @@ class Adjuster:
         posterior, prior = self._posterior(heads), self.calibration_.prior
         plain, adapted = decide(heads, self.prior_, 0, self.rule), adapt_posterior(posterior, prior)
         tasks = dict.fromkeys([self.main, *range(prior.ndim)])
-        each = self._bins.diagnose(np.exp(posterior), adapted, prior, plain, tasks, effect)
+        given = np.exp(posterior), adapted, prior, plain, tasks
+        each = self._bins.diagnose(*given, effect, self._labelled)
         for task, found in zip(tasks, each, strict=True):
             yield task, self._record.corrected(found) if task == self.main else found
 

@@ -181,16 +181,20 @@ class Bins:
         plain: Integers,
         tasks: Iterable[int],
         effect: float = 1,
+        labelled: int | None = None,
     ) -> Iterator[Diagnosis]:
         """Judge a batch by its calibrated and adapted posteriors, and its answers at α = 0.
 
         There is one diagnosis for each of the `tasks`. They differ only in their forecasts.
+        `labelled` is the number of validation rows with every label, on which the intervals rest.
         """
         shift, p_labels, p_none = self.test(posterior, prior, effect)
         estimate, rows = adapted.mean(axis=0), len(plain)
         table, luck = (np.zeros(prior.shape), np.ones(prior.shape)), None
         if prior.size <= MOST_INVERTED:
-            luck = MixLuck(posterior, prior, self.counts.sum(axis=1), effect)
+            sizes = self.counts.sum(axis=1)
+            known = 1 if labelled is None else min((labelled + prior.size) / sizes.sum(), 1)
+            luck = MixLuck(posterior, prior, known * sizes, effect)
             table = luck.around_table(estimate)
         found = shift, rows, prior, estimate, *table, p_labels, p_none
         if shift == "other":
