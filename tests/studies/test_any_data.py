@@ -11,7 +11,7 @@ from torch import nn
 
 from mtlbook import InputError, datasets, publish, studies
 from mtlbook.datasets import Column
-from mtlbook.datasets._user._gaps import with_gaps_as_trained
+from mtlbook.datasets._user._spellings import spelt_as_trained
 from mtlbook.networks import TableEncoder
 
 QUICK = {"jobs": 1, "seeds": 1, "n_shifts": 20}
@@ -172,13 +172,39 @@ def test_a_category_s_gaps_may_be_spelt_in_another_way(tmp_path, trained, new):
     [
         (["eu", "na"], ["na", ""], ["na", ""]),  # North America, beside a true gap
         (["", "none"], ["na", "x"], ["", "x"]),
-        (["", "x"], ["na", "none"], ["", "none"]),
+        (["", "x"], ["na", "none"], ["", ""]),
         (["na", "?"], ["", "x"], ["", "x"]),  # it could be either
-        (["none", "x"], ["", "x"], ["none", "x"]),  # pandas reads None as a gap
+        (["01", "10", "00"], ["1", "10", "0"], ["01", "10", "00"]),
+        (["7", "01", "001"], ["007", "1"], ["7", "1"]),
     ],
 )
-def test_only_a_gap_that_is_new_takes_the_place_of_one_that_is_gone(trained, given, read):
-    (found,), notes = with_gaps_as_trained(
+def test_a_category_is_respelt_only_where_that_is_clear(trained, given, read):
+    (found,), notes = spelt_as_trained(
         [Column("c", "category", np.array(given, object))], [trained]
     )
     assert found.values.tolist() == read and bool(notes) == (read != given)
+
+
+@pytest.mark.parametrize("trained", [["none", "x"], ["none", "na"], ["none", ""]])
+def test_a_blank_does_not_pass_for_the_value_none(trained):
+    (found,), notes = spelt_as_trained(
+        [Column("c", "category", np.array(["", "x"], object))], [trained]
+    )
+    assert found.values.tolist() == ["", "x"] and "keep_default_na" in notes[0]
+
+
+def test_a_class_that_pandas_blanks_is_named_and_padded_codes_are_found(tmp_path):
+    table = parcels(300, 0)[["town", "weight", "late"]].replace({"late": {"no": "None"}})
+    table = table.assign(depot=["01", "02"] * 150)
+    table.to_csv(path := tmp_path / "t.csv", index=False)
+    data = {"table": path, "categories": ["depot"]}
+    study = studies.run({"data": data}, tmp_path / "s", tasks=["late"], methods=["stn"], **QUICK)
+    related = studies.relate(path, "depot", "late", tmp_path / "r", model="pooled", jobs=1)
+    for source, warns in [(path, False), (pd.read_csv(path), True)]:
+        for notes in studies.evaluate(study, source).notes, related.predict(source).attrs["notes"]:
+            assert any("has blanks, and no 'None'" in note for note in notes) == warns
+    for predict in partial(studies.predict, study), related.predict:
+        same, other = (
+            predict(s, probabilities=True)["late:yes"] for s in (path, pd.read_csv(path))
+        )
+        assert same.equals(other)

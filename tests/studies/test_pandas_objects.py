@@ -116,8 +116,17 @@ def test_apply_finds_a_frame_s_columns_by_name(shop_table, tmp_path, preset):
     table, recipe = shop_table(200, 0)[["a", "b", "hat", "size"]], {"preset": preset, "epochs": 1}
     study = studies.run(table, tmp_path, tasks=["hat", "size"], recipe=recipe, **QUICK)
     numbers = table[["a", "b"]].to_numpy()
-    given = numbers, table[["b", "hat", "a"]], pd.DataFrame(numbers)
+    given = numbers, table[["b", "hat", "a"]].rename(columns=str.upper), pd.DataFrame(numbers)
+    with pytest.raises(InputError, match="lacks the study's column 'b'"):
+        study.apply(table[["a"]].reset_index(), None, "stn", "hat")
     expected, *others = (study.apply(each, None, "stn", "hat").arrays[0] for each in given)
     assert all((found == expected).all() for found in others)
     if preset == "table":  # its encoder clips
         assert np.isfinite(study.apply(np.array([[1, np.inf]]), None, "stn", "hat").arrays[0]).all()
+
+
+def test_a_class_of_saved_outputs_that_pandas_blanks_is_named():
+    frame = pd.DataFrame({"a": ["belt", "None"], "a:belt": [0.9, 0.2], "a:None": [0.1, 0.8]})
+    for labels, warns in [(frame["a"], False), (["belt", None], True), ([None, None], False)]:
+        notes = datasets.read_outputs(frame.assign(a=labels), ["a"], "probabilities").notes
+        assert any("no 'None'" in note for note in notes) == warns

@@ -10,6 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from mtlbook._errors import InputError, unknown
+from mtlbook._words import fold_name, some
 from mtlbook.datasets import Column, ImageFiles, column_uses
 from mtlbook.studies._analysis._held_out import Heads, RunOutputs
 from mtlbook.studies._analysis._pair_results import PairResults
@@ -182,9 +183,14 @@ class Study:
 
 
 def _as_numbers(frame: pd.DataFrame, names: Sequence[str]) -> NDArray[np.float32]:
-    """The named columns in the study's order, if it has them all, or else its own."""
-    frame = frame.rename(columns=str)
+    """The study's columns by name, or else in the frame's order, unless a name says otherwise."""
+    wanted, given = ([fold_name(str(name)) for name in each] for each in (names, frame.columns))
+    if wanted and {*wanted} <= {*given}:
+        frame = frame.iloc[:, [*map(given.index, wanted)]]
+    elif any(name in wanted and wanted[k : k + 1] != [name] for k, name in enumerate(given)):
+        lacking = (name for name in names if fold_name(name) not in given)
+        raise InputError(f"The DataFrame lacks the study's column {some(lacking)}.")
     try:
-        return (frame[[*names]] if names and {*names} <= {*frame} else frame).to_numpy(np.float32)
+        return frame.to_numpy(np.float32)
     except (TypeError, ValueError) as error:
         raise InputError("apply takes numbers. studies.predict reads any table.") from error

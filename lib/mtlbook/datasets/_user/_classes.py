@@ -2,16 +2,21 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mtlbook._errors import InputError
-from mtlbook._words import fold, quote, some, tidy
+from mtlbook._words import MISSING_WORDS, fold, quote, some, tidy
 from mtlbook.datasets._data import MISSING
 from mtlbook.datasets._tables._table import Table
+
+BLANKED = (
+    "Warning: {} has blanks, and no {}, which the model knows. If pandas has read that as a blank, "
+    "the results are skewed: give it keep_default_na=False."
+)
 
 
 class Labels(NamedTuple):
@@ -84,7 +89,25 @@ def _commonest(spellings: Counter[str]) -> str:
 def find_classes(texts: Sequence[str], classes: Sequence[str]) -> NDArray[np.int64]:
     """Where each text is among the classes: -1 if it is missing, and K if it is none of them."""
     position = {"": MISSING, "-1": MISSING} | {class_key(c): k for k, c in enumerate(classes)}
-    return np.array([position.get(class_key(text), len(classes)) for text in texts], np.int64)
+    keys = [*map(class_key, texts)]
+    position |= {given: position[meant] for given, meant in repadded(keys, position).items()}
+    return np.array([position.get(key, len(classes)) for key in keys], np.int64)
+
+
+def repadded(given: Iterable[str], known: Collection[str]) -> dict[str, str]:
+    """Each unknown code that differs from just one known code only in its leading zeros."""
+    by_number = defaultdict(list)
+    for code in filter(str.isdecimal, known):
+        by_number[code.lstrip("0")].append(code)
+    peers = {code: by_number[code.lstrip("0")] for code in filter(str.isdecimal, given)}
+    return {code: own[0] for code, own in peers.items() if len(own) == 1 and own != [code]}
+
+
+def blanked_classes(task: str, codes: NDArray[np.int64], classes: Sequence[str]) -> list[str]:
+    """A warning where a class such as None may have become missing labels, and go unscored."""
+    gone = [c for k, c in enumerate(classes) if class_key(c) in MISSING_WORDS and k not in codes]
+    is_partial = 0 < (codes == MISSING).sum() < len(codes)
+    return [BLANKED.format(f"column {quote(task)}", some(gone))] * bool(gone and is_partial)
 
 
 def refuse_signs(where: str, texts: Sequence[str], classes: Sequence[str]) -> None:

@@ -25,8 +25,8 @@ from mtlbook.datasets._tables._table import Table
 from mtlbook.datasets._user._column_kinds import read_column
 from mtlbook.datasets._user._familiar import Familiar, unfamiliar_features, unfamiliar_images
 from mtlbook.datasets._user._features import read_numbers
-from mtlbook.datasets._user._gaps import with_gaps_as_trained
 from mtlbook.datasets._user._ids import find_ids, find_image_column, is_id
+from mtlbook.datasets._user._spellings import spelt_as_trained
 
 
 class NewExamples(NamedTuple):
@@ -86,7 +86,7 @@ def read_inputs(
     id_column = id_column and table.find(id_column)
     if wanted:
         others = tuple(read_column(table, table.find(c), kind, first) for c, kind, first in columns)
-        others, respelt = with_gaps_as_trained(others, vocabularies)
+        others, respelt = spelt_as_trained(others, vocabularies)
         new = _from_features(table, list(map(table.find, feature_names)), others, id_column, label)
         # The table's own spelling of a heading may differ from the study's.
         named = [replace(c, name=name) for c, (name, *_) in zip(others, columns, strict=True)]

@@ -10,7 +10,7 @@ from mtlbook._errors import InputError
 from mtlbook._words import count, fold_name, quote, some
 from mtlbook.datasets._data import MISSING
 from mtlbook.datasets._tables._table import Table
-from mtlbook.datasets._user._classes import class_key, find_classes, refuse_signs
+from mtlbook.datasets._user._classes import blanked_classes, class_key, find_classes, refuse_signs
 from mtlbook.datasets._user._new_examples import NewExamples
 from mtlbook.datasets._user._partition import if_enough, names_groups, read_groups
 
@@ -43,6 +43,7 @@ def find_labels(
         labels[:, t] = found if table else np.where(strange, MISSING, found)
         if table:
             refuse_signs(str(table.path), texts, names)
+            notes += blanked_classes(task, found, names)
             if strange.sum() > given / 2:
                 table.refuse(strange, column, f"is none of {some(names, 20)}. {CURES}")
         if strange.any():
@@ -96,6 +97,7 @@ def find_targets(
     targets, unknown = np.full(len(new.ids), np.nan), {"", *map(class_key, missing)}
     if not (table := new.table) or fold_name(column) not in map(fold_name, table.columns):
         return targets, []
+    notes: list[str] = []
     try:
         codes, texts = table.distinct(column := table.find(column))
         known = np.array([class_key(text) not in unknown for text in texts])[codes]
@@ -103,16 +105,18 @@ def find_targets(
             found = find_classes(texts, classes)[codes]
             usable = known & ~np.isin(found, [MISSING, len(classes)])
             targets[usable] = found[usable]
+            notes += blanked_classes(column, found, classes)
         else:
             usable = known & ~table.is_text(column)
             targets[usable] = table.take(usable).numbers(column)
     except InputError as error:
         return targets, [f"The labels went unscored. {error}"]
     if not (strange := known & ~usable).any():
-        return targets, []
+        return targets, notes
     return targets, [
+        *notes,
         f"Warning: {count(strange.sum(), 'row')} went unscored, which can skew the scores, since "
-        f"{some(texts[k] for k in np.unique(codes[strange]))} is no label that the model gives."
+        f"{some(texts[k] for k in np.unique(codes[strange]))} is no label that the model gives.",
     ]
 
 

@@ -14,7 +14,13 @@ from mtlbook._words import fold_name, quote, some
 from mtlbook.datasets._data import MISSING
 from mtlbook.datasets._tables._reading import read_table, source_path
 from mtlbook.datasets._tables._table import Table
-from mtlbook.datasets._user._classes import class_key, class_name, find_classes, refuse_signs
+from mtlbook.datasets._user._classes import (
+    blanked_classes,
+    class_key,
+    class_name,
+    find_classes,
+    refuse_signs,
+)
 from mtlbook.datasets._user._ids import find_ids, is_id
 from mtlbook.datasets._user._npz import (
     array_classes,
@@ -137,6 +143,7 @@ def read_outputs(
         log_probs.append(_normalise(where, own.scores, kind, rows)[:, order])
         renumber = np.append(np.argsort(order), MISSING)
         labels.append(np.full(n, MISSING) if own.labels is None else renumber[own.labels])
+        notes += (*blanked_classes(task, labels[-1], vocabulary[-1]),)
     ids = ids or [str(i + 1) for i in range(n)]
     answers = [*labels, *(head.argmax(axis=1) for head in log_probs)]
     groups, grouped = _groups(owners | {column or "": ids}, answers)

@@ -1,0 +1,38 @@
+"""Categories that another program has respelt: R's NA is pandas' blank, and 007 comes back as 7."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from mtlbook._words import MISSING_WORDS, quote, some
+from mtlbook.datasets._data import Column
+from mtlbook.datasets._user._classes import BLANKED, repadded
+
+GAPS = MISSING_WORDS | {""}
+
+
+def spelt_as_trained(
+    columns: Sequence[Column], vocabularies: Sequence[Sequence[str]]
+) -> tuple[tuple[Column, ...], list[str]]:
+    """The columns with training's spellings, where those are clear, and notes."""
+    found, notes = [*columns], []
+    worded = (k for k, column in enumerate(columns) if column.values.dtype == object)
+    for k, words in zip(worded, vocabularies, strict=False):
+        if (column := columns[k]).kind != "category":
+            continue
+        seen, known = {*column.values}, {*words}
+        meant = repadded(seen, known)
+        if "" in seen and "none" in known - seen:  # a value, for which a true gap must not pass
+            notes.append(BLANKED.format(f"column {quote(column.name)}", "'None'"))
+        # Training keeps each spelling of a gap as a category, since NA may be Namibia.
+        elif len(gone := GAPS & known - seen - {"none"}) == 1:
+            meant |= dict.fromkeys(GAPS & seen - known, *gone)
+        if meant:
+            values = np.array([meant.get(value, value) for value in column.values], object)
+            found[k], given = replace(column, values=values), sorted(meant)
+            notes.append(
+                f"In column {quote(column.name)}, {some(given)} is read as "
+                f"{some(map(meant.get, given))}, as training spelt it."
+            )
+    return tuple(found), notes
