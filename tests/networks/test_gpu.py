@@ -86,7 +86,7 @@ def test_a_seed_gives_the_same_weights_twice(photos, weights, architecture, pres
 
 
 @needs_gpu
-@pytest.mark.xfail(reason="some of a transformer's gradients are summed in any order")
+@pytest.mark.xfail(reason="attention and stretched positions sum their gradients in any order")
 def test_a_seed_gives_a_transformer_the_same_weights_twice(photos, transformer):
     recipe = Recipe(preset="fine-tune", backbone=transformer, epochs=2)
     torch.testing.assert_close(*trained_twice(photos, "stn", recipe), rtol=0, atol=0)

@@ -70,7 +70,7 @@ def test_a_timm_model_gives_what_timm_does(photos, tmp_path):
     view = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
     pixels = torch.stack([view(Image.open(path).convert("RGB")) for path in files_of(photos).paths])
     expected = model.forward_head(model.forward_features(pixels), pre_logits=True).detach()
-    found = networks.embed(files_of(photos), str(tmp_path / "timm"), image_size=None)
+    found = networks.embed(files_of(photos), str(tmp_path / "timm"), image_size=None, device="cpu")
     np.testing.assert_allclose(found, expected, atol=1e-4)
 
 

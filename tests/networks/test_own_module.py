@@ -90,6 +90,7 @@ def fit(pictures, make):
         lambda: Wrapped(lambda f, x: torch.set_grad_enabled(f.training)(f)(x)).eval(),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*LeafSpec:FutureWarning")  # torch 2.11 warns of its own code
 def test_it_is_trained_and_answers_a_lone_row_as_in_company(pictures, make):
     network, moved = fit(pictures, make)
     assert any(name.endswith("weight") for name in moved)

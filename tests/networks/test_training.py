@@ -196,7 +196,8 @@ def test_a_damaged_checkpoint_only_costs_its_epochs(toy, tmp_path, monkeypatch):
 @needs_gpu
 @pytest.mark.parametrize("architecture", ["stn", "csn", "joint-head"])
 def test_a_gpu_learns_as_the_cpu_does(toy, architecture):
-    on_cpu, on_gpu = (fit(toy, architecture, device=d)[0].loss for d in ("cpu", "cuda"))
+    recipe = MLP.model_copy(update={"dropout": 0.0})  # each device draws other masks
+    on_cpu, on_gpu = (fit(toy, architecture, recipe, device=d)[0].loss for d in ("cpu", "cuda"))
     assert on_gpu == pytest.approx(on_cpu, rel=0.1) and on_gpu < 0.6 * np.log(2)
 
 
