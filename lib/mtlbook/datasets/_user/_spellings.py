@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from mtlbook._words import MISSING_WORDS, quote, some
+from mtlbook._words import MISSING_WORDS, quote
 from mtlbook.datasets._data import Column
 from mtlbook.datasets._user._classes import BLANKED, repadded
 
@@ -30,9 +30,10 @@ def spelt_as_trained(
             meant |= dict.fromkeys(GAPS & seen - known, *gone)
         if meant:
             values = np.array([meant.get(value, value) for value in column.values], object)
-            found[k], given = replace(column, values=values), sorted(meant)
+            found[k], first = replace(column, values=values), min(meant)
+            given, read = (quote(each) if each else "a blank" for each in (first, meant[first]))
             notes.append(
-                f"In column {quote(column.name)}, {some(given)} is read as "
-                f"{some(map(meant.get, given))}, as training spelt it."
+                f"Column {quote(column.name)} is read as training spelt it, with {given} as {read}"
+                + (", and so on." if len(meant) > 1 else ".")
             )
     return tuple(found), notes
