@@ -208,3 +208,14 @@ def test_a_class_that_pandas_blanks_is_named_and_padded_codes_are_found(tmp_path
             predict(s, probabilities=True)["late:yes"] for s in (path, pd.read_csv(path))
         )
         assert same.equals(other)
+
+
+def test_a_position_in_an_array_does_not_pass_for_a_padded_class(tmp_path):
+    def read(classes, labels):
+        arrays = {"a": np.zeros((2, 2)), "a_classes": classes, "a_labels": labels}
+        np.savez(tmp_path / "a.npz", **arrays)
+        return datasets.read_outputs(tmp_path / "a.npz", ["a"], "logits").labels.ravel().tolist()
+
+    assert read(["01", "00"], [0, 1]) == [0, 1]
+    with pytest.raises(InputError, match="is none of"):
+        read(["01", "02"], [1, 1])

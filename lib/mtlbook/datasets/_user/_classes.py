@@ -86,11 +86,17 @@ def _commonest(spellings: Counter[str]) -> str:
     return max(names, key=lambda name: (names[name], name))  # a tie goes to lower case
 
 
-def find_classes(texts: Sequence[str], classes: Sequence[str]) -> NDArray[np.int64]:
-    """Where each text is among the classes: -1 if it is missing, and K if it is none of them."""
+def find_classes(
+    texts: Sequence[str], classes: Sequence[str], repad: bool = True
+) -> NDArray[np.int64]:
+    """Where each text is among the classes: -1 if it is missing, and K if it is none of them.
+
+    With `repad`, a code may have lost or gained leading zeros.
+    """
     position = {"": MISSING, "-1": MISSING} | {class_key(c): k for k, c in enumerate(classes)}
     keys = [*map(class_key, texts)]
-    position |= {given: position[meant] for given, meant in repadded(keys, position).items()}
+    if repad:
+        position |= {given: position[meant] for given, meant in repadded(keys, position).items()}
     return np.array([position.get(key, len(classes)) for key in keys], np.int64)
 
 

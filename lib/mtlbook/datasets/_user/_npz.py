@@ -66,7 +66,8 @@ def array_labels(where: str, labels: NDArray[Any], classes: Sequence[str]) -> ND
     values, codes = np.unique(labels.ravel(), return_inverse=True)
     texts = ["" if v != v else as_text(v) for v in values.tolist()]  # NaN is missing
     places, size = [str(k) for k in range(len(classes))], len(classes)
-    by_name, by_place = find_classes(texts, classes), find_classes(texts, places)
+    # Here 1 may be a position, and so must not pass for the class 01.
+    by_name, by_place = (find_classes(texts, each, repad=False) for each in (classes, places))
     # Labels with no 0 among them are no positions, whatever else they fit.
     are_places = is_number and (not named_by_numbers or (0 in by_place and size not in by_place))
     if are_places and named_by_numbers and size not in by_name and (by_name != by_place).any():
