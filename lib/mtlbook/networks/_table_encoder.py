@@ -93,6 +93,11 @@ class TableEncoder(BaseModel):
         return sparse.csr_array(sparse.hstack(parts), dtype=np.float32)
 
     @property
+    def n_features(self) -> int:
+        """How many columns `transform` gives."""
+        return len(self.mean) + sum(map(len, self.vocabularies))
+
+    @property
     def words(self) -> list[list[str]]:
         """The vocabulary of each category, text and list of tags."""
         return self.vocabularies[len(self.levelled) :]

@@ -52,11 +52,12 @@ MENDS = "calibrating the outputs clearly raises accuracy on the validation rows"
 ADAPTS = "adapting aims at accuracy"
 FEWEST_TO_BACK = 30  # labelled rows
 MAY_NOT_MEND = (
-    f"{MENDS}. On changed examples it can gain or lose tens of points, so labelled rows must "
-    "decide whether to use `--calibrate`."
+    f"Warning: for {{}}, {MENDS}. On changed examples it can gain or lose tens of points, so "
+    "labelled rows must decide whether to use `--calibrate`."
 )
 RARE_PAY = (
-    "{}. Rare classes often pay for that: if they matter, repeat the study with --goal balanced."
+    "For {}, {}. Rare classes often pay for that: if they matter, repeat the study with --goal "
+    "balanced."
 )
 ONE_PAIR = "This covers {} only. Evaluate each other pair by its --tasks: {}."
 OVERRULED = "For {}, the labelled rows overrule the diagnosis."
@@ -105,7 +106,7 @@ def evaluate(
         goal, own, labelled = committee.advice.goal, committee.diagnosis, labels[:, main] >= 0
         notes += (f"From the study: {caution}" for caution in committee.cautions)
         use[task], why = _proposed(committee, diagnosis.shift)
-        notes += [f"{'Warning: for' if r == MAY_NOT_MEND else 'For'} {task}, {r}" for r in why]
+        notes += why
         if diagnosis.shift != "other" and own.accuracy and own.adapted_accuracy:
             expected[task] = {"plain": own.accuracy, "adapted": own.adapted_accuracy}
             intervals[task] = own.intervals
@@ -158,17 +159,19 @@ def evaluate(
 
 
 def _proposed(committee: Committee, shift: str) -> tuple[str, list[str]]:
-    """The rule that the diagnosis and the validation rows call for, and any reasons to give."""
+    """The rule that the diagnosis and the validation rows call for, and any notes on it."""
     if committee.advice.goal != "accuracy":
         return "recommended", []  # α does not rest on the mix
+    task, needs_calibration = committee.advice.main, committee.needs_calibration
     if shift == "labels" and not committee.against_adapting:
-        return "adapted", [RARE_PAY.format(ADAPTS), *[MAY_NOT_MEND] * committee.needs_calibration]
-    against = [committee.against_adapting] * (shift == "labels")
-    if not committee.needs_calibration:
+        doubts = [MAY_NOT_MEND.format(task)] * needs_calibration
+        return "adapted", [RARE_PAY.format(task, ADAPTS), *doubts]
+    against = [f"For {task}, {committee.against_adapting}"] * (shift == "labels")
+    if not needs_calibration:
         return "plain", against
     if shift == "other":
-        return "plain", [MAY_NOT_MEND]
-    return "calibrated", [*against, RARE_PAY.format(MENDS)]
+        return "plain", [MAY_NOT_MEND.format(task)]
+    return "calibrated", [*against, RARE_PAY.format(task, MENDS)]
 
 
 def _answers(committee: Committee, n_rows: int) -> Said:

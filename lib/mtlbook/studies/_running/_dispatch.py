@@ -108,9 +108,7 @@ class Dispatcher:
         if not is_free or "MTLBOOK_DEVICE" in os.environ or self._module or recipe.trains_on_pixels:
             return self._device
         encoder = self._inputs(self._grid.splits[0]).encoder
-        n_features = self._embedded[0].shape[1]
-        if encoder:
-            n_features = len(encoder.mean) + sum(map(len, encoder.vocabularies))
+        n_features = encoder.n_features if encoder else self._embedded[0].shape[1]
         n_weights = (n_features + recipe.width) * recipe.width
         return "cpu" if n_weights <= MOST_WEIGHTS_FOR_A_CPU else "auto"
 
