@@ -7,12 +7,12 @@ dependencies:
   - python=3.11
   - charset-normalizer>=3.4
   - clevercsv>=0.8.2
-  - cvxpy>=1.5
+  - cvxpy>=1.5.2
   - dask-jobqueue>=0.9
   - distributed>=2024.8
   - filelock>=3.15
   - huggingface_hub>=0.25
-  - ipykernel>=6.29
+  - ipykernel>=6.29.5
   - joblib>=1.4
   - jupyter-book=1.0.4.post1
   - jupytext>=1.16
@@ -32,8 +32,8 @@ dependencies:
   - pydantic>=2.8
   - pytorch-cpu>=2.9
   - pyyaml>=6
-  - safetensors>=0.4
-  - scikit-learn>=1.7
+  - safetensors>=0.4.5
+  - scikit-learn>=1.8
   - scipy>=1.13
   - sphinx-book-theme=1.2.0
   - sympy>=1.13

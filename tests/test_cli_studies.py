@@ -1,6 +1,7 @@
 """`check`, `study` and `predict`, as a user types them."""
 
 import json
+import logging
 import os
 import subprocess
 import sys
@@ -22,6 +23,7 @@ def mtlbook(tmp_path, monkeypatch, capsys):
     """Run a command line in an empty folder; give its exit status or message, and its output."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(cli.signal, "signal", lambda *_: None)
+    monkeypatch.setattr(logging.getLogger("mtlbook.studies"), "disabled", False)  # main mutes it
 
     def run(line):
         monkeypatch.setattr(sys, "argv", ["mtlbook", *line.split()])

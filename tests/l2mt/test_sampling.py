@@ -77,7 +77,7 @@ def test_class_mean_covariance_with_unequal_classes_and_a_constant_task():
 
 
 def test_word_weights_are_not_weighted_again():
-    weights = sparse.random_array((200, 30), density=0.3, rng=0, format="csr")
+    weights = sparse.random_array((200, 30), density=0.3, random_state=0, format="csr")
     sampler = ProblemSampler.from_classes(weights, np.arange(200) % 2)
     assert (sampler.features @ sampler.features.T).toarray() == pytest.approx(
         cosine_similarity(weights)
