@@ -37,6 +37,21 @@ def test_a_lead_is_the_difference_of_the_two_measures():
         assert lead(first, second, prior, 0, "no-shift", None).value.item() == pytest.approx(a - b)
 
 
+def test_a_lead_leaves_out_the_partly_labelled_rows_that_its_measure_leaves_out():
+    rng, prior = np.random.default_rng(0), np.array([[0.7, 0.05], [0.05, 0.2]])
+    labels, is_partial = rng.integers(2, size=(800, 2)), np.arange(800) % 2 == 0
+    labels[is_partial, 1] = -1  # in rows of another mix, such a row has no weight
+    first, second = (
+        [answering(labels[:, 0], is_right)[0]._replace(labels=labels)]
+        for is_right in (is_partial | (rng.random(800) < 0.7), rng.random(800) < 0.8)
+    )
+    a, b = (
+        measure(runs, prior, 0, [("a", "b")] * 2).set_index("measure").value["no-shift"]
+        for runs in (first, second)
+    )
+    assert lead(first, second, prior, 0, "no-shift", None).value.item() == pytest.approx(a - b)
+
+
 @pytest.mark.parametrize("name", ["no-shift", "balanced"])
 @pytest.mark.parametrize("copies", [1, 4])
 def test_the_interval_of_a_lead_holds_the_truth_and_is_narrow(name, copies):

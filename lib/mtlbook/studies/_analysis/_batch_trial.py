@@ -9,7 +9,7 @@ import pandas as pd
 
 from mtlbook import gmtl
 from mtlbook.studies._analysis._batch_rules import BATCH_RULES, Batch, Integers
-from mtlbook.studies._analysis._evidence import Evidence, weighting
+from mtlbook.studies._analysis._evidence import Evidence, row_weights
 from mtlbook.studies._analysis._held_out import Heads, RunOutputs
 from mtlbook.studies._analysis._scorer import Floats
 
@@ -60,8 +60,7 @@ class _Trial:
     ) -> Iterator[tuple[dict[str, float], Floats, set[int]]]:
         """For each size: the rules' scores, the accuracy at each alpha, and the rows drawn."""
         test, main = self.run.test, self.run.main
-        labels, mix = weighting(test.labels, prior, main)
-        weights = gmtl.cell_weights(labels, mix, shift) * (labels[:, main] >= 0)
+        weights = row_weights(test.labels, prior, shift, main)
         drawn = rng.choice(len(weights), max(BATCH_SIZES), p=weights / weights.sum())
         true_prior = _drawn_from(test.labels, weights, shift)
         heads = Heads(tuple(array[drawn] for array in test.heads.arrays))

@@ -26,6 +26,12 @@ def weighting(
     return np.where(kept[:, None], labels, -1), divisor / divisor.sum()
 
 
+def row_weights(labels: NDArray[np.int64], prior: Floats, shift: Floats, main: int) -> Floats:
+    """What each row counts for in the main task's accuracy under `shift`, by `weighting`."""
+    labels, mix = weighting(labels, prior, main)
+    return gmtl.cell_weights(labels, mix, shift) * (labels[:, main] >= 0)
+
+
 @dataclass(frozen=True, eq=False)
 class Evidence:
     """Every run of one method for one main task, and the shifts that the runs face.

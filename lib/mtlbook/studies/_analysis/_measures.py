@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy.special import ndtri
 
 from mtlbook import gmtl
-from mtlbook.studies._analysis._evidence import weighting
+from mtlbook.studies._analysis._evidence import row_weights, weighting
 from mtlbook.studies._analysis._grouped_rows import (
     auroc_effect,
     balanced_effect,
@@ -64,7 +64,7 @@ def measure(
     sizes = gmtl.cell_counts(own, (len(classes[main]),))
     shares, n, even = gmtl.shares(sizes), int(sizes.sum()), gmtl.shares(np.sign(sizes))
     as_they_are = design_effect(right, truth >= 0, together)
-    in_mix = design_effect(right, gmtl.cell_weights(weighted, mix, prior) * (truth >= 0), together)
+    in_mix = design_effect(right, row_weights(labels, prior, prior, main), together)
     found = [
         ("accuracy", "", *mean(own, shares, shares, 0, as_they_are), n),
         ("no-shift", "", *mean(weighted, mix, prior, main, in_mix), n),
@@ -112,7 +112,7 @@ def lead(
     if name == "balanced":
         weights = (truth >= 0) / np.bincount(truth + 1)[truth + 1]
     else:
-        weights = gmtl.cell_weights(*weighting(labels, prior, main), prior) * (truth >= 0)
+        weights = row_weights(labels, prior, prior, main)
     weights = weights / weights.sum()
     value, squares = weights @ ahead, weights**2 * design_effect(ahead, weights, together)
     radius = 1.96 * np.sqrt(squares @ (ahead - value) ** 2 + 2 * squares.sum() ** 2)

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from mtlbook import gmtl
-from mtlbook.studies._analysis._evidence import Evidence, weighting
+from mtlbook.studies._analysis._evidence import Evidence, row_weights, weighting
 from mtlbook.studies._analysis._grouped_rows import design_effect
 from mtlbook.studies._analysis._scorer import FEWEST_EFFECTIVE, LEAST_COVERED, Floats
 
@@ -32,7 +32,7 @@ def _estimates(
     has_example[tuple(labels[(labels >= 0).all(axis=1)].T)] = True
     parts = []
     for name, shifts in scenarios.items():
-        weights = gmtl.cell_weights(labels, mix, shifts.mean(axis=0)) * (labels[:, main] >= 0)
+        weights = row_weights(evidence.labels, prior, shifts.mean(axis=0), main)
         effect = max(design_effect(right, weights, evidence.groups) for right in correct)
         interval = gmtl.accuracy_interval(labels, correct, mix, shifts, main, design_effect=effect)
         effective = np.median(gmtl.effective_sample_size(labels, mix, shifts, main)) / effect
