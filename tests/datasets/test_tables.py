@@ -116,6 +116,12 @@ def test_a_title_is_found_without_a_hint(write):
     assert "row 3" in table.notes[0]
 
 
+def test_the_second_line_of_a_heading_is_no_row(write):
+    table = read_table(write('"Weight\n(kg)",hat\n60,no\n70,yes\n'), expect=["hat"])
+    assert table.text("Weight (kg)") == ["60", "70"]
+    assert table.rows.tolist() == [3, 4]
+
+
 def test_classes_named_like_columns_are_rows(write):
     path = write("a,b\na,b\na,c\nc,b\nc,c\n")
     assert len(read_table(path, expect=["a", "b"])) == 4

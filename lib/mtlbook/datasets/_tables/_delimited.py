@@ -50,7 +50,9 @@ def read_delimited(
         text = text[2:]  # NumPy writes a header as a comment
     multiline: list[int] = []
     (row, header), body, title = take_header(_records(text, delimiter, multiline), expect)
-    grid = None if delimiter == " " else _read_regular(text, delimiter, row, header)
+    # Arrow skips the header by lines, and would take the rest of a longer one for a row.
+    is_plain = delimiter != " " and row not in multiline
+    grid = _read_regular(text, delimiter, row, header) if is_plain else None
     if grid is None:
         grid = gather(header, body, ragged_rows, delimiter)
     if multiline:
