@@ -1,6 +1,7 @@
 import errno
 import pickle
 import shutil
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import SimpleNamespace
@@ -20,7 +21,7 @@ from mtlbook.datasets import (
     split_rows,
 )
 from mtlbook.datasets._images import _decoding
-from mtlbook.datasets._images._lookup import inspect_images
+from mtlbook.datasets._images._lookup import ImageFolder, inspect_images
 from mtlbook.datasets._user._new_examples import read_inputs
 
 TASKS = ["hat", "colour"]
@@ -141,6 +142,15 @@ def test_names_in_subfolders(tmp_path, photo, write):
     assert "row 4: '1.jpg' could be any of 'cats/1.jpg', 'dogs/1.jpg'" in notes[0]
     assert "row 5: '3' could be any of '3.jpg', '3.png'" in notes[0]
     assert "row 6: 'cats/2.jpg' is absent" in notes[0]
+
+
+@pytest.mark.parametrize("form", ["data/case{}/scans/0.png", "case{}\\scans\\0"])
+def test_thousands_of_namesakes_are_told_apart_quickly(form, tmp_path):
+    names = [f"case{k}/scans/0.png" for k in range(10_000)]
+    folder, start = ImageFolder(tmp_path, names), time.process_time()
+    found = [folder.fits(form.format(k)) for k in range(len(names))]
+    assert time.process_time() - start < 3
+    assert found == [[tmp_path / name] for name in names]
 
 
 def test_an_index_is_not_taken_for_the_image_column(source, files):

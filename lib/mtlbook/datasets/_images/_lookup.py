@@ -54,11 +54,14 @@ class ImageFolder:
         self.names = [name for name in files if has_image_suffix(name)]
         self.others = [name for name in files if not has_image_suffix(name)]
         self._exact, self._folders = set(self.names), set[str]()
-        self._by_stem = defaultdict(list)
+        self._by_path, self._by_tail = defaultdict(list), defaultdict(list)
         for name in self.names:
-            *parents, stem, suffix = _parts(name)
-            self._by_stem[stem].append((parents, suffix, name))
-            self._folders.update(parents)
+            *parts, suffix = _parts(name)
+            path, *tails = _tails(parts)
+            self._by_path[path].append(entry := (name, suffix))
+            for tail in tails:
+                self._by_tail[tail].append(entry)
+            self._folders.update(parts[:-1])
 
     def _walk(self) -> list[str]:
         names, seen = [], set()
@@ -89,21 +92,21 @@ class ImageFolder:
     def _fits(self, name: str) -> list[Path]:
         if name in self._exact:
             return [self.folder / name]
-        *parents, stem, suffix = _parts(name)
-        found = [entry for entry in self._by_stem.get(stem, []) if suffix in ("", entry[1])]
-        if same := [file for folders, _, file in found if folders == parents]:
-            return [self.folder / file for file in same]
+        *parts, suffix = _parts(name)
+        whole, *tails = _tails(parts)
+        if same := self._with_suffix(self._by_path.get(whole, []), suffix):
+            return same
         with suppress(OSError, ValueError):  # the text of a cell need not be a possible path
             if (path := self.folder / name.replace("\\", "/")).is_file():
                 return [path]
-        if parents and parents[-1] in self._folders:  # it is here, so a namesake above it won't do
-            found = [entry for entry in found if entry[0]]
+        if tails and parts[-2] in self._folders:  # it is here, so a namesake above it won't do
+            tails.pop()
         # One path may have more leading folders than the other, but none may differ.
-        return [
-            self.folder / file
-            for folders, _, file in found
-            if all(a == b for a, b in zip(folders[::-1], parents[::-1], strict=False))
-        ]
+        shorter = [entry for tail in tails for entry in self._by_path.get(tail, [])]
+        return self._with_suffix(shorter + self._by_tail.get(whole, []), suffix)
+
+    def _with_suffix(self, entries: list[tuple[str, str]], suffix: str) -> list[Path]:
+        return [self.folder / name for name, own in sorted(entries) if suffix in ("", own)]
 
     def check(self, names: Sequence[str]) -> tuple[list[Checked], list[str]]:
         """Find and decode each named image, with notes on what may have gone wrong."""
@@ -143,6 +146,11 @@ def _parts(name: str) -> list[str]:
     stem, _, suffix = name.rpartition(".") if has_image_suffix(name) else (name, "", "")
     parts = [part for part in stem.split("/") if part not in ("", ".")] or [""]
     return [*parts, SAME_SUFFIX.get(suffix, suffix)]
+
+
+def _tails(parts: list[str]) -> list[str]:
+    """A path with ever fewer leading folders: a/b/c, b/c and c."""
+    return ["/".join(parts[start:]) for start in range(len(parts))]
 
 
 def stamp(paths: Sequence[Path]) -> str:
