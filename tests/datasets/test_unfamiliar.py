@@ -1,5 +1,7 @@
 """New rows that are unlike the training rows, and training rows that repeat each other."""
 
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -106,6 +108,23 @@ def test_categories_may_be_numbers_and_names_too_many():
     rows = np.arange(90)
     known = datasets.familiar_features(np.ones((90, 1)), ["a", "b"], [codes], rows, rows % 2)
     assert [*known] == ["a", "c"] and sorted(known["c"].commonest) == ["0", "1", "2"]
+
+
+@pytest.mark.parametrize("kind", ["category", "date"])
+def test_one_long_cell_does_not_take_its_room_in_every_row(kind):
+    days = pd.date_range("2020-01-01", periods=2000).strftime("%Y-%m-%d")
+    table = pd.DataFrame({"c": [*(days if kind == "date" else "ab" * 1000), "x" * 20_000]})
+    column, rows = datasets.Column("c", "category", table.c.to_numpy(object)), np.arange(2001)
+    tracemalloc.start()
+    try:
+        if kind == "date":
+            with pytest.raises(InputError, match="is no date like the others"):
+                datasets.read_inputs(table, columns=[("c", kind, None)])
+        else:
+            datasets.familiar_features(np.empty((2001, 0)), [], [column], rows, rows % 2)
+        assert tracemalloc.get_traced_memory()[1] < 100e6
+    finally:
+        tracemalloc.stop()
 
 
 def test_small_batches_and_a_total_label_shift_pass(people, read_new):

@@ -33,7 +33,7 @@ def read_dates(
 ) -> tuple[NDArray[np.float64], bool | None]:
     """Days since 1970, and whether days come first where the cells could leave that in doubt."""
     texts = [ZONE.sub(r"\1", text) for text in texts]  # the hour is local, and Excel keeps no zone
-    filled, iso = np.array(texts) != "", _days(_moments(pd.Series(texts), "ISO8601"))
+    filled, iso = np.array(texts, object) != "", _days(_moments(pd.Series(texts), "ISO8601"))
     if not np.isnan(iso[filled]).any():
         return iso, None
     dates, times = (pd.Series(part) for part in zip(*map(_date_and_time, texts), strict=True))

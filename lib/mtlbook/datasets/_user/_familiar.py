@@ -20,7 +20,7 @@ from mtlbook.datasets._user._common_words import (
     new_phrase,
     new_words,
 )
-from mtlbook.datasets._user._histogram import Histogram, Sources
+from mtlbook.datasets._user._histogram import Histogram, Sources, as_names
 from mtlbook.datasets._user._odd_shares import (
     FEWEST_TO_STORE,
     Groups,
@@ -154,7 +154,7 @@ class Familiar(BaseModel):
         return self.histogram.surplus(column, partial(_shown, column)) if self.histogram else ""
 
     def _segments(self, column: Column) -> Iterator[tuple[str, NDArray[np.bool_]]]:
-        texts = column.values.astype(str) if self.commonest else None
+        texts = as_names(column.values) if self.commonest else None
         for value in self.commonest:
             yield quote(value), np.asarray(texts == value)
         for cut in self.quartiles:
@@ -165,7 +165,7 @@ class Familiar(BaseModel):
         if self.ends:
             return (values < self.ends[0]) | (values > self.ends[1])
         if self.commonest:
-            return ~np.isin(values.astype(str), self.commonest)
+            return ~np.isin(as_names(values), self.commonest)
         return np.zeros(len(values), bool)
 
 

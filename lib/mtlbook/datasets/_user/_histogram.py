@@ -65,11 +65,16 @@ class Histogram(BaseModel):
 
     def _bins(self, column: Column) -> NDArray[Any]:
         if column.kind == "category":
-            found = pd.Index(self.names).get_indexer(pd.Index(column.values.astype(str)))
+            found = pd.Index(self.names).get_indexer(pd.Index(as_names(column.values)))
             return np.where(found < 0, len(self.names) + (column.values == ""), found)
         cuts, sizes = np.array(self.cuts), _sizes(column)
         found = cuts.searchsorted(sizes, "left") + cuts.searchsorted(sizes, "right")
         return np.asarray(found + np.isnan(sizes))  # NaN sorts last
+
+
+def as_names(values: NDArray[Any]) -> NDArray[Any]:
+    """Categories as text. NumPy's own text would give every cell the room of the longest."""
+    return np.array([*map(str, values)], object)
 
 
 def _design_effect(counts: NDArray[np.int64]) -> float:

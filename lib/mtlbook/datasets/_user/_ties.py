@@ -12,7 +12,7 @@ from pydantic import BaseModel
 
 from mtlbook._words import some
 from mtlbook.datasets._data import Column
-from mtlbook.datasets._user._histogram import DECILES, Sources
+from mtlbook.datasets._user._histogram import DECILES, Sources, as_names
 from mtlbook.datasets._user._odd_shares import FEWEST_TO_STORE
 
 MOST_SCALES, PARTNERS, LEVEL = 1000, 5, 0.01
@@ -31,7 +31,7 @@ class Scale(BaseModel):
 
     def of(self, values: NDArray[Any]) -> NDArray[np.float64]:
         if self.value is not None:
-            return np.asarray(values.astype(str) == self.value, float)
+            return np.asarray(as_names(values) == self.value, float)
         places = (np.searchsorted(self.cuts, values, side) for side in ("left", "right"))
         return np.asarray(sum(places), float)
 
