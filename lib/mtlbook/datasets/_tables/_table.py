@@ -62,6 +62,10 @@ class Table:
             f"{self.path} has no column {name!r}.{hint} Its columns are {some(self.columns, 80)}."
         )
 
+    def named(self, name: str) -> list[str]:
+        """The columns with this name, but for case and spacing. There may be none."""
+        return [column for column in self.columns if fold_name(column) == fold_name(name)]
+
     def text(self, column: str) -> list[str]:
         """A column's cells, without the spaces round them."""
         return list(pc.utf8_trim_whitespace(self._cells[column]).to_pylist())
@@ -103,8 +107,8 @@ class Table:
         """Which of a column's cells are neither blank nor a number."""
         return parse_numbers(self._cells[column], self._habit).text
 
-    def take(self, rows: NDArray[Any]) -> "Table":
-        """The table of some rows, given as positions or as a mask."""
+    def take(self, rows: NDArray[Any] | slice) -> "Table":
+        """The table of some rows, given as positions, a mask or a slice."""
         rows = np.arange(len(self))[rows]
         if np.array_equal(rows, np.arange(len(self))):
             return self

@@ -124,7 +124,7 @@ def _find_kinds(table: Table, roles: Roles) -> tuple[dict[str, Kind], dict[str, 
     if roles.features is not None:
         listed = roles.features
         return {c: roles.kinds.get(c) or find_kind(table, c) or "category" for c in listed}, {}
-    kinds, left_out, head = {}, {}, table.take(np.arange(min(len(table), 1000)))
+    kinds, left_out, head = {}, {}, table.take(slice(1000))
     for column in (column for column in table.columns if column not in roles.taken):
         if column in roles.kinds:
             kinds[column] = roles.kinds[column]

@@ -261,7 +261,7 @@ def examine(
 
 
 def _unused_images(table: Table) -> list[str]:
-    first = table.take(np.arange(1))
+    first = table.take(slice(1))
     return [
         f"The column {quote(column)} names images. They are used only if you give their folder."
         for column in table.columns

@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from mtlbook._errors import InputError
-from mtlbook._words import count, fold_name, quote, some
+from mtlbook._words import count, quote, some
 from mtlbook.datasets._data import Column, ImageFiles, Kind
 from mtlbook.datasets._images._lookup import (
     MEND,
@@ -127,8 +127,7 @@ def _from_features(
             f"No feature has a value in row {some(table.rows[empty])}, so the labels there are "
             "guesses. Delete any row that is no example, such as one of units."
         )
-    labels = (column for column in table.columns if fold_name(column) == fold_name(label))
-    if id_column := id_column or find_ids(table, {*columns, *labels}):
+    if id_column := id_column or find_ids(table, {*columns, *table.named(label)}):
         ids = table.text(id_column)
         notes.append(f"The ids are the column {quote(id_column)}.")
     else:

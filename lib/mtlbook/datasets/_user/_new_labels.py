@@ -30,7 +30,7 @@ def find_labels(
     folders = [] if table else [PurePosixPath(name).parent.name for name in new.ids]
     sorted_by, notes = _task_of_folders(folders, classes)
     for t, (task, names) in enumerate(classes.items()):
-        if table and fold_name(task) in map(fold_name, table.columns):
+        if table and table.named(task):
             codes, texts = table.distinct(column := table.find(task))
         elif task == sorted_by:
             codes, texts = np.arange(len(folders)), folders
@@ -95,7 +95,7 @@ def find_targets(
 ) -> tuple[NDArray[np.float64], list[str]]:
     """Each row's number or class position, NaN if it has none, and notes. It never refuses."""
     targets, unknown = np.full(len(new.ids), np.nan), {"", *map(class_key, missing)}
-    if not (table := new.table) or fold_name(column) not in map(fold_name, table.columns):
+    if not (table := new.table) or not table.named(column):
         return targets, []
     notes: list[str] = []
     try:
@@ -127,9 +127,7 @@ def find_row_groups(
     if not (table := new.table):
         return None, []
     others = set(map(fold_name, taken))
-    columns = [
-        column for column in table.columns if named and fold_name(column) == fold_name(named)
-    ]
+    columns = table.named(named) if named else []
     columns += [c for c in table.columns if names_groups(c) and fold_name(c) not in others]
     if not columns or (groups := read_groups(table, columns[0])).max() + 1 == len(table):
         return None, []

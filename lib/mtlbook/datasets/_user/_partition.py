@@ -105,7 +105,7 @@ def few_rows_each(table: Table, columns: Sequence[str]) -> list[str]:
 
 def mixed_times(table: Table, labels: Collection[str]) -> list[str]:
     """A note on columns that date the rows, features or not, for a table with no split."""
-    head = table.take(np.arange(min(len(table), 20)))
+    head = table.take(slice(20))
     timed = [
         column
         for column in table.columns

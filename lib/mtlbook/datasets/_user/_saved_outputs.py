@@ -304,8 +304,7 @@ def _from_table(table: Table, task: str) -> _Task:
             "column: 1 - p for a probability p, or 0 for a logit."
         )
     scores = np.stack([table.numbers(column, infinite=True) for column in columns], axis=1)
-    has_labels = fold_name(task) in map(fold_name, table.columns)
-    labels = _column_labels(table, table.find(task), classes) if has_labels else None
+    labels = _column_labels(table, table.find(task), classes) if table.named(task) else None
     return _Task(scores, classes, labels)
 
 
