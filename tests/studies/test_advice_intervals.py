@@ -9,7 +9,7 @@ from scipy.stats import norm
 
 from mtlbook import gmtl, studies
 from mtlbook.studies._analysis import _luck
-from mtlbook.studies._analysis._held_out import Heads, Outputs, RunOutputs
+from mtlbook.studies._analysis._held_out import Heads, Outputs, RunOutputs, take
 from mtlbook.studies._analysis._measures import around_least
 from mtlbook.studies._analysis._tally import Tally
 
@@ -85,6 +85,19 @@ def test_folds_narrow_an_interval_and_seeds_on_the_same_rows_do_not():
     tests = [rows(2000, seed) for seed in range(1, 5)]
     assert width(tests[:1] * 4, "seeds") == pytest.approx(width(tests[:1], "seeds"))
     assert width(tests, "folds") == pytest.approx(width(tests[:1], "seeds") / 2, rel=0.2)
+
+
+@pytest.mark.parametrize("seeds", [7, 14])  # whose shares of five rows add up to just under five
+def test_the_smallest_group_that_is_judged_stays_so_with_more_seeds(seeds):
+    test = rows(2000, 1)
+    rare = np.flatnonzero((test.labels == [1, 0]).all(axis=1))
+    test = take(test, ~np.isin(np.arange(2000), rare[gmtl.FEWEST_IN_GROUP :]))
+    once, often = (
+        results_of(rows(2000, 0), [test] * n, goal="worst-group").recommend("a").tested
+        for n in (1, seeds)
+    )
+    for name in ("goal_before", "goal_after"):
+        np.testing.assert_allclose(often[name], once[name])
 
 
 def test_no_change_in_a_few_rows_is_not_certainty():

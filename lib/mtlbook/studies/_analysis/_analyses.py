@@ -7,7 +7,7 @@ import pandas as pd
 
 from mtlbook import gmtl
 from mtlbook.studies._analysis._case import Case
-from mtlbook.studies._analysis._scorer import SEVERITIES, SEVERITY, Floats
+from mtlbook.studies._analysis._scorer import SEVERITIES, SEVERITY, Floats, distinct
 
 
 def sweep(case: Case) -> pd.DataFrame:
@@ -115,7 +115,7 @@ def cell_accuracies(case: Case) -> pd.DataFrame:
     return pd.DataFrame(
         {
             "cell": names,
-            "examples": (scorer.examples / scorer.repeats[:, None]).sum(axis=0)[seen].round(),
+            "examples": distinct(scorer)[seen].round(),
             "share": (scorer.weights[0] * examples)[seen],
             "shifted_share": (scorer.weights[SEVERITIES.index(scorer.harshest)] * examples)[seen],
             "accuracy": case.tested[:, 0].sum(axis=0)[seen] / examples[seen],

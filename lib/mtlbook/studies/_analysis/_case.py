@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from mtlbook import gmtl
 from mtlbook.studies._analysis._grouped_rows import EFFECTS
-from mtlbook.studies._analysis._scorer import Floats, Scorer
+from mtlbook.studies._analysis._scorer import Floats, Scorer, distinct
 from mtlbook.studies._analysis._tally import Tally
 
 # Standard errors. Nine times in ten takes 1.28, and new rows have as much luck again: 1.28 √2.
@@ -56,7 +56,7 @@ class Case:
     def unscored(self, scorer: Scorer) -> NDArray[np.bool_]:
         """The cells for which no scored row stands, if chance cannot explain it and they matter."""
         prior, weighed = self.tally.priors.mean(axis=0), scorer.weights[0] * scorer.examples > 0
-        missed = prior * (1 / scorer.repeats @ scorer.examples).sum() >= gmtl.FEWEST_EXPECTED
+        missed = prior * distinct(scorer).sum() >= gmtl.FEWEST_EXPECTED
         if (least := prior == prior.min()).sum() > 1:  # these have only their pseudocounts
             missed &= ~least
         for cell in self.tally.cells[weighed.any(axis=0)]:

@@ -7,7 +7,7 @@ from scipy.special import ndtri
 from mtlbook import gmtl
 from mtlbook.studies._analysis._case import Case
 from mtlbook.studies._analysis._measures import around_least
-from mtlbook.studies._analysis._scorer import Floats, Scorer
+from mtlbook.studies._analysis._scorer import Floats, Scorer, distinct
 
 Counts = NDArray[np.int32]
 Estimate = tuple[float, float, float]  # a value, and the ends of its interval
@@ -41,8 +41,7 @@ def accuracy(scorer: Scorer, right: Counts, effect: float) -> Estimate:
 
 def around_goal(case: Case, right: Counts, goal: str, value: float, effect: float) -> Estimate:
     """Wilson's interval for balanced or worst-group accuracy on the test rows, as in `measure`."""
-    cells, once = case.tally.cells, 1 / case.test.repeats
-    hits, examples = once @ right, once @ case.test.examples
+    cells, hits, examples = case.tally.cells, 1 / case.test.repeats @ right, distinct(case.test)
     if goal == "worst-group" and examples[(cells >= 0).all(axis=1)].any():
         _, sizes, shares = gmtl.by_group(cells, hits, examples)
         low, high = around_least(shares, sizes, effect)

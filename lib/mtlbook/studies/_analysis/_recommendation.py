@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from mtlbook import gmtl
 from mtlbook.studies._analysis import _luck
 from mtlbook.studies._analysis._case import Case
-from mtlbook.studies._analysis._scorer import SEVERITIES, Floats, Scorer
+from mtlbook.studies._analysis._scorer import SEVERITIES, Floats, Scorer, distinct
 
 SMALLEST_GAIN = 0.005  # below half a point, an adjustment is not worth explaining to anyone
 MEASURES = {"balanced": "balanced accuracy", "worst-group": "the worst group's accuracy"}
@@ -243,8 +243,8 @@ def _goal_values(case: Case, scorer: Scorer, correct: NDArray[np.int32], goal: s
 
 def _pooled_goal(case: Case, scorer: Scorer, correct: NDArray[np.int32], goal: str) -> float:
     """Over all folds at once, since one alone may lack a rare class or group, the hardest."""
-    right, examples = (1 / scorer.repeats @ counts for counts in (correct, scorer.examples))
-    return float(gmtl.goal_value(goal, case.tally.cells, right, case.task, examples.round(6)))
+    right = 1 / scorer.repeats @ correct
+    return float(gmtl.goal_value(goal, case.tally.cells, right, case.task, distinct(scorer)))
 
 
 def _offer(case: Case, budget: float, goal: str) -> tuple[Floats, Floats, NDArray[np.bool_]]:

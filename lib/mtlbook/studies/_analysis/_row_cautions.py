@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from mtlbook import gmtl
 from mtlbook._words import count, quote, some
 from mtlbook.studies._analysis._case import Case
-from mtlbook.studies._analysis._scorer import Floats, Scorer
+from mtlbook.studies._analysis._scorer import Floats, Scorer, distinct
 
 LEAST_GAP, MOST_DROPPED = 0.02, 10
 MOST_EMPTY = 0.1  # of the training mix, in groups with no held-out row
@@ -20,7 +20,7 @@ def of_rows(case: Case, main: str, goal: str) -> Iterator[str]:
     prior = case.tally.priors.mean(axis=0)
     shares, labels = gmtl.marginals(prior[None])[case.task][0], case.tally.cells[:, case.task]
     for name, scorer in {"validation": case.validation, "test": case.test}.items():
-        sizes = 1 / scorer.repeats @ scorer.examples
+        sizes = distinct(scorer)
         if scorer.mix is not None:
             rows = f"{name} rows" + f" that have one for {main}" * bool((labels < 0).any())
             yield (
@@ -135,6 +135,6 @@ def _too_good(case: Case, main: str) -> Iterator[str]:
 
 def unjudged(case: Case, scorer: Scorer) -> NDArray[np.bool_]:
     """The cells too small to count as the worst: in the pooled test, or in most runs' choices."""
-    whole, pooled = (case.tally.cells >= 0).all(axis=1), 1 / scorer.repeats @ scorer.examples
-    parts = [pooled.round(6)] if scorer is case.test else [*scorer.examples]
+    whole = (case.tally.cells >= 0).all(axis=1)
+    parts = [distinct(scorer)] if scorer is case.test else [*scorer.examples]
     return np.asarray(whole & (np.mean([gmtl.judged(n * whole) for n in parts], axis=0) < 0.5))

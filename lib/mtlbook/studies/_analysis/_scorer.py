@@ -133,8 +133,7 @@ class Scorer:
     @cached_property
     def mix(self) -> Floats | None:
         """The examples' mix of labels if it clearly differs from the training prior, else None."""
-        distinct = (self.examples / self.repeats[:, None]).sum(axis=0)
-        return gmtl.own_mix(self._shifts.cells, self._shifts.prior, distinct)
+        return gmtl.own_mix(self._shifts.cells, self._shifts.prior, distinct(self))
 
     @cached_property
     def _scale(self) -> Floats:
@@ -201,6 +200,11 @@ class Scorer:
                 f"correct must have shape ({n_runs}, ..., {n_cells}), got {counts.shape}."
             )
         return counts
+
+
+def distinct(scorer: Scorer) -> Floats:
+    """Each cell's examples (C,), where one that several runs share counts once."""
+    return np.asarray(1 / scorer.repeats @ scorer.examples).round(6)  # or 5 could fall short of 5
 
 
 def _at_most_one(shares: Floats) -> Floats:
