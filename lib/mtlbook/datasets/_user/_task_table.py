@@ -1,7 +1,7 @@
 """A long table: one row an example, one column that names its task, and one label."""
 
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -103,21 +103,21 @@ def read_task_table(
         lost = table.rows[~keep]
         notes.append(f"Left out {count(len(lost), 'row')} with no task or label: {some(lost)}.")
 
+    def per_task(rows: NDArray[Any]) -> NDArray[np.int64]:
+        return np.bincount(names.codes[rows], minlength=len(names.classes))
+
     def leave_out(faulty: NDArray[np.bool_], why: str) -> None:
-        gone = faulty & (np.bincount(names.codes[keep], minlength=len(faulty)) > 0)
+        gone = faulty & (per_task(keep) > 0)
         if gone.any():
             listing = some([names.classes[k] for k in np.flatnonzero(gone)], 50)
             notes.append(f"Left out {count(gone.sum(), 'task')} with {why}: {listing}.")
             keep[keep] = ~gone[names.codes[keep]]
-        if len(np.unique(names.codes[keep])) < 2:
+        if np.count_nonzero(per_task(keep)) < 2:
             cause = f", once those with {why} are left out" * bool(gone.any())
             said = f"has under two usable tasks{cause}. Does {quote(task)} name each row's task?"
             raise InputError(" ".join([str(table.path), said, *notes]))
 
-    def per_task(rows: NDArray[np.int64]) -> NDArray[np.int64]:
-        return np.bincount(names.codes[rows], minlength=len(names.classes))
-
-    leave_out(per_task(np.flatnonzero(keep)) < FEWEST_ROWS, f"fewer than {FEWEST_ROWS} rows")
+    leave_out(per_task(keep) < FEWEST_ROWS, f"fewer than {FEWEST_ROWS} rows")
     distinct = np.unique(np.column_stack([names.codes, targets])[keep], axis=0)[:, 0].astype(int)
     leave_out(np.bincount(distinct, minlength=len(names.classes)) < 2, "only one label")
 
