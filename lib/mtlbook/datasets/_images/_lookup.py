@@ -122,20 +122,17 @@ class ImageFolder:
                 fault = f"could be any of {several}" if files else "is absent"
                 checked.append(Checked(name, self.folder, "", fault if name else "is a blank cell"))
         good = [image for image in checked if not image.fault]
-        return checked, _found_elsewhere(good) + nearly_black([image.path for image in good])
-
-
-def _found_elsewhere(images: list[Checked]) -> list[str]:
-    """A note on files that lie in another folder than their names give."""
-    if not (moved := [*filter(_is_elsewhere, images)]):
-        return []
-    return [
-        f"The folders in {count(len(moved), 'name')} were passed over: {quote(moved[0].name)} is "
-        f"taken for {quote('/'.join(moved[0].path.parts[-2:]))}."
-    ]
+        notes = []
+        if moved := [*filter(_is_elsewhere, good)]:
+            notes.append(
+                f"The folders in {count(len(moved), 'name')} were passed over: "
+                f"{quote(moved[0].name)} is taken for {quote('/'.join(moved[0].path.parts[-2:]))}."
+            )
+        return checked, notes + nearly_black([image.path for image in good])
 
 
 def _is_elsewhere(image: Checked) -> bool:
+    """Whether a file lies in another folder than its name gives."""
     folders = _parts(unquote(image.name).replace("=", "/"))[:-2]  # a URL has them after an =
     return bool(folders) and _parts(image.path.parent.name)[0] not in folders
 

@@ -127,14 +127,12 @@ def gather(header: list[str], records: Iterator[Record], ragged_rows: bool, glue
             f"{glue!r}, or give every column a heading. If the surplus belongs to the last "
             "column, set ragged_rows."
         )
-    notes = [
-        note
-        for found, note in (
-            (long, f"Surplus cells were joined to the last column in row {long_rows}."),
-            (short, f"Row {some(short)}: fewer cells than the header, so the last are blank."),
-            (comments, f"Skipped {count(len(comments), 'comment')}: row {some(comments)}."),
-        )
-        if found
-    ]
+    notes = []
+    if long:
+        notes.append(f"Surplus cells were joined to the last column in row {long_rows}.")
+    if short:
+        notes.append(f"Row {some(short)}: fewer cells than the header, so the last are blank.")
+    if comments:
+        notes.append(f"Skipped {count(len(comments), 'comment')}: row {some(comments)}.")
     columns = [pa.chunked_array(chunk, pa.string()) for chunk in chunks]
     return Grid(header, columns, np.array(rows, np.int64), notes)

@@ -19,10 +19,8 @@ DATE = re.compile(
 ZONE = re.compile(r"(?i)(:[\d.,]+(?: ?[ap]\.?m\.?)?)\s*(?:z|utc|gmt)?(?:[+-]\d\d?(?::?\d\d)?)?$")
 YEAR_AT_EITHER_END = re.compile(r"\d\d-\d\d?-\d\d")
 CLEAR_FORMS = ("%Y %m %d", "%d %b %Y", "%d %b %y", "%b %d %Y")
-FORMS = {
-    True: ("%d %m %Y", "%d %m %y"),
-    False: ("%m %d %Y", "%m %d %y"),
-}  # by the day's being first
+# By the day's being first.
+FORMS = {True: ("%d %m %Y", "%d %m %y"), False: ("%m %d %Y", "%m %d %y")}
 DOUBTFUL_FROM = 21_915  # 1 January 2030: Excel reads the years 30 to 68 as 19xx, and Python as 20xx
 # Not in nanoseconds, which reach only from 1677 to 2262.
 EPOCH, DAY = pd.Timestamp(0, tz="UTC").as_unit("us"), pd.Timedelta(days=1).as_unit("us")
