@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from mtlbook import gmtl
+from mtlbook._compute import blocks
 
 Floats = NDArray[np.float64]
 
@@ -29,8 +30,7 @@ class Shifts:
         # A uniform prior has no order, hence no τ, and its shifts fall in no bin.
         self.codes = np.where(np.isnan(self.tau), -1, 1 + np.digitize(self.tau, TAU_EDGES))
         self.weights, self.distance = np.empty((n, len(cells))), np.empty(n)
-        for start in range(0, n, BLOCK):
-            part = slice(start, start + BLOCK)
+        for part in blocks(n, 1, BLOCK):
             self.weights[part] = gmtl.cell_weights(cells, prior, self.tables[part])
             self.distance[part] = gmtl.total_variation(prior, self.tables[part])
 
@@ -88,8 +88,7 @@ class Scorer:
         """
         shifts, seen = self._shifts, self.examples.any(axis=0)
         squares = np.einsum("sc,sc,c->s", shifts.weights, shifts.weights, self._squares)
-        occupied = np.zeros(shifts.tables.shape[1:])
-        occupied[*shifts.cells[seen & (shifts.cells >= 0).all(axis=1)].T] = 1
+        occupied = gmtl.cell_counts(shifts.cells, shifts.prior.shape, seen)
         return pd.DataFrame(
             {
                 "severity": pd.Categorical.from_codes(shifts.codes.tolist(), dtype=SEVERITY),
@@ -105,12 +104,8 @@ class Scorer:
         """One row for each severity: its number of `shifts`, and the medians of their columns."""
         groups = self.shifts.groupby("severity", observed=False)
         table = groups.median()
-        table.loc["none"] = [
-            1,
-            0,
-            (self.examples @ self._scale).sum() ** 2 / self._squares.sum(),
-            1,
-        ]
+        effective_size = (self.examples @ self._scale).sum() ** 2 / self._squares.sum()
+        table.loc["none"] = [1, 0, effective_size, 1]
         table.insert(0, "shifts", groups.size())
         return table.reset_index()
 

@@ -28,8 +28,7 @@ def _estimates(
     prior, main, alphas = evidence.prior, evidence.main, evidence.alphas
     labels, mix = weighting(evidence.labels, prior, main)
     correct = evidence.share_correct(lambda run: run.test.heads.decide(run.prior, alphas, main))
-    has_example = np.zeros(prior.shape, bool)
-    has_example[tuple(labels[(labels >= 0).all(axis=1)].T)] = True
+    has_example = gmtl.cell_counts(labels, prior.shape) > 0
     parts = []
     for name, shifts in scenarios.items():
         weights = row_weights(evidence.labels, prior, shifts.mean(axis=0), main)
