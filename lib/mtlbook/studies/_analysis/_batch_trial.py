@@ -52,7 +52,8 @@ class _Trial:
     def prepare(cls, evidence: Evidence, run: RunOutputs) -> "_Trial":
         alphas = [*evidence.alphas, 1.0]
         answers = dict(zip(alphas, run.test.heads.decide(run.prior, alphas, run.main), strict=True))
-        chosen = evidence.budget_alpha(run, evidence.budget)
+        accuracies = evidence.validation_accuracy(run)
+        chosen = gmtl.select_alpha(evidence.alphas, accuracies, evidence.budget)
         return cls(run, run.adjuster().calibration_, evidence.alphas, answers, chosen)
 
     def batches(

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mtlbook import gmtl
-from mtlbook.studies._analysis._held_out import Outputs, RunOutputs
+from mtlbook.studies._analysis._held_out import RunOutputs, share_right
 from mtlbook.studies._analysis._scorer import Floats
 
 
@@ -58,13 +58,13 @@ class Evidence:
     @cached_property
     def labels(self) -> NDArray[np.int64]:
         """The labels (n, T) of every example that some run was tested on, each once."""
-        return np.concatenate([run.test.labels for run in self.runs])[self._once[0]]
+        first = np.unique(self._rows, return_index=True)[1]
+        return np.concatenate([run.test.labels for run in self.runs])[first]
 
     @cached_property
     def groups(self) -> NDArray[np.int64] | None:
         """The group of each example of `labels`, if rows come in groups."""
-        rows = np.concatenate([run.test.rows for run in self.runs])[self._once[0]]
-        return None if self.row_groups is None else self.row_groups[rows]
+        return None if self.row_groups is None else self.row_groups[np.unique(self._rows)]
 
     def share_correct(self, decide: Callable[[RunOutputs], NDArray[np.int64]]) -> Floats:
         """The share (A, n) of runs that are right about each example of `labels`.
@@ -72,20 +72,14 @@ class Evidence:
         `decide` gives one run's (A, n_test) answers for the main task.
         """
         hits = np.hstack([decide(run) == run.test.labels[:, self.main] for run in self.runs])
-        example = self._once[1]
-        return np.asarray(np.array([np.bincount(example, h) for h in hits]) / np.bincount(example))
+        return share_right(self._rows, hits)
 
-    def grid_accuracy(self, run: RunOutputs, split: Outputs) -> Floats:
-        """The accuracy of the paper's rule at each of `alphas`, under the training mix."""
-        labels, truth = split.labels, split.labels[:, self.main]
-        hits = split.heads.decide(run.prior, self.alphas, self.main) == truth
+    def validation_accuracy(self, run: RunOutputs) -> Floats:
+        """That of the paper's rule at each of `alphas`, under the training mix."""
+        labels, heads = run.validation.labels, run.validation.heads
+        hits = heads.decide(run.prior, self.alphas, self.main) == labels[:, self.main]
         return np.average(hits, axis=1, weights=gmtl.scored_weights(labels, run.prior, self.main))
 
-    def budget_alpha(self, run: RunOutputs, budget: float) -> float:
-        """The budget heuristic's choice on the grid, from this run's validation rows alone."""
-        return gmtl.select_alpha(self.alphas, self.grid_accuracy(run, run.validation), budget)
-
     @cached_property
-    def _once(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-        rows = np.concatenate([run.test.rows for run in self.runs])
-        return np.unique(rows, return_index=True, return_inverse=True)[1:]
+    def _rows(self) -> NDArray[np.int64]:
+        return np.concatenate([run.test.rows for run in self.runs])

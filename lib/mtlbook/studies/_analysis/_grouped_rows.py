@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.special import ndtri, stdtrit
 
 from mtlbook import gmtl
+from mtlbook.studies._analysis._held_out import share_right
 from mtlbook.studies._analysis._scorer import Floats
 
 Integers = NDArray[np.int64]
@@ -77,9 +78,8 @@ def effects_of_advice(
     goal: str,
 ) -> Floats:
     """The (A, 5) `EFFECTS`, from each run's test rows and its hits at each α, 0 first."""
-    rows, example = np.unique(np.concatenate([own for own, _ in tested]), return_inverse=True)
-    hits = np.hstack([own for _, own in tested])
-    right = np.array([np.bincount(example, each) for each in hits]) / np.bincount(example)
+    rows, hits = map(np.hstack, zip(*tested, strict=True))
+    rows, right = np.unique(rows), share_right(rows, hits)
     labels, groups, truth = labels[rows], groups[rows], labels[rows, main]
     _, cell, sizes = np.unique(labels, axis=0, return_inverse=True, return_counts=True)
     known, commonest = truth >= 0, np.bincount(truth[truth >= 0], minlength=1).argmax()

@@ -63,6 +63,13 @@ def take(split: Outputs, part: NDArray[np.bool_]) -> Outputs:
     return Outputs(split.rows[part], split.labels[part], heads)
 
 
+def share_right(rows: NDArray[np.int64], hits: NDArray[np.bool_]) -> NDArray[np.float64]:
+    """From the `hits` (..., n) of several runs, each distinct row's share of them, in order."""
+    example = np.unique(rows, return_inverse=True)[1]
+    right = np.apply_along_axis(lambda each: np.bincount(example, each), -1, hits)
+    return np.asarray(right / np.bincount(example))
+
+
 @dataclass(frozen=True)
 class RunOutputs:
     """One seed of one method, stopped early on task number `main`, with its training prior."""

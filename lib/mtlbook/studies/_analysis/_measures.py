@@ -16,6 +16,7 @@ from mtlbook.studies._analysis._grouped_rows import (
     design_effect,
     effects_by_cell,
 )
+from mtlbook.studies._analysis._held_out import share_right
 from mtlbook.studies._analysis._scorer import Floats
 
 RIVALS = {
@@ -125,11 +126,11 @@ def each_once(
 ) -> tuple[Integers, Integers, Floats, Integers | None]:
     """Each example's first place in the runs, labels, share of right answers, and group."""
     rows = np.concatenate([run.rows for run in runs])
-    _, first, example = np.unique(rows, return_index=True, return_inverse=True)
+    first = np.unique(rows, return_index=True)[1]
     labels = np.concatenate([run.labels for run in runs])
     hits = np.concatenate([run.answers for run in runs]) == labels[:, main]
     together = None if row_groups is None else row_groups[rows[first]]
-    return first, labels[first], np.bincount(example, hits) / np.bincount(example), together
+    return first, labels[first], share_right(rows, hits), together
 
 
 def _parts(

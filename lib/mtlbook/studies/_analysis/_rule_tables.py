@@ -38,9 +38,13 @@ def rules_table(evidence: Evidence) -> pd.DataFrame:
         if factorise or evidence.runs[0].test.heads.is_joint
     }
     scenarios = evidence.scenarios | {"uniform": gmtl.shift_path(prior, [1])}
+    labels, mix = weighting(evidence.labels, prior, main)
     parts = []
     for severity, shifts in scenarios.items():
-        accuracies = {name: _mean(evidence, hits, shifts) for name, hits in correct.items()}
+        accuracies = {
+            name: gmtl.accuracy_interval(labels, hits, mix, shifts, main).accuracy
+            for name, hits in correct.items()
+        }
         parts.append(pd.DataFrame({"severity": severity, "alpha": alphas, **accuracies}))
     return pd.concat(parts, ignore_index=True).reindex(columns=["severity", "alpha", *VARIANTS])
 
@@ -57,7 +61,7 @@ def budget_table(evidence: Evidence) -> pd.DataFrame:
 
 
 def _choices(evidence: Evidence, run: RunOutputs) -> pd.DataFrame:
-    grid = evidence.alphas, evidence.grid_accuracy(run, run.validation)
+    grid = evidence.alphas, evidence.validation_accuracy(run)
     searches, rows = {"grid": grid, "exact": _path(evidence, run)}, []
     for budget in sorted({*BUDGETS, evidence.budget}):
         for search, (alphas, accuracies) in searches.items():
@@ -75,8 +79,3 @@ def _choices(evidence: Evidence, run: RunOutputs) -> pd.DataFrame:
 def _path(evidence: Evidence, run: RunOutputs) -> tuple[Floats, Floats]:
     outputs, labels = run.validation.heads.outputs, run.validation.labels
     return gmtl.alpha_path(outputs, labels, run.prior, run.main, evidence.alphas[-1])
-
-
-def _mean(evidence: Evidence, correct: Floats, shifts: Floats) -> Floats:
-    labels, mix = weighting(evidence.labels, evidence.prior, evidence.main)
-    return gmtl.accuracy_interval(labels, correct, mix, shifts, evidence.main).accuracy
