@@ -29,6 +29,15 @@ class Case:
     validated: NDArray[np.int32]
     tested: NDArray[np.int32]
 
+    @property
+    def scorers(self) -> dict[str, Scorer]:
+        return {"validation": self.validation, "test": self.test}
+
+    @property
+    def chance(self) -> float:
+        """The accuracy of a random guess."""
+        return 1 / len(self.classes[self.task])
+
     def chosen_alphas(self, budget: float) -> Floats:
         """Each run's largest α within the budget, on that run's own validation rows."""
         accuracies = self.validation.per_run(self.validated)[:, 0]
@@ -36,10 +45,8 @@ class Case:
 
     def cautious_alphas(self, budget: float) -> Floats:
         """Each run's last α before the cost, with a margin for luck, first passes the budget."""
-        weights, changed = (
-            self.validation.run_weights[:, :1],
-            self.validated - self.validated[:, :1],
-        )
+        weights = self.validation.run_weights[:, :1]
+        changed = self.validated - self.validated[:, :1]
         costs = -(weights * changed).sum(axis=2)
         # Answers that change are rare events, so their count is about its own variance.
         errors = np.sqrt((weights**2 * abs(changed)).sum(axis=2))

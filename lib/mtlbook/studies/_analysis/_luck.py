@@ -7,7 +7,7 @@ from scipy.special import ndtri
 from mtlbook import gmtl
 from mtlbook.studies._analysis._case import Case
 from mtlbook.studies._analysis._measures import around_least
-from mtlbook.studies._analysis._scorer import Floats, Scorer, distinct
+from mtlbook.studies._analysis._scorer import Floats, Scorer, distinct, unshifted
 
 Counts = NDArray[np.int32]
 Estimate = tuple[float, float, float]  # a value, and the ends of its interval
@@ -34,7 +34,7 @@ def change(
 
 def accuracy(scorer: Scorer, right: Counts, effect: float) -> Estimate:
     """The runs' mean accuracy with no shift, and Wilson's interval at the effective size."""
-    value = float(scorer.per_run(right)[:, 0].mean())
+    value = unshifted(scorer, right)
     low, high = gmtl.wilson(np.asarray(value), effect / scorer.severities["effective_size"][0])
     return value, min(float(low), value), max(float(high), value)
 

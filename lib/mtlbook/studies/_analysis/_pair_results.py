@@ -220,14 +220,10 @@ class PairResults:
     def _stack(
         self, analysis: Callable[..., pd.DataFrame], *settings: Any, rule: str = "joint"
     ) -> pd.DataFrame:
-        frames = {
-            (
-                main,
-                " + ".join(task for task in self.tasks if task != main) or ALONE,
-                method,
-            ): analysis(self._case(method, main, rule), *settings)
-            for main, method in product(self.tasks, self.methods)
-        }
+        frames = {}
+        for main, method in product(self.tasks, self.methods):
+            auxiliary = " + ".join(task for task in self.tasks if task != main) or ALONE
+            frames[main, auxiliary, method] = analysis(self._case(method, main, rule), *settings)
         keys = ["main", "auxiliary", "method"]
         return pd.concat(frames, names=keys).reset_index(keys).reset_index(drop=True)
 

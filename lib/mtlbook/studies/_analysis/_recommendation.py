@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from mtlbook import gmtl
 from mtlbook.studies._analysis import _luck
 from mtlbook.studies._analysis._case import Case
-from mtlbook.studies._analysis._scorer import SEVERITIES, Floats, Scorer, distinct
+from mtlbook.studies._analysis._scorer import SEVERITIES, Floats, Scorer, distinct, unshifted
 
 SMALLEST_GAIN = 0.005  # below half a point, an adjustment is not worth explaining to anyone
 MEASURES = {"balanced": "balanced accuracy", "worst-group": "the worst group's accuracy"}
@@ -183,7 +183,7 @@ def figures(
     """Every number that the advice quotes, on one split."""
     changes = scorer.per_run(after - before).mean(axis=0)
     return {
-        "accuracy": float(scorer.per_run(before)[:, 0].mean()),
+        "accuracy": unshifted(scorer, before),
         "cost": float(-changes[0]),
         "gain": float(scorer.over_all_shifts(after - before).mean()),
         "harshest_gain": float(changes[SEVERITIES.index(scorer.harshest)]),
@@ -236,8 +236,8 @@ def _counts(case: Case, alphas: Floats, split: int) -> NDArray[np.int32]:
     return np.stack([correct[:, 0], after])
 
 
-def _goal_values(case: Case, scorer: Scorer, correct: NDArray[np.int32], goal: str) -> Floats:
-    runs = zip(correct, scorer.examples, strict=True)
+def _validated_goal(case: Case, correct: NDArray[np.int32], goal: str) -> Floats:
+    runs = zip(correct, case.validation.examples, strict=True)
     return np.array([gmtl.goal_value(goal, case.tally.cells, c, case.task, n) for c, n in runs])
 
 
@@ -257,10 +257,10 @@ def _offer(case: Case, budget: float, goal: str) -> tuple[Floats, Floats, NDArra
     if case.tally.goal_alphas is not None:
         alphas = case.tally.goal_alphas[case.method, :, case.task]
         before, after = _counts(case, alphas, 0)
-        old, new = (shared(_goal_values(case, scorer, c, goal)) for c in (before, after))
+        old, new = (shared(_validated_goal(case, c, goal)) for c in (before, after))
         # The large groups alone would see only the price of helping the small ones.
         untuned = case.untuned(goal)
-        balanced = shared(_goal_values(case, scorer, after, "balanced"))
+        balanced = shared(_validated_goal(case, after, "balanced"))
         helps = untuned | ((new > old + SMALLEST_GAIN) & (alphas > 0))
         return np.where(untuned, balanced, np.maximum(old, new)), alphas, helps
     alphas, ends = case.cautious_alphas(budget), [0, SEVERITIES.index(scorer.harshest)]

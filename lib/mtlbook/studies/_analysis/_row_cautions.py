@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from mtlbook import gmtl
 from mtlbook._words import count, quote, some
 from mtlbook.studies._analysis._case import Case
-from mtlbook.studies._analysis._scorer import Floats, Scorer, distinct
+from mtlbook.studies._analysis._scorer import Floats, Scorer, distinct, unshifted
 
 LEAST_GAP, MOST_DROPPED = 0.02, 10
 MOST_EMPTY = 0.1  # of the training mix, in groups with no held-out row
@@ -19,7 +19,7 @@ LEAST_SHARE = 0.01  # of the training rows; accuracy hardly feels a rarer class
 def of_rows(case: Case, main: str, goal: str) -> Iterator[str]:
     prior = case.tally.priors.mean(axis=0)
     shares, labels = gmtl.marginals(prior[None])[case.task][0], case.tally.cells[:, case.task]
-    for name, scorer in {"validation": case.validation, "test": case.test}.items():
+    for name, scorer in case.scorers.items():
         sizes = distinct(scorer)
         if scorer.mix is not None:
             rows = f"{name} rows" + f" that have one for {main}" * bool((labels < 0).any())
@@ -121,11 +121,10 @@ def _too_good(case: Case, main: str) -> Iterator[str]:
     """A model that has seen its validation rows looks surer than it is, and calibrates wrongly."""
     scores, variance = [], 0.0
     for scorer, right in (case.validation, case.validated), (case.test, case.tested):
-        scores.append(share := scorer.per_run(right[:, 0])[:, 0].mean())
+        scores.append(share := unshifted(scorer, right[:, 0]))
         variance += share * (1 - share) / scorer.severities["effective_size"][0]
-    if scores[0] - scores[1] > max(
-        3 * np.sqrt(variance * case.design_effect("accuracy")), LEAST_GAP
-    ):
+    error = np.sqrt(variance * case.design_effect("accuracy"))
+    if scores[0] - scores[1] > max(3 * error, LEAST_GAP):
         yield (
             f"For {main}, accuracy with no shift is {scores[0]:.1%} on the validation rows, but "
             f"only {scores[1]:.1%} on the test rows. The advice and every forecast rest on the "

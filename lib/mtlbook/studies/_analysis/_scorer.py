@@ -202,5 +202,10 @@ def distinct(scorer: Scorer) -> Floats:
     return np.asarray(1 / scorer.repeats @ scorer.examples).round(6)  # or 5 could fall short of 5
 
 
+def unshifted(scorer: Scorer, correct: ArrayLike) -> float:
+    """The runs' mean accuracy with no shift, for counts of shape (R, C)."""
+    return float(scorer.per_run(correct)[:, 0].mean())
+
+
 def _at_most_one(shares: Floats) -> Floats:
     return np.minimum(shares, 1)  # rounding can pass 1

@@ -19,6 +19,7 @@ from mtlbook.studies._analysis._recommendation import (
     passes_over_joint_head,
 )
 from mtlbook.studies._analysis._row_cautions import of_rows, unjudged
+from mtlbook.studies._analysis._scorer import unshifted
 
 NO_JOINT_HEAD = (
     "For {}, the joint head was passed over, whatever its score: it can fail on a group without "
@@ -33,11 +34,9 @@ TRY_WITHOUT_TEXT = (
 
 def on_test_rows(cases: dict[str, Case], advice: Recommendation) -> pd.DataFrame:
     case, columns = cases[advice.method], {}
-    for split, (name, scorer) in enumerate(
-        {"validation": case.validation, "test": case.test}.items()
-    ):
+    for split, (name, scorer) in enumerate(case.scorers.items()):
         counts = advised_counts(cases, advice.methods, np.array(advice.alphas), split)
-        constant = scorer.per_run(case.constant(scorer))[:, 0].mean()
+        constant = unshifted(scorer, case.constant(scorer))
         columns[name] = figures(case, scorer, *counts, advice.goal) | {"constant": constant}
     table = pd.DataFrame(columns)
     if advice.harshest == "none":
@@ -66,14 +65,13 @@ def _against_a_constant(
     case: Case, advice: Recommendation, before: NDArray[np.int32], after: NDArray[np.int32]
 ) -> Iterator[str]:
     always, scorer = case.constant(case.test), case.test
-    plain, advised, constant = (scorer.per_run(c)[:, 0].mean() for c in (before, after, always))
+    plain, advised, constant = (unshifted(scorer, c) for c in (before, after, always))
     against = f"always giving the commonest class scores {constant:.1%}."
-    chance = 1 / len(case.classes[case.task])
-    meets_goal = advice.goal != "accuracy" and advice.tested["goal_after"][1] > chance
+    meets_goal = advice.goal != "accuracy" and advice.tested["goal_after"][1] > case.chance
     effect = case.design_effect("lead")
     is_better = _luck.change(scorer, scorer.run_weights[:, 0], before - always, 0, effect)[1] > 0
     if advised < constant:
-        guess = f"is not clearly better than a random guess ({chance:.0%})"
+        guess = f"is not clearly better than a random guess ({case.chance:.0%})"
         verdict = "does beat it" if meets_goal else guess
         price = f" It {verdict} on your goal, {MEASURES.get(advice.goal)}."
         yield (
@@ -95,16 +93,14 @@ def _against_rivals(advice: Recommendation, measures: pd.DataFrame) -> Iterator[
     scores = {(row["method"], row["rule"]): row for row in rows if row["measure"] == measure}
     paired = {row["method"]: row["value"] - row["low"] for row in rows if row["measure"] == "lead"}
     # With no fully labelled test row, no group has a score, and so no rival has either.
-    for rival in (
-        scores[name, "plain"]
-        for name in (*RIVALS[advice.goal], WITHOUT_TEXT, "calibrated")
-        if (name, "plain") in scores
-    ):
+    for name in (*RIVALS[advice.goal], WITHOUT_TEXT, "calibrated"):
+        if (rival := scores.get((name, "plain"))) is None:
+            continue
         ours = scores[advice.method if len(set(advice.methods)) == 1 else "recommended", rule]
         luck = np.hypot(rival["value"] - rival["low"], ours["high"] - ours["value"])
-        if rival["value"] - ours["value"] <= max(paired.get(rival["method"], luck), SMALLEST_GAIN):
+        if rival["value"] - ours["value"] <= max(paired.get(name, luck), SMALLEST_GAIN):
             continue
-        if rival["method"] == "calibrated":
+        if name == "calibrated":
             old, new = (_balanced(measures, advice.main, row["method"]) for row in (ours, rival))
             yield (
                 f"favour calibrating your model: that takes {words} from {ours['value']:.1%} to "
@@ -114,9 +110,9 @@ def _against_rivals(advice: Recommendation, measures: pd.DataFrame) -> Iterator[
             )
         else:
             yield (
-                f"favour a plain scikit-learn model ({rival['method']!r} in measures.csv): {words} "
+                f"favour a plain scikit-learn model ({name!r} in measures.csv): {words} "
                 f"is {rival['value']:.1%} for it, and {ours['value']:.1%} for the networks. "
-                + (TRY_WITHOUT_TEXT if rival["method"] == WITHOUT_TEXT else TRY_OTHERS)
+                + (TRY_WITHOUT_TEXT if name == WITHOUT_TEXT else TRY_OTHERS)
             )
 
 
@@ -127,7 +123,7 @@ def _balanced(measures: pd.DataFrame, main: str, method: str) -> "pd.Series[Any]
 
 def _against_chance(case: Case, advice: Recommendation, measures: pd.DataFrame) -> Iterator[str]:
     balanced = _balanced(measures, advice.main, advice.method)
-    if balanced["high"] < 1 / len(case.classes[case.task]):
+    if balanced["high"] < case.chance:
         yield (
             f"show a balanced accuracy of {balanced['value']:.0%}, which is worse than chance. "
             "Check that the outputs' columns, and the labels, name the right classes."
@@ -135,14 +131,11 @@ def _against_chance(case: Case, advice: Recommendation, measures: pd.DataFrame) 
 
 
 def _against_a_guess(case: Case, advice: Recommendation) -> Iterator[str]:
-    if advice.goal != "worst-group":
-        return
-    chance, reached = 1 / len(case.classes[case.task]), advice.tested["goal_after"]
-    if reached[2] < chance:
+    if advice.goal == "worst-group" and (reached := advice.tested["goal_after"])[2] < case.chance:
         yield (
             f"show that the goal is missed: the worst group gets {_luck.percent(reached)}, and a "
-            f"random guess {chance:.0%}. No α mends a model that cannot tell that group's classes "
-            "apart. It needs better features, or more rows of the group."
+            f"random guess {case.chance:.0%}. No α mends a model that cannot tell that group's "
+            "classes apart. It needs better features, or more rows of the group."
         )
 
 
