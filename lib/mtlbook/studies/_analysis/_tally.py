@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from mtlbook import gmtl
 from mtlbook._files import atomic
-from mtlbook.studies._analysis._grouped_rows import effects_of_advice
+from mtlbook.studies._analysis._grouped_rows import EFFECTS, effects_of_advice
 from mtlbook.studies._analysis._held_out import RULES, Outputs, RunOutputs
 
 
@@ -99,24 +99,21 @@ class Tally:
             spoilt[m, r, main] = count(run.test, plain & ~adjusted)
             if groups is not None:
                 tested[m, main].append((run.test.rows, np.where(is_zero, plain, adjusted)))
-        grid, tables = np.array(alphas, float), np.stack([*priors.values()])
-        tally = cls(grid, tables, cells, examples, correct, spoilt=spoilt)
+        optional: dict[str, Any] = {"spoilt": spoilt}
+        if goal != "accuracy":
+            optional |= {"goal_alphas": goal_alphas, "goal_correct": goal_correct}
         if groups is not None:
-            found = [
-                effects_of_advice(own, labels, groups, t, goal) for (_, t), own in tested.items()
-            ]
-            tally = replace(
-                tally, design_effects=np.reshape(found, (len(methods), n_tasks, len(grid), -1))
-            )
+            effects = np.zeros((len(methods), n_tasks, len(alphas), len(EFFECTS)))
+            for (m, main), own in tested.items():
+                effects[m, main] = effects_of_advice(own, labels, groups, main, goal)
+            optional["design_effects"] = effects
         if (labels < 0).any():
-            gaps = np.zeros((n_tasks, 2))
+            optional["unlabelled"] = gaps = np.zeros((n_tasks, 2))
             for main in np.flatnonzero((labels < 0).any(axis=0)).tolist():
                 runs = [outputs(methods[0], seed, main) for seed in seeds]
                 gaps[main] = _unlabelled_gap(runs, groups)
-            tally = replace(tally, unlabelled=gaps)
-        if goal == "accuracy":
-            return tally
-        return replace(tally, goal_alphas=goal_alphas, goal_correct=goal_correct)
+        grid, tables = np.array(alphas, float), np.stack([*priors.values()])
+        return cls(grid, tables, cells, examples, correct, **optional)
 
     def subset(self, methods: list[int], runs: list[int], alphas: list[int]) -> Self:
         """The tally of some methods, runs and alphas, given by position."""

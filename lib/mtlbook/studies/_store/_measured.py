@@ -9,6 +9,7 @@ import pandas as pd
 from mtlbook._files import atomic
 from mtlbook.studies._analysis import _contenders
 from mtlbook.studies._analysis._measures import CONTESTS, Answers, lead, measure
+from mtlbook.studies._analysis._pair_results import PairResults
 from mtlbook.studies._store._edition import Edition
 
 MOST_PARTS = 64  # with more groups and classes, only the recommended rule lists each
@@ -23,7 +24,7 @@ def get_measures(edition: Edition, index: int) -> pd.DataFrame:
     contest, our_rule = CONTESTS[results.goal]
     for main, task in enumerate(results.tasks):
         ours = None
-        for (method, rule), runs in _answers(edition, index, main):
+        for (method, rule), runs in _answers(edition, index, results, main):
             found = measure(runs, results.prior, main, results.classes, edition.groups)
             if method == "recommended":
                 ours = runs if rule == our_rule else ours
@@ -45,7 +46,7 @@ def store_measures(edition: Edition, index: int, folder: Path) -> pd.DataFrame:
 
 
 def _answers(
-    edition: Edition, index: int, main: int
+    edition: Edition, index: int, results: PairResults, main: int
 ) -> Iterator[tuple[tuple[str, str], list[Answers]]]:
     """The networks, then the recommended ones, and last their rivals."""
     manifest, plain, adjusted = edition.manifest, {}, {}
@@ -58,7 +59,7 @@ def _answers(
         yield (method, "plain"), plain[method]
         yield (method, "adjusted"), adjusted[method]
         yield (method, "one-task"), [_contenders.one_task(run, goal) for run in runs]
-    chosen = edition.results(index).recommend(task).methods
+    chosen = results.recommend(task).methods
     for rule, answers in {"plain": plain, "adjusted": adjusted}.items():
         yield ("recommended", rule), [answers[method][seed] for seed, method in enumerate(chosen)]
     yield ("constant", "plain"), [*map(_contenders.constant, runs)]
