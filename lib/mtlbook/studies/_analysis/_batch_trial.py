@@ -1,7 +1,6 @@
 """A trial of every batch rule, on batches that are resampled from the test rows."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import cycle, islice
 
 import numpy as np
@@ -21,12 +20,12 @@ CELL_BUDGET = 15_000  # batches times cells, which keeps a large grid's trial to
 def adaptation_table(evidence: Evidence) -> pd.DataFrame:
     """Every rule's accuracy on the same batches, by severity and batch size."""
     n_batches = int(np.clip(CELL_BUDGET // evidence.prior.size, FEWEST_BATCHES, MOST_BATCHES))
-    trials = [_Trial.prepare(evidence, run) for run in evidence.runs]
+    trials = [_Trial(evidence, run) for run in evidence.runs]
     rng, rows = np.random.default_rng(0), []
     for severity, shifts in evidence.scenarios.items():
         # Each batch has a shift of its own and one run, since runs may have different test rows.
         turns = islice(zip(cycle(trials), cycle(shifts)), n_batches)
-        batches = [list(trial.batches(evidence.prior, shift, rng)) for trial, shift in turns]
+        batches = [list(trial.batches(shift, rng)) for trial, shift in turns]
         for size, scored in zip(BATCH_SIZES, zip(*batches, strict=True), strict=True):
             numbers, by_alpha, drawn = zip(*scored, strict=True)
             rows.append(
@@ -38,30 +37,24 @@ def adaptation_table(evidence: Evidence) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-@dataclass(frozen=True, eq=False)
 class _Trial:
     """One run, ready for batches. All that is fitted comes from its validation rows."""
 
-    run: RunOutputs
-    calibration: gmtl.Calibration
-    alphas: Floats
-    answers: dict[float, Integers]  # by the paper's rule
-    budget_alpha: float
-
-    @classmethod
-    def prepare(cls, evidence: Evidence, run: RunOutputs) -> "_Trial":
-        alphas = [*evidence.alphas, 1.0]
-        answers = dict(zip(alphas, run.test.heads.decide(run.prior, alphas, run.main), strict=True))
+    def __init__(self, evidence: Evidence, run: RunOutputs) -> None:
+        self.run, self.prior, self.alphas = run, evidence.prior, evidence.alphas
+        alphas = [*self.alphas, 1.0]
+        decided = run.test.heads.decide(run.prior, alphas, run.main)  # by the paper's rule
+        self.answers = dict(zip(alphas, decided, strict=True))
         accuracies = evidence.validation_accuracy(run)
-        chosen = gmtl.select_alpha(evidence.alphas, accuracies, evidence.budget)
-        return cls(run, run.adjuster().calibration_, evidence.alphas, answers, chosen)
+        self.budget_alpha = gmtl.select_alpha(self.alphas, accuracies, evidence.budget)
+        self.calibration = run.adjuster().calibration_
 
     def batches(
-        self, prior: Floats, shift: Floats, rng: np.random.Generator
+        self, shift: Floats, rng: np.random.Generator
     ) -> Iterator[tuple[dict[str, float], Floats, set[int]]]:
         """For each size: the rules' scores, the accuracy at each alpha, and the rows drawn."""
         test, main = self.run.test, self.run.main
-        weights = row_weights(test.labels, prior, shift, main)
+        weights = row_weights(test.labels, self.prior, shift, main)
         drawn = rng.choice(len(weights), max(BATCH_SIZES), p=weights / weights.sum())
         true_prior = _drawn_from(test.labels, weights, shift)
         heads = Heads(tuple(array[drawn] for array in test.heads.arrays))

@@ -8,7 +8,7 @@ from scipy.special import softmax
 
 from mtlbook import gmtl
 from mtlbook._compute import blocks
-from mtlbook.studies._analysis._held_out import Heads, Outputs, RunOutputs
+from mtlbook.studies._analysis._held_out import Heads, RunOutputs
 from mtlbook.studies._analysis._measures import Answers, Integers
 from mtlbook.studies._analysis._scorer import Floats
 
@@ -30,17 +30,13 @@ def adjusted(run: RunOutputs, alpha: float, goal: str) -> Answers:
 def one_task(run: RunOutputs, goal: str) -> Answers:
     """Logit adjustment of the main task alone: at α = 1, or at the best α for a goal."""
     prior, validation = gmtl.marginals(run.prior[None])[run.main][0], run.validation
-
-    def scores(part: Outputs, alpha: float) -> Floats:
-        return np.asarray(part.heads.marginal(run.main) - alpha * np.log(prior))
-
     alpha = 1.0
     if goal != "accuracy":
         answers = validation.heads.decide(run.prior, gmtl.FINE_ALPHAS, run.main, "one-task")
         hits = answers == validation.labels[:, run.main]
         values = gmtl.goal_value(goal, validation.labels, hits, run.main)
         alpha = gmtl.goal_alpha(goal, validation.labels, run.prior, values)
-    return from_scores(run, scores(run.test, alpha))
+    return from_scores(run, run.test.heads.marginal(run.main) - alpha * np.log(prior))
 
 
 def calibrate(run: RunOutputs, heads: Heads) -> Floats:
