@@ -76,13 +76,11 @@ def relate(
         raise InputError(f"The seed must not be negative; got {seed}.")
     if jobs is not None and jobs < 1:
         raise InputError(f"jobs must be at least 1; got {jobs}.")
-    options = {"features": features, "exclude": exclude, "missing": missing}
-    options |= {"categories": categories, "text": text}
-    options = {
-        name: [given] if isinstance(given, str) else given for name, given in options.items()
-    }
+    lists = {"features": features, "exclude": exclude, "missing": missing}
+    lists |= {"categories": categories, "text": text}
+    lists |= {name: [given] for name, given in lists.items() if isinstance(given, str)}
     named = {"split_column": split_column, "group_column": group_column, "encoding": encoding}
-    source = TableSource.model_validate({"table": table, **named, **options})
+    source = TableSource.model_validate({"table": table, **named, **lists})
     tasks, folder = read_task_table(source, task, label, kind), Path(out).absolute()
     check_folder(folder, source.table)
     from mtlbook.studies._relate._rivals import MODELS, refit, winner  # loads PyTorch
@@ -183,14 +181,13 @@ def _auroc(table: TaskTable, scores: list[np.ndarray]) -> float:
     for run, split in zip(scores, table.splits, strict=True):
         task, is_positive = table.task[split.test], table.targets[split.test, None] == positives
         ranks = pd.DataFrame(run[split.test]).groupby(task).rank().to_numpy()
-        sums = np.zeros((3, *won.shape))
-        for total, values in zip(
-            sums, (ranks * is_positive, is_positive, ~is_positive), strict=True
-        ):
-            np.add.at(total, task, values)
-        won += sums[0] - sums[1] * (sums[1] + 1) / 2
-        pairs += sums[1] * sums[2]
-        ones, others = ones + sums[1], others + sums[2]
+        n_ones, n_others = np.zeros((2, *won.shape))
+        np.add.at(n_ones, task, is_positive)
+        np.add.at(n_others, task, ~is_positive)
+        np.add.at(won, task, ranks * is_positive)
+        won -= n_ones * (n_ones + 1) / 2
+        pairs += n_ones * n_others
+        ones, others = ones + n_ones, others + n_others
     rarer = np.minimum(ones, others) * (pairs > 0)
     judged = rarer >= (FEWEST_RANKED if rarer.max() >= FEWEST_RANKED else 1)
     return float(np.mean(won[judged] / pairs[judged])) if judged.any() else np.nan

@@ -16,6 +16,7 @@ from mtlbook.datasets import write_table
 from mtlbook.studies._relate._saved_model import SavedModel
 
 SAVED, FORMAT = "relations.json", 1
+FRAMES = ("results", "task_errors")
 LEAST_NOISE = 0.005  # two models that barely differ can have a gap that is sure, and yet nothing
 FILES = (SAVED, "results.csv", "task_errors.csv", "covariances.csv", "report.html", "report.ipynb")
 
@@ -85,10 +86,9 @@ class Relations:
         # A winner's own row flatters it, and that of the choice may be of another model.
         errors = self.results.set_index("model")["error"]
         own, chosen = (f"{errors[name]:.3g}" for name in (self._model.name, "best-on-validation"))
-        both = (
-            own if own == chosen else f"{own} for this model, and {chosen} for best-on-validation"
-        )
-        labels = self._model.predict(source, probabilities, both, **reading)
+        both = f"{own} for this model, and {chosen} for best-on-validation"
+        error = own if own == chosen else both
+        labels = self._model.predict(source, probabilities, error, **reading)
         log_warnings(labels.attrs["notes"])
         return labels
 
@@ -128,9 +128,6 @@ class Relations:
             return cls(results, task_errors, omegas, *about, model)
         except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
             raise InputError(f"Cannot read {path} ({error}). Run `mtlbook relate`.") from error
-
-
-FRAMES = ("results", "task_errors")
 
 
 def save(found: Relations, folder: Path) -> None:
