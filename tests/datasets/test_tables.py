@@ -249,8 +249,9 @@ def test_absent_file_and_folder(tmp_path):
 @pytest.mark.parametrize("limit", ["BYTES", "CELLS", "COLUMNS"])
 def test_limits(limit, dialect, frame, write, monkeypatch):
     monkeypatch.setattr(_cells, f"MAX_{limit}", 4)
-    with pytest.raises(InputError, match=f"limit of 4 {limit.lower()}"):
+    with pytest.raises(InputError, match=f"limit of 4 {limit.lower()}") as refusal:
         read_table(write(DIALECTS[dialect](frame)))
+    assert "damaged" not in str(refusal.value)
 
 
 @QUICK

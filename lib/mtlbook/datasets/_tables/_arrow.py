@@ -21,6 +21,8 @@ def read_parquet(raw: bytes) -> Grid:
         check_size(n_rows=file.metadata.num_rows, n_columns=file.metadata.num_columns)
         check_size(n_bytes=_unpacked_size(raw, file.metadata))
         table = _with_counted_index(file.read())
+    except InputError:
+        raise
     except (pa.ArrowException, OSError, ValueError) as error:
         raise InputError(f"it is a damaged Parquet file ({error}). Export it again.") from error
     names = ["" if name.startswith("__index_level_") else name for name in table.column_names]
