@@ -122,7 +122,9 @@ def _records(text: bytes, delimiter: str, multiline: list[int]) -> Iterator[Reco
 
 def _read_regular(text: bytes, delimiter: str, row: int, header: list[str]) -> Grid | None:
     """Let Arrow read a file with one full row a line, many times faster; else give None."""
-    end = len(text.rstrip(b"\n"))
+    end = len(text)
+    while end and text[end - 1] == ord("\n"):  # `rstrip` would copy the file
+        end -= 1
     n_rows = text.count(b"\n", 0, end) + 1 - row
     check_size(n_columns=len(header))
     if b'"' in text and (
