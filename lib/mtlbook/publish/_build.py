@@ -154,8 +154,9 @@ def _configure(root: Path, toc: dict[str, Any], small: bool) -> dict[str, Any]:
 
     config = section({"the file": _book_sources.read_yaml(path)}, "the file")
     settings = section(section(config, "sphinx"), "config")
-    settings["include_patterns"] = [f"{page}.*" for page in _contents.pages(toc)]
-    if "book/reference" in _contents.pages(toc):
+    pages = _contents.pages(toc)
+    settings["include_patterns"] = [f"{page}.*" for page in pages]
+    if "book/reference" in pages:
         extensions = ["sphinx.ext.autodoc", "sphinx.ext.napoleon"]
         settings |= _AUTODOC | {"extensions": [*settings.get("extensions", []), *extensions]}
     if small:

@@ -38,12 +38,7 @@ class Cache:
         values = _book_sources.parameter_defaults(chapter.notebook) | chapter.parameters
         # A reader's folder may hold gigabytes of images, so sizes and times stand for contents.
         outside = [*map(_facts, self._named(values))]
-        return digest(
-            self.shared,
-            chapter.notebook,
-            repr(values),
-            outside,
-        )
+        return digest(self.shared, chapter.notebook, repr(values), outside)
 
     def load(self, chapter: Chapter, key: str) -> NotebookNode | None:
         path = _folder(chapter) / f"{key}.ipynb"

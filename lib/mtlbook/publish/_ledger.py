@@ -59,12 +59,12 @@ def settled_claims(root: Path, chapter: str, executed: NotebookNode) -> dict[str
     return {id: Claim(**row, **found[id], chapter=chapter) for id, row in listed.items()}
 
 
-def claim_box(claim: Claim, chapter_title: str | None = None) -> str:
+def claim_box(claim: Claim, in_ledger: bool = False) -> str:
     """A claim as MyST: folded in its own chapter, or open in the ledger with a link to there."""
     head = f"**{claim.paper}, {claim.where}** [{claim.verdict}]{{.mtl-verdict}}"
     lines = [f"**The paper:** {claim.says}", f"**Here:** {claim.measured}", f"Data: {claim.data}"]
     classes = f"mtl-claim mtl-{_STYLES[claim.verdict]}"
-    if chapter_title:
+    if in_ledger:
         lines[-1] = f"{lines[-1].rstrip('.')}. [See the evidence](#{claim.label})"
         return fenced(f"{{div}} {classes}", "\n\n".join([head, *lines]))
     summary = f'<details class="{classes}"><summary>'
@@ -86,7 +86,7 @@ def ledger(claims: list[Claim], titles: Mapping[str, str]) -> str:
         parts.append(f"## {paper}")
         for chapter, title in titles.items():
             if own := [c for c in claims if (c.paper, c.chapter) == (paper, chapter)]:
-                parts += [f"### {title}", *(claim_box(claim, title) for claim in own)]
+                parts += [f"### {title}", *(claim_box(claim, in_ledger=True) for claim in own)]
     return "\n\n".join(parts)
 
 
