@@ -22,6 +22,13 @@ class Standardise(nn.Module):
         return standard.nan_to_num(nan=0.0).clamp(-1e9, 1e9)  # or the layers would overflow
 
 
+def plain_scaling(shape: tuple[int, ...]) -> Standardise:
+    """Pixels go from 0 to 1. Features stay as they are, until their mean and scale are known."""
+    if len(shape) == 1:
+        return Standardise(torch.zeros(shape), torch.ones(shape))
+    return Standardise(torch.tensor(0.0), torch.tensor(255.0))
+
+
 class Backbone(nn.Module):
     """Stages that turn an input into a row of features.
 

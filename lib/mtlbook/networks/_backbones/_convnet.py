@@ -2,10 +2,9 @@
 
 import itertools
 
-import torch
 from torch import nn
 
-from mtlbook.networks._backbones._backbone import Backbone, Standardise
+from mtlbook.networks._backbones._backbone import Backbone, plain_scaling
 from mtlbook.networks._recipe import Recipe
 
 
@@ -21,4 +20,4 @@ def convnet(recipe: Recipe, shape: tuple[int, ...], pretrained: bool) -> Backbon
     ]
     # Flattened, not averaged: where a thing is can decide which task it belongs to.
     readout = nn.Sequential(nn.Flatten(), nn.Dropout(recipe.dropout))
-    return Backbone(stages, shape, Standardise(torch.tensor(0.0), torch.tensor(255.0)), readout)
+    return Backbone(stages, shape, plain_scaling(shape), readout)

@@ -1,9 +1,8 @@
 """Two hidden layers, for rows of features."""
 
-import torch
 from torch import nn
 
-from mtlbook.networks._backbones._backbone import Backbone, Standardise
+from mtlbook.networks._backbones._backbone import Backbone, plain_scaling
 from mtlbook.networks._recipe import Recipe
 
 
@@ -13,5 +12,4 @@ def mlp(recipe: Recipe, shape: tuple[int, ...], pretrained: bool) -> Backbone:
         nn.Sequential(nn.Linear(n, recipe.width), nn.ReLU(), nn.Dropout(recipe.dropout))
         for n in (n_inputs, recipe.width)
     ]
-    prepare = Standardise(torch.zeros(n_inputs), torch.ones(n_inputs))
-    return Backbone(stages, shape, prepare, nn.Identity())
+    return Backbone(stages, shape, plain_scaling(shape), nn.Identity())

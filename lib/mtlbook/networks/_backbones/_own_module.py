@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from mtlbook._adam import is_dense
 from mtlbook._errors import InputError, log_once
 from mtlbook._files import digest
-from mtlbook.networks._backbones._backbone import Backbone, Standardise
+from mtlbook.networks._backbones._backbone import Backbone, plain_scaling
 from mtlbook.networks._devices import repeatable
 
 MakeModule = Callable[..., nn.Module]
@@ -43,12 +43,8 @@ class OwnBackbone(Backbone):
     frozen: Sequence[nn.Module] = ()
 
     def __init__(self, module: nn.Module, shape: tuple[int, ...]) -> None:
-        if len(shape) == 1:
-            prepare = Standardise(torch.zeros(shape), torch.ones(shape))
-        else:
-            prepare = Standardise(torch.tensor(0.0), torch.tensor(255.0))
         resting = [part for part in module.modules() if not part.training]
-        super().__init__([module], shape, prepare, nn.Identity())
+        super().__init__([module], shape, plain_scaling(shape), nn.Identity())
         learning = self._learning(torch.zeros(3, *shape))
         weights = ((part, {*map(id, part.parameters())}) for part in resting)
         self.frozen = [part for part, own in weights if own and not own & learning]
