@@ -41,13 +41,16 @@ class TableEncoder(BaseModel):
         """With `levels`, a network can give each common value of a number a meaning of its own."""
         from sklearn.preprocessing import StandardScaler
 
-        amounts, own = _amounts(numbers, columns)[rows], dict[int, list[str]]()
+        spare = np.zeros((len(numbers), 1))  # since a scaler needs at least one column
+        amounts = np.hstack([*_blocks(numbers, columns), spare])[rows]
+        own: dict[int, list[str]] = {}
         for j, values in enumerate(numbers[rows].T):
             distinct, sizes = np.unique(values.astype(np.float32), return_counts=True)
             amounts[are_wild(values, distinct), j] = np.nan  # or they would flatten the rest
             are_few = levels and 2 < len(distinct) <= min(MOST_LEVELS, len(rows) / 20)
             common = distinct[(sizes >= FEWEST_ROWS) & (are_few | np.isnan(distinct))]
-            own |= {j: sorted(common.astype(str).tolist())} if len(common) else {}
+            if len(common):
+                own[j] = sorted(common.astype(str).tolist())
         with np.errstate(invalid="ignore", divide="ignore"):  # a column may be blank throughout
             scaler = StandardScaler().fit(amounts)
         vocabularies = [*own.values()]
@@ -72,14 +75,13 @@ class TableEncoder(BaseModel):
     def transform(self, numbers: NDArray[Any], columns: Sequence[Column]) -> Any:
         """A sparse (n, d) matrix. A blank number is the mean, and an unseen category all zeros."""
         scale = np.where(np.array(self.scale) > 0, self.scale, np.inf)
-        amounts = _amounts(numbers, columns)[:, :-1]
+        blocks = _blocks(numbers, columns)
+        amounts = np.hstack(blocks, dtype=np.float64)
         worded, n = _worded(columns), len(self.levelled)
         if amounts.shape[1] != len(scale) or n + len(worded) != len(self.vocabularies):
             raise InputError("These columns, or their lists' lengths, are not those of the study.")
         standard = (amounts - self.mean) / scale
-        parts = [
-            sparse.csr_array(np.nan_to_num(standard).clip(-CLIP, CLIP) * _shares(numbers, columns))
-        ]
+        parts = [sparse.csr_array(np.nan_to_num(standard).clip(-CLIP, CLIP) * _shares(blocks))]
         for j, levels, weights in zip(self.levelled, self.vocabularies, self.idfs, strict=False):
             values = numbers[:, j]
             if not self.scale[j]:  # a checkbox, which new rows may leave unticked by a 0
@@ -164,18 +166,14 @@ def _worded(columns: Sequence[Column]) -> list[Column]:
 
 
 def _blocks(numbers: NDArray[Any], columns: Sequence[Column]) -> list[NDArray[Any]]:
+    """All that is standardised: the plain numbers, and then each list of numbers or date."""
     amounts = (column for column in columns if column.values.dtype != object)
     return [numbers, *(c.values if c.kind == "vector" else _calendar(c.values) for c in amounts)]
 
 
-def _amounts(numbers: NDArray[Any], columns: Sequence[Column]) -> NDArray[np.float64]:
-    """All that is standardised, and a last column of zeros, since a scaler needs at least one."""
-    return np.hstack([*_blocks(numbers, columns), np.zeros((len(numbers), 1))])
-
-
-def _shares(numbers: NDArray[Any], columns: Sequence[Column]) -> NDArray[np.float64]:
+def _shares(blocks: list[NDArray[Any]]) -> NDArray[np.float64]:
     """A list of numbers, however long, weighs as much as one plain number."""
-    others = _blocks(numbers, columns)[1:]
+    numbers, *others = blocks
     shares = (np.full(block.shape[1], max(block.shape[1], 1) ** -0.5) for block in others)
     return np.concatenate([np.ones(numbers.shape[1]), *shares])
 
