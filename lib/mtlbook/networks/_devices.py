@@ -20,7 +20,7 @@ def choose_device(name: str = "auto") -> torch.device:
     if name == "auto":
         with suppress(InputError):
             return choose_device("cuda" if torch.cuda.is_available() else "cpu")
-        return torch.device("cpu")
+        return CPU
     try:
         return (torch.ones(1, device=name) + 1).device  # an old card has memory, but no kernels
     except (RuntimeError, AssertionError) as error:

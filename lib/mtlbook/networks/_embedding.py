@@ -52,9 +52,8 @@ def embed(
     path = cache_dir("embeddings") / f"{digest(files.digest, settings)}.npy"
     with FileLock(path.with_suffix(".lock")):
         if not path.exists():
-            _write_features(
-                path, pixels_for(files, recipe), recipe, choose_device(device), progress
-            )
+            pixels = pixels_for(files, recipe)
+            _write_features(path, pixels, recipe, choose_device(device), progress)
     features: NDArray[np.float32] = np.load(path, mmap_mode="r")
     return features
 

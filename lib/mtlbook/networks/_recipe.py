@@ -131,16 +131,10 @@ class Recipe(BaseModel):
         preset = overrides.pop("preset", "mlp")
         if not isinstance(preset, str) or preset not in PRESETS:
             raise unknown("preset", preset, PRESETS)
-        if overrides.get("backbone") not in (
-            None,
-            PRESETS[preset].get("backbone"),
-            OWN,
-            *BACKBONES,
-        ):
-            return (
-                PRESETS[preset] | {"image_size": None, "crop": None} | overrides
-            )  # it has its own
-        return PRESETS[preset] | overrides
+        defaults = PRESETS[preset]
+        if overrides.get("backbone") not in (None, defaults.get("backbone"), OWN, *BACKBONES):
+            defaults = defaults | {"image_size": None, "crop": None}  # a hub model has its own
+        return defaults | overrides
 
     @model_validator(mode="after")
     def _check_combination(self) -> Self:
