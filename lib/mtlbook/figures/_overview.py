@@ -84,8 +84,8 @@ def heat_overview(
         spaced = table.reindex(range(table.index[-1] + 1))
         image = ax.imshow(spaced, cmap="RdBu", vmin=-limit, vmax=limit, aspect="auto")
         written = table.shape[1] <= MAX_WRITTEN_COLUMNS
-        for (row, column), value in np.ndenumerate(table.to_numpy()):
-            if written:
+        if written:
+            for (row, column), value in np.ndenumerate(table.to_numpy()):
                 text = "–" if np.isnan(value) else f"{value:z.{0 if points else 1}f}"
                 ink = "white" if abs(value) > 0.6 * limit else "black"
                 place = column, table.index[row]

@@ -79,19 +79,14 @@ def cell_accuracies(cells: "pd.DataFrame", roles: Sequence[str]) -> Figure:
         plain, shifted = (own[share] @ own["accuracy"] for share in ("share", "shifted_share"))
         ax.axhline(plain, label="no shift", **BASELINE)
         ax.axhline(shifted, label="harshest shifts", **BASELINE | {"linestyle": "-"})
-        ax.set(
-            title=f"main task: {distinct(roles)[main]}",
-            xscale="log",
-            xmargin=0.2,
-            ylim=(-0.06, 1.1),
-        )
+        ax.set_title(f"main task: {distinct(roles)[main]}")
+        ax.set(xscale="log", xmargin=0.2, ylim=(-0.06, 1.1))
         low, high = ax.get_xlim()
         if high < 10 * low:  # or a narrow axis has one tick, or a crowd
             ax.xaxis.set_major_locator(MaxNLocator(3))
         else:
-            ax.xaxis.set_major_locator(
-                LogLocator(subs=(1, 3) if own["share"].min() > 1e-3 else (1,))
-            )
+            multiples = (1, 3) if own["share"].min() > 1e-3 else (1,)
+            ax.xaxis.set_major_locator(LogLocator(subs=multiples))
         ax.xaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
         ax.xaxis.set_minor_formatter(NullFormatter())
         ax.set_xlabel("group's share with no shift")

@@ -3,7 +3,7 @@
 import html
 import json
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -71,19 +71,17 @@ def shift_slider(table: "pd.DataFrame") -> Slider:
             for column in ("accuracy", "low", "high")
         },
     )
-    curves = [rows for _, rows in table.groupby("beta")]
-    stops = [_stops(rows) for rows in curves]
-    frames = [
+    frames: list[dict[str, Any]] = [
         {
-            "beta": f"β = {rows['beta'].iloc[0]:g}",
+            "beta": f"β = {beta:g}",
             "line": _points(rows, "y_accuracy"),
             "band": f"{_points(rows, 'y_low')} {_points(rows[::-1], 'y_high')}",
-            "stops": own,
+            "stops": _stops(rows),
         }
-        for rows, own in zip(curves, stops, strict=True)
+        for beta, rows in table.groupby("beta")
     ]
     start = len(frames) // 2
-    frame, stop = frames[start], stops[start][0]
+    frame, stop = frames[start], frames[start]["stops"][0]
     body = f"""\
 <svg viewBox="0 0 420 230" role="img" style="width:100%" font-size="13" fill="currentColor"
  aria-label="Accuracy against α. The text under the sliders gives the marked value.">
@@ -93,8 +91,8 @@ def shift_slider(table: "pd.DataFrame") -> Slider:
 <path d="M{frames[0]["line"]}" fill="none" stroke="currentColor" stroke-dasharray="4 4"/>
 <circle r="6" transform="{stop["place"]}" fill="{ACCENT}" stroke="currentColor"/>
 </svg>
-{_range("α, the strength of the correction", len(stops[0]), 0, stop["alpha"])}
-{_range("β, the shift: none, uniform, reversed", len(frames), start, str(frame["beta"]))}
+{_range("α, the strength of the correction", len(frames[0]["stops"]), 0, stop["alpha"])}
+{_range("β, the shift: none, uniform, reversed", len(frames), start, frame["beta"])}
 <output aria-live="polite" style="display:block;min-height:5em">{stop["text"]}</output>"""
     return _widget("Accuracy by α and shift", frames, _SHIFT_SCRIPT, body)
 
