@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Iterable, Sequence
+from functools import partial
 from numbers import Integral
 from typing import Any, Literal, Self
 from warnings import warn
@@ -182,11 +183,7 @@ class MultitaskModel(BaseEstimator):  # type: ignore[misc]
         centred = y - (rows.sums(y) / rows.sizes)[rows.task]
         if isinstance(penalty, NOT_SCALE_FREE) and centred.std() > LARGE_SPREAD * max(1, lambda1):
             log_once("mtlbook.l2mt", LARGE_TARGETS.format(type(penalty).__name__))
-
-        def directions() -> Array:
-            return rows.combine(centred)
-
-        setting = Setting(lambda1, lambda2, rows.m, rows.d, directions)
+        setting = Setting(lambda1, lambda2, rows.m, rows.d, partial(rows.combine, centred))
         variable, start = penalty._start(setting), None
         if warm and hasattr(self, "_last"):
             kind, last, predictions = self._last

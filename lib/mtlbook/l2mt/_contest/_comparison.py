@@ -133,11 +133,10 @@ class Comparison:
         self, splits: Sequence[SplitProblem], lists: Shortlists, what: str
     ) -> list[tuple[dict[str, Outcome], Experience]]:
         calls = [(split, lists, self.loss, seed) for seed, split in enumerate(splits)]
+        tried = self._each(what, _try_all, calls)
         return [
             (outcomes, Experience(split.train, omegas, errors))
-            for split, (outcomes, omegas, errors) in zip(
-                splits, self._each(what, _try_all, calls), strict=True
-            )
+            for split, (outcomes, omegas, errors) in zip(splits, tried, strict=True)
         ]
 
     def _learner(self, remedies: Sequence[str]) -> MetaLearner:
@@ -170,9 +169,8 @@ class Comparison:
             ],
             axis=0,
         )
-        whole_gain = [
-            candidate.shape == 1 for candidate in grid(PLAIN if name == PLAIN else IMPROVED)
-        ]
+        candidates = grid(PLAIN if name == PLAIN else IMPROVED)
+        whole_gain = [candidate.shape == 1 for candidate in candidates]
         return {
             "learner": name,
             "relative_error": ratios.min(),

@@ -19,6 +19,9 @@ MAX_EXAMPLES, MAX_COEFFICIENTS = 2500, 600
 # Below this size one solve for all tasks is quicker than a loop over unrelated ones.
 MIN_APART = 150
 MOST_TO_FACTORISE = 3e7  # numbers, once conjugate gradients have failed
+ILL_CONDITIONED = (
+    "the problem is too ill-conditioned to solve; standardise the data, or raise lambda1"
+)
 Map = Callable[[Array], Array]
 
 
@@ -154,11 +157,6 @@ class Apart:
     def coef(self, unknowns: Array) -> Array:
         pairs = zip(self.parts, np.split(unknowns, self.edges), strict=True)
         return np.vstack([part.coef(own) for part, own in pairs])
-
-
-ILL_CONDITIONED = (
-    "the problem is too ill-conditioned to solve; standardise the data, or raise lambda1"
-)
 
 
 def solve_positive(matrix: Array, right: Array) -> Array:
