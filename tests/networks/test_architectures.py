@@ -81,3 +81,9 @@ def test_features_are_standardised_and_imputed_from_training_rows_alone():
     network = make_network("stn", (2,), inputs, Recipe(), train_rows=np.arange(3))
     prepared = network.backbone.prepare(torch.from_numpy(inputs))
     assert prepared.tolist() == [[-1, 0, 0], [1, 0, 0], [0, 0, 0], [97, 0, 0]]
+
+
+def test_a_constant_feature_is_silenced_though_its_mean_is_rounded():
+    inputs = np.vstack([np.full((200, 2), 0.1), [0.5, 0.5]])  # float64, whose sum is not exact
+    network = make_network("stn", (2,), inputs, Recipe(), train_rows=np.arange(200))
+    assert not network.backbone.prepare(torch.from_numpy(inputs).float()).any()

@@ -83,5 +83,6 @@ def _standardiser(inputs: Inputs, rows: Rows) -> Standardise:
     mean = sum(np.nansum(inputs[chunk], axis=0, dtype=np.float64) for chunk in chunks) / count
     variance = sum(np.nansum((inputs[chunk] - mean) ** 2, axis=0) for chunk in chunks) / count
     # A feature that is constant in training taught nothing; an infinite scale silences it.
-    scale = np.where(variance > 0, np.sqrt(variance), np.inf)
+    # In float64, the rounding of its mean leaves it a spread far below what float32 can hold.
+    scale = np.where(variance > (1e-12 * mean) ** 2, np.sqrt(variance), np.inf)
     return Standardise(torch.tensor(mean).float(), torch.tensor(scale).float())
