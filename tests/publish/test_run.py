@@ -9,6 +9,7 @@ import nbformat
 import pytest
 
 from mtlbook import InputError, publish
+from mtlbook.publish._run import _Pulse
 
 MTLBOOK = [sys.executable, "-m", "mtlbook.cli"]
 
@@ -152,3 +153,13 @@ def test_a_long_wait_shows_how_far_the_notebook_has_come(write, tmp_path, monkey
     )
     publish.run_notebook(path, out=tmp_path / "out.ipynb")
     assert re.search(r"tiny: running for [\d.]+ s \(Training: \d/6\)", capsys.readouterr().err)
+
+
+def test_a_long_line_on_standard_error_does_not_hold_up_the_pulse(monkeypatch, capsys):
+    monkeypatch.setattr("mtlbook.publish._run.PULSE_SECONDS", 0.0)
+    pulse = _Pulse("tiny")
+    pulse.write("\rTraining:  50%|#####     | 3/6\n" + "word " * 10_000)
+    start = time.process_time()
+    pulse.beat()
+    assert time.process_time() - start < 1
+    assert "(Training: 3/6)" in capsys.readouterr().err

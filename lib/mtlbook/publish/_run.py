@@ -31,6 +31,8 @@ from mtlbook.publish import _book_sources
 from mtlbook.publish._parameters import checked
 
 PULSE_SECONDS = 10.0
+# A progress bar's title and count. Tried only where a line starts, or a long one takes minutes.
+_BAR = re.compile(r"(?<![^\r\n])([^\r\n]+?): +\d+%\|[^|]*\| (\d+/\d+)")
 _QUICK = [
     "--IPKernelApp.exec_lines=__import__('mtlbook._compute')._compute.collect_less()",
     "--HistoryManager.enabled=False",
@@ -153,7 +155,7 @@ class _Pulse(io.StringIO):
     def beat(self) -> None:
         if time.monotonic() - self.started >= (self.beats + 1) * PULSE_SECONDS:
             self.beats += 1
-            bars = re.findall(r"([^\r\n]+?): +\d+%\|[^|]*\| (\d+/\d+)", self.getvalue())
+            bars = _BAR.findall(self.getvalue())
             latest = "".join(f" ({title}: {count})" for title, count in bars[-1:])
             tell(f"    {self.name}: running for {self.beats * PULSE_SECONDS:g} s{latest}")
             self.truncate(self.seek(0))
