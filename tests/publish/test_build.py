@@ -3,8 +3,10 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 
 import nbformat
+import pandas as pd
 import pytest
 from bs4 import BeautifulSoup
+from markdown_it import MarkdownIt
 
 from mtlbook import InputError, publish
 from mtlbook.publish import _book_sources, _build, _chapter_cache, _contents, _ledger, _pages
@@ -297,3 +299,10 @@ def test_a_build_replaces_no_folder_that_it_did_not_write(root, write):
 def test_a_preview_may_name_a_chapter_that_is_not_listed_yet(root, write):
     write(name="draft")
     assert [chapter.name for chapter in chapters(root, only=["draft", "index"])] == ["draft"]
+
+
+def test_a_blank_line_in_a_heading_does_not_turn_a_table_into_markdown():
+    about = nbformat.from_dict({"kind": "table", "caption": "Counts."})
+    table = pd.DataFrame({"size\n\n*in* [cm](gone.md)": [1]}).to_html()
+    page = MarkdownIt().render(_pages._markdown(about, {"text/html": table}, {}, None))
+    assert "*in* [cm](gone.md)</th>" in page

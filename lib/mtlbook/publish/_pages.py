@@ -119,7 +119,8 @@ def _markdown(about: Any, data: Any, claims: Mapping[str, Claim], image: Path) -
             options = f":alt: {json.dumps(about.alt, ensure_ascii=False)}\n:width: 100%"
             return fenced(f"{{figure}} {image.name}\n{options}", about.caption)
         case "table":
-            table = f'<div class="mtl-scroll" tabindex="0">\n{data["text/html"]}\n</div>'
+            html = re.sub(r"[\r\n]\s*[\r\n]", "\n", data["text/html"])  # a blank line would end it
+            table = f'<div class="mtl-scroll" tabindex="0">\n{html}\n</div>'
             return fenced("{div} mtl-table", f"{about.caption}\n\n{table}")
         case "check":
             return fenced("{div} mtl-check", data["text/markdown"])
