@@ -96,3 +96,11 @@ def test_numbers_keep_their_names_and_a_missing_label_is_no_class():
     assert (ProblemSampler.from_classes(inputs, labels.astype(object)).labels == labels).all()
     with pytest.raises(ValueError, match="missing value"):
         ProblemSampler.from_classes(inputs, pd.Series(["a", "b", None] * 200))
+
+
+@pytest.mark.parametrize("names", [(-1, 1), (-3, -2), (2, 5)])
+def test_a_class_s_label_finds_its_own_mean(names):
+    sampler = ProblemSampler.from_classes(COUNTS, labels := np.take(names, LABELS % 2))
+    for name in names:
+        own = sampler.features[labels == name].mean(axis=0)
+        assert sampler.class_means()[name] == pytest.approx(own)

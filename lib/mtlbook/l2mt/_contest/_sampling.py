@@ -137,7 +137,8 @@ class ProblemSampler:
 
     def class_means(self) -> NDArray[np.float64]:
         """Each class's mean over every example, which no learner can know: (classes, d)."""
-        members = self.labels == np.arange(self.labels.max() + 1)[:, None]
+        # Negative labels come last, where they find their own row as an index.
+        members = self.labels == np.r_[: self.labels.max() + 1, self.labels.min() : 0][:, None]
         return np.asarray(members / np.maximum(members.sum(axis=1), 1)[:, None] @ self.features)
 
     def _balanced(
