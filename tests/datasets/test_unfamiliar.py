@@ -355,3 +355,13 @@ def test_stock_phrases_and_garbled_texts_are_named_but_a_class_s_own_are_not(see
     assert "none of training's common words in 100%" in old.difference(garbled)
     older = type(old).model_validate(old.model_dump(exclude={"phrases", "wordless"}))
     assert not older.difference(footer) and not older.difference(garbled)
+
+
+def test_dates_that_are_all_the_first_of_1970_can_be_compared():
+    def column(day):
+        return datasets.Column("joined", "date", np.r_[np.full(200, day), np.full(20, np.nan)])
+
+    none, labels = np.ones((220, 0)), np.arange(220)[:, None] % 2
+    (known,) = datasets.familiar_features(none, (), [column(0)], np.arange(220), labels).values()
+    assert not known.difference(column(0))
+    assert "is typically 2024-10-04" in known.difference(column(20_000))

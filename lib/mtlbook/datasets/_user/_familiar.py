@@ -283,7 +283,7 @@ def _cells(column: Column) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
 
 def _widths_beyond(ends: tuple[float, float], values: Any) -> Any:
     low, high = ends
-    return np.maximum(low - values, values - high) / (high - low or abs(high))
+    return np.maximum(low - values, values - high) / (high - low or abs(high) or 1)
 
 
 def _shown(column: Column, value: float) -> str:
