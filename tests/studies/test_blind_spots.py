@@ -1,5 +1,6 @@
 """Held-out rows and new batches that would mislead the advice, if it did not notice them."""
 
+import json
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -355,9 +356,11 @@ def test_with_no_labels_adapting_is_advised_on_a_condition_and_its_risk_is_logge
         caplog.clear()
         call(study, batch)
         assert "for a, adapting is a bet" in caplog.text
-    assert "--adapt` if you know that only the mix" in str(studies.evaluate(study, batch))
+    found = json.loads(studies.evaluate(study, batch).to_json())
+    assert "--adapt` if you know that only the mix" in found["summary"] and "a" in found["unproven"]
     labelled = studies.evaluate(study, save(batch, PRIOR[::-1], 5, shown=lambda _: np.arange(50)))
     assert labelled.use["a"] == "adapted" and "if you know" not in str(labelled)
+    assert "a" not in labelled.unproven
 
 
 def test_a_class_that_adapting_gives_up_is_named(tmp_path):

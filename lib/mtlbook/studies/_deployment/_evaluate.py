@@ -90,7 +90,7 @@ def evaluate(
     labels = batch.labels[:, places]
     is_blank = (labels < 0) & ~batch.is_new_class[:, places]  # no rule gets a new class
     expected, intervals, outlooks, use, frames = {}, {}, {}, {}, []
-    unbacked: tuple[str, ...] = ()
+    unproven: tuple[str, ...] = ()
     is_own = batch.has_own_rows(committees[tasks[0]])
     notes, answered, is_random = batch.notes + [OWN_ROWS] * is_own, {}, {}
     for main, committee in enumerate(committees.values()):
@@ -140,7 +140,7 @@ def evaluate(
                 notes.append(LOSES.format(task))
         is_backed = labelled.sum() >= FEWEST_TO_BACK and is_random[main] and not is_own
         if use[task] == "adapted" and not (is_backed and _is_safe(committee, labels, batch.groups)):
-            unbacked += (task,) * (diagnosis.shift != "other")  # or the labels have chosen it
+            unproven += (task,) * (diagnosis.shift != "other")  # or the labels have chosen it
             notes += _stakes.of_adapting(committee, is_backed)
         elif use[task] == "calibrated" and diagnosis.shift != "none" and not is_backed:
             notes += _stakes.under_shift(committee, "calibrating", committee.calibrated[0])
@@ -155,7 +155,7 @@ def evaluate(
         notes.append(ONE_PAIR.format(" and ".join(tasks), "; ".join(others)))
     distinct = tuple(dict.fromkeys(notes))
     log_warnings(distinct)
-    return Evaluation(*facts, distinct, intervals, outlooks, options, unbacked)
+    return Evaluation(*facts, distinct, intervals, outlooks, options, unproven)
 
 
 def _proposed(committee: Committee, shift: str) -> tuple[str, list[str]]:

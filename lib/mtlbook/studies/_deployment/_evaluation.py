@@ -48,6 +48,9 @@ class Evaluation:
         As `Study.measures`, for each `rule` on the rows that have a label. It may be empty.
     use : dict
         For each task, "plain", "recommended", "calibrated" or "adapted".
+    unproven : tuple of str
+        The tasks whose "adapted" no labels back. Use it only if you know that nothing but the mix
+        of labels has changed, and otherwise "plain".
     notes : tuple of str
         The warnings among them are logged too.
     """
@@ -64,7 +67,7 @@ class Evaluation:
     intervals: dict[str, dict[str, tuple[float, float]]]
     _outlooks: dict[str, str]
     _options: tuple[str, ...]  # what `mtlbook predict` needs to use the same pair and method
-    _unbacked: tuple[str, ...] = ()  # the tasks that are to adapt, with no labels that show it safe
+    unproven: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         lines = [self.diagnosis.finding]
@@ -77,7 +80,7 @@ class Evaluation:
                 if outlook and rule in ("recommended", "calibrated")
                 else outlook
             )
-            line = f"For {task}, use `{command}`{ONLY_IF * (task in self._unbacked)}. {outlook}"
+            line = f"For {task}, use `{command}`{ONLY_IF * (task in self.unproven)}. {outlook}"
             line = line.strip()
             own = self.measures[self.measures.main == task]
             # With no label for another task, no row has a group.
@@ -90,12 +93,12 @@ class Evaluation:
                 line += f" Measured on the labelled rows, by {by}: {scores}."
             lines.append(line)
         lines += [BY_COLUMN] * (len({*self.use.values()}) > 1)
-        lines += [MIMICS] * bool(self._unbacked)
+        lines += [MIMICS] * bool(self.unproven)
         return "\n".join([*lines, *[BLIND_SPOT] * self.measures.empty])
 
     def to_json(self) -> str:
         """Everything as JSON text, with the diagnosis' fields at the top."""
         found = {**vars(self.diagnosis), **vars(self), "summary": str(self)}
         found["measures"] = json.loads(self.measures.to_json(orient="records"))
-        del found["diagnosis"], found["_outlooks"], found["_options"], found["_unbacked"]
+        del found["diagnosis"], found["_outlooks"], found["_options"]
         return json.dumps(found, default=np.ndarray.tolist)
