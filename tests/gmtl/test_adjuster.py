@@ -186,3 +186,10 @@ def test_probabilities_that_pass_for_logits_are_noticed_in_any_form_and_batch(ca
     assert not caplog.messages
     adjuster.predict(chances)
     assert "Set kind to probabilities" in caplog.text
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.float16])
+def test_narrow_logits_give_the_probabilities_of_their_values(dtype):
+    adjuster, narrow = fitted(kind="logits"), [(h + 66.5).astype(dtype) for h in MODEL.log_probs(X)]
+    expected = adjuster.predict_proba([head.astype(float) for head in narrow])
+    np.testing.assert_allclose(adjuster.predict_proba(narrow), expected)

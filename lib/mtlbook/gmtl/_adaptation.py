@@ -250,6 +250,8 @@ def tilt(outputs: Array, prior: Floats, alpha: float) -> list[Floats]:
     """Each task's (n, K_t) probabilities under alpha, with the other tasks summed out."""
     heads, parts = check_outputs(outputs, prior.shape), []
     for rows in blocks(len(heads[0]), prior.size) or [slice(0)]:
-        scores = outer_sum([head[rows] for head in heads]) - alpha * np.log(prior).ravel()
+        # A sum of int8 logits would overflow, and one of float16 lose its decimals.
+        wide = [head[rows].astype(np.promote_types(head.dtype, np.float32)) for head in heads]
+        scores = outer_sum(wide) - alpha * np.log(prior).ravel()
         parts.append(marginals(softmax_rows(scores).reshape(-1, *prior.shape)))
     return [np.concatenate(task) for task in zip(*parts, strict=True)]
