@@ -181,3 +181,7 @@ def test_an_unusable_cache_still_gives_a_kernel(tmp_path, monkeypatch):
 
     fill(out := np.zeros(1))
     assert out[0] == 1
+
+
+def test_the_lowest_quantised_logit_is_no_toss_up():
+    assert gmtl.predict([np.int8([-128, -127, 127])], [0.9, 0.1], 1).tolist() == [[0], [0], [1]]

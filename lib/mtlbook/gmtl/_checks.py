@@ -149,7 +149,8 @@ def is_lone(head: Array, n_classes: int) -> bool:
 def two_columns(logit: Array) -> Array:
     """The second class's logit z as the scores (min(-z, 0), min(z, 0)), which survive ±inf."""
     xp: Any = sys.modules["torch"] if is_tensor(logit) else np
-    return xp.stack([-logit.reshape(-1), logit.reshape(-1)], 1).clip(max=0)
+    z = 1.0 * logit.reshape(-1)  # as an int8, -128 is its own negative
+    return xp.stack([-z, z], 1).clip(max=0)
 
 
 def check_joint(name: str, joint: Array, shape: tuple[int, ...]) -> Array:
