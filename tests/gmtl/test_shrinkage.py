@@ -47,3 +47,12 @@ def test_an_estimate_that_the_batch_contradicts_is_dropped():
 def test_several_estimates_are_refused():
     with pytest.raises(ValueError, match="estimate must have the prior's shape"):
         gmtl.shrink_prior(np.log([[0.9, 0.1]]), [0.5, 0.5], [[0.7, 0.3]])
+
+
+@pytest.mark.parametrize("rounded", [0.333, 0.335])
+def test_a_rounded_prior_is_no_evidence_either_way(rounded):
+    counts = np.array([6800, 6500, 6700])
+    posterior, estimate = np.log(np.eye(3) + 1e-30).repeat(counts, axis=0), counts / counts.sum()
+    kept = 1 - 2 / (2 * counts @ np.log(3 * estimate))
+    shrunk = gmtl.shrink_prior(posterior, [rounded] * 3, estimate)
+    np.testing.assert_allclose(shrunk, rounded + kept * (estimate - rounded))

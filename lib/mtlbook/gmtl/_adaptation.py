@@ -132,7 +132,9 @@ def shrink_prior(log_joint: Array, prior: ArrayLike, estimate: ArrayLike) -> Flo
     table = check_prior(prior)
     shift = check_shift("estimate", estimate, table.shape)
     likelihood = likelihoods(log_joint, table)
-    evidence = 2 * np.log((likelihood @ shift.ravel()) / (likelihood @ table.ravel())).sum()
+    # A rounded table does not quite sum to 1, and every row would count that as evidence.
+    shifted, unshifted = (likelihood @ q.ravel() / q.sum() for q in (shift, table))
+    evidence = 2 * np.log(shifted / unshifted).sum()
     by_chance = min(table.size - 1, len(likelihood))
     kept = 1 - by_chance / evidence if evidence > by_chance else 0.0
     return np.asarray(table + kept * (shift - table))
