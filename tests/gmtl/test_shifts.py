@@ -1,3 +1,4 @@
+import tracemalloc
 from unittest.mock import patch
 
 import numpy as np
@@ -216,3 +217,15 @@ def test_a_small_grid_gets_the_kernels_answers_without_compiling_them(counts, se
         plain = answers()
     with patch.object(_shifts, "FEW_CELLS", 0), patch.object(_tau, "FEW_CELLS", 0):
         np.testing.assert_allclose(plain, answers(), rtol=1e-12, atol=1e-14)
+
+
+def test_many_tasks_take_little_more_memory_than_their_prior():
+    labels = np.random.default_rng(0).integers(2, size=(500, 14))
+    labels[:100, 0], labels[50:150, 1] = -1, -1
+    prior, answers = np.full([2] * 14, 0.5**14), np.ones_like(labels)
+    tracemalloc.start()
+    found = gmtl.shifted_accuracy(labels, answers, prior, prior)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert found == pytest.approx(labels[100:, 0].mean())
+    assert peak < 30 * prior.nbytes

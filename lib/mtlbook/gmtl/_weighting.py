@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from mtlbook._compute import blocks
+from mtlbook._compute import BLOCK, blocks
 from mtlbook.gmtl._arrays import Floats, Integers, as_numpy
 from mtlbook.gmtl._checks import check_labels, check_main, check_prior, check_shifts
 
@@ -140,11 +140,17 @@ def distinct_rows(
     """The C distinct rows among the kept, each row's number (C if none), and their counts."""
     padded = tuple(size + 1 for size in shape)
     codes = np.ravel_multi_index(tuple(rows.T + 1), padded)
-    counts = np.bincount(codes[kept], minlength=codes.max() + 1)
+    # Counting is quicker than sorting, but T binary tasks have 3^T codes to count.
+    if codes.max() > max(BLOCK, len(codes)):
+        listed, places = np.unique(codes, return_inverse=True)
+    else:
+        listed, places = np.arange(codes.max() + 1), codes
+    counts = np.bincount(places[kept], minlength=len(listed))
     occupied = np.flatnonzero(counts)
     number = np.full(len(counts), len(occupied))
     number[occupied] = np.arange(len(occupied))
-    return np.transpose(np.unravel_index(occupied, padded)) - 1, number[codes], counts[occupied]
+    cells = np.transpose(np.unravel_index(listed[occupied], padded)) - 1
+    return cells, number[places], counts[occupied]
 
 
 def _by_missing(cells: Integers, prior: Floats) -> Iterator[tuple[Integers, Integers, Floats, Any]]:
