@@ -1,6 +1,7 @@
 import json
 import pickle
 import re
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -193,3 +194,13 @@ def test_narrow_logits_give_the_probabilities_of_their_values(dtype):
     adjuster, narrow = fitted(kind="logits"), [(h + 66.5).astype(dtype) for h in MODEL.log_probs(X)]
     expected = adjuster.predict_proba([head.astype(float) for head in narrow])
     np.testing.assert_allclose(adjuster.predict_proba(narrow), expected)
+
+
+def test_tuning_for_a_goal_does_not_hold_every_answer_at_every_alpha():
+    fitted(goal="balanced")  # loads SciPy
+    x, labels = MODEL.sample(20_000)
+    tracemalloc.start()
+    gmtl.Adjuster(kind="logits", goal="balanced").fit(MODEL.log_probs(x), labels, PRIOR)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < len(gmtl.FINE_ALPHAS) * labels.nbytes / 2

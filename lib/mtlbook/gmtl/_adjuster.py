@@ -165,8 +165,10 @@ class Adjuster:
         self.calibration_ = calibrate(scores, rows, table)
         self._labelled: int | None = int((rows >= 0).all(axis=1).sum())
         if self.goal != "accuracy":
-            answers = self._decide(heads, FINE_ALPHAS)[..., self.main]
-            hits = answers == rows[:, self.main]
+            hits = np.empty((len(FINE_ALPHAS), len(rows)), bool)
+            for part in blocks(len(rows), len(FINE_ALPHAS)):
+                answers = self._decide([head[part] for head in heads], FINE_ALPHAS)
+                hits[:, part] = answers[..., self.main] == rows[part, self.main]
             alphas, values = FINE_ALPHAS, goal_value(self.goal, rows, hits, self.main)
         elif self.rule == "joint":
             alphas, values = alpha_path(scores, rows, table, self.main)
@@ -180,7 +182,7 @@ class Adjuster:
             self.alpha_ = goal_alpha(self.goal, rows, table, values)
             if too_few_to_choose(self.goal, rows, table):
                 warnings.warn(_doubts.UNTUNED, stacklevel=2)
-            chosen = answers[FINE_ALPHAS.searchsorted(self.alpha_)]
+            chosen = self._decide(heads, self.alpha_)[:, self.main]
             for doubt in _doubts.of_tiny_classes(chosen, rows[:, self.main]):
                 self._caution(doubt, f"In fit, {doubt}")
         self._review(self._sample(heads), rows[_sampled_rows(len(rows), table.size)])
