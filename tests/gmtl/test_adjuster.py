@@ -204,3 +204,11 @@ def test_tuning_for_a_goal_does_not_hold_every_answer_at_every_alpha():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < len(gmtl.FINE_ALPHAS) * labels.nbytes / 2
+
+
+def test_a_failed_fit_does_not_pair_the_old_alpha_with_the_new_prior():
+    adjuster = fitted()
+    with pytest.raises(ValueError, match="none with a label for task 0"):
+        adjuster.fit(MODEL.log_probs(X), LABELS | [-1, 0], SHIFT)
+    with pytest.raises(ValueError, match="not fitted"):
+        adjuster.predict(MODEL.log_probs(X))

@@ -156,6 +156,7 @@ class Adjuster:
         plain = decide(heads, table, 0, "joint")
         for doubt in _doubts.of_labels(plain, rows, table.shape, self.main, self.goal):
             warnings.warn(f"In fit, {doubt}", stacklevel=2)
+        vars(self).pop("alpha_", None)  # if the rest fails, half of an earlier fit must not answer
         self._columns, self._logged = _doubts.column_names(outputs), {}
         self._flat: bool | None = _doubts.are_flat(outputs)
         if not held_out and _doubts.look_trained_on(plain, rows, table, self.main):
