@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from sklearn.base import clone
 from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import pairwise_distances
 from sklearn.model_selection import KFold, StratifiedKFold
@@ -97,3 +98,12 @@ def test_outputs_repeat_and_take_a_kernel_as_the_features_that_it_came_from():
         plain.outputs(new), kernel.outputs(pairwise_distances(new, x).tolist())
     )
     assert [*map(len, plain._fold_models)] == [10, 10]
+
+
+def test_a_label_that_a_frozen_estimator_lacks_is_not_taken_for_another():
+    x, labels = MODEL.sample(300)
+    frozen = FrozenEstimator(LogisticRegression().fit(x, np.array(["cat", "dog"])[labels[:, 0]]))
+    y = np.array(["cat", "cow", "dog"])[labels.sum(axis=1)]
+    for estimator in (frozen, make_pipeline("passthrough", frozen)):
+        with pytest.raises(ValueError, match="lacks these classes of y: 'cow'"):
+            gmtl.AdjustedClassifier(estimator).fit(x, y)

@@ -22,6 +22,7 @@ from sklearn.utils import _safe_indexing, get_tags, indexable
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted
 
+from mtlbook._words import some
 from mtlbook.gmtl._adjuster import Adjuster
 from mtlbook.gmtl._arrays import Floats
 from mtlbook.gmtl._checks import check_number
@@ -230,6 +231,10 @@ def _review(estimator: Any, targets: list[NDArray[Any]]) -> None:
             raise ValueError(
                 f"estimator is frozen, so it cannot learn {len(targets)} tasks. Give the outputs "
                 "of your trained models to Adjuster."
+            )
+        if lacking := {*targets[0].tolist()} - {*estimator.classes_}:
+            raise ValueError(
+                f"estimator is frozen, and lacks these classes of y: {some(sorted(lacking))}."
             )
         log.warning(FROZEN)
     if any(column.dtype.kind in "if" and column.min() == -1 and 0 in column for column in targets):
