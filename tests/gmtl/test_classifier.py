@@ -107,3 +107,13 @@ def test_a_label_that_a_frozen_estimator_lacks_is_not_taken_for_another():
     for estimator in (frozen, make_pipeline("passthrough", frozen)):
         with pytest.raises(ValueError, match="lacks these classes of y: 'cow'"):
             gmtl.AdjustedClassifier(estimator).fit(x, y)
+
+
+@pytest.mark.parametrize("n_rare", [0, 1])
+def test_a_frozen_estimator_keeps_a_class_that_a_fold_lacks(n_rare):
+    x, labels = MODEL.sample(300)
+    y = labels.sum(axis=1)
+    frozen = FrozenEstimator(LogisticRegression().fit(x, y))
+    rows = np.r_[np.flatnonzero(y < 2), np.flatnonzero(y == 2)[:n_rare]]
+    model = gmtl.AdjustedClassifier(frozen).fit(x[rows], y[rows])
+    np.testing.assert_allclose(model.outputs(x)[0], frozen.predict_proba(x))

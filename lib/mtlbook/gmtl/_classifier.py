@@ -125,7 +125,7 @@ class AdjustedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  #
         labels = np.transpose([*map(np.searchsorted, classes, targets)])
         is_count = isinstance(self.cv, int | np.integer)
         folds = int(self.cv) if is_count else check_cv(self.cv, targets[0], classifier=True)
-        by_task = map(partial(self._held_out, X, folds, groups), targets, labels.T)
+        by_task = map(partial(self._held_out, X, folds, groups), targets, classes)
         held_out, self._fold_models = map(list, zip(*by_task, strict=True))
         self._tasks = [*getattr(y, "columns", ())]
         prior = joint_prior(labels, [*map(len, classes)])
@@ -195,10 +195,10 @@ class AdjustedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  #
         return [model.predict_proba(X) for model in self.estimators_]
 
     def _held_out(
-        self, X: Any, folds: Any, groups: Any, target: NDArray[Any], codes: NDArray[np.int64]
+        self, X: Any, folds: Any, groups: Any, target: NDArray[Any], classes: NDArray[Any]
     ) -> tuple[Floats, list[_FoldModel]]:
         """Not `cross_val_predict`, which recodes the labels that a `class_weight` names."""
-        chances = np.zeros((len(codes), codes.max() + 1))
+        codes, chances = np.searchsorted(classes, target), np.zeros((len(target), len(classes)))
         if isinstance(folds, int):
             if np.bincount(codes).min() >= folds:
                 splitter = StratifiedKFold if groups is None else StratifiedGroupKFold
@@ -213,7 +213,7 @@ class AdjustedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  #
             seen = _safe_indexing(X, train)
             columns = train if get_tags(self._estimator).input_tags.pairwise else None
             fitted = clone(self._estimator).fit(_only(seen, columns), target[train])
-            model = _FoldModel(fitted, columns, np.isin(range(chances.shape[1]), codes[train]))
+            model = _FoldModel(fitted, columns, np.isin(classes, fitted.classes_))
             chances[test] = model.chances(_safe_indexing(X, test))
             kept += [model] * (len(kept) < MOST_KEPT)
         return chances, kept
