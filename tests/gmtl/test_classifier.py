@@ -117,3 +117,9 @@ def test_a_frozen_estimator_keeps_a_class_that_a_fold_lacks(n_rare):
     rows = np.r_[np.flatnonzero(y < 2), np.flatnonzero(y == 2)[:n_rare]]
     model = gmtl.AdjustedClassifier(frozen).fit(x[rows], y[rows])
     np.testing.assert_allclose(model.outputs(x)[0], frozen.predict_proba(x))
+
+
+def test_a_new_fit_forgets_the_old_feature_names():
+    x, labels = MODEL.sample(300)
+    model = gmtl.AdjustedClassifier().fit(pd.DataFrame(x, columns=["a", "b"]), labels)
+    assert not hasattr(model.fit(x, labels), "feature_names_in_")

@@ -136,6 +136,8 @@ class AdjustedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  #
         for name in ("n_features_in_", "feature_names_in_"):
             if hasattr(self.estimators_[0], name):
                 setattr(self, name, getattr(self.estimators_[0], name))
+            elif hasattr(self, name):  # from an earlier fit
+                delattr(self, name)
         return self
 
     def outputs(self, X: Any) -> list[Floats]:
