@@ -123,3 +123,11 @@ def test_a_new_fit_forgets_the_old_feature_names():
     x, labels = MODEL.sample(300)
     model = gmtl.AdjustedClassifier().fit(pd.DataFrame(x, columns=["a", "b"]), labels)
     assert not hasattr(model.fit(x, labels), "feature_names_in_")
+
+
+def test_score_refuses_labels_of_another_type_or_length():
+    x, labels = MODEL.sample(300)
+    model = gmtl.AdjustedClassifier().fit(x, labels)
+    for wrong, message in (labels.astype(str), "Mix of label"), (labels[:1], "inconsistent"):
+        with pytest.raises(ValueError, match=message):
+            model.score(x, wrong)

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import accuracy_score
 from sklearn.model_selection import (
     GroupKFold,
     KFold,
@@ -181,7 +182,8 @@ class AdjustedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  #
         if len(columns) not in (1, len(self.estimators_)):
             raise ValueError(f"y must have the tasks of fit, but has {len(columns)} columns.")
         answers = answers[:, self.main] if answers.ndim > 1 else answers
-        return float(np.mean(answers == columns[self.main if columns[1:] else 0]))
+        # As a list, the answers lose the object type that tasks of unlike types share.
+        return float(accuracy_score(columns[self.main if columns[1:] else 0], answers.tolist()))
 
     def __sklearn_tags__(self) -> Any:
         tags, inner = super().__sklearn_tags__(), get_tags(self._estimator)
