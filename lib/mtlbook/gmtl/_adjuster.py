@@ -25,7 +25,6 @@ from mtlbook.gmtl._checks import (
     check_labelled,
     check_main,
     check_number,
-    check_outputs,
     check_prior,
 )
 from mtlbook.gmtl._diagnosis import (
@@ -142,8 +141,7 @@ class Adjuster:
         outputs say nothing of the labels.
         """
         table = check_prior(prior).copy()
-        scores = log_scores(outputs, self.kind, table.shape)
-        heads = check_outputs(scores, table.shape)
+        heads = log_scores(outputs, self.kind, table.shape)
         rows = check_labelled(labels, len(heads[0]), table.shape)
         check_main(self.main, table.ndim)
         if self.kind == "logits" and (doubt := doubt_logits(outputs, heads)):
@@ -163,7 +161,7 @@ class Adjuster:
             self._caution("training", _doubts.TRAINED_ON)
         self.prior_, self._n_heads = table, len(heads)
         self.mix_ = scored_mix(rows, table, self.main)
-        self.calibration_ = calibrate(scores, rows, table)
+        self.calibration_ = calibrate(self._shaped(heads), rows, table)
         self._labelled: int | None = int((rows >= 0).all(axis=1).sum())
         if self.goal != "accuracy":
             hits = np.empty((len(FINE_ALPHAS), len(rows)), bool)
@@ -172,7 +170,7 @@ class Adjuster:
                 hits[:, part] = answers[..., self.main] == rows[part, self.main]
             alphas, values = FINE_ALPHAS, goal_value(self.goal, rows, hits, self.main)
         elif self.rule == "joint":
-            alphas, values = alpha_path(scores, rows, table, self.main)
+            alphas, values = alpha_path(self._shaped(heads), rows, table, self.main)
         else:
             alphas = np.arange(101) / 100
             values = grid_accuracy(heads, rows, table, self.main, alphas, self.rule)
@@ -363,7 +361,7 @@ class Adjuster:
         _doubts.check_order(outputs, self._columns)
         if self._flat is False:
             _doubts.check_not_one_row(outputs, self.prior_.shape)
-        heads = check_outputs(log_scores(outputs, self.kind, self.prior_.shape), self.prior_.shape)
+        heads = log_scores(outputs, self.kind, self.prior_.shape)
         if len(heads) != self._n_heads:
             fitted = "a joint head" if self._n_heads == 1 else "separate heads"
             raise ValueError(f"outputs must come from {fitted}, as they did in fit.")

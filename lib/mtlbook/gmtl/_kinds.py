@@ -46,8 +46,8 @@ def doubt_scores(name: str, given: Array, heads: list[Array]) -> None:
             raise ValueError(ONE_ROW.format(name))
 
 
-def log_scores(outputs: Array, kind: str, shape: tuple[int, ...]) -> Array:
-    """Convert a list of heads or a joint array, refusing numbers that cannot be of this kind."""
+def log_scores(outputs: Array, kind: str, shape: tuple[int, ...]) -> list[Array]:
+    """`check_outputs` as log scores, refusing numbers that cannot be of this kind."""
     separate = isinstance(outputs, list | tuple)
     if separate and kind != "logits" and len(outputs) == len(shape):
         outputs = [_completed(head, k, kind) for head, k in zip(outputs, shape, strict=True)]
@@ -57,7 +57,7 @@ def log_scores(outputs: Array, kind: str, shape: tuple[int, ...]) -> Array:
     if kind == "probabilities":
         with np.errstate(divide="ignore"):
             heads = [np.log(head, dtype=np.float64) for head in heads]
-    return heads if separate else heads[0].reshape(-1, *shape)
+    return heads
 
 
 def _completed(head: Array, n_classes: int, kind: str) -> Array:
