@@ -27,12 +27,7 @@ from mtlbook.gmtl._checks import (
     check_number,
     check_prior,
 )
-from mtlbook.gmtl._diagnosis import (
-    WORTH_WARNING,
-    Bins,
-    Diagnosis,
-    too_few_to_adapt,
-)
+from mtlbook.gmtl._diagnosis import WORTH_WARNING, Bins, Diagnosis, too_few_to_adapt
 from mtlbook.gmtl._goals import (
     FINE_ALPHAS,
     GOALS,
@@ -163,22 +158,22 @@ class Adjuster:
         self.mix_ = scored_mix(rows, table, self.main)
         self.calibration_ = calibrate(self._shaped(heads), rows, table)
         self._labelled: int | None = int((rows >= 0).all(axis=1).sum())
-        if self.goal != "accuracy":
+        if self.goal == "accuracy":
+            if self.rule == "joint":
+                alphas, values = alpha_path(self._shaped(heads), rows, table, self.main)
+            else:
+                alphas = np.arange(101) / 100
+                values = grid_accuracy(heads, rows, table, self.main, alphas, self.rule)
+            self.alphas_, self.accuracies_ = alphas, values
+            self.alpha_ = select_alpha(alphas, values, self.budget)
+        else:
             hits = np.empty((len(FINE_ALPHAS), len(rows)), bool)
             for part in blocks(len(rows), len(FINE_ALPHAS)):
                 answers = self._decide([head[part] for head in heads], FINE_ALPHAS)
                 hits[:, part] = answers[..., self.main] == rows[part, self.main]
-            alphas, values = FINE_ALPHAS, goal_value(self.goal, rows, hits, self.main)
-        elif self.rule == "joint":
-            alphas, values = alpha_path(self._shaped(heads), rows, table, self.main)
-        else:
-            alphas = np.arange(101) / 100
-            values = grid_accuracy(heads, rows, table, self.main, alphas, self.rule)
-        self.alphas_, self.accuracies_ = alphas, values
-        if self.goal == "accuracy":
-            self.alpha_ = select_alpha(alphas, values, self.budget)
-        else:
-            self.alpha_ = goal_alpha(self.goal, rows, table, values)
+            self.alphas_ = FINE_ALPHAS
+            self.accuracies_ = goal_value(self.goal, rows, hits, self.main)
+            self.alpha_ = goal_alpha(self.goal, rows, table, self.accuracies_)
             if too_few_to_choose(self.goal, rows, table):
                 warnings.warn(_doubts.UNTUNED, stacklevel=2)
             chosen = self._decide(heads, self.alpha_)[:, self.main]
