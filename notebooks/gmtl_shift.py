@@ -205,7 +205,7 @@ trials["naive"] = trials["unweighted"] - trials["drawn"]  # the error of ignorin
 # %% tags=["hide-input"]
 figure, axes = figures.subplots(1, 2, height=3.6)
 for ax, (name, own) in zip(axes, trials.groupby("study", sort=False), strict=True):
-    for severity, rows in own.groupby("severity"):
+    for severity, rows in own.groupby("severity", observed=True):
         step = ["mild", "moderate", "strong", "severe"].index(severity)
         style = {"fmt": "os^D"[step], "color": figures.color("ordered", step, 4), "linewidth": 0.8}
         ax.errorbar(rows["drawn"], rows["estimated"], 2 * rows["noise"], label=severity, **style)
