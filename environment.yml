@@ -6,7 +6,6 @@ channels:
 dependencies:
   - python=3.11
   - charset-normalizer>=3.4
-  - clevercsv>=0.8.2
   - cvxpy>=1.5.2
   - dask-jobqueue>=0.9
   - distributed>=2024.8
@@ -34,7 +33,7 @@ dependencies:
   - pyyaml>=6
   - safetensors>=0.4.5
   - scikit-learn>=1.8
-  - scipy>=1.13
+  - scipy>=1.15
   - sphinx-book-theme=1.2.0
   - sympy>=1.13
   - threadpoolctl>=3.5
@@ -45,5 +44,5 @@ dependencies:
   - typer>=0.16
   - pip
   - pip:
-      # This also brings sphinx-mathjax-offline, which conda-forge lacks.
+      # This also brings sphinx-mathjax-offline and clevercsv, which conda may not find.
       - --editable .
