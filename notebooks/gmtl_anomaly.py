@@ -152,7 +152,8 @@ show(
     "The change in accuracy at $\\alpha = 0$, in points, for each main task (and its auxiliary). "
     "Blue is a rise. A dash marks a severity that no shift reached.",
 )
-recovers = changes.groupby(["case", "severity"])["change"].mean().groupby("case").diff() > 0.01
+by_severity = changes.groupby(["case", "severity"], observed=True)["change"].mean()
+recovers = by_severity.groupby("case").diff() > 0.01
 say(
     "A row that reddens to the right is model A's kind: its rare groups are its hard ones. But "
     "severity orders the shifts, and need not order their difficulty. In "

@@ -170,7 +170,7 @@ claim(
 # %% tags=["hide-input"]
 def compare(name):
     study, pair, main = opened[name], results[name], results[name].tasks[0]
-    chosen = scorers[name].shifts.groupby("severity").head(per_bin)
+    chosen = scorers[name].shifts.groupby("severity", observed=True).head(per_bin)
     run = study.outputs(None, method, main)
     answers = run.test.heads.decide(run.prior, [alpha], run.main)[0]
     predictions = np.column_stack([answers, 0 * answers])  # only the main task is scored

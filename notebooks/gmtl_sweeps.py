@@ -163,7 +163,7 @@ show_table(
 
 # %%
 curves = sweep.query("main == @task and method == @method")
-curves = 100 * curves.pivot_table("accuracy", index="alpha", columns="severity")
+curves = 100 * curves.pivot_table("accuracy", index="alpha", columns="severity", observed=True)
 regret = curves.max() - curves
 worst = regret.max(axis=1)
 
