@@ -15,7 +15,8 @@ SINGULAR = np.array([[1.0, 0], [-1, 0], [0.5, 1]])
 
 
 def power_trace(omega, r):
-    return cp.trace(omega) if r == 1 else cp.sum_squares(omega)
+    # CVXPY 1.5 to 1.7.1 get sum_squares of a symmetric variable wrong here.
+    return cp.trace(omega) if r == 1 else cp.square(cp.norm(omega, "fro"))
 
 
 def penalties(penalty, coef, lambda1=LAMBDA1, lambda2=LAMBDA2):
