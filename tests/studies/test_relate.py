@@ -288,7 +288,11 @@ def test_tasks_of_one_label_keep_it_and_tiny_ones_their_level(tmp_path):
     said = studies.Relations.load(tmp_path / "numbers").predict(new)
     assert "tiny" not in found.tasks and "40 rows of tasks that relate left out" in notes_of(said)
     assert (error := np.mean((said.y.to_numpy() - new.y) ** 2)) < 3
-    assert f"left-out tasks, the mean squared error is {error:.3g}" in notes_of(said)
+    assert f"left-out tasks, their mean squared error averages {error:.3g}" in notes_of(said)
+    mixed = pd.concat([new, frame[:3].assign(task="few"), frame[3:30].assign(task="many")])
+    said = found.predict(mixed := mixed.reset_index(drop=True))
+    error = ((said.y - mixed.y) ** 2).groupby(mixed.task).mean().mean()
+    assert f"their mean squared error averages {error:.3g}" in notes_of(said)
 
     frame = frame.assign(y=np.where(frame.y > -1, "yes", "no"))
     found = relate(pd.concat([frame, frame[:40].assign(task="pure", y="no")]), tmp_path / "classes")

@@ -94,7 +94,7 @@ class SavedModel(BaseModel):
         guesses = self._guesses(scores)
         notes += self._against_range(guesses, new.ids) + self._against_own(guesses, task, new.ids)
         truth, unread = find_targets(new, self.label_column, self.classes, self.missing)
-        notes += unread + self._against_labels(guesses, truth, task, error)
+        notes += unread + self._against_labels(guesses, truth, task, typed, error)
         said = np.array(self.classes)[guesses] if self.classes else guesses
         answers: dict[str, Any] = {self.task_column: typed, self.label_column: said}
         if probabilities:
@@ -150,11 +150,16 @@ class SavedModel(BaseModel):
             "features: the models are linear, and follow them however far they go."
         ] * bool(far.any())
 
-    def _against_labels(self, guesses: Array, truth: Array, task: Rows, error: str) -> list[str]:
+    def _against_labels(
+        self, guesses: Array, truth: Array, task: Rows, typed: list[str], error: str
+    ) -> list[str]:
+        # Each new task counts once too, as in the error that was quoted for them.
+        new = len(self.tasks) + len(self.left_out)
+        own = task + (task == new) * pd.factorize(np.array(typed, object))[0]
+
         def measured(said: Array, rows: Any) -> float:
             losses = said != truth if self.classes else (said - truth) ** 2
-            own = task[rows].clip(max=len(self.tasks))
-            return float(np.nanmean(task_means(losses[rows].astype(float), own)))
+            return float(np.nanmean(task_means(losses[rows].astype(float), own[rows])))
 
         notes, metric = [], self._metric
         labelled, tested = ~np.isnan(truth), task < len(self.tasks)
@@ -168,7 +173,7 @@ class SavedModel(BaseModel):
             )
         if (rows := labelled & ~tested).any():
             notes.append(
-                f"On {count(rows.sum(), 'labelled row')} of new or left-out tasks, the {metric} "
-                f"is {measured(guesses, rows):.3g}."
+                f"On {count(rows.sum(), 'labelled row')} of new or left-out tasks, their {metric} "
+                f"averages {measured(guesses, rows):.3g}."
             )
         return notes
