@@ -130,6 +130,17 @@ def test_advice_not_to_adjust_gives_the_test_accuracy_too(tmp_path):
     assert not advice.helps and f"accuracy at α = 0 is {row.value:.1%} (" in str(advice)
 
 
+def test_advice_gives_the_accuracy_of_test_rows_of_another_mix_as_they_are(tmp_path):
+    frame = plain(1500).assign(y=lambda each: np.where(each.u + each.v > 144, "high", "low"))
+    frame = frame.drop(columns="v").assign(split=np.where(frame.index < 700, "train", "test"))
+    frame = frame[(frame.split == "train") | (frame.y == "high") | (frame.index % 10 == 0)]
+    study = studies.run(frame, tmp_path, methods=["nps"], **QUICK)
+    later = accuracy(study, frame[frame.split == "test"].drop(columns="split"))
+    advice = study.results().recommend("y")
+    assert advice.tested["accuracy"][0] > later + 0.1
+    assert f"As they are, their accuracy at α = 0 is {later:.1%} (" in str(advice)
+
+
 def test_numbers_that_differ_only_past_the_seventh_digit_are_named(tmp_path):
     frame = plain().assign(v=lambda each: 1.7e9 + each.index % 10)
     assert "those of 'v' differ mostly in later" in notes_of(frame)

@@ -39,6 +39,14 @@ def accuracy(scorer: Scorer, right: Counts, effect: float) -> Estimate:
     return value, min(float(low), value), max(float(high), value)
 
 
+def unweighted(scorer: Scorer, right: Counts, effect: float) -> Estimate:
+    """The accuracy on the examples as they are, whatever their mix."""
+    size = distinct(scorer).sum()
+    value = min(float(1 / scorer.repeats @ right.sum(axis=1) / size), 1)
+    low, high = gmtl.wilson(np.asarray(value), effect / size)
+    return value, float(low), float(high)
+
+
 def around_goal(case: Case, right: Counts, goal: str, value: float, effect: float) -> Estimate:
     """Wilson's interval for balanced or worst-group accuracy on the test rows, as in `measure`."""
     cells, hits, examples = case.tally.cells, 1 / case.test.repeats @ right, distinct(case.test)

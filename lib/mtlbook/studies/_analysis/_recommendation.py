@@ -64,6 +64,8 @@ class Recommendation:
     tested: dict[str, _luck.Estimate] = field(default_factory=dict, compare=False)
     # The grid's first step, if no run could afford it. Then no adjustment was weighed at all.
     _too_large: float = field(default=0, compare=False, repr=False)
+    # The test rows' accuracy as they are, where their mix is not training's.
+    _unweighted: _luck.Estimate | None = field(default=None, compare=False, repr=False)
 
     def __str__(self) -> str:
         names = {"own": "your model", "joint-head": "the joint head"}
@@ -121,8 +123,14 @@ class Recommendation:
             "test rows, with 95% intervals, accuracy at α = 0 is "
             f"{_luck.percent(self.tested['accuracy'])}"
         )
+        end = "."
+        if self._unweighted:
+            end += (
+                " But those rows have another mix of labels, and were weighted to match training's."
+                f" As they are, their accuracy at α = 0 is {_luck.percent(self._unweighted)}."
+            )
         if not self.helps:
-            return f"{start}."
+            return start + end
         cost, low, high = self.tested["cost"]
         changes = f"{_luck.points((-cost, -high, -low))} with no shift"
         if self.harshest != "none":
@@ -132,7 +140,7 @@ class Recommendation:
             before = self.tested["goal_before"][0]
             reached = _luck.percent(self.tested["goal_after"])
             changes += f". There {MEASURES[self.goal]} goes from {before:.1%} to {reached}"
-        return f"{start}, and the advice changes it, in points, by {changes}."
+        return f"{start}, and the advice changes it, in points, by {changes}{end}"
 
 
 def recommend(cases: dict[str, Case], main: str, budget: float, goal: str) -> Recommendation:
@@ -157,6 +165,7 @@ def recommend(cases: dict[str, Case], main: str, budget: float, goal: str) -> Re
         goal=goal,
         tested=_tested(cases, methods, used, goal),
         _too_large=0 if goal != "accuracy" or offered.any() else [*first.tally.alphas, np.inf][1],
+        _unweighted=_unweighted(cases, methods),
         **figures(first, first.validation, *counts, goal),
     )
     return advice if helpful else replace(advice, goal_after=advice.goal_before)
@@ -190,6 +199,13 @@ def figures(
         "goal_before": _pooled_goal(case, scorer, before, goal),
         "goal_after": _pooled_goal(case, scorer, after, goal),
     }
+
+
+def _unweighted(cases: dict[str, Case], methods: tuple[str, ...]) -> _luck.Estimate | None:
+    if (case := cases[methods[0]]).test.mix is None:
+        return None
+    right = advised_counts(cases, methods, np.zeros(len(methods)), 1)[0]
+    return _luck.unweighted(case.test, right, case.design_effect("accuracy"))
 
 
 def _tested(

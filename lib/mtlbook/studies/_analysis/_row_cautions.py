@@ -26,7 +26,7 @@ def of_rows(case: Case, main: str, goal: str) -> Iterator[str]:
             yield (
                 f"The mix of labels in the {rows} differs from that in training: "
                 f"{gmtl.total_variation(prior, scorer.mix):.0%} of them would have to move. "
-                'They are weighted by their own shares, and "no shift" means the training mix.'
+                'They are weighted to match the training mix, which is what "no shift" means.'
             ) + _unmended(case.tally.cells, prior, sizes)
         elif gmtl.differs_unmendably(case.tally.cells, shares, case.task, sizes):
             yield (
