@@ -157,3 +157,17 @@ def test_only_a_column_that_no_task_needs_is_faded_and_never_all():
 
     assert scale([other]) > 3 and scale([other, np.full(600, -1)]) > 3
     assert scale([other, values % 2]) == scale([other], slice(1, None), slice(60)) == 1
+
+
+def test_the_reference_reads_every_row_of_a_wide_and_sparse_table(tmp_path, monkeypatch):
+    rng = np.random.default_rng(0)
+    words = rng.integers(1200, size=(3000, 3))
+    notes = [" ".join(f"w{word}" for word in row) for row in words]
+    kinds = rng.normal(size=1200)[words].sum(axis=1) > 0
+    data = {"table": pd.DataFrame({"note": notes, "kind": kinds}), "text": ["note"]}
+    settings, scores = QUICK | {"seeds": 1, "recipe": {"epochs": 1, "width": 4}}, []
+    for most in 10**8, 10**5:  # the second would hold a hundred dense rows
+        monkeypatch.setattr("mtlbook.studies._running._references.MOST_NUMBERS", most)
+        found = studies.run({"data": data}, tmp_path / str(most), **settings).measures()
+        scores.append(found.query("method == 'reference' and measure == 'accuracy'").value.item())
+    assert scores[0] == scores[1] > 0.7

@@ -64,7 +64,7 @@ class Rival:
     @cached_property
     def key(self) -> str:
         name = self.name if self.name in AIMS else f"{self.name} for {self.aim}"
-        model = TRAINING_VERSION, name, MOST_BOOSTED_CLASSES, FEWEST_FOR_TREES
+        model = TRAINING_VERSION, name, MOST_BOOSTED_CLASSES, FEWEST_FOR_TREES, MOST_NUMBERS
         return digest(*model, self.inputs_digest, self.labels, *self.split)
 
     def fit(self, inputs: Prepared, store: RunStore) -> None:
@@ -74,7 +74,10 @@ class Rival:
         skips = self._is_plain and self.trees and inputs.encoder
         features, width = _features(inputs.source, skips.level_columns if skips else [])
         train, validation = (self._known(rows) for rows in self.split[:2])
-        train = np.sort(np.random.default_rng(0).permutation(train)[: MOST_NUMBERS // (width or 1)])
+        # What is too wide for trees is never made dense, so its zeros cost nothing.
+        stays_sparse = width > MOST_TREE_FEATURES and sparse.issparse(features(train[:1]))
+        size = (features(train).nnz // len(train) if stays_sparse else width) or 1
+        train = np.sort(np.random.default_rng(0).permutation(train)[: MOST_NUMBERS // size])
 
         def accuracy(fitted: tuple[Any, Any]) -> float:
             model, read = fitted
