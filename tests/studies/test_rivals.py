@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.stats import chi2_contingency
 from sklearn.metrics import balanced_accuracy_score
 
-from mtlbook import figures, studies
+from mtlbook import datasets, figures, studies
 from mtlbook.networks._backbones._backbone import Standardise
 from mtlbook.networks._fading import evidence, fade
 from mtlbook.studies._analysis._measures import Answers, lead, measure
@@ -171,3 +171,12 @@ def test_the_reference_reads_every_row_of_a_wide_and_sparse_table(tmp_path, monk
         found = studies.run({"data": data}, tmp_path / str(most), **settings).measures()
         scores.append(found.query("method == 'reference' and measure == 'accuracy'").value.item())
     assert scores[0] == scores[1] > 0.7
+
+
+def test_a_class_without_rows_can_be_added_to_a_finished_study(tmp_path):
+    labels = np.arange(100)[:, None] % 2
+    inputs = labels + np.random.default_rng(0).normal(size=(100, 2))
+    for classes in ("a", "b"), ("a", "b", "c"):
+        data = datasets.LabelledData(inputs, labels, ("kind",), (classes,))
+        study = studies.run(data, tmp_path, recipe={"epochs": 1}, **QUICK)
+    assert study.classes == {"kind": classes}

@@ -65,7 +65,7 @@ class Rival:
     def key(self) -> str:
         name = self.name if self.name in AIMS else f"{self.name} for {self.aim}"
         model = TRAINING_VERSION, name, MOST_BOOSTED_CLASSES, FEWEST_FOR_TREES, MOST_NUMBERS
-        return digest(*model, self.inputs_digest, self.labels, *self.split)
+        return digest(*model, self.inputs_digest, self.labels, self.n_classes, *self.split)
 
     def fit(self, inputs: Prepared, store: RunStore) -> None:
         """Store the model's log probabilities on the test rows."""
