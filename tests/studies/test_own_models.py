@@ -180,3 +180,11 @@ def test_calibrating_says_when_it_gives_up_the_goal(tmp_path, goal):
     study = study_of(tmp_path, sound, sound, goal=goal)
     notes = studies.predict(study, tmp_path / "test.npz", calibrate=True).attrs["notes"]
     assert ("gives up the study's goal" in " ".join(notes)) == (goal != "accuracy")
+
+
+@pytest.mark.parametrize("command", [studies.predict, studies.evaluate])
+def test_a_misspelt_argument_is_not_passed_over(tmp_path, command):
+    study = study_of(tmp_path, sound, sound)
+    command(study, tmp_path / "test.npz", images=None, skip_bad_images=True)
+    with pytest.raises(TypeError, match="alhpa"):
+        command(study, tmp_path / "test.npz", alhpa=1)

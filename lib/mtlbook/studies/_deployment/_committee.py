@@ -24,6 +24,7 @@ from mtlbook.studies._study import Study
 SAME = 1e-4  # of outputs, which vary a little with their batch and machine
 MOST_OWN = 0.05  # of a batch; a few copies hardly move its scores
 FORECASTS = ("accuracy", "adapted_accuracy", "at_stake", "overstated")
+FOR_IMAGES = {"images", "image_column", "skip_bad_images"}
 OLDER_ADVICE = (
     "This folder is in format 1. Its own report may advise another α, chosen with no margin for "
     "luck. `mtlbook run report -p study FOLDER` gives the advice that is used here."
@@ -156,7 +157,7 @@ class NewBatch:
         self.is_new_class = np.zeros((1, len(study.classes)), bool)
         if manifest.inputs == "outputs":
             tasks, classes = [*study.classes], [*study.classes.values()]
-            how = {k: reading[k] for k in reading.keys() & {"id_column", "ragged_rows", "encoding"}}
+            how = {k: reading[k] for k in reading.keys() - FOR_IMAGES}
             saved = datasets.read_outputs(source, tasks, data["kind"], classes, **how)
             self.ids, self.labels, self.notes = saved.ids, saved.labels, [*saved.notes]
             self.groups, self.places = saved.groups, saved.places
