@@ -188,3 +188,9 @@ def test_a_misspelt_argument_is_not_passed_over(tmp_path, command):
     command(study, tmp_path / "test.npz", images=None, skip_bad_images=True)
     with pytest.raises(TypeError, match="alhpa"):
         command(study, tmp_path / "test.npz", alhpa=1)
+
+
+def test_another_model_s_outputs_are_named_as_a_change(tmp_path, capsys):
+    for fault, is_other in (sound, False), (sound, False), (coarse, True), (sound, True):
+        study_of(tmp_path, sound, fault, progress=True)
+        assert ("the data have changed" in capsys.readouterr().err) == is_other

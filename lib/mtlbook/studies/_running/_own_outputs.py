@@ -1,6 +1,8 @@
 """A study of what a user's own model has already said."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -20,14 +22,18 @@ class OwnOutputs:
     data: LabelledData
     held_out: tuple[SavedOutputs, SavedOutputs]
 
+    @cached_property
+    def runs(self) -> list[tuple[Model, Any]]:
+        """Each task's held-out outputs, after the model that they name."""
+        by_task = zip(*(part.log_probs for part in self.held_out), strict=True)
+        return [(Model(digest(*heads), 0), heads) for heads in by_task]
+
     def store(self, pairs: list[Pair], store: RunStore) -> Models:
         """Keep the outputs as one run without weights for each task."""
-        models = []
-        for heads in zip(*(part.log_probs for part in self.held_out), strict=True):
-            models.append(Model(digest(*heads), 0))
+        for model, heads in self.runs:
             arrays = {f"0/{part}/0": head for part, head in zip(HELD_OUT, heads, strict=True)}
-            store.write(models[-1].key, arrays, {})
-        return [{OWN_MODEL: [[[models[task] for task in pair] for _ in pair]]} for pair in pairs]
+            store.write(model.key, arrays, {})
+        return [{OWN_MODEL: [[[self.runs[t][0] for t in pair] for _ in pair]]} for pair in pairs]
 
 
 def read_own_outputs(source: OutputsSource, tasks: list[str]) -> OwnOutputs:
