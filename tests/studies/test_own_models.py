@@ -194,3 +194,14 @@ def test_another_model_s_outputs_are_named_as_a_change(tmp_path, capsys):
     for fault, is_other in (sound, False), (sound, False), (coarse, True), (sound, True):
         study_of(tmp_path, sound, fault, progress=True)
         assert ("the data have changed" in capsys.readouterr().err) == is_other
+
+
+def test_the_validation_rows_are_known_in_a_large_batch(tmp_path):
+    study = study_of(tmp_path, sound, sound)
+    with np.load(tmp_path / "validation.npz") as file:
+        own = np.array([file["a"], file["b"]])
+    fresh = np.array(MODEL.log_probs(MODEL.sample(20_000, PRIOR, 2)[0]))
+    for heads, is_own in (np.hstack([fresh, own]), True), (fresh, False):
+        np.savez(tmp_path / "new.npz", a=heads[0], b=heads[1])
+        notes = studies.evaluate(study, tmp_path / "new.npz").notes
+        assert ("the study's own" in " ".join(notes)) == is_own

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.spatial import KDTree
 
 from mtlbook import datasets, gmtl
 from mtlbook._errors import InputError
@@ -121,8 +122,13 @@ class Committee:
     @property
     def has_own_rows(self) -> bool:
         """Whether the examples include the study's own, as its validation outputs give away."""
-        run, heads = self.runs[0], self.heads[0]
-        known, new = _marks(run.validation.heads), _marks(heads)
+        known, new = _leading(self.runs[0].validation.heads), _leading(self.heads[0])
+        most = 0.8 * len(known)
+        # Outputs that merely repeat, as a forest's do, would not find just one twin each.
+        gaps = KDTree(new).query(np.unique(known, axis=0), 2, p=np.inf, distance_upper_bound=SAME)
+        if (np.isfinite(gaps[0]).sum(axis=1) == 1).sum() > most:
+            return True  # a large batch, which would match nearly every sum below by chance
+        known, new = (each @ np.linspace(1, 2, each.shape[1]) for each in (known, new))
         if len(known) == len(new) and np.ptp(new) and np.allclose(known, new, 0, SAME):
             return True  # the very file, which a forest's repeated outputs would hide below
         known, new = np.unique(known), np.unique(new)
@@ -130,7 +136,7 @@ class Committee:
         def matched(marks: Floats) -> int:
             return int((new.searchsorted(marks - SAME) < new.searchsorted(marks + SAME)).sum())
 
-        return matched(known) - matched(known + 3 * SAME) > 0.8 * len(run.validation.rows)
+        return matched(known) - matched(known + 3 * SAME) > most
 
     @cached_property
     def _adjusters(self) -> list[gmtl.Adjuster]:
@@ -260,10 +266,10 @@ def as_other(diagnosis: gmtl.Diagnosis) -> gmtl.Diagnosis:
     return replace(diagnosis, shift="other", intervals={}, **unknown)
 
 
-def _marks(heads: Heads) -> Floats:
-    """One number for each row, which sums its outputs up."""
+def _leading(heads: Heads) -> Floats:
+    """Enough of each row's outputs to know it by."""
     flat = np.hstack([head.reshape(len(head), -1)[:, :8] for head in heads.arrays])
-    return np.asarray(np.maximum(flat, -100) @ np.linspace(1, 2, flat.shape[1]))
+    return np.asarray(np.fmax(flat, -100), float)  # a NaN is left for the rules to name
 
 
 def elect(votes: Integers, chances: Floats) -> Integers:
