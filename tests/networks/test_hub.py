@@ -183,3 +183,24 @@ def test_the_locked_versions_load_the_default_models(photos):
     recipe = networks.Recipe(text_encoder="sentence-transformers/all-MiniLM-L6-v2")
     likeness = np.corrcoef(networks.embed_texts([texts], recipe, "cpu", False)[0].values)[0]
     assert likeness[1] > likeness[2] + 0.2
+
+
+def test_a_changed_module_is_trained_again_beside_a_text_encoder(tmp_path):
+    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "good", "bad", "very"]
+    tokeniser = transformers.BertTokenizer(vocab={word: k for k, word in enumerate(words)})
+    for part in tokeniser, transformers.BertModel(transformers.BertConfig(vocab_size=8, **SMALL)):
+        part.save_pretrained(tmp_path / "bert")
+    table = pd.DataFrame({"note": ["very good", "very bad"] * 30, "kind": ["a", "b"] * 30})
+    recipe = {"text_encoder": str(tmp_path / "bert"), "epochs": 1}
+    source = {"data": {"table": table, "text": ["note"]}, "tasks": ["kind"], "recipe": recipe}
+    for width in 4, 8:
+
+        def make(shape, width=width):
+            return torch.nn.Linear(shape[0], width)
+
+        study = studies.run(source, tmp_path / "s", backbone=make, **QUICK)
+        assert len(studies.predict(study, table, backbone=make)) == len(table)
+    pinned = source | {"recipe": study.provenance["recipe"] | {"preset": "table"}}
+    runs = [*tmp_path.glob("s/runs/*")]
+    studies.run(pinned, tmp_path / "s", backbone=make, **QUICK)
+    assert [*tmp_path.glob("s/runs/*")] == runs

@@ -33,12 +33,19 @@ def embedded(
 ) -> tuple[Any, Sequence[Column]]:
     """The inputs and the columns, after any frozen model has described them."""
     if recipe.text_encoder:
-        columns = [*columns, *networks.embed_texts(columns, recipe, device, progress)]
+        pinned = recipe.model_copy(update={"revision": hub_revision(recipe)})
+        columns = [*columns, *networks.embed_texts(columns, pinned, device, progress)]
     if recipe.frozen and isinstance(inputs, ImageFiles):
         model = (recipe.backbone, recipe.weights, recipe.image_size)
         how = {"bands": recipe.bands, "revision": recipe.revision, "progress": progress}
         return networks.embed(inputs, *model, device=device, **how), columns  # type: ignore[arg-type]
     return inputs, columns
+
+
+def hub_revision(recipe: Recipe) -> str | None:
+    """With both a text encoder and a reader's module, `revision` is ENCODER+MODULE."""
+    has_module = recipe.revision and recipe.backbone == networks.OWN
+    return str(recipe.revision).partition("+")[0] if has_module else recipe.revision
 
 
 def inputs_digest(data: LabelledData, recipe: Recipe) -> str:

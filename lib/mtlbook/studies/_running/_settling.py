@@ -13,7 +13,7 @@ from mtlbook._words import YES, some
 from mtlbook.datasets import ImageFiles, LabelledData
 from mtlbook.networks import TRANSFORMER_RATE, Recipe
 from mtlbook.studies._description._settings import Description, OutputsSource
-from mtlbook.studies._running._inputs import first_input_shape, needs_encoder
+from mtlbook.studies._running._inputs import first_input_shape, hub_revision, needs_encoder
 from mtlbook.studies._running._preflight import check_models, check_recipe, kind_of
 
 FEWEST_STEPS = 34  # in an epoch, which makes 200 in the preset's six
@@ -70,12 +70,13 @@ def settle(
     methods, notes = _possible_methods(description, recipe)
     takes_preset_rate = "learning_rate" not in given | description.grid
     if model := recipe.hub_model:
-        given["revision"] = networks.locate(model, recipe.revision)[1]
+        given["revision"] = networks.locate(model, hub_revision(recipe))[1]
         is_tuned = given["preset"] == "fine-tune" and recipe.trains_on_pixels and takes_preset_rate
         if is_tuned and networks.is_transformer(model, given["revision"]):
             given["learning_rate"], notes = TRANSFORMER_RATE, [GENTLER, *notes]
-    elif module:
-        given["revision"] = networks.module_identity(module, first_input_shape(data, recipe))
+    if module:
+        identity = networks.module_identity(module, first_input_shape(data, recipe))
+        given["revision"] = f"{given['revision']}+{identity}" if model else identity
         if isinstance(data.inputs, ImageFiles) and takes_preset_rate:
             warnings.warn(ONE_RATE.format(recipe.learning_rate), stacklevel=3)
     notes += _unsuited_defaults(given, recipe, len(data)) + [SPOILT.format(spoilt)] * bool(spoilt)
