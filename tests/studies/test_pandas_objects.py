@@ -130,3 +130,14 @@ def test_a_class_of_saved_outputs_that_pandas_blanks_is_named():
     for labels, warns in [(frame["a"], False), (["belt", None], True), ([None, None], False)]:
         notes = datasets.read_outputs(frame.assign(a=labels), ["a"], "probabilities").notes
         assert any("no 'None'" in note for note in notes) == warns
+
+
+def test_apply_refuses_pixels_on_another_scale_and_no_inputs(tmp_path):
+    pixels = np.random.default_rng(0).integers(256, size=(60, 1, 12, 12), dtype=np.uint8)
+    data = datasets.LabelledData(pixels, np.arange(60)[:, None] % 2, ("a",), (("no", "yes"),))
+    study = studies.run(data, tmp_path, recipe={"epochs": 1}, **QUICK)
+    for given, fault in (pixels / 255, "0 to 255"), (pixels[:0], "no inputs"):
+        with pytest.raises(InputError, match=fault):
+            study.apply(given, None, "nps", "a")
+    whole, halves = (study.apply(x, None, "nps", "a") for x in (pixels, pixels.astype(np.float16)))
+    np.testing.assert_allclose(whole.arrays, halves.arrays, atol=1e-5)

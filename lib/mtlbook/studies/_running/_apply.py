@@ -43,8 +43,12 @@ def apply(
     facts = store.facts(model.key)
     recipe = _recipe(facts, weights, module)
     check_recipe(recipe, source)
-    if isinstance(source, np.ndarray) and source.ndim == 2:
+    if not len(source):
+        raise InputError("There are no inputs to apply the study to.")
+    if isinstance(source, np.ndarray) and (source.ndim == 2 or source.dtype.kind == "f"):
         source = source.astype(np.float32, copy=False)
+        if source.ndim > 2 and 0 < source.max() <= 1:
+            raise InputError("Pixels must go from 0 to 255, as in training, and not from 0 to 1.")
     features, columns = embedded(source, columns, recipe, device, sys.stderr.isatty())
     if encoder := stored_encoder(store, model):
         features = encoder.transform(features, columns)  # which clips what is infinite
