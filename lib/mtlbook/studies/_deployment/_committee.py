@@ -74,11 +74,10 @@ class Committee:
     @cached_property
     def adapted(self) -> tuple[Integers, Floats]:
         """Answers and probabilities under the examples' own mix of labels, unguarded."""
-        chances = [
-            adjuster.predict_proba(heads.outputs, adapt=True, force=True)[adjuster.main]
-            for adjuster, heads in zip(self._adjusters, self.heads, strict=True)
-        ]
-        return np.mean(chances, axis=0).argmax(axis=1), np.mean(chances, axis=0)
+        each = zip(self._adjusters, self.heads, strict=True)
+        found = [a.predict_proba(h.outputs, adapt=True, force=True)[a.main] for a, h in each]
+        chances = np.mean(found, axis=0)
+        return chances.argmax(axis=1), chances
 
     @cached_property
     def diagnosis(self) -> gmtl.Diagnosis:

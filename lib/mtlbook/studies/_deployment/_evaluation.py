@@ -75,11 +75,8 @@ class Evaluation:
             forced = " --force" * (rule == "adapted" and self.diagnosis.shift == "other")
             command = f"mtlbook {FLAGS[rule]}{forced} {shlex.join(self._options)}".strip()
             outlook = self._outlooks.get(task, "")
-            outlook = (
-                OTHER_RULES + outlook
-                if outlook and rule in ("recommended", "calibrated")
-                else outlook
-            )
+            if outlook and rule in ("recommended", "calibrated"):
+                outlook = OTHER_RULES + outlook
             line = f"For {task}, use `{command}`{ONLY_IF * (task in self.unproven)}. {outlook}"
             line = line.strip()
             own = self.measures[self.measures.main == task]

@@ -16,9 +16,8 @@ def of_adapting(committee: Committee, has_labels: bool = False) -> list[str]:
     changed = float(np.mean(committee.plain[0] != committee.adapted[0]))
     task, loss = committee.advice.main, min(gmtl.possible_loss(committee.diagnosis), changed)
     said = f"Warning: for {task}, adapting is a bet that can cost {100 * loss:.0f} points here."
-    return (
-        [f"{said} {UNSETTLED if has_labels else LABEL_SOME}"] if loss > gmtl.WORTH_WARNING else []
-    )
+    cure = UNSETTLED if has_labels else LABEL_SOME
+    return [f"{said} {cure}"] if loss > gmtl.WORTH_WARNING else []
 
 
 def of_lost_classes(committee: Committee, rule: str, classes: tuple[str, ...]) -> list[str]:

@@ -20,9 +20,8 @@ def change_notes(folder: Path, description: Description, data: LabelledData) -> 
         old = _settings(Description.model_validate(manifest.description))
     except (InputError, ValueError):  # there is no study, or none to compare with
         return []
-    old |= (
-        {"weigh_validation": False} if manifest.format == 1 else {}
-    )  # whatever its preset has now
+    if manifest.format == 1:
+        old["weigh_validation"] = False  # whatever its preset has now
     new = _settings(description)
     names = [name for name in new if name in old and old[name] != new[name]]
     if "preset" in names:  # which brings a dozen more

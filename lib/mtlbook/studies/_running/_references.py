@@ -87,9 +87,8 @@ class Rival:
             fits = [fit(features, train, validation) for fit in self._kinds(width, len(train))]
             model, read = max(fits, key=accuracy) if fits[1:] else fits[0]
             chances = np.full((len(self.split.test), self.n_classes), 1e-30, np.float32)
-            chances[:, model.classes_] += model.predict_proba(read(self.split.test))[
-                :, : len(model.classes_)
-            ]
+            found = model.predict_proba(read(self.split.test))
+            chances[:, model.classes_] += found[:, : len(model.classes_)]
         store.write(self.key, {"0/test/0": np.log(chances)}, {"model": type(model).__name__})
 
     @property
@@ -110,9 +109,7 @@ class Rival:
         from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 
         def dense(rows: Rows) -> Any:
-            return (
-                features(rows).toarray() if sparse.issparse(features(train[:1])) else features(rows)
-            )
+            return found.toarray() if sparse.issparse(found := features(rows)) else found
 
         def read(rows: Rows) -> Any:
             return dense(rows)[:, filled]
