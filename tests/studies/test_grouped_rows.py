@@ -180,8 +180,8 @@ def test_a_batch_s_labels_count_people_and_not_rows(tmp_path, column, settings):
 def test_one_person_s_many_rows_overrule_nothing():
     truth, groups = np.zeros((200, 1), int), np.arange(200) // 10
     said = {"plain": (groups == 0,), "recommended": (groups == 0,), "adapted": (groups < 0,)}
-    assert _overruled("plain", said, truth, None, "accuracy", 0) == "adapted"
-    assert _overruled("plain", said, truth, groups, "accuracy", 0) == "plain"
+    assert _overruled("plain", said, truth, None, "accuracy", 0, ["adapted"]) == "adapted"
+    assert _overruled("plain", said, truth, groups, "accuracy", 0, ["adapted"]) == "plain"
 
 
 def test_labelling_whole_people_at_random_is_random_but_a_biased_pick_is_not():

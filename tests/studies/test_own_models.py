@@ -205,3 +205,51 @@ def test_the_validation_rows_are_known_in_a_large_batch(tmp_path):
         np.savez(tmp_path / "new.npz", a=heads[0], b=heads[1])
         notes = studies.evaluate(study, tmp_path / "new.npz").notes
         assert ("the study's own" in " ".join(notes)) == is_own
+
+
+def labelled_batch(path, fault, mix, rows):
+    x, labels = MODEL.sample(2000, mix, 2)
+    a, b = fault(np.array(MODEL.log_probs(x)), labels)
+    shown = np.full(labels.shape, np.nan)
+    shown[rows] = labels[rows]
+    np.savez(path, a=a, b=b, a_labels=shown[:, 0], b_labels=shown[:, 1])
+    return path
+
+
+def test_calibrating_is_scored_where_adapting_is_proposed(tmp_path):
+    study = study_of(tmp_path, class_weighted, class_weighted)
+    new = labelled_batch(tmp_path / "new.npz", class_weighted, PRIOR[::-1], slice(20))
+    found = studies.evaluate(study, new)
+    assert found.diagnosis.shift == "labels" and "labelled rows must decide" in " ".join(
+        found.notes
+    )
+    assert "calibrated" in {*found.measures["rule"]}
+
+
+@pytest.mark.parametrize(("n", "is_scored"), [(29, False), (30, True)])
+def test_calibrating_that_validation_did_not_call_for_takes_more_labels(tmp_path, n, is_scored):
+    new = labelled_batch(tmp_path / "new.npz", sound, PRIOR, slice(n))
+    found = studies.evaluate(study_of(tmp_path, sound, sound), new)
+    assert ("calibrated" in {*found.measures["rule"]}) == is_scored
+
+
+@pytest.mark.parametrize(("n", "is_forced"), [(29, False), (300, True)])
+def test_a_few_labels_do_not_force_adapting_to_changed_examples(tmp_path, n, is_forced):
+    def changed(heads, labels):
+        return heads / 2 + np.log(PRIOR.sum(axis=1)) / 2
+
+    new = labelled_batch(tmp_path / "new.npz", changed, PRIOR[::-1, ::-1], slice(n))
+    found = studies.evaluate(study_of(tmp_path, sound, sound), new)
+    assert found.diagnosis.shift == "other"
+    assert ("adapted" in found.use.values()) == is_forced
+
+
+def test_the_study_s_whole_table_is_known_though_its_rows_repeat(tmp_path):
+    def table(seed):
+        frame = pd.DataFrame(np.random.default_rng(seed).integers(3, size=(900, 3)), None, [*"uvw"])
+        return frame.assign(y=frame.u + frame.pop("w") > 2)
+
+    study = studies.run(table(0), tmp_path, tasks=["y"], seeds=1, jobs=1, n_shifts=20)
+    for seed in 0, 1:
+        notes = " ".join(studies.evaluate(study, table(seed)).notes)
+        assert ("the study's own" in notes) == (seed == 0)

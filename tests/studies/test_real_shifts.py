@@ -224,7 +224,7 @@ def test_less_evidence_ends_adapting_than_starts_it():
         rows = np.arange(40)
         wrong = {rule: rows < 3 if rule == ahead else (rows >= 3) & (rows < 10) for rule in FLAGS}
         answers = {rule: (said.astype(int), None) for rule, said in wrong.items()}
-        return _overruled(proposed, answers, labels, None, "accuracy", 0)
+        return _overruled(proposed, answers, labels, None, "accuracy", 0, ["plain", "adapted"])
 
     assert advice("adapted", ahead="plain") == advice("plain", ahead="adapted") == "plain"
 

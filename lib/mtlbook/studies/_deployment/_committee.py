@@ -128,8 +128,9 @@ class Committee:
         if (np.isfinite(gaps[0]).sum(axis=1) == 1).sum() > most:
             return True  # a large batch, which would match nearly every sum below by chance
         known, new = (each @ np.linspace(1, 2, each.shape[1]) for each in (known, new))
-        if len(known) == len(new) and np.ptp(new) and np.allclose(known, new, 0, SAME):
-            return True  # the very file, which a forest's repeated outputs would hide below
+        for at in np.arange(len(known)), self.runs[0].validation.rows:
+            if at.max() < len(new) and np.ptp(known) and np.allclose(known, new[at], 0, SAME):
+                return True  # the very file or table, which repeated outputs would hide below
         known, new = np.unique(known), np.unique(new)
 
         def matched(marks: Floats) -> int:

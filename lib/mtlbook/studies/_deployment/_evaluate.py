@@ -26,7 +26,6 @@ from mtlbook.studies._study import Study
 
 Said = dict[str, tuple[Integers, Floats]]  # each rule's answers and probabilities
 
-CHALLENGERS = ("plain", "recommended", "adapted")  # the rules that labels can put first
 RESAMPLES, CLEAR = 400, 0.95  # a rule is clearly better if it wins this share of the resamples
 AGAINST_ADAPTING = 0.75  # adapting can do the most harm, so less evidence ends it
 RANDOM_LEVEL = 0.01
@@ -113,10 +112,9 @@ def evaluate(
             if labelled.mean() < 0.5:  # or the measured scores say it better
                 outlooks[task] = replace(own, shift=diagnosis.shift).outlook
         if len(rows := np.flatnonzero(labelled)):
-            said, rivals = answered[main], [*CHALLENGERS]
-            if use[task] != "adapted" and goal == "accuracy" and committee.needs_calibration:
+            said, rivals = answered[main], _rivals(committee, diagnosis.shift, len(rows))
+            if "calibrated" in rivals:
                 said["calibrated"] = committee.calibrated
-                rivals.append("calibrated")
             for rule, (answers, chances) in said.items():
                 one = Answers(rows, labels[rows], answers[rows], chances[rows])
                 table = measure([one], committee.runs[0].prior, main, classes, batch.groups)
@@ -174,6 +172,16 @@ def _proposed(committee: Committee, shift: str) -> tuple[str, list[str]]:
     return "calibrated", [*against, RARE_PAY.format(task, MENDS)]
 
 
+def _rivals(committee: Committee, shift: str, n_labels: int) -> list[str]:
+    """The rules that labels can put first. A risky one that nothing else speaks for needs more."""
+    rivals, has_many = ["plain", "recommended"], n_labels >= FEWEST_TO_BACK
+    if has_many or shift != "other":
+        rivals.append("adapted")
+    if committee.advice.goal == "accuracy" and (has_many or committee.needs_calibration):
+        rivals.append("calibrated")
+    return rivals
+
+
 def _answers(committee: Committee, n_rows: int) -> Said:
     run = committee.runs[0]
     prior = gmtl.marginals(run.prior[None])[run.main].repeat(n_rows, axis=0)
@@ -216,7 +224,7 @@ def _overruled(
     groups: Integers | None,
     goal: str,
     main: int,
-    rivals: Iterable[str] = CHALLENGERS,
+    rivals: Iterable[str],
 ) -> str:
     """The proposed rule, or the best of the rivals that clearly beat it on the same rows."""
     rows, rng = truth[:, main] >= 0, np.random.default_rng(0)
