@@ -211,3 +211,9 @@ def test_a_command_does_not_claim_the_results_of_one_that_replaced_them(mtlbook,
     monkeypatch.setattr("mtlbook.publish.write_study_reports", another_finishes_first)
     _, said = mtlbook("study t.csv --tasks Hat kind --seeds 1 --methods stn --jobs 1 --out s")
     assert "Another command has replaced this study" in said and "Wrote" not in said
+
+
+def test_a_list_may_start_after_an_equals_sign(mtlbook, tmp_path):
+    separable(60, 0).to_csv(tmp_path / "t.csv", index=False)
+    spaced, joined = (mtlbook(f"check t.csv --tasks{sign}hat kind --json") for sign in " =")
+    assert spaced == joined and not spaced[0]

@@ -53,7 +53,7 @@ class _TakesLists(TyperCommand):
         option = None
         for word in args:
             if word.startswith("--"):  # a single dash may start a value, as in --missing -1
-                option = word if word in lists else None
+                option = name if (name := word.partition("=")[0]) in lists else None
             elif option and spelt_out[-1] != option:
                 spelt_out.append(option)
             spelt_out.append(word)

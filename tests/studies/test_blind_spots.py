@@ -138,6 +138,7 @@ def test_the_study_s_own_rows_are_noticed_and_kept(tmp_path):
     )
     assert "the study's own" in own.notes[0] and not new.notes
     for out, folder in [
+        ("study/report-2.html", study.folder),
         ("validation.npz", tmp_path / "study"),
         ("train_labels.npz", study.folder),
         ("study/results.csv", study.folder),
@@ -439,7 +440,7 @@ def test_forcing_a_changed_batch_is_logged(tmp_path, caplog):
 
 def test_a_few_labels_that_overrule_a_changed_batch_leave_no_condition(tmp_path):
     study, mix = study_of(tmp_path), [[0.02, 0.03], [0.9, 0.05]]
-    batch = save(tmp_path / "new.npz", mix, 1, sharpen=0.5, shown=lambda _: np.arange(25))
+    batch = save(tmp_path / "new.npz", mix, 1, sharpen=0.5, shown=lambda _: np.arange(30))
     assert "use `mtlbook predict --adapt --force`." in str(studies.evaluate(study, batch))
 
 

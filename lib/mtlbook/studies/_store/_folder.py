@@ -10,6 +10,7 @@ A recorded study is an edition on its own, without `examples.npz`.
 
 import filecmp
 import json
+import re
 import shutil
 import sys
 import zlib
@@ -212,7 +213,7 @@ def check_destination(out: Path, source: Path, folder: Path) -> None:
     with suppress(OSError, ValueError, LookupError, TypeError):  # it may be no folder of relate's
         names.append(json.loads((folder / "relations.json").read_bytes())["model"]["table_name"])
     ours = ("current.json", "study.json", "editions", "runs")
-    results = (*TABLES, "report.html", "report.ipynb")
+    results = (*TABLES, *re.findall(r"^report(?:-\d+)?\.(?:html|ipynb)$", target.name))
     related = ("relations.json", "task_errors.csv", "covariances.csv")
     is_ours = any(target.is_relative_to(folder / name) for name in (*ours, *results, *related))
     if is_ours or target in map(Path.resolve, needed) or (target.exists() and target.name in names):
