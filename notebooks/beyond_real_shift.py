@@ -301,7 +301,8 @@ show_table(
     figures.measure_table(checked.measures.query("main == 'income'"))[["accuracy"]],
     f"Income on {len(known)} labelled rows of the mailing list, in per cent with 95% intervals. "
     "*Recommended* is the study's $\\alpha$, and *constant* always gives the commonest training "
-    "class. Here all the study's runs vote.",
+    "class. From 30 labels on, *calibrated* corrects the outputs to fit the validation labels, and "
+    "estimates no mix. Here all the study's runs vote.",
 )
 unaided = studies.evaluate(study, mailing.drop(columns=tasks)).use["income"]
 say(

@@ -126,7 +126,7 @@ class Recommendation:
         end = "."
         if self._unweighted:
             end += (
-                " But those rows have another mix of labels, and were weighted to match training's."
+                " Those rows have another mix of labels, so accuracy is weighted to training's."
                 f" As they are, their accuracy at α = 0 is {_luck.percent(self._unweighted)}."
             )
         if not self.helps:
