@@ -153,6 +153,11 @@ def _against_adjusting(case: Case, advice: Recommendation) -> Iterator[str]:
         (before, *_), (after, _, high) = tested["goal_before"], tested["goal_after"]
         if (advice.goal == "balanced" or not unseen.any()) and after <= before:
             yield f"{against(high <= before)} {MEASURES[advice.goal]} does not rise. {instead}"
+        elif after <= before:
+            yield (
+                f"cannot confirm the advice: their worst group goes from {before:.1%} to "
+                f"{after:.1%}, but they have too few rows of some groups that it may help."
+            )
     elif advice.helps:
         if (cost := tested["cost"])[0] > advice.budget:
             past = f"it costs {100 * cost[0]:.1f} points, which is past the budget."
