@@ -282,9 +282,10 @@ say(
 # ## What the intervals leave out
 #
 # They answer one question: how would the estimate vary with another test set? They do not cover
-# another training set, which the spread across folds hints at. They treat examples as independent,
-# so several photos of one person count as several. And two overlapping intervals do not show that
-# two rules tie, since both are scored on the same examples and tend to err together.
+# another training set, which the spread across folds hints at. Unless the study has a group column,
+# they treat examples as independent, so several photos of one person count as several. And two
+# overlapping intervals do not show that two rules tie, since both are scored on the same examples
+# and tend to err together.
 #
 # ## Summary
 #

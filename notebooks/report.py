@@ -117,7 +117,7 @@ for task, own in measures.groupby("main", sort=False):
 # %% tags=["remove-input"]
 meanings = {
     "accuracy": "accuracy at α = 0, with no shift",
-    "constant": "accuracy of the best constant",
+    "constant": "accuracy of the best constant, the commonest training class",
     "cost": "cost with no shift",
     "harshest_gain": "gain under the harshest shift",
     "gain": "gain over all shifts",
