@@ -52,7 +52,7 @@ def test_test_rows_without_the_worst_group_do_not_undo_its_adjustment(tmp_path):
     tested = study.results().recommend("a").tested
     assert tested["goal_after"][0] < tested["goal_before"][0]
     assert "Too few test rows are of the group '0 + 1', '1 + 0'" in cautions(study)
-    assert "does not rise" not in cautions(study)
+    assert "does not rise" not in cautions(study) and "cannot confirm the advice" in cautions(study)
 
 
 def test_what_the_validation_rows_lack_is_named(tmp_path):
@@ -193,7 +193,7 @@ def test_a_column_that_has_moved_is_not_taken_for_a_label_shift(tmp_path):
 def test_another_goal_is_not_lost_or_given_another_rule_s_forecast_in_silence(tmp_path):
     study = study_of(tmp_path, goal="worst-group")
     batch = save(tmp_path / "new.npz", PRIOR, 5, n=500, shown=lambda _: [])
-    assert "`mtlbook predict`. Only two other rules have" in str(studies.evaluate(study, batch))
+    assert "`mtlbook predict`. That rule has no forecast" in str(studies.evaluate(study, batch))
     for adapt in (False, True):
         notes = " ".join(studies.predict(study, batch, adapt=adapt).attrs["notes"])
         assert ("gives up the goal worst-group" in notes) == adapt

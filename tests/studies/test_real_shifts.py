@@ -1,6 +1,7 @@
 """Held-out rows of another mix, the measures, goals and `evaluate`, against exact answers."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -252,3 +253,19 @@ def test_a_label_or_two_overrule_nothing():
         return _overruled("plain", said, truth, None, "accuracy", 0, ["adapted"])
 
     assert [*map(advice, (1, 4, 5))] == ["plain", "plain", "adapted"]
+
+
+@pytest.mark.parametrize(("n_rare", "advice"), [(5, "recommended"), (100, "plain")])
+def test_rules_that_agree_on_a_few_rare_rows_are_not_taken_to_be_level_there(n_rare, advice):
+    labels = np.repeat([[0], [1]], [45, n_rare], axis=0)
+    said = {"plain": (labels[:, 0], None), "recommended": (np.arange(len(labels)) >= 38, None)}
+    assert _overruled("recommended", said, labels, None, "balanced", 0, ["plain"]) == advice
+
+
+@pytest.mark.parametrize(
+    ("goal", "instead"), [("accuracy", "--alpha 0"), ("balanced", "leave out")]
+)
+def test_whoever_doubts_adapting_keeps_the_study_s_goal(unshifted, tmp_path, goal, instead):
+    found = studies.evaluate(unshifted, save(tmp_path / "new.npz", 2000, EVEN, 9)[0])
+    found = replace(found, goal=goal, use={"a": "adapted"}, unproven=("a",))
+    assert instead in str(found).partition("If not, ")[2][:20]

@@ -61,6 +61,7 @@ RARE_PAY = (
 ONE_PAIR = "This covers {} only. Evaluate each other pair by its --tasks: {}."
 OVERRULED = "For {}, the labelled rows overrule the diagnosis."
 IF_RANDOM = " That is right only if they were picked at random."
+STILL_WARNS = " `predict` reads no labels, so it may warn against this rule all the same."
 
 
 def evaluate(
@@ -130,8 +131,9 @@ def evaluate(
                 cure = LABEL_MORE if is_blank[:, which].any() else ALL_LABELLED
                 notes.append(TOO_FEW.format(task, gmtl.FEWEST_IN_GROUP, some(named), cure))
             elif best != use[task] and not is_own:
-                use[task] = best
-                notes.append(OVERRULED.format(task) + IF_RANDOM * (-1 in truth[blank, main]))
+                use[task], warns = best, best != "plain" or goal != "accuracy"
+                caveats = IF_RANDOM * (-1 in truth[blank, main]) + STILL_WARNS * warns
+                notes.append(OVERRULED.format(task) + caveats)
             by = "balanced" if few else goal
             best = _overruled(use[task], said, truth, batch.groups, by, main, ["constant"])
             if best == "constant" and not committee.unjudged(labels, by):
@@ -234,10 +236,16 @@ def _overruled(
     hits = np.array([said[rule][0][rows] == labels[:, main] for rule in rules])
     # Resampling rows is the same as redrawing how many there are of each kind.
     kinds, sizes = np.unique(np.column_stack([labels, hits.T]), axis=0, return_counts=True)
-    cells, right = kinds[:, : labels.shape[1]], kinds[:, labels.shape[1] :].T
     leads, own = 1.0 * hits - hits[rules.index(proposed)], None if groups is None else groups[rows]
     effect = max((design_effect(lead, 1, own) for lead in leads if lead.any()), default=1)
-    draws = effect * rng.multinomial(round(len(labels) / effect), sizes / len(labels), RESAMPLES)
+    if goal == "balanced":
+        # Rules often agree on a rare class's few rows, and no resample of those would doubt that.
+        # So each class gets an imagined row that only the proposal has right, and its opposite.
+        alone, firsts = np.equal(rules, proposed), np.unique(labels[:, main], return_index=True)[1]
+        imagined = [[*row, *hit] for row in labels[firsts] for hit in (alone, ~alone)]
+        kinds, sizes = np.vstack([kinds, imagined]), np.append(sizes, [effect] * len(imagined))
+    cells, right = kinds[:, : labels.shape[1]], kinds[:, labels.shape[1] :].T
+    draws = effect * rng.multinomial(round(sizes.sum() / effect), sizes / sizes.sum(), RESAMPLES)
     values = np.array([gmtl.goal_value(goal, cells, right * n, main, n) for n in draws])
     bar = AGAINST_ADAPTING if proposed == "adapted" else CLEAR
     wins = (values > values[:, [rules.index(proposed)]]).mean(axis=0) >= bar

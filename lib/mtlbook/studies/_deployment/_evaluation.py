@@ -15,15 +15,12 @@ FLAGS = {
     "adapted": "predict --adapt",
     "calibrated": "predict --calibrate",
 }
-ONLY_IF = (
-    " if you know that only the mix of labels has changed. If not, put `--alpha 0` in place of "
-    "`--adapt`"
-)
+ONLY_IF = " if you know that only the mix of labels has changed. If not, {} `--adapt`"
 MIMICS = (
     "A later year or another place often passes for a label shift. In our trials, adapting to "
     "those gained nothing on average."
 )
-OTHER_RULES = "Only two other rules have a forecast: `--alpha 0` (plain) and `--adapt`. "
+OTHER_RULES = "That rule has no forecast, but `--alpha 0` (plain) has. "
 BY_COLUMN = "Each command labels every task, so run each, and keep only its own task's column."
 BLIND_SPOT = (
     "A change in the examples can mimic one in the labels, and a small batch shows little. A few "
@@ -50,7 +47,7 @@ class Evaluation:
         For each task, "plain", "recommended", "calibrated" or "adapted".
     unproven : tuple of str
         The tasks whose "adapted" no labels back. Use it only if you know that nothing but the mix
-        of labels has changed, and otherwise "plain".
+        of labels has changed, and otherwise "plain", or "recommended" under any goal but accuracy.
     notes : tuple of str
         The warnings among them are logged too.
     """
@@ -71,14 +68,15 @@ class Evaluation:
 
     def __str__(self) -> str:
         lines = [self.diagnosis.finding]
+        instead = "put `--alpha 0` in place of" if self.goal == "accuracy" else "leave out"
         for task, rule in self.use.items():
             forced = " --force" * (rule == "adapted" and self.diagnosis.shift == "other")
             command = f"mtlbook {FLAGS[rule]}{forced} {shlex.join(self._options)}".strip()
             outlook = self._outlooks.get(task, "")
             if outlook and rule in ("recommended", "calibrated"):
                 outlook = OTHER_RULES + outlook
-            line = f"For {task}, use `{command}`{ONLY_IF * (task in self.unproven)}. {outlook}"
-            line = line.strip()
+            condition = ONLY_IF.format(instead) * (task in self.unproven)
+            line = f"For {task}, use `{command}`{condition}. {outlook}".strip()
             own = self.measures[self.measures.main == task]
             # With no label for another task, no row has a group.
             by = self.goal if self.goal in set(own.measure) else "balanced"
