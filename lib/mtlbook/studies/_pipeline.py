@@ -105,7 +105,7 @@ def run(
     else:
         log_warnings(data.notes)
     with _folder.writing(folder):
-        for note in change_notes(folder, description, data) if progress else ():
+        for note in change_notes(folder, description, data, own) if progress else ():
             tell(note)  # only now, since another command may have finished in the meantime
         _folder.keep_preset(folder, description.recipe.get("preset"))
         if own:

@@ -6,14 +6,16 @@ from typing import Any
 from mtlbook._errors import InputError
 from mtlbook._words import some
 from mtlbook.datasets import LabelledData
-from mtlbook.studies._description._settings import Description, OutputsSource
-from mtlbook.studies._running._own_outputs import read_own_outputs
+from mtlbook.studies._description._settings import Description
+from mtlbook.studies._running._own_outputs import OwnOutputs
 from mtlbook.studies._store._folder import SOURCE_FILES, Manifest, find_edition, read_manifest
 
 _IMMATERIAL = {"name", "about", "images", *SOURCE_FILES}  # the data's digest speaks for its paths
 
 
-def change_notes(folder: Path, description: Description, data: LabelledData) -> list[str]:
+def change_notes(
+    folder: Path, description: Description, data: LabelledData, own: OwnOutputs | None = None
+) -> list[str]:
     """A note, if this study will answer in place of another."""
     try:
         manifest = read_manifest(edition := find_edition(folder))
@@ -38,19 +40,19 @@ def change_notes(folder: Path, description: Description, data: LabelledData) -> 
     has_other_digest = (manifest.format, manifest.inputs) == (1, "outputs")
     if not (added or dropped or has_other_digest) and manifest.rows == len(data):
         is_other = manifest.provenance.get("data_digest") != data.digest
-        changes += ["the data have changed"] * (is_other or _other_outputs(manifest, description))
+        changes += ["the data have changed"] * (is_other or _other_outputs(manifest, own))
     return [
         f"This is not the study that the folder holds: {'; '.join(changes)}. Once it ends, "
         f"predict will use the new one. The old one stays in {edition}."
     ] * bool(changes)
 
 
-def _other_outputs(manifest: Manifest, description: Description) -> bool:
+def _other_outputs(manifest: Manifest, own: OwnOutputs | None) -> bool:
     """The digest of saved outputs speaks only for their labels."""
-    if not isinstance(source := description.data, OutputsSource):
+    if not own:
         return False
     stored = {model for pair in manifest.models for model in pair[manifest.methods[0]][0][0]}
-    return stored != {model for model, _ in read_own_outputs(source, description.tasks).runs}
+    return stored != {model for model, _ in own.runs}
 
 
 def _settings(description: Description) -> dict[str, Any]:
