@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.spatial import KDTree
 
 from mtlbook import datasets, gmtl
 from mtlbook._errors import InputError
@@ -121,6 +120,8 @@ class Committee:
     @property
     def has_own_rows(self) -> bool:
         """Whether the examples include the study's own, as its validation outputs give away."""
+        from scipy.spatial import KDTree
+
         known, new = _leading(self.runs[0].validation.heads), _leading(self.heads[0])
         most = 0.8 * len(known)
         # Outputs that merely repeat, as a forest's do, would not find just one twin each.
