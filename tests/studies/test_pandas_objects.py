@@ -136,7 +136,9 @@ def test_apply_refuses_pixels_on_another_scale_and_no_inputs(tmp_path):
     pixels = np.random.default_rng(0).integers(256, size=(60, 1, 12, 12), dtype=np.uint8)
     data = datasets.LabelledData(pixels, np.arange(60)[:, None] % 2, ("a",), (("no", "yes"),))
     study = studies.run(data, tmp_path, recipe={"epochs": 1}, **QUICK)
-    for given, fault in (pixels / 255, "0 to 255"), (pixels[:0], "no inputs"):
+    scaled = [pixels / 255, (pixels / 255 - 0.13) / 0.31, pixels - 120.0, pixels * np.uint16(257)]
+    study.apply(1.1 * pixels - 12, None, "nps", "a")  # as a bicubic resize leaves them
+    for given, fault in *((each, "0 to 255") for each in scaled), (pixels[:0], "no inputs"):
         with pytest.raises(InputError, match=fault):
             study.apply(given, None, "nps", "a")
     whole, halves = (study.apply(x, None, "nps", "a") for x in (pixels, pixels.astype(np.float16)))

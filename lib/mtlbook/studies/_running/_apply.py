@@ -45,10 +45,10 @@ def apply(
     check_recipe(recipe, source)
     if not len(source):
         raise InputError("There are no inputs to apply the study to.")
+    if isinstance(source, np.ndarray) and source.ndim > 2:
+        _check_pixels(source)
     if isinstance(source, np.ndarray) and (source.ndim == 2 or source.dtype.kind == "f"):
         source = source.astype(np.float32, copy=False)
-        if source.ndim > 2 and 0 < source.max() <= 1:
-            raise InputError("Pixels must go from 0 to 255, as in training, and not from 0 to 1.")
     features, columns = embedded(source, columns, recipe, device, sys.stderr.isatty())
     if encoder := stored_encoder(store, model):
         features = encoder.transform(features, columns)  # which clips what is infinite
@@ -79,6 +79,15 @@ def frozen_features(
     """The photos as `apply` has the frozen model describe them, which the cache keeps."""
     recipe = _recipe(store.facts(model.key), weights, None)
     return embedded(files, (), recipe, device, sys.stderr.isatty())[0]
+
+
+def _check_pixels(pixels: NDArray[Any]) -> None:
+    """Refuse scaled, standardised and 16-bit pixels. Resizing may overshoot either end a little."""
+    low, high = float(pixels.min()), float(pixels.max())
+    if (pixels.dtype.kind == "f" and 0 < high <= 1) or low < -high / 8 or high > 2 * 255:
+        raise InputError(
+            f"Pixels must go from 0 to 255, as in training, and not from {low:.3g} to {high:.5g}."
+        )
 
 
 def _recipe(facts: dict[str, Any], weights: str | None, module: object) -> Recipe:
