@@ -290,8 +290,9 @@ def test_tasks_of_one_label_keep_it_and_tiny_ones_their_level(tmp_path):
     assert (error := np.mean((said.y.to_numpy() - new.y) ** 2)) < 3
     assert f"left-out tasks, their mean squared error averages {error:.3g}" in notes_of(said)
     mixed = pd.concat([new, frame[:3].assign(task="few"), frame[3:30].assign(task="many")])
-    said = found.predict(mixed := mixed.reset_index(drop=True))
-    error = ((said.y - mixed.y) ** 2).groupby(mixed.task).mean().mean()
+    mixed = pd.concat([mixed, frame[30:32].assign(task="Many ")], ignore_index=True)
+    said = found.predict(mixed)
+    error = ((said.y - mixed.y) ** 2).groupby(mixed.task.str.lower().str.strip()).mean().mean()
     assert f"their mean squared error averages {error:.3g}" in notes_of(said)
 
     frame = frame.assign(y=np.where(frame.y > -1, "yes", "no"))

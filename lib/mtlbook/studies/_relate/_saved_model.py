@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from scipy.special import expit, log_expit, logit, softmax
 
 from mtlbook._errors import InputError
-from mtlbook._words import count, some
+from mtlbook._words import count, fold, some
 from mtlbook.datasets import Familiar, find_targets, find_tasks, like_source, read_inputs
 from mtlbook.studies._relate._new_tasks import NewTasks
 from mtlbook.studies._relate._task_features import Array, Rows, TaskFeatures, task_means
@@ -155,7 +155,7 @@ class SavedModel(BaseModel):
     ) -> list[str]:
         # Each new task counts once too, as in the error that was quoted for them.
         new = len(self.tasks) + len(self.left_out)
-        own = task + (task == new) * pd.factorize(np.array(typed, object))[0]
+        own = task + (task == new) * pd.factorize(np.array([*map(fold, typed)], object))[0]
 
         def measured(said: Array, rows: Any) -> float:
             losses = said != truth if self.classes else (said - truth) ** 2
