@@ -94,7 +94,7 @@ def judged(adjuster, outputs, truth):
         "held": low <= plain <= high,
         "width": 100 * (high - low),
         "far too high": found.adapted_accuracy - adapted > 0.1,
-        "cautioned": not found.outlook.endswith(("adapted.", "plain.")),
+        "cautioned": found.shift == "labels" and not found.outlook.endswith("adapted."),
     }
 
 

@@ -366,3 +366,12 @@ def test_alpha_is_one_without_a_rare_group_but_tuned_without_an_impossible_one(s
     adjuster = gmtl.Adjuster(kind="logits", goal="worst-group")
     with nullcontext() if is_tuned else pytest.warns(UserWarning, match="α is not tuned"):
         assert (adjuster.fit(MODEL.log_joint(x), labels, prior).alpha_ != 1) == is_tuned
+
+
+@pytest.mark.parametrize(("separation", "says"), [(0.15, True), (2, False)])
+def test_outputs_too_weak_to_show_a_shift_do_not_pass_for_its_absence(separation, says):
+    model = gmtl.GaussianExample(PRIOR, separation=separation)
+    (x, labels), (new, _) = model.sample(1000, seed=0), model.sample(300, seed=1)
+    adjuster = gmtl.Adjuster(kind="logits").fit(model.log_joint(x), labels, PRIOR)
+    found = adjuster.diagnose(model.log_joint(new))
+    assert found.shift == "none" and ("could pass unseen" in str(found)) == says

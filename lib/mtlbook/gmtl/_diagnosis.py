@@ -32,6 +32,10 @@ MIMICKED = (
     "labels, adapting loses about {:.0f} points."
 )
 FAR_TOO_HIGH = 0.1
+CANNOT_TELL = (
+    "That supposes the training mix, but these outputs say so little of the mix that a costly "
+    "shift could pass unseen. Only labels can tell."
+)
 OVERSTATED = (
     "A later year or another place often passes for a label shift, and the forecast for adapting "
     "is then about {:.0f} points too high."
@@ -116,7 +120,8 @@ class Diagnosis:
         ends = {k: f" ({low:.0%} to {high:.0%})" for k, (low, high) in self.intervals.items()}
         said = f"Expect an accuracy of about {self.accuracy:.0%}{ends.get('plain', '')} plain"
         if self.shift == "none":
-            return f"{said}."
+            lowest = self.intervals.get("plain", [self.accuracy])[0]
+            return f"{said}." + f" {CANNOT_TELL}" * (self.accuracy - lowest > FAR_TOO_HIGH)
         said += f", and {self.adapted_accuracy:.0%}{ends.get('adapted', '')} adapted."
         return " ".join([said, *(r.format(100 * loss) for r, loss in risks(self).items())])
 
