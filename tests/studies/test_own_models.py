@@ -97,6 +97,7 @@ def test_on_changed_examples_labels_decide_whether_to_calibrate(tmp_path, caplog
     save(new, 2, changed)
     found = studies.evaluate(study, new)
     assert "calibrated" in {*found.measures["rule"]} and found.use["a"] != "plain"
+    assert any(note.startswith("For a,") and "Rare classes often" in note for note in found.notes)
     assert "mtlbook.gmtl" not in caplog.text  # an Adjuster's own cautions would say it twice
 
 
@@ -253,3 +254,10 @@ def test_the_study_s_whole_table_is_known_though_its_rows_repeat(tmp_path):
     for seed in 0, 1:
         notes = " ".join(studies.evaluate(study, table(seed)).notes)
         assert ("the study's own" in notes) == (seed == 0)
+
+
+def test_other_tasks_are_not_called_other_data(tmp_path, capsys):
+    study_of(tmp_path, sound, sound)
+    study_of(tmp_path, sound, sound, tasks=["b", "a"], progress=True)
+    said = capsys.readouterr().err
+    assert "pairs was" in said and "data have changed" not in said

@@ -48,7 +48,7 @@ LOSES = (
     "than the advised rule. Train again on rows like these."
 )
 MENDS = "calibrating the outputs clearly raises accuracy on the validation rows"
-ADAPTS = "adapting aims at accuracy"
+AIMS = {"adapted": "adapting aims at accuracy", "calibrated": "calibrating aims at accuracy"}
 FEWEST_TO_BACK = 30  # labelled rows
 MAY_NOT_MEND = (
     f"Warning: for {{}}, {MENDS}. On changed examples it can gain or lose tens of points, so "
@@ -144,7 +144,10 @@ def evaluate(
             notes += _stakes.of_adapting(committee, is_backed)
         elif use[task] == "calibrated" and diagnosis.shift != "none" and not is_backed:
             notes += _stakes.under_shift(committee, "calibrating", committee.calibrated[0])
-        if use[task] in ("adapted", "calibrated"):
+        if use[task] in AIMS:
+            mends = use[task] == "calibrated" and committee.needs_calibration
+            aim = MENDS if mends else AIMS[use[task]]
+            notes += [RARE_PAY.format(task, aim)] * (goal == "accuracy")
             notes += _stakes.of_lost_classes(committee, use[task], classes[main])
     columns = ["main", "rule", *COLUMNS]
     measures = pd.concat(frames, ignore_index=True) if frames else pd.DataFrame(columns=columns)
@@ -164,14 +167,13 @@ def _proposed(committee: Committee, shift: str) -> tuple[str, list[str]]:
         return "recommended", []  # α does not rest on the mix
     task, needs_calibration = committee.advice.main, committee.needs_calibration
     if shift == "labels" and not committee.against_adapting:
-        doubts = [MAY_NOT_MEND.format(task)] * needs_calibration
-        return "adapted", [RARE_PAY.format(task, ADAPTS), *doubts]
+        return "adapted", [MAY_NOT_MEND.format(task)] * needs_calibration
     against = [f"For {task}, {committee.against_adapting}"] * (shift == "labels")
     if not needs_calibration:
         return "plain", against
     if shift == "other":
         return "plain", [MAY_NOT_MEND.format(task)]
-    return "calibrated", [*against, RARE_PAY.format(task, MENDS)]
+    return "calibrated", against
 
 
 def _rivals(committee: Committee, shift: str, n_labels: int) -> list[str]:

@@ -37,7 +37,7 @@ def change_notes(
         changes.append(f"new rows will also need the features {some(added, 20)}, unless excluded")
     if dropped := sorted(known - {*features}):
         changes.append(f"it no longer uses the features {some(dropped, 20)}")
-    has_other_digest = (manifest.format, manifest.inputs) == (1, "outputs")
+    has_other_digest = "pairs" in names or (manifest.format, manifest.inputs) == (1, "outputs")
     if not (added or dropped or has_other_digest) and manifest.rows == len(data):
         is_other = manifest.provenance.get("data_digest") != data.digest
         changes += ["the data have changed"] * (is_other or _other_outputs(manifest, own))
