@@ -121,7 +121,8 @@ class Diagnosis:
         said = f"Expect an accuracy of about {self.accuracy:.0%}{ends.get('plain', '')} plain"
         if self.shift == "none":
             lowest = self.intervals.get("plain", [self.accuracy])[0]
-            return f"{said}." + f" {CANNOT_TELL}" * (self.accuracy - lowest > FAR_TOO_HIGH)
+            is_weak = self.accuracy - lowest > FAR_TOO_HIGH
+            return f"{said}. {CANNOT_TELL}" if is_weak else f"{said}."
         said += f", and {self.adapted_accuracy:.0%}{ends.get('adapted', '')} adapted."
         return " ".join([said, *(r.format(100 * loss) for r, loss in risks(self).items())])
 
