@@ -84,3 +84,12 @@ def test_a_large_set_has_one_split():
 def test_too_little(data, message):
     with pytest.raises(InputError, match=message):
         split_rows(data, 0)
+
+
+def test_the_largest_site_does_not_always_validate():
+    groups = np.repeat(range(11), [500, 300, *range(100, 109)])
+    splits = [split_rows(make(len(groups), groups=groups), seed) for seed in range(5)]
+    assert min(sum(site in groups[split.train] for split in splits) for site in (0, 1)) >= 3
+    sizes = [90, 10, 20]
+    own = make(120, split=np.repeat([0, 0, 2], sizes), groups=np.repeat(range(3), sizes))
+    assert [*map(len, split_rows(own, 0))] == sizes

@@ -10,6 +10,7 @@ from mtlbook.datasets._data import TEST, TRAIN, VALIDATION, LabelledData, Split
 
 N_FOLDS = 5
 MAX_FOLDED_ROWS = 20_000  # above this, one fifth is a large enough test set
+LARGE_GROUP = 0.05  # of the rows that a run does not test on
 
 
 def is_cross_validated(data: LabelledData) -> bool:
@@ -61,7 +62,7 @@ def split_rows(data: LabelledData, seed: int) -> Split:
     if VALIDATION not in part:
         rest = rows[part == TRAIN]
         _require(data, rest, 2, "To set validation rows aside, the training part needs")
-        part[rest[_folds(data, rest, seed=fold + 1) == 0]] = VALIDATION
+        part[_validation_rows(data, rest, fold)] = VALIDATION
     return Split(rows[part == TRAIN], rows[part == VALIDATION], rows[part == TEST])
 
 
@@ -81,6 +82,16 @@ def _require(data: LabelledData, rows: NDArray[np.int64], least: int, purpose: s
             f"{purpose} at least {least} {units}, and there are {count}. "
             f"Add {units}, or give a split column with training, validation and test rows."
         )
+
+
+def _validation_rows(data: LabelledData, rest: NDArray[np.int64], run: int) -> NDArray[np.int64]:
+    """The first fifth has the largest group, so where that matters, runs start from the last."""
+    fifths, chosen = _folds(data, rest, seed=run + 1), 0
+    if data.groups is not None:
+        sizes = np.unique(data.groups[rest], return_counts=True)[1]
+        if sizes.max() > max(LARGE_GROUP * len(rest), sizes.min()):
+            chosen = (-1 - run) % (fifths.max() + 1)
+    return np.asarray(rest[fifths == chosen])
 
 
 def _folds(data: LabelledData, rows: NDArray[np.int64], seed: int) -> NDArray[np.int64]:
