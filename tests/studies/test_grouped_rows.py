@@ -9,12 +9,13 @@ from hypothesis import given, strategies as st
 from scipy import stats
 
 from mtlbook import gmtl, studies
-from mtlbook.datasets import TableSource, read_outputs, read_task_table
+from mtlbook.datasets import TableSource, read_labelled, read_outputs, read_task_table
 from mtlbook.studies._analysis._grouped_rows import design_effect
 from mtlbook.studies._analysis._held_out import Heads, Outputs, RunOutputs
 from mtlbook.studies._analysis._measures import Answers, measure
 from mtlbook.studies._analysis._tally import Tally
 from mtlbook.studies._deployment._evaluate import _looks_random, _overruled
+from mtlbook.studies._deployment._readiness import outputs_effect
 from mtlbook.studies._relate._relating import summarise
 from mtlbook.studies._relate._rivals import Outcome
 
@@ -170,6 +171,9 @@ def test_a_batch_s_labels_count_people_and_not_rows(tmp_path, column, settings):
     assert f"By '{column}', the rows come in 50 groups." in copies.notes
     ends = (found.measures.query("rule == 'plain'")[["low", "high"]] for found in (once, copies))
     np.testing.assert_allclose(*ends, atol=0.02)
+    unnamed = table[150:].drop(columns=column)
+    for rows, warns in (unnamed, bool(settings)), (unnamed.drop(columns="a"), False):
+        assert ("count as independent" in " ".join(studies.evaluate(study, rows).notes)) == warns
     for n_groups in 1, 7:  # however few sites a batch has, a change of units stops adapting
         changed = people(2).assign(x=lambda rows: 50 + rows["x"], group=np.arange(400) % n_groups)
         found = studies.evaluate(study, changed)
@@ -207,3 +211,54 @@ def test_saved_outputs_say_which_column_groups_them(tmp_path, column, values, no
     found = read_outputs(tmp_path / "a.npz", ["a"], "logits")
     assert (found.groups is not None) == (column == "patient_id")
     assert note in found.notes[0] if note else not found.notes
+
+
+def sites(n_sites, n=2000, seed=0):
+    rng, site = np.random.default_rng(seed), np.arange(n) % n_sites
+    x = rng.normal(size=n) + rng.normal(size=n_sites)[site]
+    return pd.DataFrame({"x": x, "a": x + rng.normal(size=n) > 0, "Hospital": site})
+
+
+@pytest.mark.parametrize(
+    ("table", "settings", "words"),
+    [
+        (sites(40), {}, "rows that share 'Hospital' are both learnt and tested"),
+        (sites(4), {"exclude": ["Hospital"]}, "rows that share 'Hospital'"),
+        (sites(10), {"group_column": "Hospital"}, "validates on as few as 2 groups."),
+        (
+            sites(40).assign(split=lambda rows: np.where(rows.Hospital, "train", "test")),
+            {"group_column": "Hospital"},
+            "the test rows are of only 1 group,",
+        ),
+        (sites(40), {"group_column": "Hospital"}, ""),
+    ],
+)
+def test_a_split_that_says_little_of_new_sites_is_noted(table, settings, words):
+    notes = read_labelled(TableSource(table=table, **settings), ["a"]).notes
+    found = [note for note in notes if "group" in note and "stay together" not in note]
+    assert len(found) == bool(words) and words in " ".join(found)
+
+
+def test_one_validation_site_does_not_make_every_site_s_rows_alike():
+    chances, groups = np.random.default_rng(0).dirichlet([1, 1], 3000), np.arange(3000) // 100
+    validation, test = (
+        Outputs(rows, np.zeros((len(rows), 1), int), Heads((np.log(chances[rows]),)))
+        for rows in np.split(np.arange(3000), [100])
+    )
+    assert outputs_effect([RunOutputs(0, 0, PRIOR.sum(axis=1), validation, test)], groups) < 2
+
+
+def test_a_few_sites_luck_excuses_no_changed_column_and_is_warned_of(tmp_path):
+    sites(8).to_csv(tmp_path / "old.csv", index=False)
+    data = {"table": tmp_path / "old.csv", "group_column": "Hospital"}
+    quick = {"n_shifts": 40, "recipe": {"epochs": 5}, "methods": ["stn"], "tasks": ["a"]}
+    study, new = (
+        studies.run({"data": data, **quick}, tmp_path / "s", jobs=1),
+        sites(8, seed=1)[["x"]],
+    )
+    for notes in (
+        studies.evaluate(study, new).notes,
+        studies.predict(study, new, adapt=True).attrs["notes"],
+    ):
+        assert "Even a broken column can then pass unseen" in " ".join(notes)
+    assert studies.evaluate(study, new.assign(x=0.0)).diagnosis.shift == "other"

@@ -233,6 +233,7 @@ def examine(
     if not roles.group:
         notes += _partition.repeated_ids(reading.table, roles.id, {*tasks, image_column})
     notes += [] if roles.split else _partition.mixed_times(reading.table, tasks)
+    notes += [] if roles.split or roles.group else _partition.mixed_sites(reading.table, tasks)
     split, groups = reading.partition(roles.split, roles.group)
     data = LabelledData(
         inputs,

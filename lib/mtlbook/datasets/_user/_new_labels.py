@@ -129,6 +129,11 @@ def find_row_groups(
     others = set(map(fold_name, taken))
     columns = table.named(named) if named else []
     columns += [c for c in table.columns if names_groups(c) and fold_name(c) not in others]
+    if named and not columns:
+        return None, [
+            f"Warning: no column is named {quote(named)}, so the rows count as independent. If "
+            "they come in groups, add it, or the intervals are too narrow and luck can overrule."
+        ]
     if not columns or (groups := read_groups(table, columns[0])).max() + 1 == len(table):
         return None, []
     found, note = if_enough(columns[0], groups)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mtlbook._words import count, fold, fold_name, quote, some
-from mtlbook.datasets._data import TEST, TRAIN, VALIDATION
+from mtlbook.datasets._data import TEST, TRAIN, VALIDATION, Split
 from mtlbook.datasets._splits import N_FOLDS
 from mtlbook.datasets._tables._table import Table
 from mtlbook.datasets._user._classes import class_key
@@ -24,6 +24,11 @@ MANY_VALUES, FEW_ROWS = 50, 20
 TIME_NAME = re.compile(
     r"quarter|month|week|time|period|wave"
     r"|(?!.*\b(per|birth|born|built)\b)(.+[ .])?(year|yr|date|timestamp)( ?id|[ .].+)?"
+)
+SITE_NAME = re.compile(
+    r"(site|hospital|clinic|cent(re|er)|ward|lab|school|country|state|province|county|district"
+    r"|city|town|village|store|branch|farm|plant|station|device|scanner|camera)"
+    r"[ .]?(id|code|name|no\.?|number)?"
 )
 NUMBERED_NAMES = ("split", "partition")
 NUMBERED_PARTS = {"0": TRAIN, "1": VALIDATION, "2": TEST}
@@ -118,6 +123,36 @@ def mixed_times(table: Table, labels: Collection[str]) -> list[str]:
         "will come from later times, the scores can flatter the model many times over. Then add a "
         "split column that marks the latest rows as test."
     ] * bool(timed)
+
+
+def mixed_sites(table: Table, labels: Collection[str]) -> list[str]:
+    """A note on columns that place the rows, features or not, for a table with no split or group."""
+    placed = [
+        column
+        for column in table.columns
+        if SITE_NAME.fullmatch(fold_name(column)) and column not in labels
+        if 2 < len(table.distinct(column)[1]) <= len(table) / 2
+    ]
+    return [
+        f"The split is random, so rows that share {some(placed, 3)} are both learnt and tested. If "
+        "new rows will come from other places, the scores flatter the model. Then set "
+        f"group_column, or with under {FEWEST_GROUPS} places, mark some as test in a split column."
+    ] * bool(placed)
+
+
+def few_held_out(groups: NDArray[np.int64] | None, splits: Sequence[Split]) -> list[str]:
+    """Notes where a few groups stand for all that are to come."""
+    if groups is None:
+        return []
+    tested = len(np.unique(groups[np.concatenate([split.test for split in splits])]))
+    validated = min(len(np.unique(groups[split.validation])) for split in splits)
+    return [
+        f"Warning: the test rows are of only {count(tested, 'group')}, which cannot show how "
+        "others would do. So the intervals are very wide, and hardly any gain can pass for clear."
+    ] * (tested < FEWEST_GROUPS) + [
+        f"A run validates on as few as {count(validated, 'group')}. What it chooses there may suit "
+        "only those, and cost more on others."
+    ] * (validated < N_FOLDS)
 
 
 def read_split(table: Table, column: str) -> NDArray[np.int64]:

@@ -8,6 +8,7 @@ from mtlbook._errors import InputError
 from mtlbook._words import MISSING_WORDS, NO, YES, fold, quote, some
 from mtlbook.datasets._data import MISSING, LabelledData, select_tasks
 from mtlbook.datasets._splits import N_FOLDS, is_cross_validated, split_rows
+from mtlbook.datasets._user._partition import few_held_out
 from mtlbook.gmtl import cell_counts, unlike_tasks
 
 MANY_CLASSES = 20
@@ -90,8 +91,8 @@ def _doubtful_names(task: str, classes: tuple[str, ...]) -> list[str]:
 
 def _try_split(data: LabelledData, strict: bool) -> list[str]:
     untrained: dict[int, set[int]] = {t: set() for t in range(len(data.tasks))}
-    for seed in range(N_FOLDS if is_cross_validated(data) else 1):
-        split = split_rows(data, seed)
+    splits = [split_rows(data, seed) for seed in range(N_FOLDS if is_cross_validated(data) else 1)]
+    for split in splits:
         for t, task in enumerate(data.tasks):
             for part, rows in split._asdict().items():
                 if strict and (data.labels[rows, t] == MISSING).all():
@@ -102,7 +103,7 @@ def _try_split(data: LabelledData, strict: bool) -> list[str]:
             unseen = np.setdiff1d(np.arange(data.n_classes[t]), data.labels[split.train, t])
             untrained[t].update(unseen.tolist())
     where = "some fold's training rows" if is_cross_validated(data) else "the training rows"
-    return [
+    return few_held_out(data.groups, splits) + [
         f"Task {quote(data.tasks[t])}: the class {some(data.classes[t][k] for k in sorted(unseen))}"
         f" is not in {where}. It keeps its place, and counts as an error wherever it is missed."
         for t, unseen in untrained.items()

@@ -81,12 +81,11 @@ class Committee:
     @cached_property
     def diagnosis(self) -> gmtl.Diagnosis:
         """That of the run with the median evidence against label shift, with the mean forecast."""
-        each = zip(self._adjusters, self.heads, strict=True)
-        effect = float(np.median([_readiness.outputs_effect(r, self.groups) for r in self.runs]))
-        found = [one.diagnose(heads.outputs, design_effect=effect) for one, heads in each]
-        median = sorted(found, key=lambda one: one.p_labels)[(len(found) - 1) // 2]
-        if median.shift != "none" and self.unfamiliar:  # they move outputs as a label shift would
-            median = replace(median, shift="other", columns=self.unfamiliar)
+        median = _median(found := self._diagnoses(self.design_effect))
+        if self.unfamiliar:  # which move outputs as a label shift would, or as groups' luck does
+            alone = _median(self._diagnoses(1)) if self.design_effect > 1 else median
+            if {median.shift, alone.shift} != {"none"}:
+                median = replace(median, shift="other", columns=self.unfamiliar)
         if median.shift == "other":
             return as_other(median)
         found = [one for one in found if one.shift == median.shift]  # the rest suppose another mix
@@ -96,6 +95,11 @@ class Committee:
         ends = {k: np.mean([one.intervals[k] for one in found], axis=0) for k in median.intervals}
         intervals = {name: tuple(both.tolist()) for name, both in ends.items()}
         return replace(median, intervals=intervals, **means)
+
+    @cached_property
+    def design_effect(self) -> float:
+        """How many rows' outputs are worth those of one independent row."""
+        return _readiness.outputs_effect(self.runs, self.groups)
 
     @cached_property
     def needs_calibration(self) -> bool:
@@ -138,6 +142,10 @@ class Committee:
             return int((new.searchsorted(marks - SAME) < new.searchsorted(marks + SAME)).sum())
 
         return matched(known) - matched(known + 3 * SAME) > most
+
+    def _diagnoses(self, effect: float) -> list[gmtl.Diagnosis]:
+        each = zip(self._adjusters, self.heads, strict=True)
+        return [one.diagnose(heads.outputs, design_effect=effect) for one, heads in each]
 
     @cached_property
     def _adjusters(self) -> list[gmtl.Adjuster]:
@@ -191,7 +199,7 @@ class NewBatch:
                 self.groups, by = datasets.find_row_groups(
                     self._new, data.get("group_column"), taken
                 )
-                self.notes += said + by
+                self.notes += said + by * bool(self.groups is not None or (given >= 0).any())
         else:
             raise InputError(
                 f"{study.name} was trained on arrays with no column names, which no file format "
@@ -265,6 +273,10 @@ def diagnose(committees: dict[str, Committee]) -> gmtl.Diagnosis:
 def as_other(diagnosis: gmtl.Diagnosis) -> gmtl.Diagnosis:
     unknown: dict[str, Any] = dict.fromkeys(FORECASTS)
     return replace(diagnosis, shift="other", intervals={}, **unknown)
+
+
+def _median(found: list[gmtl.Diagnosis]) -> gmtl.Diagnosis:
+    return sorted(found, key=lambda one: one.p_labels)[(len(found) - 1) // 2]
 
 
 def _leading(heads: Heads) -> Floats:

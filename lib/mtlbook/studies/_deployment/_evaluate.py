@@ -102,6 +102,8 @@ def evaluate(
         if is_random[main] and not is_own and (gap := clear_gap(committee, labels, batch.groups)):
             notes.append(gap.warning(committee.advice.main))
             diagnosis = as_other(diagnosis) if gap.is_worse else diagnosis
+    if diagnosis.shift != "other" and (labels >= 0).any(axis=1).sum() < FEWEST_TO_BACK:
+        notes += _stakes.of_groups(committees[tasks[0]])
     for main, (task, committee) in enumerate(committees.items()):
         goal, own, labelled = committee.advice.goal, committee.diagnosis, labels[:, main] >= 0
         notes += (f"From the study: {caution}" for caution in committee.cautions)

@@ -110,6 +110,7 @@ def predict(
             warnings.warn(notes[-1], stacklevel=2)
         elif adapt:
             notes.append("Warning: " * (found.shift == "other") + found.finding)
+            notes += _stakes.of_groups(next(iter(committees.values()))) * (found.shift != "other")
         shifts = set() if adapt else _unseen_shifts(batch, committees)
         notes += [CHANGED.format(" and ".join(tasks))] * ("other" in shifts)
         for main, committee in committees.items():

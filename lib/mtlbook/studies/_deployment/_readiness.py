@@ -1,5 +1,6 @@
 """What a run's validation rows say about calibrating its outputs, and adapting them."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -32,12 +33,18 @@ def calibration_margin(run: RunOutputs, groups: NDArray[np.int64] | None) -> flo
     return float(weights @ gained - max(3 * luck, WORTH_CALIBRATING))
 
 
-def outputs_effect(run: RunOutputs, groups: NDArray[np.int64] | None) -> float:
-    """The largest design effect of any class's probability. New rows are taken to be as alike."""
+def outputs_effect(runs: Sequence[RunOutputs], groups: NDArray[np.int64] | None) -> float:
+    """The largest design effect of any class's probability. New rows are taken to be as alike.
+
+    All held-out rows count, since one run may validate on too few groups to show it.
+    """
     if groups is None:
         return 1.0
-    heads, own = run.validation.heads, groups[run.validation.rows]
-    chances = np.exp(
-        np.hstack([heads.marginal(t)[:, :MOST_CLASSES] for t in range(run.prior.ndim)])
+    parts = [*(run.test for run in runs), *(run.validation for run in runs)]
+    rows, first = np.unique(np.concatenate([part.rows for part in parts]), return_index=True)
+    by_task = (
+        np.vstack([part.heads.marginal(task)[:, :MOST_CLASSES] for part in parts])[first]
+        for task in range(runs[0].prior.ndim)
     )
-    return max(design_effect(column, 1, own) for column in chances.T.astype(float))
+    chances = np.exp(np.hstack([*by_task]), dtype=float)
+    return max(design_effect(column, 1, groups[rows]) for column in chances.T)

@@ -8,6 +8,7 @@ from mtlbook.studies._analysis._measures import Integers
 from mtlbook.studies._deployment._committee import Committee
 
 LEAST_SHARE, FEWEST_ROWS, VANISHED = 0.05, 20, 0.1  # the last is a share of a class's answers
+LEAST_WORTH = 200  # independent rows
 LABEL_SOME = "Label a few dozen rows, picked at random, and give them to `mtlbook evaluate`."
 UNSETTLED = "The labelled rows are too few to rule out a loss."
 
@@ -41,3 +42,14 @@ def under_shift(committee: Committee, rule: str, answers: Integers) -> list[str]
         f"Warning: these examples have shifted, and the cost of {rule} was measured with no shift. "
         f"For {task}, it changes {changed:.0%} of the answers, for better or worse. {LABEL_SOME}"
     ] * bool(changed > gmtl.WORTH_WARNING)
+
+
+def of_groups(committee: Committee) -> list[str]:
+    """Where the luck of a few sites or people could hide a shift, however many rows they have."""
+    rows = min(committee.diagnosis.rows, len(committee.runs[0].validation.rows))
+    worth = rows / committee.design_effect
+    return [
+        "Warning: the study's rows come in groups that differ, so the diagnosis has the evidence "
+        f"of only about {count(max(round(worth), 1), 'independent row')}. Even a broken column can "
+        f"then pass unseen. {LABEL_SOME}"
+    ] * (worth < min(LEAST_WORTH, rows / 2))
