@@ -383,6 +383,8 @@ def l2mt(
     )
     done = experiment.run(out, jobs=jobs, progress=sys.stderr.isatty())
     print(done.table().loc[:, "size":"high"].to_string(index=False, float_format="{:.3f}".format))
+    print("relative_error is the mean over problems of the error over that of single-task.")
+    print("class-mean-oracle has seen the test rows, so it is no rival.")
     print(*done.record["notes"], f"Wrote {out / 'results.csv'}", sep="\n")
 
 

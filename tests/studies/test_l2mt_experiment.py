@@ -195,8 +195,8 @@ def test_a_recorded_command_names_its_settings_and_data(name, tmp_path):
     pd.testing.assert_frame_equal(*(pd.read_csv(f / "results.csv") for f in (copy, recorded)))
 
 
-def classes_of(sizes, copies=1):
-    rows = np.random.default_rng(0).normal(size=(sum(sizes), 5)).repeat(copies, axis=0)
+def classes_of(sizes, copies=1, units=1):
+    rows = units * np.random.default_rng(0).normal(size=(sum(sizes), 5)).repeat(copies, axis=0)
     labels = np.repeat(np.arange(len(sizes)), sizes).repeat(copies)
     return datasets.ClassSet(rows, labels, tuple("abcd"[: len(sizes)]))
 
@@ -208,6 +208,7 @@ def classes_of(sizes, copies=1):
         (classes_of([20] * 4, copies=3), {}, "160 of 240 examples repeat another"),
         (classes_of([60] * 4), {"sizes": (40,)}, "trains on only 18 examples"),
         (classes_of([60] * 4), {"unseen_classes": True}, "only two classes are tested"),
+        (classes_of([60] * 4, units=[1, 1, 300, 1, 2]), {}, "column 2 varies"),
     ],
 )
 def test_what_would_mislead_is_in_the_record(examples, settings, words):
@@ -286,3 +287,50 @@ def test_reposts_with_a_word_more_count_as_copies():
         datasets.count_copies(sparse.csr_array(x)) for x in (posts, np.r_[posts, reposts])
     )
     assert before < 5 and after == before + 40
+
+
+def test_a_table_of_booleans_and_numbers_can_be_resumed():
+    def examples():
+        table = pd.DataFrame({"x": np.arange(4) / 7, "is_red": [True, False] * 2})
+        return datasets.ClassSet(table, [0, 0, 1, 1], ("a", "b"))
+
+    one, other = examples(), examples()
+    assert one.digest == other.digest and one.inputs.dtype == float
+
+
+@pytest.mark.parametrize("unit", [1, 0.5])
+def test_a_sparse_column_s_sign_changes_only_its_sign(unit):
+    rng = np.random.default_rng(0)
+    counts, signs = unit * rng.poisson(0.4, (90, 30)), rng.choice([-1, 1], 30)
+    plain, signed = (
+        ProblemSampler.from_classes(sparse.csr_array(x), np.arange(90) % 3, n_words=10).features
+        for x in (counts, counts * signs)
+    )
+    np.testing.assert_allclose(abs(signed.toarray()), plain.toarray())
+
+
+@pytest.mark.parametrize(("dtype", "n_classes"), [(np.int8, 128), (np.uint8, 256)])
+def test_small_integer_labels_do_not_overflow(dtype, n_classes):
+    labels = np.arange(n_classes).repeat(30)
+    rows = np.random.default_rng(0).random((len(labels), 2))
+    small, wide = (ProblemSampler.from_classes(rows, y) for y in (labels.astype(dtype), labels))
+    np.testing.assert_array_equal(small.roles, wide.roles)
+    np.testing.assert_array_equal(small.class_means(), wide.class_means())
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_a_missing_value_is_placed(form):
+    rows = np.ones((60, 4))
+    rows[7, 2] = np.nan
+    with pytest.raises(InputError, match=r"inputs\[7, 2\] is NaN"):
+        ProblemSampler.from_classes(form(rows), np.arange(60) % 2)
+
+
+def test_a_namesake_folder_and_a_table_are_not_passed_over(tmp_path, monkeypatch, caplog):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "fashion-mnist").mkdir()
+    (tmp_path / "rows.csv").touch()
+    L2MTExperiment(data="fashion-mnist", sizes=np.arange(10, 40, 10))._load()
+    assert "write ./fashion-mnist" in caplog.text
+    with pytest.raises(InputError, match="ClassSet"):
+        L2MTExperiment(data="rows.csv").run()

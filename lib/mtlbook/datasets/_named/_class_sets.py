@@ -27,7 +27,7 @@ class ClassSet:
     Attributes
     ----------
     inputs : sparse matrix or ndarray of shape (n, d), or ImageFiles
-        A sparse matrix is read as documents by words, with no negative entry.
+        A sparse matrix is read as documents by words. Dense columns need like scales.
     labels : ndarray of shape (n,)
         Positions in `classes`.
     classes : tuple of str
@@ -50,7 +50,8 @@ class ClassSet:
     def __post_init__(self) -> None:
         files = isinstance(self.inputs, ImageFiles)
         if not (files or sparse.issparse(self.inputs)):
-            object.__setattr__(self, "inputs", np.asarray(self.inputs))
+            rows = np.asarray(self.inputs)  # of objects, if a DataFrame has booleans and numbers
+            object.__setattr__(self, "inputs", rows.astype(float) if rows.dtype == object else rows)
         object.__setattr__(self, "labels", np.asarray(self.labels))
         names = (k.item() if isinstance(k, np.generic) else k for k in self.classes)
         object.__setattr__(self, "classes", tuple(names))

@@ -88,6 +88,9 @@ class ProblemSampler:
             raise ValueError(
                 f"inputs must be (n, d) and labels (n,), got {inputs.shape} and {np.shape(labels)}."
             )
+        labels = labels.astype(np.int64) if labels.dtype.kind in "iub" else labels  # int8 overflows
+        inputs = inputs.astype(float) if inputs.dtype == object else inputs
+        _require_finite(inputs)
         rng = np.random.default_rng(seed)
         pools = _deal(labels, POOL_SHARES, rng)
         roles = _deal(labels * len(POOLS) + pools, ROLE_SHARES, rng)
@@ -154,6 +157,15 @@ class ProblemSampler:
         return np.concatenate([side[:each] for side in sides])
 
 
+def _require_finite(inputs: Any) -> None:
+    cells = sparse.coo_array(inputs) if sparse.issparse(inputs) else None
+    if len(odd := np.argwhere(~np.isfinite(inputs if cells is None else cells.data))):
+        row, column = odd[0] if cells is None else (cells.row[odd[0, 0]], cells.col[odd[0, 0]])
+        raise InputError(
+            f"inputs[{row}, {column}] is NaN or infinite. Fill in such values, or drop their rows."
+        )
+
+
 def _deal(
     groups: NDArray[np.int64], shares: Sequence[float], rng: np.random.Generator
 ) -> NDArray[np.int64]:
@@ -171,8 +183,10 @@ def _scale(inputs: Any, known: NDArray[np.bool_], n_words: int) -> Any:
     if n_words < 1:
         raise ValueError(f"n_words must be positive, got {n_words}.")
     counts = sparse.csr_array(inputs, dtype=np.float64)
-    documents = (counts[known] > 0).sum(axis=0)
+    documents = (counts[known] != 0).sum(axis=0)
     kept = counts[:, np.argsort(-documents, kind="stable")[:n_words]]
     if (counts.data % 1).any():  # as in RCV1, which comes as tf-idf
         return sparse.csr_array(normalize(kept))
-    return sparse.csr_array(TfidfTransformer().fit(kept[known].log1p()).transform(kept.log1p()))
+    kept.sum_duplicates()
+    kept.data = np.sign(kept.data) * np.log1p(abs(kept.data))  # hashed counts have signs
+    return sparse.csr_array(TfidfTransformer().fit(kept[known]).transform(kept))

@@ -13,7 +13,7 @@ from filelock import FileLock
 from threadpoolctl import threadpool_limits
 
 from mtlbook import datasets, l2mt, networks
-from mtlbook._errors import InputError, log_warnings, unknown
+from mtlbook._errors import InputError, log_once, log_warnings, unknown
 from mtlbook._files import atomic, cache_dir, digest
 from mtlbook._words import some
 from mtlbook.studies._l2mt import _experiment_results as stored
@@ -21,6 +21,12 @@ from mtlbook.studies._l2mt._experiment_results import L2MTResults
 from mtlbook.studies._store import _provenance
 
 NAMED = ("newsgroups", "fashion-mnist", "rcv1")
+NAMESAKE = "{0} is taken for the book's own data. For your folder of that name, write ./{0}"
+FOR_TABLES = (
+    "For a table of tasks, use `mtlbook relate`. For one of classes, give L2MTExperiment.run a "
+    "datasets.ClassSet in Python."
+)
+DROWNS = 10  # times the median column's spread
 MANY_COPIES = 0.02  # of the examples
 
 
@@ -66,7 +72,8 @@ class L2MTExperiment:
     trainings: int = 1
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "sizes", tuple(dict.fromkeys(self.sizes)))
+        sizes = (n.item() if isinstance(n, np.integer) else n for n in self.sizes)
+        object.__setattr__(self, "sizes", tuple(dict.fromkeys(sizes)))
         if not self.sizes or any(not isinstance(n, int) or n < 2 or n % 2 for n in self.sizes):
             raise InputError(f"sizes must be even numbers of at least 2, got {list(self.sizes)}.")
         least = {"training_problems": 1, "validation_problems": 1, "test_problems": 1, "words": 1}
@@ -138,6 +145,8 @@ class L2MTExperiment:
         return is_whole and (not needs_ablation or any(learners.str.startswith("without")))
 
     def _load(self) -> datasets.ClassSet:
+        if self.data in NAMED and Path(self.data).is_dir():
+            log_once("mtlbook.l2mt", NAMESAKE.format(self.data))
         if self.data == "newsgroups":
             return datasets.newsgroups()
         if self.data == "rcv1":
@@ -147,6 +156,8 @@ class L2MTExperiment:
             return datasets.ClassSet(
                 images.reshape(len(images), -1), labels, datasets.FASHION_CLASSES
             )
+        if Path(self.data).is_file():
+            raise InputError(f"{self.data} is a file, and no folder of class folders. {FOR_TABLES}")
         if not Path(self.data).is_dir():
             raise unknown("data set or folder", self.data, NAMED)
         return datasets.class_folders(self.data)
@@ -188,6 +199,7 @@ class L2MTExperiment:
             for size in self.sizes
             if (real := np.minimum(stock, size).mean()) < 0.9 * size
         ]
+        notes += _unlike_scales(data)
         if len(sampler.classes[2]) < 3:
             notes.append(
                 "Warning: only two classes are tested, so all tasks are one task, and sharing just "
@@ -226,6 +238,18 @@ class L2MTExperiment:
             "commit": _provenance.commit(),
             "hardware": _provenance.processor(),
         }
+
+
+def _unlike_scales(data: datasets.ClassSet) -> list[str]:
+    """Dense columns are only centred, which suits pixels and embeddings but not mixed units."""
+    if not isinstance(data.inputs, np.ndarray) or not (spreads := data.inputs.std(axis=0)).any():
+        return []
+    ratio = float(spreads.max() / np.quantile(spreads[spreads > 0], 0.5, method="lower"))
+    return [
+        f"Warning: column {spreads.argmax()} varies {ratio:,.0f} times as much as the median one, "
+        "so it drowns the rest. That can double every error, and change which model wins. If the "
+        "columns have different units, standardise them."
+    ] * (ratio > DROWNS)
 
 
 def _command(settings: dict[str, Any], given: bool = False) -> str:
