@@ -49,7 +49,10 @@ def trials(paths, labels, size, scratch):
     for name, change in CHANGES.items():
         for row in rest[:BATCH_ROWS]:
             change(Image.open(paths[row]).convert("RGB")).save(scratch / f"{row}.jpg")
-        yield name, is_named([scratch / f"{row}.jpg" for row in rest[:BATCH_ROWS]])
+        changed = [scratch / f"{row}.jpg" for row in rest[:BATCH_ROWS]]
+        yield name, is_named(changed)
+        some = BATCH_ROWS // 4
+        yield f"a quarter {name}", is_named([*changed[:some], *paths[rest[some:BATCH_ROWS]]])
 
 
 if __name__ == "__main__":

@@ -349,3 +349,39 @@ def test_a_folder_s_other_files_are_counted_and_a_folder_is_no_table(files):
     )
     with pytest.raises(InputError, match="it is a folder"):
         describe(TableSource(table=folder), TASKS)
+
+
+def test_a_missing_photo_does_not_hand_the_rows_to_another_column(files, photo):
+    folder, names = files.paths[0].parent, [path.name for path in files.paths]
+    table = pd.DataFrame({"file": [*names[:11], "gone.jpg"], "related": names[::-1]})
+    with pytest.raises(InputError, match="'related', 'file' all name images"):
+        read_inputs(table, images=folder)
+    with pytest.raises(InputError, match=r"'gone.jpg' is absent"):
+        read_inputs(table, images=folder, trained_on="file")
+    notes = read_inputs(table.assign(file=range(12)), images=folder, trained_on="other").notes
+    assert any("from 'related', but there are others in 'file'" in note for note in notes)
+    assert not read_inputs(table.assign(file=range(11, -1, -1)), images=folder).notes
+
+
+def test_names_in_two_folders_do_not_come_down_to_one_photo(files):
+    table = pd.DataFrame({"file": ["cam0/1.jpg", "cam1/1.jpg", "cam0/2.jpg", "cam0/2.jpg"]})
+    with pytest.raises(InputError, match=r"(?s)^2 images.*'cam0/1.jpg' is absent.*'cam1/1.jpg'"):
+        read_inputs(table, images=files.paths[0].parent)
+
+
+@pytest.mark.parametrize(("turned", "is_named"), [(0, False), (3, False), (20, True)])
+def test_a_minority_of_turned_photos_is_named(tmp_path, photo, turned, is_named):
+    old = ImageFiles(tuple(photo(tmp_path / "old" / f"{k}.png") for k in range(200)))
+    familiar = datasets.familiar_images(old, np.arange(200), np.arange(200) % 2)
+    for path in [photo(tmp_path / "new" / f"{k}.png") for k in range(100)][:turned]:
+        Image.open(path).rotate(90, expand=True).save(path)
+    odd = read_inputs(tmp_path / "new", familiar=familiar).unfamiliar
+    assert bool(odd) == ("rough aspect ratio" in odd) == is_named
+
+
+@pytest.mark.parametrize("layout", ["{}/day1/{}.png", "day1/{}/{}.png"])
+def test_class_folders_give_labels_at_the_top_or_the_bottom(tmp_path, photo, layout):
+    for k, name in enumerate(["cat", "dog", "dog"]):
+        photo(tmp_path / "new" / layout.format(name, k))
+    labels, _ = datasets.find_labels(read_inputs(tmp_path / "new"), {"a": ["dog", "cat"]}, (), ())
+    assert labels.ravel().tolist() == [1, 0, 0]

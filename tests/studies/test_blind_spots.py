@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from itertools import permutations
 from types import SimpleNamespace
 
 import numpy as np
@@ -16,7 +17,7 @@ from mtlbook.studies._analysis._held_out import Heads, Outputs, RunOutputs
 from mtlbook.studies._analysis._measures import Answers, _auroc
 from mtlbook.studies._analysis._row_cautions import of_tiny_classes
 from mtlbook.studies._analysis._second_opinion import _against_adjusting
-from mtlbook.studies._deployment._committee import Committee, NewBatch
+from mtlbook.studies._deployment._committee import Committee, NewBatch, _median
 
 PRIOR = np.array([[0.7, 0.05], [0.04, 0.21]])
 MODEL = gmtl.GaussianExample(PRIOR, separation=1)
@@ -142,7 +143,9 @@ def test_the_study_s_own_rows_are_noticed_and_kept(tmp_path):
         ("validation.npz", tmp_path / "study"),
         ("train_labels.npz", study.folder),
         ("study/results.csv", study.folder),
+        ("photo.JPG", study.folder),
     ]:
+        (tmp_path / "photo.JPG").touch()
         with pytest.raises(InputError, match="would replace"):
             studies.check_destination(tmp_path / out, tmp_path / "new.npz", folder)
     studies.check_destination(tmp_path / "answers.csv", tmp_path / "new.npz", study.folder)
@@ -506,3 +509,16 @@ def test_guessed_labels_do_not_narrow_a_forecast_as_true_ones_do():
         for each in (labels, np.where(np.c_[0 * lacking, lacking], -1, labels))
     )
     assert part > 1.5 * whole
+
+
+@pytest.mark.parametrize(
+    ("shifts", "verdict"),
+    [("none none labels", "none"), ("labels labels none", "labels"), ("other other none", "other")],
+)
+def test_most_runs_give_the_verdict_whatever_their_order(shifts, verdict):
+    for p_labels in permutations([0.2, 0.5, 0.9]):
+        runs = [
+            SimpleNamespace(shift=s, p_labels=p * (s != "other"), p_none=0.5 * (s == "none"))
+            for s, p in zip(shifts.split(), p_labels, strict=True)
+        ]
+        assert _median(runs).shift == verdict

@@ -121,6 +121,7 @@ class ImageFolder:
                 several = some(file.relative_to(self.folder).as_posix() for file in files)
                 fault = f"could be any of {several}" if files else "is absent"
                 checked.append(Checked(name, self.folder, "", fault if name else "is a blank cell"))
+        checked = _without_merged(checked)
         good = [image for image in checked if not image.fault]
         notes = []
         if moved := [*filter(_is_elsewhere, good)]:
@@ -131,9 +132,28 @@ class ImageFolder:
         return checked, notes + nearly_black([image.path for image in good])
 
 
+def _without_merged(checked: list[Checked]) -> list[Checked]:
+    """Where folders were merged, one photo has replaced its namesakes, and nothing says which."""
+    moved = {image for image in checked if not image.fault and _is_elsewhere(image)}
+    paths, folders = {image.path for image in moved}, defaultdict[Path, set[str]](set)
+    for image in (image for image in checked if image.path in paths):
+        folders[image.path].update(_folders_in(image.name)[-1:])
+    fault = "is absent, and its namesake may be the photo of a row that names another folder"
+    return [
+        image._replace(digest="", fault=fault)
+        if image in moved and len(folders[image.path]) > 1
+        else image
+        for image in checked
+    ]
+
+
+def _folders_in(name: str) -> list[str]:
+    return _parts(unquote(name).replace("=", "/"))[:-2]  # a URL has them after an =
+
+
 def _is_elsewhere(image: Checked) -> bool:
     """Whether a file lies in another folder than its name gives."""
-    folders = _parts(unquote(image.name).replace("=", "/"))[:-2]  # a URL has them after an =
+    folders = _folders_in(image.name)
     return bool(folders) and _parts(image.path.parent.name)[0] not in folders
 
 

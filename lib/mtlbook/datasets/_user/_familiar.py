@@ -1,7 +1,7 @@
 """What the features, or the images, looked like in training, and how new ones look different."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, Self
 
@@ -38,6 +38,8 @@ QUARTERS = (0.25, 0.5, 0.75)
 FAR = 10  # widths of the usual range; one such value is no chance
 FILLERS = (0, -1)  # often typed for "unknown", so less far is enough
 OUTSIDE = 2 / FEWEST_TO_LEARN  # the most of a batch that lies beyond training's extremes by chance
+STRAY = 0.1  # of the distance between training's extremes, beyond them
+USUAL_STRAYS, MANY_STRAYS = 0.01, 0.05  # shares of a batch
 CHANGED = (
     "The measured accuracy does not hold for such rows. Look for changed units, % signs or codes, "
     "filled-in blanks, and text that was added or cut. If new rows will always differ so, as later "
@@ -143,6 +145,14 @@ class Familiar(BaseModel):
             f"{high}, in row {some(rows[far])}"
         )
 
+    def strays(self, column: Column) -> str:
+        """A sizeable minority that lies well beyond all of training, in words, or ""."""
+        if not self.extremes:
+            return ""
+        beyond = _widths_beyond(self.extremes, column.values) > STRAY
+        said = f"lies well outside all of training's in {beyond.mean():.0%} of them"
+        return said * are_too_many(beyond, USUAL_STRAYS, MANY_STRAYS)
+
     def segment(self, column: Column) -> str:
         """The usual values that far more of these cells have than in any group, or ""."""
         for (words, rows), usual in zip(self._segments(column), self.segments, strict=False):
@@ -232,15 +242,16 @@ def unfamiliar_images(
     files: ImageFiles, known: Mapping[str, Familiar]
 ) -> tuple[list[str], list[str]]:
     sample = np.random.default_rng(0).permutation(len(files))[:NEW_IMAGES]
-    measured = _each(looks(files, sample), LOOKS, (), np.arange(len(sample)))
+    measured = [*_each(looks(files, sample), LOOKS, (), np.arange(len(sample)))]
     changed, narrowed = _compared(measured, known)
-    found = changed | narrowed
+    strays = {c.name: how for c in measured if c.name in known and (how := known[c.name].strays(c))}
+    found = strays | changed | narrowed
     notes = [f"Warning: the images' {name} {how}." for name, how in found.items()]
     return [*found], notes + [OTHER_IMAGES] * bool(found)
 
 
 def _compared(
-    columns: Iterator[Column], known: Mapping[str, Familiar]
+    columns: Iterable[Column], known: Mapping[str, Familiar]
 ) -> tuple[dict[str, str], dict[str, str]]:
     """How each column has changed, or else narrowed to a segment."""
     changed, narrowed = {}, {}

@@ -6,7 +6,7 @@ from collections.abc import Collection
 import numpy as np
 
 from mtlbook._errors import InputError
-from mtlbook._words import fold_name, some
+from mtlbook._words import fold_name, quote, some
 from mtlbook.datasets._images._lookup import ImageFolder, has_image_suffix
 from mtlbook.datasets._tables._table import Table
 
@@ -59,8 +59,10 @@ def numbers_rows(table: Table, column: str) -> bool:
     return len(table) >= ENOUGH_ROWS and bool(is_first or np.ptp(values) == len(table) - 1)
 
 
-def find_image_column(folder: ImageFolder, table: Table, taken: Collection[str]) -> str:
-    """The column that names these images."""
+def find_image_column(
+    folder: ImageFolder, table: Table, taken: Collection[str]
+) -> tuple[str, list[str]]:
+    """The column that names these images, and a warning if another names other ones."""
     sample = table.take(np.arange(0, len(table), 1 + len(table) // 200))
     ranks, found = {}, {}
     for column in (column for column in table.columns if column not in taken):
@@ -75,7 +77,20 @@ def find_image_column(folder: ImageFolder, table: Table, taken: Collection[str])
             f"No column of {table.path} names the images in {folder.folder}, which has "
             f"{some(folder.names, 3) or 'none'}. Check the folder, or set image_column."
         )
-    best = [column for column, rank in ranks.items() if rank == max(ranks.values())]
-    if any(found[column] != found[best[0]] for column in best):
-        raise InputError(f"{table.path}: {some(best)} all name images. Set image_column.")
-    return best[0]
+    best = max(ranks, key=ranks.__getitem__)
+    *kind, most = ranks[best]
+    rivals = [
+        column
+        for column, (_, is_named, n_found) in ranks.items()
+        if is_named >= kind[1] and n_found > most / 2
+        if any(
+            own and its and own != its for own, its in zip(found[column], found[best], strict=True)
+        )
+    ]
+    # A few missing files must not hand the rows to another column.
+    if alike := [c for c in rivals if ranks[c] >= (*kind, 0.9 * most)]:
+        raise InputError(f"{table.path}: {some([best, *alike])} all name images. Set image_column.")
+    return best, [
+        f"Warning: the images are taken from {quote(best)}, but there are others in {some(rivals)}. "
+        "If those are meant, set image_column."
+    ] * bool(rivals)

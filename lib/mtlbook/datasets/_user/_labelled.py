@@ -219,7 +219,9 @@ def examine(
     if source.images is not None:
         folder = ImageFolder(source.images)
         taken = roles.taken - {roles.id, roles.group}
-        image_column = image_column or find_image_column(folder, table, taken)
+        if not image_column:
+            image_column, doubts = find_image_column(folder, table, taken)
+            notes += doubts
         notes.append(f"The column {quote(image_column)} names the images.")
         if unused := [c for c in table.columns if c not in {*roles.taken, image_column}]:
             notes.append(f"The images are the only input. Not used: {some(unused, 3)}.")

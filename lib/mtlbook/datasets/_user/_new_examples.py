@@ -52,6 +52,7 @@ def read_inputs(
     familiar: Mapping[str, Familiar] | None = None,
     vocabularies: Sequence[Sequence[str]] = (),
     label: str = "",
+    trained_on: str = "",
     images: Path | str | None = None,
     id_column: str | None = None,
     image_column: str | None = None,
@@ -64,7 +65,8 @@ def read_inputs(
     `feature_names` are the numbers to read, and `columns` has the name, kind and `day_first` of
     each other feature. With neither, the inputs are images. `familiar` is what training showed of
     them, and `vocabularies` the values of each category, text and list of tags in turn. `label` is
-    never taken for the ids. The rest is as in `TableSource`.
+    never taken for the ids. `trained_on` is the `image_column` if the table has it, and none is
+    given. The rest is as in `TableSource`.
     """
     wanted = [*feature_names, *(name for name, *_ in columns)]
     path = source_path(source)
@@ -96,12 +98,15 @@ def read_inputs(
         return new._replace(notes=(*new.notes, *respelt, *notes), unfamiliar=tuple(odd))
 
     folder = ImageFolder(path.parent if images is None else Path(images))
-    column = table.find(image_column) if image_column else find_image_column(folder, table, ())
+    if image_column or (trained_on and table.named(trained_on)):
+        column, doubts = table.find(image_column or trained_on), list[str]()
+    else:
+        column, doubts = find_image_column(folder, table, ())
     if has_image_suffix(column):
         raise InputError(f"{path} starts with the image {quote(column)}. Add a header row.")
     id_column = id_column or find_ids(table, [c for c in table.columns if not is_id(c)]) or column
     ids, names = table.text(id_column), table.text(column)
-    notes = [*table.notes]
+    notes = [*table.notes, *doubts]
     if id_column != column:
         cure = f" They repeat, so consider --id-column {quote(column)}." * (len({*ids}) < len(ids))
         notes.append(f"The ids are the column {quote(id_column)}.{cure}")

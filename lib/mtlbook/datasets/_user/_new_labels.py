@@ -27,8 +27,11 @@ def find_labels(
     """
     labels = np.full((len(new.ids), len(classes)), MISSING)
     table, unknown = new.table, {*map(class_key, missing)}
-    folders = [] if table else [PurePosixPath(name).parent.name for name in new.ids]
-    sorted_by, notes = _task_of_folders(folders, classes)
+    paths = [] if table else [PurePosixPath(name).parent.parts or ("",) for name in new.ids]
+    for level in -1, 0:  # the folder that holds an image, or else the topmost
+        sorted_by, notes = _task_of_folders(folders := [path[level] for path in paths], classes)
+        if notes:
+            break
     for t, (task, names) in enumerate(classes.items()):
         if table and table.named(task):
             codes, texts = table.distinct(column := table.find(task))

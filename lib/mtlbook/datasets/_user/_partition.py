@@ -126,7 +126,7 @@ def mixed_times(table: Table, labels: Collection[str]) -> list[str]:
 
 
 def mixed_sites(table: Table, labels: Collection[str]) -> list[str]:
-    """A note on columns that place the rows, features or not, for a table with no split or group."""
+    """A note on columns that place the rows, features or not, where the split is random."""
     placed = [
         column
         for column in table.columns

@@ -18,6 +18,7 @@ from mtlbook.datasets._user._features import choose_features, read_numbers
 from mtlbook.datasets._user._leaks import copied_rows
 from mtlbook.datasets._user._partition import (
     crossings,
+    few_held_out,
     mixed_times,
     read_groups,
     read_split,
@@ -139,6 +140,7 @@ def read_task_table(
         features, codes[:, None], (label,), (classes,), parts, groups, names.codes[keep]
     )
     splits = [split_rows(data, run) for run in range(N_FOLDS if is_cross_validated(data) else 1)]
+    notes += few_held_out(groups, splits)
 
     least = np.min([per_task(rows[part.train]) for part in splits], axis=0)
     leave_out(least < FEWEST_TRAINING_ROWS, f"fewer than {FEWEST_TRAINING_ROWS} training rows")

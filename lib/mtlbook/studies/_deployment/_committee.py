@@ -80,7 +80,7 @@ class Committee:
 
     @cached_property
     def diagnosis(self) -> gmtl.Diagnosis:
-        """That of the run with the median evidence against label shift, with the mean forecast."""
+        """That of the run with the median evidence of a shift, with the mean forecast."""
         median = _median(found := self._diagnoses(self.design_effect))
         if self.unfamiliar:  # which move outputs as a label shift would, or as groups' luck does
             alone = _median(self._diagnoses(1)) if self.design_effect > 1 else median
@@ -181,6 +181,7 @@ class NewBatch:
             features: dict[str, Any] = manifest.model_dump(include={"feature_names", "columns"})
             encoder = stored_encoder(self._edition.store, self._any_model)
             features["vocabularies"] = encoder.words if encoder else ()
+            features["trained_on"] = data.get("image_column") or ""
             self._new = datasets.read_inputs(
                 source, familiar=manifest.familiar, **features, **reading
             )
@@ -276,7 +277,10 @@ def as_other(diagnosis: gmtl.Diagnosis) -> gmtl.Diagnosis:
 
 
 def _median(found: list[gmtl.Diagnosis]) -> gmtl.Diagnosis:
-    return sorted(found, key=lambda one: one.p_labels)[(len(found) - 1) // 2]
+    """By the evidence of more than a label shift, and failing that, of any shift."""
+    middle = sorted(found, key=lambda one: one.p_labels)[(len(found) - 1) // 2]
+    rest = sorted((one for one in found if one.shift != "other"), key=lambda one: one.p_none)
+    return middle if middle.shift == "other" else rest[(len(rest) - 1) // 2]
 
 
 def _leading(heads: Heads) -> Floats:
