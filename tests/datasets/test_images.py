@@ -358,15 +358,16 @@ def test_a_missing_photo_does_not_hand_the_rows_to_another_column(files, photo):
         read_inputs(table, images=folder)
     with pytest.raises(InputError, match=r"'gone.jpg' is absent"):
         read_inputs(table, images=folder, trained_on="file")
-    notes = read_inputs(table.assign(file=range(12)), images=folder, trained_on="other").notes
-    assert any("from 'related', but there are others in 'file'" in note for note in notes)
+    for stems, is_warning in (range(12), False), ([f"./{k}" for k in range(12)], True):
+        (note,) = read_inputs(table.assign(file=stems), images=folder, trained_on="other").notes
+        assert "'related', and not from 'file'" in note and ("Warning" in note) == is_warning
     assert not read_inputs(table.assign(file=range(11, -1, -1)), images=folder).notes
 
 
-def test_names_in_two_folders_do_not_come_down_to_one_photo(files):
-    table = pd.DataFrame({"file": ["cam0/1.jpg", "cam1/1.jpg", "cam0/2.jpg", "cam0/2.jpg"]})
-    with pytest.raises(InputError, match=r"(?s)^2 images.*'cam0/1.jpg' is absent.*'cam1/1.jpg'"):
-        read_inputs(table, images=files.paths[0].parent)
+def test_names_in_two_folders_that_come_down_to_one_photo_are_warned_of(files):
+    names = ["cam0/1.jpg", "cam1/1.jpg", "up/2.jpg?sign=a&end=1", "up/2.jpg?sign=b&end=1"]
+    notes = read_inputs(pd.DataFrame({"file": names}), images=files.paths[0].parent).notes
+    assert notes[-1].startswith("Warning: for 1 file,") and "'cam1/1.jpg'" in notes[-1]
 
 
 @pytest.mark.parametrize(("turned", "is_named"), [(0, False), (3, False), (20, True)])

@@ -93,3 +93,12 @@ def test_the_largest_site_does_not_always_validate():
     sizes = [90, 10, 20]
     own = make(120, split=np.repeat([0, 0, 2], sizes), groups=np.repeat(range(3), sizes))
     assert [*map(len, split_rows(own, 0))] == sizes
+
+
+def test_a_tiny_or_unlabelled_site_does_not_validate():
+    sizes = [900, 700, 500, 300, 4, 100]
+    groups = np.repeat(range(6), sizes)
+    data = make(len(groups), split=2 * (groups == 5), groups=groups)
+    assert len(split_rows(data, 0).validation) == 500
+    data.labels[groups == 2, 1] = -1
+    assert len(split_rows(data, 0).validation) == 700

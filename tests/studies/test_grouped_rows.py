@@ -223,7 +223,12 @@ def sites(n_sites, n=2000, seed=0):
     ("table", "settings", "words"),
     [
         (sites(40), {}, "rows that share 'Hospital' are both learnt and tested"),
-        (sites(4), {"exclude": ["Hospital"]}, "rows that share 'Hospital'"),
+        (sites(2), {}, ""),  # which may say whether it was one
+        (
+            sites(2).replace({"Hospital": {0: 7}}),
+            {"exclude": ["Hospital"]},
+            "rows that share 'Hospital'",
+        ),
         (sites(10), {"group_column": "Hospital"}, "validates on as few as 2 groups."),
         (
             sites(40).assign(split=lambda rows: np.where(rows.Hospital, "train", "test")),

@@ -11,6 +11,7 @@ from mtlbook.datasets._data import TEST, TRAIN, VALIDATION, LabelledData, Split
 N_FOLDS = 5
 MAX_FOLDED_ROWS = 20_000  # above this, one fifth is a large enough test set
 LARGE_GROUP = 0.05  # of the rows that a run does not test on
+FAIR_SIZE = 3  # how many times a fifth's odds against the other rows may be off 1 to 4
 
 
 def is_cross_validated(data: LabelledData) -> bool:
@@ -85,13 +86,22 @@ def _require(data: LabelledData, rows: NDArray[np.int64], least: int, purpose: s
 
 
 def _validation_rows(data: LabelledData, rest: NDArray[np.int64], run: int) -> NDArray[np.int64]:
-    """The first fifth has the largest group, so where that matters, runs start from the last."""
-    fifths, chosen = _folds(data, rest, seed=run + 1), 0
-    if data.groups is not None:
-        sizes = np.unique(data.groups[rest], return_counts=True)[1]
-        if sizes.max() > max(LARGE_GROUP * len(rest), sizes.min()):
-            chosen = (-1 - run) % (fifths.max() + 1)
-    return np.asarray(rest[fifths == chosen])
+    """The first fifth has the largest group. If that matters, those of a fair size take turns."""
+    folds = _folds(data, rest, seed=run + 1)
+    fifths: list[NDArray[np.int64]] = [rest[folds == k] for k in range(folds.max() + 1)]
+    sizes = (
+        np.ones(1) if data.groups is None else np.unique(data.groups[rest], return_counts=True)[1]
+    )
+    if sizes.max() <= max(LARGE_GROUP * len(rest), sizes.min()):
+        return fifths[0]
+
+    def misfit(rows: NDArray[np.int64]) -> float:
+        odds = (N_FOLDS - 1) * len(rows) / (len(rest) - len(rows))
+        return max(odds, 1 / odds) if (data.labels[rows] >= 0).any(axis=0).all() else np.inf
+
+    nearest, *others = sorted(fifths, key=misfit)
+    fair = [nearest, *(rows for rows in others if misfit(rows) < FAIR_SIZE)]
+    return fair[run % len(fair)]
 
 
 def _folds(data: LabelledData, rows: NDArray[np.int64], seed: int) -> NDArray[np.int64]:

@@ -33,7 +33,7 @@ MIMICKED = (
 )
 FAR_TOO_HIGH = 0.1
 CANNOT_TELL = (
-    "That supposes the training mix, but these outputs say so little of the mix that a costly "
+    "That supposes the training mix, but the batch shows so little of its own that a costly "
     "shift could pass unseen. Only labels can tell."
 )
 OVERSTATED = (

@@ -121,7 +121,6 @@ class ImageFolder:
                 several = some(file.relative_to(self.folder).as_posix() for file in files)
                 fault = f"could be any of {several}" if files else "is absent"
                 checked.append(Checked(name, self.folder, "", fault if name else "is a blank cell"))
-        checked = _without_merged(checked)
         good = [image for image in checked if not image.fault]
         notes = []
         if moved := [*filter(_is_elsewhere, good)]:
@@ -129,26 +128,26 @@ class ImageFolder:
                 f"The folders in {count(len(moved), 'name')} were passed over: "
                 f"{quote(moved[0].name)} is taken for {quote('/'.join(moved[0].path.parts[-2:]))}."
             )
-        return checked, notes + nearly_black([image.path for image in good])
+        return checked, notes + _merged(good, moved) + nearly_black([image.path for image in good])
 
 
-def _without_merged(checked: list[Checked]) -> list[Checked]:
+def _merged(images: list[Checked], moved: list[Checked]) -> list[str]:
     """Where folders were merged, one photo has replaced its namesakes, and nothing says which."""
-    moved = {image for image in checked if not image.fault and _is_elsewhere(image)}
-    paths, folders = {image.path for image in moved}, defaultdict[Path, set[str]](set)
-    for image in (image for image in checked if image.path in paths):
-        folders[image.path].update(_folders_in(image.name)[-1:])
-    fault = "is absent, and its namesake may be the photo of a row that names another folder"
+    names: dict[Path, dict[str, str]] = {image.path: {} for image in moved}
+    for image in (image for image in images if image.path in names):
+        names[image.path] |= dict.fromkeys(_folders_in(image.name)[-1:], image.name)
+    if not (shared := [own.values() for own in names.values() if len(own) > 1]):
+        return []
     return [
-        image._replace(digest="", fault=fault)
-        if image in moved and len(folders[image.path]) > 1
-        else image
-        for image in checked
+        f"Warning: for {count(len(shared), 'file')}, names in different folders come down to one, "
+        f"as {some(shared[0], 2)} do. If those were different photos, some rows have the wrong one."
     ]
 
 
 def _folders_in(name: str) -> list[str]:
-    return _parts(unquote(name).replace("=", "/"))[:-2]  # a URL has them after an =
+    """A URL has them before its query, or in that after an =."""
+    address = name.partition("?")[0]
+    return _parts(unquote(address if has_image_suffix(address) else name).replace("=", "/"))[:-2]
 
 
 def _is_elsewhere(image: Checked) -> bool:

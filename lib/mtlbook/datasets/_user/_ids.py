@@ -62,7 +62,7 @@ def numbers_rows(table: Table, column: str) -> bool:
 def find_image_column(
     folder: ImageFolder, table: Table, taken: Collection[str]
 ) -> tuple[str, list[str]]:
-    """The column that names these images, and a warning if another names other ones."""
+    """The column that names these images, and a note if another names other ones."""
     sample = table.take(np.arange(0, len(table), 1 + len(table) // 200))
     ranks, found = {}, {}
     for column in (column for column in table.columns if column not in taken):
@@ -90,7 +90,8 @@ def find_image_column(
     # A few missing files must not hand the rows to another column.
     if alike := [c for c in rivals if ranks[c] >= (*kind, 0.9 * most)]:
         raise InputError(f"{table.path}: {some([best, *alike])} all name images. Set image_column.")
-    return best, [
-        f"Warning: the images are taken from {quote(best)}, but there are others in {some(rivals)}. "
-        "If those are meant, set image_column."
-    ] * bool(rivals)
+    taken_from = f"taken from {quote(best)}, and not from {some(rivals)}"
+    if all(cell.isdecimal() for column in rivals for cell in sample.text(column)):
+        # Any small numbers fit 1.jpg, 2.jpg and so on.
+        return best, [f"The images are {taken_from}."] * bool(rivals)
+    return best, [f"Warning: the images are {taken_from}. If that is wrong, set image_column."]

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from mtlbook._words import count, fold, fold_name, quote, some
+from mtlbook._words import NO, YES, count, fold, fold_name, quote, some
 from mtlbook.datasets._data import TEST, TRAIN, VALIDATION, Split
 from mtlbook.datasets._splits import N_FOLDS
 from mtlbook.datasets._tables._table import Table
@@ -131,7 +131,8 @@ def mixed_sites(table: Table, labels: Collection[str]) -> list[str]:
         column
         for column in table.columns
         if SITE_NAME.fullmatch(fold_name(column)) and column not in labels
-        if 2 < len(table.distinct(column)[1]) <= len(table) / 2
+        if 1 < len(values := {*map(class_key, table.distinct(column)[1])}) <= len(table) / 2
+        if not values <= {"", *YES, *NO}
     ]
     return [
         f"The split is random, so rows that share {some(placed, 3)} are both learnt and tested. If "

@@ -49,7 +49,7 @@ def of_groups(committee: Committee) -> list[str]:
     rows = min(committee.diagnosis.rows, len(committee.runs[0].validation.rows))
     worth = rows / committee.design_effect
     return [
-        "Warning: the study's rows come in groups that differ, so the diagnosis has the evidence "
+        "Warning: the study's groups of rows are few or unlike, so the diagnosis has the evidence "
         f"of only about {count(max(round(worth), 1), 'independent row')}. Even a broken column can "
         f"then pass unseen. {LABEL_SOME}"
     ] * (worth < min(LEAST_WORTH, rows / 2))
