@@ -28,6 +28,7 @@ from ._goals import (
     goal_alpha as goal_alpha,
     goal_value as goal_value,
     judged as judged,
+    pool_small_groups as pool_small_groups,
     select_alpha as select_alpha,
     too_few_to_choose as too_few_to_choose,
 )

@@ -72,12 +72,26 @@ def judged(sizes: Floats) -> NDArray[np.bool_]:
     return np.asarray(sizes >= min(FEWEST_IN_GROUP, sizes.max()))
 
 
+def pool_small_groups(labels: Integers, main: int, counts: ArrayLike = 1) -> Integers:
+    """The labels, with one group for each main class that has none large enough to judge.
+
+    Its worst group does no better than the whole class. Left out, it would let a constant answer
+    score 100%. The other tasks' labels there are past any class number.
+    """
+    is_whole = (labels >= 0).all(axis=1)
+    groups, group = np.unique(labels[is_whole], axis=0, return_inverse=True)
+    sizes = np.bincount(group.ravel(), np.broadcast_to(counts, len(labels))[is_whole])
+    is_pooled = is_whole & ~np.isin(labels[:, main], groups[sizes >= FEWEST_IN_GROUP, main])
+    is_other = np.arange(labels.shape[1]) != main
+    return np.where(is_pooled[:, None] & is_other, np.int64(2**31), labels)
+
+
 def goal_value(
     goal: str, labels: Integers, right: NDArray[np.generic], main: int, counts: ArrayLike = 1
 ) -> Floats:
     """How well answers meet a goal on these rows as they are. The rest is as in `by_group`."""
     if goal == "worst-group" and np.any((labels >= 0).all(axis=1) * np.asarray(counts)):
-        _, sizes, accuracies = by_group(labels, right, counts)
+        _, sizes, accuracies = by_group(pool_small_groups(labels, main, counts), right, counts)
         return np.asarray(accuracies[..., judged(sizes)].min(axis=-1))
     _, sizes, recalls = by_group(labels[:, [main]], right, counts)
     return np.asarray(np.average(recalls, axis=-1, weights=sizes if goal == "accuracy" else None))

@@ -87,9 +87,9 @@ def effects_of_advice(
     def of_goal(values: NDArray[Any]) -> float:
         if goal != "worst-group" or (labels < 0).any(axis=1).all():
             return balanced_effect(values, truth, groups)
-        cells, sizes, shares = gmtl.by_group(labels, values)
+        cells, sizes, shares = gmtl.by_group(pooled := gmtl.pool_small_groups(labels, main), values)
         worst = cells[np.where(gmtl.judged(sizes), shares, 2).argmin()]
-        return design_effect(values, (labels == worst).all(axis=1), groups)
+        return design_effect(values, (pooled == worst).all(axis=1), groups)
 
     return np.array(
         [

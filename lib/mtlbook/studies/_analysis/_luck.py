@@ -51,7 +51,8 @@ def around_goal(case: Case, right: Counts, goal: str, value: float, effect: floa
     """Wilson's interval for balanced or worst-group accuracy on the test rows, as in `measure`."""
     cells, hits, examples = case.tally.cells, 1 / case.test.repeats @ right, distinct(case.test)
     if goal == "worst-group" and examples[(cells >= 0).all(axis=1)].any():
-        _, sizes, shares = gmtl.by_group(cells, hits, examples)
+        pooled = gmtl.pool_small_groups(cells, case.task, examples)
+        _, sizes, shares = gmtl.by_group(pooled, hits, examples)
         low, high = around_least(shares, sizes, effect)
     else:
         _, sizes, shares = gmtl.by_group(cells[:, [case.task]], hits, examples)

@@ -74,10 +74,13 @@ def measure(
     is_whole = (labels >= 0).all(axis=1)
     groups = _parts("group", labels, right, classes, together) if is_whole.any() else []
     if groups:
-        _, members, values = gmtl.by_group(labels, right)
-        _, name, value, *_, size = groups[np.where(gmtl.judged(members), values, 2).argmin()]
-        ends = around_least(values, members, effects_by_cell(right, labels, together))
-        found.append(("worst-group", name, value, *ends, size))
+        cells, members, values = gmtl.by_group(
+            pooled := gmtl.pool_small_groups(labels, main), right
+        )
+        worst = np.where(gmtl.judged(members), values, 2).argmin()
+        ends = around_least(values, members, effects_by_cell(right, pooled, together))
+        name, size = _title(classes, cells[worst]), int(members[worst])
+        found.append(("worst-group", name, values[worst], *ends, size))
     effect = auroc_effect(np.concatenate([run.chances for run in runs])[first], truth, together)
     found.append(("auroc", "", *_auroc(runs, main, sizes, effect), n))
     found += _parts("recall", own, right, [classes[main]], together) + groups * (len(classes) > 1)
@@ -141,10 +144,16 @@ def _parts(
     together: Integers | None,
 ) -> list[tuple[str, str, float, float, float, int]]:
     groups, sizes, values = gmtl.by_group(labels, right)
-    titles = [", ".join(own[k] for own, k in zip(classes, g, strict=True)) for g in groups]
+    titles = [_title(classes, group) for group in groups]
     effects = effects_by_cell(right, labels, together)
     parts = zip(titles, values, *gmtl.wilson(values, effects / sizes), sizes, strict=True)
     return [(name, title, value, low, high, int(n)) for title, value, low, high, n in parts]
+
+
+def _title(classes: Sequence[Sequence[str]], group: Integers) -> str:
+    return ", ".join(
+        own[k] if k < len(own) else "any" for own, k in zip(classes, group, strict=True)
+    )
 
 
 def _auroc(

@@ -64,6 +64,7 @@ class Rival:
     @cached_property
     def key(self) -> str:
         name = self.name if self.name in AIMS else f"{self.name} for {self.aim}"
+        name += ", then balanced" * (self.aim == "worst-group")
         model = TRAINING_VERSION, name, MOST_BOOSTED_CLASSES, FEWEST_FOR_TREES, MOST_NUMBERS
         return digest(*model, self.inputs_digest, self.labels, self.n_classes, *self.split)
 
@@ -144,11 +145,13 @@ class Rival:
             model = LogisticRegression(C=strength, tol=1e-3) if varies else DummyClassifier()
             return model.fit(read(rows), self.labels[rows, 0], None if plain else even)
 
-        def merit(strength: float) -> float:
+        def merit(strength: float) -> list[float]:
             answers = [fitted(fit, strength).predict(read(check)) for fit, check in trials]
             labels = self.labels[np.concatenate([check for _, check in trials])]
             right = np.hstack(answers) == labels[:, 0]
-            return float(gmtl.goal_value(self.aim, labels, right, 0))
+            # On a sparse grid the worst group is often 0 throughout, and the first is a constant.
+            aims = [self.aim, "balanced"] if self.aim == "worst-group" else [self.aim]
+            return [float(gmtl.goal_value(aim, labels, right, 0)) for aim in aims]
 
         plain, trials = self._is_plain, [(train, validation)]
         if self.name == "dfr" and len(validation) >= 5:
