@@ -234,7 +234,11 @@ def study(
     for pair in done.pairs:
         results = done.results(pair)
         cautions = dict.fromkeys(caution for main in pair for caution in results.cautions(main))
+        if done.pairs[1:]:
+            print(f"\nThe pair {' × '.join(pair)}:")
         print(*map(results.recommend, pair), *(f"Warning: {line}" for line in cautions), sep="\n")
+    if len(done.classes) < sum(map(len, done.pairs)):
+        print("\nWithout --tasks, predict labels each task by the first pair that has it.")
     pages = publish.write_study_reports(out) if report else []
     if studies.Study(out).folder == done.folder:
         print("Wrote", ", ".join(map(str, [out.absolute() / "results.csv", *pages])))

@@ -30,6 +30,10 @@ from mtlbook.datasets._user._review import Pairs, review
 from mtlbook.datasets._user._source import TableSource, open_table
 
 MAX_GRID = 100_000
+SHARED_ROWS = (
+    "Warning: those rows are dropped for every pair, which can bias one that has no such class. "
+    "To keep them there, give it a study of its own."
+)
 SHARED_INPUTS = (
     "All pairs share their features, so one pair's task is no feature for another. If new rows "
     "will have it, a study of that other pair alone may do better."
@@ -209,6 +213,7 @@ def examine(
     notes = [*table.notes, *(note for found in labels.values() for note in found.notes)]
     reading = _Reading(source, table, labels, notes)
     reading.drop_rare_classes()
+    notes += [SHARED_ROWS] * (len(pairs) > 1 and len(reading.table) < len(table))
     for pair in pairs:
         reading.check_grid([tasks[t] for t in pair])
 

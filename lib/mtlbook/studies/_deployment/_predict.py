@@ -145,6 +145,7 @@ def predict(
                 notes.append(OFF_GOAL.format("--calibrate" if calibrate else "--alpha", goal))
             columns[main] = np.array(classes, object)[answers].tolist()
             chances |= {f"{main}:{name}": shares[:, k] for k, name in enumerate(classes)}
+            how += f", from {' × '.join(tasks)}" * (len(study.pairs) > 1)
             notes.append(f"{main}: {', '.join(dict.fromkeys(advice.methods))}, {how}.")
             if alpha is None:
                 notes += (f"From the study: {caution}" for caution in committee.cautions)

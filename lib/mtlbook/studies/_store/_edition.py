@@ -30,11 +30,11 @@ class Edition:
 
     def find_pair(self, pair: Sequence[str] | None) -> int:
         """The position of a pair, given in any order. None is the first."""
-        pairs, name = self.manifest.pairs, self.manifest.name
+        pairs = self.manifest.pairs
         for index, tasks in enumerate(pairs):
             if not pair or sorted(tasks) == sorted(pair):
                 return index
-        raise unknown(f"{name} pair", " × ".join(pair or ()), map(" × ".join, pairs))
+        raise unknown("studied pair", " × ".join(pair or ()), map(" × ".join, pairs))
 
     def results(
         self,

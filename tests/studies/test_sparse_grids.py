@@ -1,0 +1,55 @@
+"""The worst group where most groups are tiny, and studies of several pairs."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings, strategies as st
+from typer.testing import CliRunner
+
+from mtlbook import gmtl, studies
+from mtlbook.cli import app
+
+QUICK = {"n_shifts": 40, "recipe": {"epochs": 3}, "methods": ["stn"], "seeds": 1}
+
+
+@settings(max_examples=60, derandomize=True, deadline=None)
+@given(st.integers(0, 10**6), st.integers(0, 1))
+def test_the_worst_group_is_that_of_brute_force(seed, main):
+    rng = np.random.default_rng(seed)
+    labels = np.c_[rng.choice(3, 60, p=[0.7, 0.2, 0.1]), rng.integers(-1, 5, 60)]
+    right, scores = rng.random(60) < 0.8, []
+    whole = pd.DataFrame(labels).assign(right=right)[labels[:, 1] >= 0]
+    for _, rows in whole.groupby(main):
+        large = [part for _, part in rows.groupby(1 - main) if len(part) >= 5]
+        scores += [part.right.mean() for part in large or [rows] if len(part) >= 5]
+    assert gmtl.goal_value("worst-group", labels, right, main) == pytest.approx(min(scores))
+
+
+def test_a_constant_has_no_perfect_worst_group_and_the_rivals_are_no_constant(tmp_path):
+    rng = np.random.default_rng(0)
+    a = np.tile(np.r_[[0] * 160, [1] * 20, [2] * 20], 3)
+    table = pd.DataFrame({"x": a + rng.normal(0, 0.7, 600), "z": rng.normal(size=600), "a": a})
+    table["b"], table["split"] = np.arange(600) % 20, np.repeat(["train", "val", "test"], 200)
+    table.to_csv(tmp_path / "rows.csv", index=False)
+    described = {"data": {"table": tmp_path / "rows.csv"}, "tasks": ["a", "b"], **QUICK}
+    study = studies.run(described, tmp_path / "study", jobs=1, goal="worst-group")
+    rows = study.measures().query("main == 'a' and rule == 'plain'").set_index("method")
+    worst = rows.query("measure == 'worst-group'").loc["constant"]
+    assert (worst.value, worst.of, worst.examples) == (0, "1, any", 20)
+    assert rows.query("measure == 'balanced'").value[["group-reweighted", "dfr"]].min() > 0.45
+    assert study.results().recommend("a").tested["goal_before"][0] < 0.9
+
+
+def test_several_pairs_are_told_apart_and_share_their_dropped_rows(tmp_path):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.integers(2, size=(200, 3)), columns=[*"abc"]).assign(x=rng.random(200))
+    table.loc[0, "c"] = 7
+    table.to_csv(tmp_path / "rows.csv", index=False)
+    described = {"data": {"table": "rows.csv", "min_class_count": 5}, "pairs": [[*"ab"], [*"ac"]]}
+    (tmp_path / "s.yml").write_text(repr(described | QUICK))
+    words = ["study", tmp_path / "s.yml", "--out", tmp_path / "out", "--jobs", 1, "--no-report"]
+    said = CliRunner().invoke(app, [*map(str, words)], catch_exceptions=False).output
+    assert "The pair a × c:\nFor a" in said and "by the first pair that has it" in said
+    study = studies.load(tmp_path / "out")
+    assert "dropped for every pair" in " ".join(study.notes)
+    assert "from a × c." in " ".join(studies.predict(study, table).attrs["notes"])
