@@ -10,7 +10,7 @@ from scipy import stats
 
 from mtlbook import gmtl, studies
 from mtlbook.datasets import TableSource, read_labelled, read_outputs, read_task_table
-from mtlbook.studies._analysis._grouped_rows import design_effect
+from mtlbook.studies._analysis._grouped_rows import balanced_effect, design_effect
 from mtlbook.studies._analysis._held_out import Heads, Outputs, RunOutputs
 from mtlbook.studies._analysis._measures import Answers, measure
 from mtlbook.studies._analysis._tally import Tally
@@ -267,3 +267,24 @@ def test_a_few_sites_luck_excuses_no_changed_column_and_is_warned_of(tmp_path):
     ):
         assert "Even a broken column can then pass unseen" in " ".join(notes)
     assert studies.evaluate(study, new.assign(x=0.0)).diagnosis.shift == "other"
+
+
+def test_a_class_of_one_group_counts_as_one_row():
+    truth, rng = np.repeat([0, 1], [400, 100]), np.random.default_rng(0)
+    effect = balanced_effect(rng.random(500) < 0.8, truth, np.arange(500).clip(max=400))
+    assert effect == pytest.approx((1 / 400 + 1) / (1 / 400 + 1 / 100))
+
+
+def test_with_one_test_group_a_task_relate_s_standard_error_is_that_over_tasks():
+    rng, group = np.random.default_rng(0), np.arange(1200) // 20
+    rows = pd.DataFrame({"task": group // 3, "group": group, "x": rng.normal(size=1200)})
+    rows["y"] = rng.normal(size=60)[group] + 0.1 * rng.normal(size=1200)
+    rows["split"] = np.array(["train", "val", "test"])[group % 3]
+    table = read_task_table(TableSource(table=rows), "task", "y")
+    guesses = {"single-task": 0, "best-on-validation": 0.5}
+    run = {name: Outcome(np.full((1200, 1), k), np.eye(20), 0, 0) for name, k in guesses.items()}
+    found = summarise(table, [run]).results.set_index("model")
+    y = (tested := rows.query("split == 'test'")).y
+    gaps = ((y - 0.5) ** 2 - y**2).groupby(tested.task).mean()
+    error = found.standard_error["best-on-validation"] * found.error["single-task"]
+    assert error == pytest.approx(stats.sem(gaps))

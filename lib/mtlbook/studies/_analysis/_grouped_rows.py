@@ -45,7 +45,18 @@ def balanced_effect(values: NDArray[Any], truth: Integers, groups: Integers | No
         return 1.0
     by_class = pd.Series(values, dtype=float).groupby(truth)
     deviations = values - by_class.transform("mean").to_numpy()
-    return design_effect(deviations, (truth >= 0) / by_class.transform("size").to_numpy(), groups)
+    weights = (truth >= 0) / by_class.transform("size").to_numpy()
+    # A lone group's deviations sum to 0 however alike its rows are, so they count as one.
+    is_lone = in_lone_groups(truth, groups)
+    rest = weights * ~is_lone
+    variance = design_effect(deviations, rest, groups) * rest @ rest + weights @ is_lone
+    return float(variance / (weights @ weights)) if weights.any() else 1.0
+
+
+def in_lone_groups(parts: Integers, groups: Integers) -> NDArray[np.bool_]:
+    """The rows of each class, or task, that has several rows and only one group."""
+    by_part = pd.Series(groups).groupby(parts)
+    return np.asarray((by_part.transform("nunique") == 1) & (by_part.transform("size") > 1))
 
 
 def auroc_effect(chances: Floats, truth: Integers, groups: Integers | None) -> float:

@@ -16,7 +16,7 @@ from mtlbook._errors import InputError, log_warnings, unknown
 from mtlbook._progress import counted
 from mtlbook._words import count
 from mtlbook.datasets import Split, TableSource, TaskTable, read_task_table
-from mtlbook.studies._analysis._grouped_rows import balanced_effect, effects_by_cell
+from mtlbook.studies._analysis._grouped_rows import balanced_effect, effects_by_cell, in_lone_groups
 from mtlbook.studies._relate._cautions import cautions
 from mtlbook.studies._relate._relations import Relations, check_folder, save
 from mtlbook.studies._relate._task_features import likeliest_class
@@ -125,11 +125,14 @@ def summarise(table: TaskTable, runs: "list[dict[str, Outcome]]") -> Relations:
     change, noise = gaps.groupby(task).mean(), gaps.groupby(task).sem()
     # One test row shows no spread, so its distance from the other tasks' mean stands in.
     apart = (change - change.mean()) ** 2 * len(change) / (len(change) - 1)
-    overall = (noise**2).fillna(apart).sum() ** 0.5 / len(change)
+    variances = (noise**2).fillna(apart)
     if table.groups is not None:
         groups, cells = table.groups[rows], task[:, None]
         noise *= gaps.apply(lambda gap: effects_by_cell(gap.to_numpy(), cells, groups)) ** 0.5
-        overall *= gaps.apply(lambda gap: balanced_effect(gap.to_numpy(), task, groups)) ** 0.5
+        rest = np.where(in_lone_groups(task, groups), -1, task)  # nor does one test group
+        variances *= gaps.apply(lambda gap: balanced_effect(gap.to_numpy(), rest, groups))
+        variances.update(apart[~apart.index.isin(rest)])
+    overall = variances.sum() ** 0.5 / len(change)
     alone = errors["single-task"]
     hurt = change.gt(1e-4 * alone + 1e-12 * alone.max(), axis=0)  # above the solvers' tolerance
     columns = {
