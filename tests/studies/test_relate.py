@@ -340,7 +340,9 @@ def test_another_model_can_be_saved_and_useless_or_leaking_features_are_named(tm
     own, best = found.results.set_index("model").error[["pooled", "best-on-validation"]]
     assert f"measured {own:.3g} for this model, and {best:.3g}" in notes_of(found.predict(frame))
     notes = " ".join(found.notes)
-    assert "No task has two values of 'size', 'land'," in notes and "next to nothing" in notes
+    assert (
+        "Hardly any task has two values of 'size', 'land'," in notes and "next to nothing" in notes
+    )
     assert "next to nothing" not in " ".join(relate(planted(n_test=5, d=2), tmp_path).notes)
     with pytest.raises(InputError, match="Did you mean 'pooled'"):
         studies.relate(frame, "task", "y", tmp_path, model="pool")
@@ -469,3 +471,23 @@ def test_the_constant_for_new_tasks_uses_no_feature_where_classes_are_even():
     y = np.resize([0.0, 1.0], 180)
     x = np.random.default_rng(0).normal(3 * y)[:, None]
     assert NewTasks.fit(x, [y], np.arange(6).repeat(30), True).errors[1] == 0.5
+
+
+def test_a_corrected_record_gives_a_fixed_feature_no_slope_and_a_far_move_is_named(tmp_path):
+    frame = planted(n_test=20, d=3).reset_index(drop=True)
+    level = 300.0 * pd.factorize(frame.task)[0]
+    frame = frame.assign(size=level + (frame.index < 3), age=level + frame.index % 7)
+    found = relate(frame, tmp_path)
+    same, grown, aged = (
+        found.predict(rows)
+        for rows in (frame, frame.assign(size=level + 10), frame.assign(age=level + 40))
+    )
+    np.testing.assert_allclose(grown.y, same.y)
+    assert ["further in 'age'" in notes_of(each) for each in (same, aged)] == [False, True]
+
+
+def test_rounding_does_not_put_the_chosen_model_ahead_of_a_constant():
+    errors = {"single-task": 5, "sparse": 7 - 1e-14, "best-on-validation": 7 - 1e-14, "constant": 7}
+    rows = pd.DataFrame({"model": [*errors], "error": errors.values(), "standard_error": 0.01})
+    rows["relative_error"] = rows.error / 5
+    assert "one constant answer" in studies.Relations(rows, rows, {}, [], "", []).verdict

@@ -135,7 +135,10 @@ def read_task_table(
     groups = read_groups(kept, group) if group else None
     if parts is not None and groups is not None and (crossed := crossings(groups, parts)):
         where = some(kept.rows[list(crossed[0])])
-        raise InputError(f"Rows {where} share a group but lie in two parts of the split.")
+        raise InputError(
+            f"Rows {where} share a group but lie in two parts of the split. Move each group to one "
+            "part. Or, to predict later rows of the same groups, exclude the column."
+        )
     data = LabelledData(
         features, codes[:, None], (label,), (classes,), parts, groups, names.codes[keep]
     )
@@ -143,7 +146,8 @@ def read_task_table(
     notes += few_held_out(groups, splits)
 
     least = np.min([per_task(rows[part.train]) for part in splits], axis=0)
-    leave_out(least < FEWEST_TRAINING_ROWS, f"fewer than {FEWEST_TRAINING_ROWS} training rows")
+    why = " in some run (a task needs about three groups)" * bool(group)
+    leave_out(least < FEWEST_TRAINING_ROWS, f"fewer than {FEWEST_TRAINING_ROWS} training rows{why}")
     tested = np.concatenate([part.test for part in splits])
     leave_out(per_task(rows[tested]) == 0, "no test rows")
     stays, position = keep[rows], np.cumsum(keep[rows]) - 1

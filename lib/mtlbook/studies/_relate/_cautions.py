@@ -17,7 +17,7 @@ def cautions(table: TaskTable, found: Relations, saved: SavedModel) -> Iterator[
     errors = found.results.set_index("model")["error"]
     if unused := _fixed_within_tasks(table, saved):
         yield (
-            f"No task has two values of {some(unused, 20)}, so the intercepts stand in for that. "
+            f"Hardly any task has two values of {some(unused, 20)}, so the intercepts stand in. "
             "A known task's answers ignore a change in it. Only the model for new tasks can use it."
         )
     if stuck := _trained_on_one_label(table):

@@ -60,7 +60,7 @@ class Relations:
         ratio, noise = best["relative_error"], np.maximum(best["standard_error"], LEAST_NOISE)
         if not errors["single-task"]:
             return "Single-task learning made no error, so sharing has nothing to add."
-        if best["error"] >= errors.get("constant", np.inf):
+        if best["error"] >= (1 - 1e-9) * errors.get("constant", np.inf):
             return "The chosen model does no better than one constant answer for each task."
         if not abs(ratio - 1) > 2 * noise:
             return "These rows do not show a clear gain or loss from sharing."

@@ -32,6 +32,7 @@ NEGATIVE = (
     "for counts or amounts, try the label's logarithm."
 )
 FAR_FOR_A_TASK = 2  # widths of its labels' range
+FAR_WITHIN, MANY_FAR = 10, 0.25  # standard deviations within tasks; of the rows
 
 
 class SavedModel(BaseModel):
@@ -73,7 +74,7 @@ class SavedModel(BaseModel):
         )
         task, typed = find_tasks(new, self.task_column, known := [*self.tasks, *self.left_out])
         numbers = np.asarray(new.inputs, float)
-        scores = self._scores(self.features.transform(numbers, new.columns, task), task)
+        scores = self._scores(centred := self.features.transform(numbers, new.columns, task), task)
         notes = [*new.notes, f"Predicted with {self.name}, refitted on all of its table's rows."]
         if self.features.encoder:
             notes += self.features.encoder.unknown_categories(new.columns)
@@ -92,6 +93,7 @@ class SavedModel(BaseModel):
         if (left_out := (task >= len(self.tasks)) & ~unseen).any():
             notes.append(LEFT_OUT.format(*named(left_out)))
         guesses = self._guesses(scores)
+        notes += self._against_spread(centred[task < len(self.tasks)])
         notes += self._against_range(guesses, new.ids) + self._against_own(guesses, task, new.ids)
         truth, unread = find_targets(new, self.label_column, self.classes, self.missing)
         notes += unread + self._against_labels(guesses, truth, task, typed, error)
@@ -126,6 +128,15 @@ class SavedModel(BaseModel):
 
     def _guesses(self, scores: Array) -> Any:
         return scores.argmax(axis=1) if self.classes else scores[:, 0]
+
+    def _against_spread(self, centred: Array) -> list[str]:
+        """A slope is learnt within tasks, where a usual value of another task can be far out."""
+        far = (abs(centred) > FAR_WITHIN).sum(axis=0) > MANY_FAR * len(centred)
+        names = [name for name, is_far in zip(self.feature_names, far, strict=False) if is_far]
+        return [
+            f"Warning: many rows have moved much further in {some(names)} than rows of one task "
+            "did in training. The models are linear, so the answers can be far out."
+        ] * bool(names)
 
     def _against_range(self, guesses: Array, ids: list[str]) -> list[str]:
         low, high = self.label_range or (-np.inf, np.inf)
