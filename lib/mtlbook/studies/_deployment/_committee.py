@@ -16,12 +16,12 @@ from mtlbook.studies._analysis._measures import Integers
 from mtlbook.studies._analysis._recommendation import Recommendation
 from mtlbook.studies._analysis._scorer import Floats
 from mtlbook.studies._deployment import _readiness
+from mtlbook.studies._deployment._own_rows import are_among
 from mtlbook.studies._running._inputs import stored_encoder
 from mtlbook.studies._store._edition import Edition
 from mtlbook.studies._store._runs import Model
 from mtlbook.studies._study import Study
 
-SAME = 1e-4  # of outputs, which vary a little with their batch and machine
 MOST_OWN = 0.05  # of a batch; a few copies hardly move its scores
 FORECASTS = ("accuracy", "adapted_accuracy", "at_stake", "overstated")
 FOR_IMAGES = {"images", "image_column", "skip_bad_images"}
@@ -121,28 +121,6 @@ class Committee:
         exist, sizes = (gmtl.cell_counts(each[:, own], shape) for each in (known, labels))
         return [*map(tuple, np.argwhere((exist > 0) & (sizes < gmtl.FEWEST_IN_GROUP)))]
 
-    @property
-    def has_own_rows(self) -> bool:
-        """Whether the examples include the study's own, as its validation outputs give away."""
-        from scipy.spatial import KDTree
-
-        known, new = _leading(self.runs[0].validation.heads), _leading(self.heads[0])
-        most = 0.8 * len(known)
-        # Outputs that merely repeat, as a forest's do, would not find just one twin each.
-        gaps = KDTree(new).query(np.unique(known, axis=0), 2, p=np.inf, distance_upper_bound=SAME)
-        if (np.isfinite(gaps[0]).sum(axis=1) == 1).sum() > most:
-            return True  # a large batch, which would match nearly every sum below by chance
-        known, new = (each @ np.linspace(1, 2, each.shape[1]) for each in (known, new))
-        for at in np.arange(len(known)), self.runs[0].validation.rows:
-            if at.max() < len(new) and np.ptp(known) and np.allclose(known, new[at], 0, SAME):
-                return True  # the very file or table, which repeated outputs would hide below
-        known, new = np.unique(known), np.unique(new)
-
-        def matched(marks: Floats) -> int:
-            return int((new.searchsorted(marks - SAME) < new.searchsorted(marks + SAME)).sum())
-
-        return matched(known) - matched(known + 3 * SAME) > most
-
     def _diagnoses(self, effect: float) -> list[gmtl.Diagnosis]:
         each = zip(self._adjusters, self.heads, strict=True)
         return [one.diagnose(heads.outputs, design_effect=effect) for one, heads in each]
@@ -211,7 +189,7 @@ class NewBatch:
 
     def has_own_rows(self, committee: Committee) -> bool:
         """Whether the study has learnt from some of these examples, by their files or outputs."""
-        return self.has_own_images or committee.has_own_rows
+        return self.has_own_images or are_among(committee.runs[0].validation, committee.heads[0])
 
     @cached_property
     def has_own_images(self) -> bool:
@@ -281,12 +259,6 @@ def _median(found: list[gmtl.Diagnosis]) -> gmtl.Diagnosis:
     middle = sorted(found, key=lambda one: one.p_labels)[(len(found) - 1) // 2]
     rest = sorted((one for one in found if one.shift != "other"), key=lambda one: one.p_none)
     return middle if middle.shift == "other" else rest[(len(rest) - 1) // 2]
-
-
-def _leading(heads: Heads) -> Floats:
-    """Enough of each row's outputs to know it by."""
-    flat = np.hstack([head.reshape(len(head), -1)[:, :8] for head in heads.arrays])
-    return np.asarray(np.fmax(flat, -100), float)  # a NaN is left for the rules to name
 
 
 def elect(votes: Integers, chances: Floats) -> Integers:
