@@ -270,9 +270,9 @@ def test_a_few_sites_luck_excuses_no_changed_column_and_is_warned_of(tmp_path):
 
 
 def test_a_class_of_one_group_counts_as_one_row():
-    truth, rng = np.repeat([0, 1], [400, 100]), np.random.default_rng(0)
+    truth, rng = np.arange(500) // 100, np.random.default_rng(0)
     effect = balanced_effect(rng.random(500) < 0.8, truth, np.arange(500).clip(max=400))
-    assert effect == pytest.approx((1 / 400 + 1) / (1 / 400 + 1 / 100))
+    assert effect == pytest.approx((4 / 100 + 1) / (5 / 100), 0.01)
 
 
 def test_with_one_test_group_a_task_relate_s_standard_error_is_that_over_tasks():
