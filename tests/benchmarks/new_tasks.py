@@ -35,7 +35,7 @@ MOST_TASKS, MOST_ROWS = 40, 2000
 
 
 def error(said, truth, task, is_number):
-    losses = (said - truth) ** 2 if is_number else said != truth.astype(str)
+    losses = (said - truth) ** 2 if is_number else said.astype(str) != truth.astype(str)
     return losses.groupby(task).mean().mean()
 
 
