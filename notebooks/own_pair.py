@@ -144,7 +144,8 @@ measures = study.measures().query("main == @main and method not in @methods")
 show_table(
     figures.measure_table(measures).drop(columns="with no shift"),
     f"Test results for {escape(main)} in per cent, with 95% intervals. *Balanced* is the mean "
-    "accuracy over its classes. *Worst group* is the lowest accuracy of any group of five or more. "
+    "accuracy over its classes. *Worst group* is the lowest accuracy of any group of five or more, "
+    "or of a class that has no such group. "
     "*AUROC* says how well the scores rank the examples, and 50 is chance.",
 )
 value = measures.set_index(["measure", "method", "rule"])["value"].sort_index()

@@ -90,9 +90,10 @@ def test_the_largest_site_does_not_always_validate():
     groups = np.repeat(range(11), [500, 300, *range(100, 109)])
     splits = [split_rows(make(len(groups), groups=groups), seed) for seed in range(5)]
     assert min(sum(site in groups[split.train] for split in splits) for site in (0, 1)) >= 3
-    sizes = [90, 10, 20]
-    own = make(120, split=np.repeat([0, 0, 2], sizes), groups=np.repeat(range(3), sizes))
-    assert [*map(len, split_rows(own, 0))] == sizes
+    for sizes in [90, 10, 20], [40, 30, 30, 30, 30, 30, 20]:
+        groups = np.repeat(range(len(sizes)), sizes)
+        own = make(len(groups), split=2 * (groups == groups[-1]), groups=groups)
+        assert 0 in groups[split_rows(own, 0).train]
 
 
 def test_a_tiny_or_unlabelled_site_does_not_validate():

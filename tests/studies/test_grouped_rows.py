@@ -287,4 +287,4 @@ def test_with_one_test_group_a_task_relate_s_standard_error_is_that_over_tasks()
     y = (tested := rows.query("split == 'test'")).y
     gaps = ((y - 0.5) ** 2 - y**2).groupby(tested.task).mean()
     error = found.standard_error["best-on-validation"] * found.error["single-task"]
-    assert error == pytest.approx(stats.sem(gaps))
+    assert 2 * error == pytest.approx(stats.t(19).ppf(stats.norm.cdf(2)) * stats.sem(gaps), 0.001)

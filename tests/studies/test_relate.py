@@ -477,7 +477,9 @@ def test_a_corrected_record_gives_a_fixed_feature_no_slope_and_a_far_move_is_nam
     frame = planted(n_test=20, d=3).reset_index(drop=True)
     level = 300.0 * pd.factorize(frame.task)[0]
     frame = frame.assign(size=level + (frame.index < 3), age=level + frame.index % 7)
+    frame["seldom"] = (level + frame.y).where(frame.index % 5 == 0)
     found = relate(frame, tmp_path)
+    assert "two values of 'size', so" in " ".join(found.notes)
     same, grown, aged = (
         found.predict(rows)
         for rows in (frame, frame.assign(size=level + 10), frame.assign(age=level + 40))

@@ -18,9 +18,9 @@ def test_the_worst_group_is_that_of_brute_force(seed, main):
     rng = np.random.default_rng(seed)
     labels = np.c_[rng.choice(3, 60, p=[0.7, 0.2, 0.1]), rng.integers(-1, 5, 60)]
     right, scores = rng.random(60) < 0.8, []
-    whole = pd.DataFrame(labels).assign(right=right)[labels[:, 1] >= 0]
-    for _, rows in whole.groupby(main):
-        large = [part for _, part in rows.groupby(1 - main) if len(part) >= 5]
+    known = pd.DataFrame(labels).assign(right=right)[labels[:, main] >= 0]
+    for _, rows in known.groupby(main):
+        large = [part for k, part in rows.groupby(1 - main) if k >= 0 and len(part) >= 5]
         scores += [part.right.mean() for part in large or [rows] if len(part) >= 5]
     assert gmtl.goal_value("worst-group", labels, right, main) == pytest.approx(min(scores))
 

@@ -99,9 +99,10 @@ def _validation_rows(data: LabelledData, rest: NDArray[np.int64], run: int) -> N
         odds = (N_FOLDS - 1) * len(rows) / (len(rest) - len(rows))
         return max(odds, 1 / odds) if (data.labels[rows] >= 0).any(axis=0).all() else np.inf
 
-    nearest, *others = sorted(fifths, key=misfit)
-    fair = [nearest, *(rows for rows in others if misfit(rows) < FAIR_SIZE)]
-    return fair[run % len(fair)]
+    fair = [
+        rows for rows in (*sorted(fifths[1:], key=misfit), fifths[0]) if misfit(rows) < FAIR_SIZE
+    ]
+    return fair[run % len(fair)] if fair else min(fifths, key=misfit)
 
 
 def _folds(data: LabelledData, rows: NDArray[np.int64], seed: int) -> NDArray[np.int64]:

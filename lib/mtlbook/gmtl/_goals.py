@@ -81,7 +81,7 @@ def pool_small_groups(labels: Integers, main: int, counts: ArrayLike = 1) -> Int
     is_whole = (labels >= 0).all(axis=1)
     groups, group = np.unique(labels[is_whole], axis=0, return_inverse=True)
     sizes = np.bincount(group.ravel(), np.broadcast_to(counts, len(labels))[is_whole])
-    is_pooled = is_whole & ~np.isin(labels[:, main], groups[sizes >= FEWEST_IN_GROUP, main])
+    is_pooled = ~np.isin(labels[:, main], [-1, *groups[sizes >= FEWEST_IN_GROUP, main]])
     is_other = np.arange(labels.shape[1]) != main
     return np.where(is_pooled[:, None] & is_other, np.int64(2**31), labels)
 

@@ -212,8 +212,9 @@ def examine(
     labels = {task: read_classes(table, task, source.missing) for task in tasks}
     notes = [*table.notes, *(note for found in labels.values() for note in found.notes)]
     reading = _Reading(source, table, labels, notes)
+    rare = {t for t, k in enumerate(tasks) if (labels[k].counts() < source.min_class_count).any()}
     reading.drop_rare_classes()
-    notes += [SHARED_ROWS] * (len(pairs) > 1 and len(reading.table) < len(table))
+    notes += [SHARED_ROWS] * any(rare - {*pair} for pair in pairs)
     for pair in pairs:
         reading.check_grid([tasks[t] for t in pair])
 

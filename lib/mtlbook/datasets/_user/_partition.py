@@ -131,8 +131,8 @@ def mixed_sites(table: Table, labels: Collection[str]) -> list[str]:
         column
         for column in table.columns
         if SITE_NAME.fullmatch(fold_name(column)) and column not in labels
-        if 1 < len(values := {*map(class_key, table.distinct(column)[1])}) <= len(table) / 2
-        if not values <= {"", *YES, *NO}
+        if 1 < len(values := {*map(class_key, table.distinct(column)[1])} - {""}) <= len(table) / 2
+        if not values <= YES | NO
     ]
     return [
         f"The split is random, so rows that share {some(placed, 3)} are both learnt and tested. If "

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 import pandas as pd
 from joblib import cpu_count
+from scipy.special import ndtr, stdtrit
 from threadpoolctl import threadpool_limits
 
 from mtlbook import l2mt
@@ -131,7 +132,8 @@ def summarise(table: TaskTable, runs: "list[dict[str, Outcome]]") -> Relations:
         noise *= gaps.apply(lambda gap: effects_by_cell(gap.to_numpy(), cells, groups)) ** 0.5
         rest = np.where(in_lone_groups(task, groups), -1, task)  # nor does one test group
         variances *= gaps.apply(lambda gap: balanced_effect(gap.to_numpy(), rest, groups))
-        variances.update(apart[~apart.index.isin(rest)])
+        few = (stdtrit(len(change) - 1, ndtr(2)) / 2) ** 2  # verdicts take two standard errors
+        variances.update(variances.clip(lower=few * apart)[~apart.index.isin(rest)])
     overall = variances.sum() ** 0.5 / len(change)
     alone = errors["single-task"]
     hurt = change.gt(1e-4 * alone + 1e-12 * alone.max(), axis=0)  # above the solvers' tolerance

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
@@ -13,7 +14,7 @@ from mtlbook.networks import TableEncoder
 Array = NDArray[np.float64]
 Rows = NDArray[np.int64]
 MOST_ENCODED = 100  # the models are dense, and a small task cannot fit more weights anyway
-SLIP_ROWS, SLIP_SIZE = 0.25, 0.01  # of the rows; of a feature's spread between tasks
+SLIP_ROWS, SLIP_SIZE = 0.05, 0.05  # of the filled cells; of a feature's spread between tasks
 
 
 class TaskFeatures(BaseModel):
@@ -37,12 +38,16 @@ class TaskFeatures(BaseModel):
                 fitted.directions = found.components_.astype(float).round(6).tolist()
         features, task = fitted.encode(table.features, table.columns)[train], table.task[train]
         means = _feature_means(features, task)
-        centred, known = np.nan_to_num(features - means[task]), np.ma.masked_invalid(means)
-        spread, rounding = centred.std(axis=0), 1e-9 * abs(known).filled(0).max(axis=0)
+        spread, known = (
+            np.nan_to_num(features - means[task]).std(axis=0),
+            np.ma.masked_invalid(means),
+        )
+        varies = spread > 1e-9 * abs(known).filled(0).max(axis=0)  # not just by rounding
         # One corrected record would set the unit of a fixed feature, and give it a huge slope.
-        is_slip = (abs(centred) > rounding).mean(axis=0) < SLIP_ROWS
-        varies = (spread > rounding) & ~(
-            is_slip & (spread < SLIP_SIZE * known.std(axis=0).filled(0))
+        off = abs(features - pd.DataFrame(features).groupby(task).transform("median").to_numpy())
+        is_seldom = (off > 0).sum(axis=0) < SLIP_ROWS * (off >= 0).sum(axis=0)
+        varies &= ~is_seldom | (
+            np.nan_to_num(off).max(axis=0) > SLIP_SIZE * known.std(axis=0).filled(0)
         )
         means = np.vstack([means, known.mean(axis=0).filled(np.nan)])
         fitted.means = np.ma.masked_invalid(means).tolist()
