@@ -67,6 +67,11 @@ def split_rows(data: LabelledData, seed: int) -> Split:
     return Split(rows[part == TRAIN], rows[part == VALIDATION], rows[part == TEST])
 
 
+def distinct_splits(data: LabelledData) -> list[Split]:
+    """One for each fold, or the only one."""
+    return [split_rows(data, seed) for seed in range(N_FOLDS if is_cross_validated(data) else 1)]
+
+
 def hold_out(data: LabelledData) -> LabelledData:
     """Write the validation rows into a split that has none."""
     split = np.full(len(data), TRAIN, np.int64)
@@ -89,9 +94,9 @@ def _validation_rows(data: LabelledData, rest: NDArray[np.int64], run: int) -> N
     """The first fifth has the largest group. If that matters, those of a fair size take turns."""
     folds = _folds(data, rest, seed=run + 1)
     fifths: list[NDArray[np.int64]] = [rest[folds == k] for k in range(folds.max() + 1)]
-    sizes = (
-        np.ones(1) if data.groups is None else np.unique(data.groups[rest], return_counts=True)[1]
-    )
+    if data.groups is None:
+        return fifths[0]
+    sizes = np.unique(data.groups[rest], return_counts=True)[1]
     if sizes.max() <= max(LARGE_GROUP * len(rest), sizes.min()):
         return fifths[0]
 

@@ -13,6 +13,7 @@ from ._arrays import marginals as marginals
 from ._calibration import Calibration as Calibration, calibrate as calibrate
 from ._classifier import AdjustedClassifier as AdjustedClassifier
 from ._diagnosis import (
+    FEWEST_TO_TRUST as FEWEST_TO_TRUST,
     WORTH_WARNING as WORTH_WARNING,
     Diagnosis as Diagnosis,
     possible_loss as possible_loss,

@@ -12,7 +12,7 @@ from mtlbook.studies._store._folder import is_whole
 from mtlbook.studies._study import Study
 
 LIVE = ("adult", "garments-binary", "garments", "yeast")  # their data comes with the book
-NAMESAKE = "{0} is taken for the book's own study. For your folder of that name, write ./{0}"
+NAMESAKE = "{0} is taken for the book's own {1}. For your folder of that name, write ./{0}"
 
 
 def load(
@@ -40,7 +40,7 @@ def load(
     recorded = sources_dir() / "data" / "recorded" / path.name
     is_ours = name == path.name and (sources_dir() / "data/studies" / f"{name}.yml").exists()
     if is_ours and (path / "current.json").exists():
-        warnings.warn(NAMESAKE.format(name), stacklevel=2)
+        warnings.warn(NAMESAKE.format(name, "study"), stacklevel=2)
     if name == path.name and (recorded / "study.json").exists() and not recompute:
         return Study(recorded)
     if path.is_dir() and not is_ours:

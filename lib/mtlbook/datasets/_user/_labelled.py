@@ -97,13 +97,15 @@ class _Reading:
         self.labels = {task: labels.take(rows) for task, labels in self.labels.items()}
         self.images = [image for image, kept in zip(self.images, rows, strict=False) if kept]
 
-    def drop_rare_classes(self) -> None:
-        least, keep = self.source.min_class_count, np.ones(len(self.table), bool)
+    def drop_rare_classes(self) -> list[str]:
+        """Gives the tasks that had any."""
+        least, keep, thinned = self.source.min_class_count, np.ones(len(self.table), bool), []
         for task, labels in self.labels.items():
             rare = np.flatnonzero(labels.counts() < least)
             if len(rare):
                 rows = np.isin(labels.codes, rare)
                 keep &= ~rows
+                thinned.append(task)
                 self.notes.append(
                     f"Task {quote(task)}: dropped {count(rows.sum(), 'row')} in classes with fewer "
                     f"than {least} rows: {some(labels.classes[k] for k in rare)}."
@@ -111,6 +113,7 @@ class _Reading:
         if not keep.any():
             raise InputError(f"{self.table.path}: min_class_count={least} leaves no row. Lower it.")
         self.keep(keep)
+        return thinned
 
     def check_grid(self, tasks: Sequence[str]) -> None:
         sizes = {task: len(self.labels[task].classes) for task in tasks}
@@ -212,9 +215,8 @@ def examine(
     labels = {task: read_classes(table, task, source.missing) for task in tasks}
     notes = [*table.notes, *(note for found in labels.values() for note in found.notes)]
     reading = _Reading(source, table, labels, notes)
-    rare = {t for t, k in enumerate(tasks) if (labels[k].counts() < source.min_class_count).any()}
-    reading.drop_rare_classes()
-    notes += [SHARED_ROWS] * any(rare - {*pair} for pair in pairs)
+    thinned = {*map(tasks.index, reading.drop_rare_classes())}
+    notes += [SHARED_ROWS] * any(thinned - {*pair} for pair in pairs)
     for pair in pairs:
         reading.check_grid([tasks[t] for t in pair])
 

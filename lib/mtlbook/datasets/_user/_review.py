@@ -7,7 +7,7 @@ import numpy as np
 from mtlbook._errors import InputError
 from mtlbook._words import MISSING_WORDS, NO, YES, fold, quote, some
 from mtlbook.datasets._data import MISSING, LabelledData, select_tasks
-from mtlbook.datasets._splits import N_FOLDS, is_cross_validated, split_rows
+from mtlbook.datasets._splits import distinct_splits, is_cross_validated
 from mtlbook.datasets._user._partition import few_held_out
 from mtlbook.gmtl import cell_counts, unlike_tasks
 
@@ -91,7 +91,7 @@ def _doubtful_names(task: str, classes: tuple[str, ...]) -> list[str]:
 
 def _try_split(data: LabelledData, strict: bool) -> list[str]:
     untrained: dict[int, set[int]] = {t: set() for t in range(len(data.tasks))}
-    splits = [split_rows(data, seed) for seed in range(N_FOLDS if is_cross_validated(data) else 1)]
+    splits = distinct_splits(data)
     for split in splits:
         for t, task in enumerate(data.tasks):
             for part, rows in split._asdict().items():

@@ -100,9 +100,8 @@ def open_table(source: TableSource, labels: Sequence[str]) -> tuple[Table, Roles
     listed = None if source.features is None else list(map(table.find, source.features))
     uses = Counter([*labels, *filter(None, [id_, split]), *(listed or [])])
     if twice := [column for column, n in uses.items() if n > 1]:
-        cure = "Use it once" + " in a pair, and spell it alike in all" * (
-            labels.count(twice[0]) > 1
-        )
+        is_label = labels.count(twice[0]) > 1
+        cure = "Use it once in a pair, and spell it alike in all" if is_label else "Use it once"
         raise InputError(f"{table.path}: the column {some(twice)} is given twice. {cure}.")
     excluded = set(map(table.find, source.exclude))
     if both := sorted(excluded.intersection(listed or [])):

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from mtlbook._errors import InputError, unknown
 from mtlbook._words import MISSING_WORDS, count, fold, quote, some
 from mtlbook.datasets._data import MISSING, Column, LabelledData, Split
-from mtlbook.datasets._splits import N_FOLDS, is_cross_validated, split_rows
+from mtlbook.datasets._splits import distinct_splits
 from mtlbook.datasets._tables._table import Table
 from mtlbook.datasets._user._classes import Labels, read_classes
 from mtlbook.datasets._user._column_kinds import read_column
@@ -142,7 +142,7 @@ def read_task_table(
     data = LabelledData(
         features, codes[:, None], (label,), (classes,), parts, groups, names.codes[keep]
     )
-    splits = [split_rows(data, run) for run in range(N_FOLDS if is_cross_validated(data) else 1)]
+    splits = distinct_splits(data)
     notes += few_held_out(groups, splits)
 
     least = np.min([per_task(rows[part.train]) for part in splits], axis=0)

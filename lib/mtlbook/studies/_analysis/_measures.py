@@ -74,9 +74,8 @@ def measure(
     is_whole = (labels >= 0).all(axis=1)
     groups = _parts("group", labels, right, classes, together) if is_whole.any() else []
     if groups:
-        cells, members, values = gmtl.by_group(
-            pooled := gmtl.pool_small_groups(labels, main), right
-        )
+        pooled = gmtl.pool_small_groups(labels, main)
+        cells, members, values = gmtl.by_group(pooled, right)
         worst = np.where(gmtl.judged(members), values, 2).argmin()
         ends = around_least(values, members, effects_by_cell(right, pooled, together))
         name, size = _title(classes, cells[worst]), int(members[worst])

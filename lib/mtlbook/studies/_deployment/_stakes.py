@@ -8,7 +8,6 @@ from mtlbook.studies._analysis._measures import Integers
 from mtlbook.studies._deployment._committee import Committee
 
 LEAST_SHARE, FEWEST_ROWS, VANISHED = 0.05, 20, 0.1  # the last is a share of a class's answers
-LEAST_WORTH = 200  # independent rows
 LABEL_SOME = "Label a few dozen rows, picked at random, and give them to `mtlbook evaluate`."
 UNSETTLED = "The labelled rows are too few to rule out a loss."
 
@@ -52,4 +51,4 @@ def of_groups(committee: Committee) -> list[str]:
         "Warning: the study's groups of rows are few or unlike, so the diagnosis has the evidence "
         f"of only about {count(max(round(worth), 1), 'independent row')}. Even a broken column can "
         f"then pass unseen. {LABEL_SOME}"
-    ] * (worth < min(LEAST_WORTH, rows / 2))
+    ] * (worth < min(gmtl.FEWEST_TO_TRUST, rows / 2))

@@ -16,12 +16,12 @@ from mtlbook import datasets, l2mt, networks
 from mtlbook._errors import InputError, log_once, log_warnings, unknown
 from mtlbook._files import atomic, cache_dir, digest
 from mtlbook._words import some
+from mtlbook.studies._catalogue import NAMESAKE
 from mtlbook.studies._l2mt import _experiment_results as stored
 from mtlbook.studies._l2mt._experiment_results import L2MTResults
 from mtlbook.studies._store import _provenance
 
 NAMED = ("newsgroups", "fashion-mnist", "rcv1")
-NAMESAKE = "{0} is taken for the book's own data. For your folder of that name, write ./{0}"
 FOR_TABLES = (
     "For a table of tasks, use `mtlbook relate`. For one of classes, give L2MTExperiment.run a "
     "datasets.ClassSet in Python."
@@ -146,7 +146,7 @@ class L2MTExperiment:
 
     def _load(self) -> datasets.ClassSet:
         if self.data in NAMED and Path(self.data).is_dir():
-            log_once("mtlbook.l2mt", NAMESAKE.format(self.data))
+            log_once("mtlbook.l2mt", NAMESAKE.format(self.data, "data"))
         if self.data == "newsgroups":
             return datasets.newsgroups()
         if self.data == "rcv1":

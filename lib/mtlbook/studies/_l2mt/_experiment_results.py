@@ -57,7 +57,7 @@ class L2MTResults:
         recorded = sources_dir() / "data" / "recorded" / source
         is_ours = source == Path(source).name and (recorded / "record.json").exists()
         if is_ours and Path(source, "record.json").exists():
-            log_once("mtlbook.l2mt", NAMESAKE.format(source))
+            log_once("mtlbook.l2mt", NAMESAKE.format(source, "study"))
         folder = recorded if is_ours else Path(source)
         record = read_record(folder)
         try:

@@ -38,17 +38,10 @@ class TaskFeatures(BaseModel):
                 fitted.directions = found.components_.astype(float).round(6).tolist()
         features, task = fitted.encode(table.features, table.columns)[train], table.task[train]
         means = _feature_means(features, task)
-        spread, known = (
-            np.nan_to_num(features - means[task]).std(axis=0),
-            np.ma.masked_invalid(means),
-        )
+        known = np.ma.masked_invalid(means)
+        spread = np.nan_to_num(features - means[task]).std(axis=0)
         varies = spread > 1e-9 * abs(known).filled(0).max(axis=0)  # not just by rounding
-        # One corrected record would set the unit of a fixed feature, and give it a huge slope.
-        off = abs(features - pd.DataFrame(features).groupby(task).transform("median").to_numpy())
-        is_seldom = (off > 0).sum(axis=0) < SLIP_ROWS * (off >= 0).sum(axis=0)
-        varies &= ~is_seldom | (
-            np.nan_to_num(off).max(axis=0) > SLIP_SIZE * known.std(axis=0).filled(0)
-        )
+        varies &= ~_only_slips(features, task, known.std(axis=0).filled(0))
         means = np.vstack([means, known.mean(axis=0).filled(np.nan)])
         fitted.means = np.ma.masked_invalid(means).tolist()
         fitted.scale = (1 / np.where(varies, spread, np.inf)).tolist()
@@ -72,6 +65,13 @@ class TaskFeatures(BaseModel):
         wide = self.encoder.transform(numbers[:, :0], columns)
         dense = wide @ np.transpose(self.directions) if self.directions else wide.toarray()
         return np.hstack([numbers, dense])
+
+
+def _only_slips(features: Array, task: Rows, between_tasks: Array) -> NDArray[np.bool_]:
+    """One corrected record would set the unit of a fixed feature, and give it a huge slope."""
+    off = abs(features - pd.DataFrame(features).groupby(task).transform("median").to_numpy())
+    is_seldom = (off > 0).sum(axis=0) < SLIP_ROWS * (off >= 0).sum(axis=0)
+    return np.asarray(is_seldom & (np.nan_to_num(off).max(axis=0) <= SLIP_SIZE * between_tasks))
 
 
 def _feature_means(features: Array, task: Rows) -> Array:

@@ -9,6 +9,7 @@ from mtlbook.datasets import LabelledData
 from mtlbook.studies._description._settings import Description
 from mtlbook.studies._running._own_outputs import OwnOutputs
 from mtlbook.studies._store._folder import SOURCE_FILES, Manifest, find_edition, read_manifest
+from mtlbook.studies._store._runs import kept_models
 
 _IMMATERIAL = {"name", "about", "images", *SOURCE_FILES}  # the data's digest speaks for its paths
 
@@ -51,8 +52,7 @@ def _other_outputs(manifest: Manifest, own: OwnOutputs | None) -> bool:
     """The digest of saved outputs speaks only for their labels."""
     if not own:
         return False
-    stored = {model for pair in manifest.models for model in pair[manifest.methods[0]][0][0]}
-    return stored != {model for model, _ in own.runs}
+    return kept_models(manifest.models, manifest.methods[0]) != {model for model, _ in own.runs}
 
 
 def _settings(description: Description) -> dict[str, Any]:

@@ -18,7 +18,7 @@ from mtlbook.studies._store import _provenance
 from mtlbook.studies._store._edition import Edition
 from mtlbook.studies._store._folder import Manifest, atomic_folder, is_whole, seal
 from mtlbook.studies._store._measured import store_measures
-from mtlbook.studies._store._runs import Model, Models, Rivals, RunStore, unused_by
+from mtlbook.studies._store._runs import Models, Rivals, RunStore, kept_models, unused_by
 
 
 def write_edition(
@@ -34,7 +34,7 @@ def write_edition(
     """Write the edition unless the folder has it whole, and return its path."""
     own_model = isinstance(description.data, OutputsSource)
     store = RunStore(folder / "runs")
-    keys = {model.key for method in models[0] for model in _kept(models, method)}
+    keys = {model.key for method in models[0] for model in kept_models(models, method)}
     facts = {} if own_model else {key: store.facts(key) for key in sorted(keys)}
     settings = description.model_dump(mode="json")
     code = _provenance.analysis_code()
@@ -100,10 +100,6 @@ def write_edition(
     return edition
 
 
-def _kept(models: Models, method: str) -> set[Model]:
-    return {one for pair in models for seed in pair[method] for heads in seed for one in heads}
-
-
 def _training_provenance(
     description: Description, models: Models, facts: dict[str, Any]
 ) -> dict[str, Any]:
@@ -123,7 +119,7 @@ def _chosen(description: Description, models: Models, facts: dict[str, Any]) -> 
     """For each method and each setting of the grid that it reads, how often each value won."""
     chosen = {}
     for method in description.methods:
-        kept = _kept(models, method)
+        kept = kept_models(models, method)
         recipes = [facts[model.key]["recipe"] for model in kept]
         chosen[method] = {
             name: [

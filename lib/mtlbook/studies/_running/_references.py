@@ -64,7 +64,7 @@ class Rival:
     @cached_property
     def key(self) -> str:
         name = self.name if self.name in AIMS else f"{self.name} for {self.aim}"
-        name += ", then balanced" * (self.aim == "worst-group")
+        name += ", then balanced" * (self.aim == "worst-group")  # so that older fits are not used
         model = TRAINING_VERSION, name, MOST_BOOSTED_CLASSES, FEWEST_FOR_TREES, MOST_NUMBERS
         return digest(*model, self.inputs_digest, self.labels, self.n_classes, *self.split)
 

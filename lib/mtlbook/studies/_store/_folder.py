@@ -217,8 +217,9 @@ def check_destination(out: Path, source: Path, folder: Path) -> None:
     results = (*TABLES, *re.findall(r"^report(?:-\d+)?\.(?:html|ipynb)$", target.name))
     related = ("relations.json", "task_errors.csv", "covariances.csv")
     is_ours = any(target.is_relative_to(folder / name) for name in (*ours, *results, *related))
-    is_image = target.suffix.lower() in Image.registered_extensions()
-    is_kept = target.exists() and (target.name in names or is_image)
+    is_kept = target.exists() and (
+        target.name in names or target.suffix.lower() in Image.registered_extensions()
+    )
     if is_ours or is_kept or target in map(Path.resolve, needed):
         raise InputError(f"--out {out} would replace a file that you need. Choose another.")
 

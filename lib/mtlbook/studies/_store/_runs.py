@@ -35,6 +35,10 @@ Models = list[dict[str, list[list[list[Model]]]]]
 Rivals = list[dict[str, list[list[Model]]]]
 
 
+def kept_models(models: Models, method: str) -> set[Model]:
+    return {one for pair in models for seed in pair[method] for heads in seed for one in heads}
+
+
 def unused_by(architecture: str) -> set[str]:
     """The recipe's settings that are for other architectures."""
     return {"learning_rate"} if architecture == "csn" else set(CSN_SETTINGS)
