@@ -174,6 +174,8 @@ def test_a_batch_s_labels_count_people_and_not_rows(tmp_path, column, settings):
     unnamed = table[150:].drop(columns=column)
     for rows, warns in (unnamed, bool(settings)), (unnamed.drop(columns="a"), False):
         assert ("count as independent" in " ".join(studies.evaluate(study, rows).notes)) == warns
+    one_site = table[150:].drop(columns="a").assign(**{column: 0})
+    assert "With under 7 values" in " ".join(studies.evaluate(study, one_site).notes)
     for n_groups in 1, 7:  # however few sites a batch has, a change of units stops adapting
         changed = people(2).assign(x=lambda rows: 50 + rows["x"], group=np.arange(400) % n_groups)
         found = studies.evaluate(study, changed)

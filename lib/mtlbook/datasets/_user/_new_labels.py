@@ -124,7 +124,7 @@ def find_targets(
 
 
 def find_row_groups(
-    new: NewExamples, named: str | None, taken: Sequence[str]
+    new: NewExamples, named: str | None, taken: Sequence[str], has_labels: bool
 ) -> tuple[NDArray[np.int64] | None, list[str]]:
     """The new rows' groups, if their table has the study's group column, and notes."""
     if not (table := new.table):
@@ -132,7 +132,7 @@ def find_row_groups(
     others = set(map(fold_name, taken))
     columns = table.named(named) if named else []
     columns += [c for c in table.columns if names_groups(c) and fold_name(c) not in others]
-    if named and not columns:
+    if named and has_labels and not columns:
         return None, [
             f"Warning: no column is named {quote(named)}, so the rows count as independent. If "
             "they come in groups, add it, or the intervals are too narrow and luck can overrule."

@@ -176,9 +176,9 @@ class NewBatch:
                 self.labels = np.where(self.is_new_class, -1, given)
                 taken = [*study.classes, *(data.get("features") or ()), *data.get("exclude", ())]
                 self.groups, by = datasets.find_row_groups(
-                    self._new, data.get("group_column"), taken
+                    self._new, data.get("group_column"), taken, bool((given >= 0).any())
                 )
-                self.notes += said + by * bool(self.groups is not None or (given >= 0).any())
+                self.notes += said + by
         else:
             raise InputError(
                 f"{study.name} was trained on arrays with no column names, which no file format "
