@@ -358,10 +358,25 @@ def test_a_missing_photo_does_not_hand_the_rows_to_another_column(files, photo):
         read_inputs(table, images=folder)
     with pytest.raises(InputError, match=r"'gone.jpg' is absent"):
         read_inputs(table, images=folder, trained_on="file")
-    for stems, is_warning in (range(12), False), ([f"./{k}" for k in range(12)], True):
-        (note,) = read_inputs(table.assign(file=stems), images=folder, trained_on="other").notes
-        assert "'related', and not from 'file'" in note and ("Warning" in note) == is_warning
     assert not read_inputs(table.assign(file=range(11, -1, -1)), images=folder).notes
+
+
+@pytest.mark.parametrize(
+    ("with_suffix", "bare", "form", "is_warning"),
+    [
+        ("file_name", "id", "{}", False),
+        ("file_name", "id", "./{}", True),
+        ("related", "id", "{}", True),
+        ("related_image", "id", "{}", True),
+        ("path", "photo", "{}", True),
+    ],
+)
+def test_bare_numbers_may_be_the_right_image_column(files, with_suffix, bare, form, is_warning):
+    names = [path.name for path in files.paths[::-1]]
+    table = pd.DataFrame({bare: map(form.format, range(12)), with_suffix: names})
+    note = read_inputs(table, images=files.paths[0].parent).notes[0]
+    assert f"{with_suffix!r}, and not from {bare!r}" in note
+    assert note.startswith("Warning") == is_warning
 
 
 def test_names_in_two_folders_that_come_down_to_one_photo_are_warned_of(files):

@@ -16,6 +16,7 @@ PEOPLE = re.compile(
     r"(patient|subject|respondent|participant|customer|client|user|person|individual|household"
     r"|student|pupil|child|employee|worker|speaker|animal)[ .]?(no|nr|number)?\.?|nr\.?"
 )
+IMAGE_NAME = re.compile(r"(image|img|photo|picture|file)? ?(file ?name|file|name|path)?")
 ENOUGH_ROWS = 20  # fewer can be all different, or in order, by chance
 
 
@@ -91,7 +92,9 @@ def find_image_column(
     if alike := [c for c in rivals if ranks[c] >= (*kind, 0.9 * most)]:
         raise InputError(f"{table.path}: {some([best, *alike])} all name images. Set image_column.")
     taken_from = f"taken from {quote(best)}, and not from {some(rivals)}"
-    if all(cell.isdecimal() for column in rivals for cell in sample.text(column)):
-        # Any small numbers fit 1.jpg, 2.jpg and so on.
+    # Any small numbers fit 1.jpg, 2.jpg and so on, but only a column's name can tell that they lie.
+    named = [column for column in (best, *rivals) if IMAGE_NAME.fullmatch(fold_name(column))]
+    are_numbers = all(cell.isdecimal() for column in rivals for cell in sample.text(column))
+    if not rivals or (are_numbers and named == [best]):
         return best, [f"The images are {taken_from}."] * bool(rivals)
     return best, [f"Warning: the images are {taken_from}. If that is wrong, set image_column."]
