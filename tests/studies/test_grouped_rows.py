@@ -158,6 +158,10 @@ def test_the_luck_of_a_few_people_is_no_shift_but_a_real_one_is_seen(tmp_path):
     assert {studies.evaluate(study, batch).diagnosis.shift for batch in batches} == {"none"}
     shifted = save("shifted.csv", 9, PRIOR[::-1, ::-1], labelled=False)
     assert studies.evaluate(study, shifted).diagnosis.shift == "labels"
+    rows = pd.read_csv(save("new.csv", 10), index_col=0)
+    for dropped in [], ["person_id"], ["person_id", "a", "b"]:
+        notes = " ".join(studies.evaluate(study, rows.drop(columns=dropped)).notes)
+        assert ("count as independent" in notes) == (dropped == ["person_id"])
 
 
 @pytest.mark.parametrize(("column", "settings"), [("group", {}), ("who", {"group_column": "who"})])

@@ -25,6 +25,10 @@ from mtlbook.studies._study import Study
 MOST_OWN = 0.05  # of a batch; a few copies hardly move its scores
 FORECASTS = ("accuracy", "adapted_accuracy", "at_stake", "overstated")
 FOR_IMAGES = {"images", "image_column", "skip_bad_images"}
+UNGROUPED = (
+    "Warning: the study's rows came in groups, but these count as independent. If they come in "
+    "groups too, add a column `group`, or the intervals are too narrow and luck can overrule."
+)
 OLDER_ADVICE = (
     "This folder is in format 1. Its own report may advise another α, chosen with no margin for "
     "luck. `mtlbook run report -p study FOLDER` gives the advice that is used here."
@@ -154,6 +158,8 @@ class NewBatch:
             saved = datasets.read_outputs(source, tasks, data["kind"], classes, **how)
             self.ids, self.labels, self.notes = saved.ids, saved.labels, [*saved.notes]
             self.groups, self.places = saved.groups, saved.places
+            if labelled and saved.groups is None and self._edition.groups is not None:
+                self.notes += [UNGROUPED] * bool((saved.labels >= 0).any())
             self._saved = dict(zip(tasks, saved.log_probs, strict=True))
         elif manifest.inputs == "images" or manifest.feature_names or manifest.columns:
             features: dict[str, Any] = manifest.model_dump(include={"feature_names", "columns"})
