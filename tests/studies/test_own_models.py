@@ -176,6 +176,19 @@ def test_a_reader_s_module_is_copied_for_each_run_and_known_again(tmp_path):
         studies.predict(study, table, backbone=lambda: nn.Sequential(network[0], nn.Sigmoid()))
 
 
+def test_a_module_s_nan_is_named_by_its_row_in_the_whole_batch(tmp_path):
+    def module():
+        return nn.Sequential(nn.Threshold(-50, np.nan), nn.Linear(2, 8))
+
+    x, labels = MODEL.sample(3000, PRIOR, 0)
+    table = pd.DataFrame(x, columns=["x", "z"]).assign(a=labels[:, 0])
+    settings = {"tasks": ["a"], "seeds": 1, "jobs": 1, "n_shifts": 40, "recipe": {"epochs": 1}}
+    study = studies.run(table[:300], tmp_path, backbone=module, **settings)
+    table.loc[2500, "x"] = -1e4
+    with pytest.raises(InputError, match="NaN for 1 input, first for input 2500,"):
+        studies.predict(study, table, backbone=module)
+
+
 @pytest.mark.parametrize("goal", ["accuracy", "balanced"])
 def test_calibrating_says_when_it_gives_up_the_goal(tmp_path, goal):
     study = study_of(tmp_path, sound, sound, goal=goal)

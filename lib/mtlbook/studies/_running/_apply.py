@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mtlbook._errors import InputError
+from mtlbook._words import count
 from mtlbook.datasets import Column, ImageFiles
 from mtlbook.networks import (
     OWN,
@@ -70,7 +71,13 @@ def apply(
     for trained in store.read(model, "probe").values() if module else ():
         if not np.allclose(probe(network, inputs.shape[1:], recipe), trained, 0.01, 0.01):
             warnings.warn(OTHER_MODULE, stacklevel=2)
-    return [head.numpy() for head in infer(network, inputs, np.arange(inputs.shape[0]), recipe)]
+    heads = [head.numpy() for head in infer(network, inputs, np.arange(inputs.shape[0]), recipe)]
+    if len(lost := np.flatnonzero(np.any([np.isnan(head).any(axis=1) for head in heads], axis=0))):
+        raise InputError(
+            f"The network gives NaN for {count(len(lost), 'input')}, first for input {lost[0]}, "
+            "counting from 0. Look for extreme values there."
+        )
+    return heads
 
 
 def frozen_features(
