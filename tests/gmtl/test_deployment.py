@@ -106,11 +106,22 @@ def test_the_small_batch_posterior_is_near_the_exact_one():
     assert abs(softmax(log_joint, axis=1)[:, 1] - exact).max() > 0.15
 
 
+@pytest.mark.parametrize("blur", [0, 1e-9])
+@pytest.mark.parametrize("share", [0.03, 0.24, 0.7])
+def test_a_tree_s_few_outputs_give_the_mix_that_explains_their_counts(share, blur):
+    """Leaves have their expected sizes, so that the likeliest mix is the true one."""
+    leaves, prior = np.array([[0.85, 0.35], [0.15, 0.65]]), np.array([0.76, 0.24])
+    sizes = np.rint(2000 * leaves @ [1 - share, share]).astype(int)
+    noise = np.random.default_rng(0).normal(0, blur, (2000, 2))
+    found = gmtl.adapt_posterior(np.log(leaves * prior).repeat(sizes, axis=0) + noise, prior)
+    assert found[:, 1].mean() == pytest.approx(share, abs=0.015)
+
+
 @settings(max_examples=20, derandomize=True, deadline=None)
-@given(st.integers(1, 40), st.integers(0, 99))
-def test_the_order_of_a_batch_changes_nothing(n, seed):
+@given(st.integers(1, 40), st.integers(0, 99), st.sampled_from([0, 9]))
+def test_the_order_of_a_batch_changes_nothing(n, seed, decimals):
     log_joint, order = (
-        MODEL.log_joint(MODEL.sample(n, EVEN, seed)[0]),
+        MODEL.log_joint(MODEL.sample(n, EVEN, seed)[0].round(decimals)),
         np.random.default_rng(0).permutation(n),
     )
     found = gmtl.adapt_posterior(log_joint, PRIOR)

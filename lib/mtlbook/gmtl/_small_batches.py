@@ -14,6 +14,7 @@ STRENGTHS = (0.5, 2.0, 8.0, 32.0, 128.0, 512.0)  # each Dirichlet's total weight
 NO_SHIFT = 0.5  # the chance, before the batch is seen, that nothing has moved
 NEGLIGIBLE = 1e-3  # a belief with less weight than this changes no answer that matters
 SWEEPS = 200
+GOLDEN = (5**0.5 - 1) / 2  # its multiples, less their whole parts, spread most evenly
 
 
 def adapt_posterior(log_joint: Array, prior: ArrayLike) -> Floats:
@@ -44,8 +45,10 @@ def adapt_posterior(log_joint: Array, prior: ArrayLike) -> Floats:
     """
     table = check_prior(prior)
     likelihood, cells = likelihoods(log_joint, table), table.ravel() / table.sum()
-    # An order that the rows' contents decide, so that sorting a batch changes no answer.
-    order = np.argsort(likelihood @ np.random.default_rng(0).random(len(cells)) * 1e6 % 1)
+    # An order that the rows' contents decide, so that sorting a batch changes no answer. Like rows
+    # are spread evenly through it, since one sweep would take a run of them for evidence.
+    marks = np.einsum("nc,c->n", likelihood, np.random.default_rng(0).random(len(cells)))
+    order = marks.argsort()[np.argsort((np.arange(len(marks)) + 0.5) * GOLDEN % 1)]
     likelihood, shares = np.ascontiguousarray(likelihood[order]), np.empty(likelihood.shape)
     beliefs = [size * centre for centre in shift_path(cells, CENTRES) for size in STRENGTHS]
     evidence = [_sweep(likelihood, belief, 1, shares) for belief in beliefs]
@@ -57,8 +60,12 @@ def adapt_posterior(log_joint: Array, prior: ArrayLike) -> Floats:
         if weight > NEGLIGIBLE:
             _sweep(likelihood, belief, SWEEPS, shares)
             posterior += weight * shares
+    alike = np.unique(marks, return_inverse=True)[1]
+    shares[:] = 0.0
+    np.add.at(shares, alike[order], posterior)  # equal rows get one answer, wherever they stood
+    posterior = shares[alike]
     posterior /= posterior.sum(axis=1, keepdims=True)
-    return np.asarray(posterior[order.argsort()].reshape(-1, *table.shape))
+    return np.asarray(posterior.reshape(-1, *table.shape))
 
 
 @compiled("f8(f8[:, ::1], f8[::1], i8, f8[:, ::1])")
