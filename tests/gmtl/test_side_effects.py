@@ -97,6 +97,34 @@ def test_a_tiny_class_that_swallows_the_answers_is_named(goal, caplog):
     assert f"{share:.0%} of the answers to class 2, which has only 1 label" in caplog.text
 
 
+def test_a_stray_label_in_another_task_is_named_too(caplog):
+    model = gmtl.GaussianExample(np.outer([0.9, 0.1], [0.5, 0.5]), separation=1)
+    x, labels = model.sample(3000)
+    main, other = np.exp(model.log_probs(x))
+    chances = [main, np.c_[other, np.where(np.arange(3000) % 5, 1e-9, 2e-3)]]
+    labels[0, 1] = 2
+    adjuster = gmtl.Adjuster(kind="probabilities", goal="balanced")
+    adjuster.fit(chances, labels, gmtl.joint_prior(labels, [2, 3]))
+    share = (adjuster.predict(chances)[:, 1] == 2).mean()
+    assert f"for task 1, α gives {share:.0%} of the answers to class 2" in caplog.text
+
+
+@pytest.mark.parametrize(("training", "held_out"), [(EVEN, PRIOR), (PRIOR, EVEN), (PRIOR, PRIOR)])
+def test_a_prior_of_resampled_rows_is_named(training, held_out, caplog):
+    model = gmtl.GaussianExample(training, separation=1)
+    x, labels = model.sample(3000, held_out)
+    gmtl.Adjuster(kind="logits").fit(model.log_joint(x), labels, training)
+    assert ("as after resampling" in caplog.text) == (training is EVEN)
+
+
+def test_labels_of_minus_and_plus_one_are_named(caplog):
+    signed, partial = LABELS * [1, 2] - [0, 1], np.where(X > 1, -1, LABELS)
+    for labels in partial, signed:
+        gmtl.joint_prior(labels, (2, 2))
+        fitted(labels)
+        assert caplog.text.count("task 1 are all -1 or 1") == 2 * (labels is signed)
+
+
 @pytest.mark.parametrize("goal", ["accuracy", "balanced", "worst-group"])
 def test_labels_picked_by_a_feature_are_doubted_under_every_goal(goal, caplog):
     for picked, is_doubted in [(np.arange(len(X)) % 2 == 0, False), (abs(X[:, 0]) > 1, True)]:

@@ -37,6 +37,7 @@ from ._held_out_mix import (
     FEWEST_EXPECTED as FEWEST_EXPECTED,
     cell_counts as cell_counts,
     differs_unmendably as differs_unmendably,
+    looks_resampled as looks_resampled,
     mix_weights as mix_weights,
     own_mix as own_mix,
     raked as raked,

@@ -26,6 +26,7 @@ from mtlbook.gmtl._checks import (
     check_main,
     check_number,
     check_prior,
+    doubt_signs,
 )
 from mtlbook.gmtl._diagnosis import WORTH_WARNING, Bins, Diagnosis, too_few_to_adapt
 from mtlbook.gmtl._goals import (
@@ -36,7 +37,7 @@ from mtlbook.gmtl._goals import (
     select_alpha,
     too_few_to_choose,
 )
-from mtlbook.gmtl._held_out_mix import mix_weights, scored_mix
+from mtlbook.gmtl._held_out_mix import looks_resampled, mix_weights, scored_mix
 from mtlbook.gmtl._kinds import KINDS, doubt_logits, log_scores
 from mtlbook.gmtl._path import alpha_path, grid_accuracy
 from mtlbook.gmtl._rule import RULES, decide, predict_joint
@@ -156,6 +157,10 @@ class Adjuster:
             self._caution("training", _doubts.TRAINED_ON)
         self.prior_, self._n_heads = table, len(heads)
         self.mix_ = scored_mix(rows, table, self.main)
+        if self.goal == "accuracy" and self.mix_ is not None and looks_resampled(table, self.mix_):
+            self._caution("resampled", _doubts.RESAMPLED)
+        for doubt in doubt_signs(rows, table.shape):
+            self._caution(doubt, f"In fit, {doubt}")
         self.calibration_ = calibrate(self._shaped(heads), rows, table)
         self._labelled: int | None = int((rows >= 0).all(axis=1).sum())
         if self.goal == "accuracy":
@@ -176,9 +181,9 @@ class Adjuster:
             self.alpha_ = goal_alpha(self.goal, rows, table, self.accuracies_)
             if too_few_to_choose(self.goal, rows, table):
                 warnings.warn(_doubts.UNTUNED, stacklevel=2)
-            chosen = self._decide(heads, self.alpha_)[:, self.main]
-            for doubt in _doubts.of_tiny_classes(chosen, rows[:, self.main]):
-                self._caution(doubt, f"In fit, {doubt}")
+            for task, chosen in enumerate(self._decide(heads, self.alpha_).T):
+                for doubt in _doubts.of_tiny_classes(chosen, rows[:, task], task):
+                    self._caution(doubt, f"In fit, {doubt}")
         self._review(self._sample(heads), rows[_sampled_rows(len(rows), table.size)])
         return self
 

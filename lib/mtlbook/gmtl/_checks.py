@@ -120,6 +120,16 @@ def check_labels(name: str, labels: ArrayLike, n_classes: Sequence[int]) -> Inte
     return array.astype(np.int64, copy=False)
 
 
+def doubt_signs(labels: Integers, n_classes: Sequence[int]) -> list[str]:
+    """Labels of -1 and +1 would pass for one class, and missing labels."""
+    return [
+        f"the labels of task {task} are all -1 or 1, and -1 means missing. If it is a class, "
+        "write it as 0. Otherwise adapting gives class 1 to every row."
+        for task, (column, size) in enumerate(zip(labels.T, n_classes, strict=True))
+        if size == 2 and column.all() and column.min() < 0 < column.max()
+    ]
+
+
 def check_heads(name: str, heads: Sequence[Array], shape: tuple[int, ...]) -> list[Array]:
     """One (n, K_t) array of log scores for each task. Tensors stay tensors."""
     if len(heads) != len(shape):

@@ -22,6 +22,11 @@ UNRELATED = (
     "In fit, the outputs say nothing of the main task's labels. Check that both have their rows in "
     "the same order: a pandas index is not used."
 )
+RESAMPLED = (
+    "In fit, the prior is far more even than the labels, as after resampling, and all is tuned for "
+    "new rows that follow the prior. If they will be like these, count it from the training labels "
+    "as they were before resampling."
+)
 UNKNOWN_COST = "{}. So α may cost far more than the budget. Fit on more rows, picked at random."
 PICKED = "the rows with a label for the main task have other outputs than those without"
 MAY_NOT_SUIT = "{}. So α may not suit the rest. Label some of those, picked at random."
@@ -83,15 +88,16 @@ def of_unlabelled(labels: Integers, chances: Floats, main: int) -> str:
     return PICKED if gap else ""
 
 
-def of_tiny_classes(answers: Integers, truth: Integers) -> Iterator[str]:
-    """Classes with too few labels to judge, to which a goal's α hands many of the answers."""
+def of_tiny_classes(answers: Integers, truth: Integers, task: int) -> Iterator[str]:
+    """Classes with too few labels to judge, to which a goal's α hands many of a task's answers."""
     given = np.bincount(answers[truth >= 0])
     sizes = np.bincount(truth[truth >= 0], minlength=len(given))[: len(given)]
     is_swollen = given > np.maximum(SWOLLEN * sizes.clip(1), LEAST_SWOLLEN * given.sum())
     for k in np.flatnonzero(is_swollen & (sizes < FEWEST_IN_GROUP)):
         yield (
-            f"α gives {given[k] / given.sum():.0%} of the answers to class {k}, which has only "
-            f"{count(sizes[k], 'label')}. If it is mistyped or too rare to learn, merge or drop it."
+            f"for task {task}, α gives {given[k] / given.sum():.0%} of the answers to class {k}, "
+            f"which has only {count(sizes[k], 'label')}. If it is mistyped or too rare to learn, "
+            "merge or drop it."
         )
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mtlbook.gmtl._arrays import Floats
-from mtlbook.gmtl._checks import check_count, check_labels, check_number
+from mtlbook.gmtl._checks import check_count, check_labels, check_number, doubt_signs
 from mtlbook.gmtl._partial_labels import completed_counts, unlike_tasks
 
 MAX_CELLS = 10**8  # 800 MB for the table alone
@@ -54,6 +54,8 @@ def joint_prior(
     complete = rows[(rows >= 0).all(axis=1)]
     if not len(complete):
         raise ValueError(f"labels has {len(rows)} rows, but none with a label for every task.")
+    for doubt in doubt_signs(rows, shape):
+        logging.getLogger("mtlbook.gmtl").warning("In joint_prior, %s", doubt)
     cells = np.ravel_multi_index(tuple(complete.T), shape)
     counts = np.bincount(cells, minlength=math.prod(shape)) + pseudocount
     if empty := int((counts == 0).sum()):

@@ -14,11 +14,19 @@ from mtlbook.studies._analysis._scorer import Floats, Scorer, distinct, unshifte
 LEAST_GAP, MOST_DROPPED = 0.02, 10
 MOST_EMPTY = 0.1  # of the training mix, in groups with no held-out row
 LEAST_SHARE = 0.01  # of the training rows; accuracy hardly feels a rarer class
+RESAMPLED = (
+    "For {}, training has far more even classes than the held-out rows, as after resampling. If "
+    "new rows will be like the held-out ones, the scores with no shift do not hold for them. Then "
+    "train on the rows as they were or, with saved outputs, give --train-labels as they were."
+)
 
 
 def of_rows(case: Case, main: str, goal: str) -> Iterator[str]:
     prior = case.tally.priors.mean(axis=0)
     shares, labels = gmtl.marginals(prior[None])[case.task][0], case.tally.cells[:, case.task]
+    mixes = [scorer.mix for scorer in case.scorers.values() if scorer.mix is not None]
+    if goal == "accuracy" and any(gmtl.looks_resampled(prior, mix) for mix in mixes):
+        yield RESAMPLED.format(main)
     for name, scorer in case.scorers.items():
         sizes = distinct(scorer)
         if scorer.mix is not None:

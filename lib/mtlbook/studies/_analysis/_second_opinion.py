@@ -75,7 +75,7 @@ def _against_a_constant(
         verdict = "does beat it" if meets_goal else guess
         price = f" It {verdict} on your goal, {MEASURES.get(advice.goal)}."
         yield (
-            "show that the advice loses to a constant: with no shift its accuracy is "
+            "put the advice below a constant: with no shift its accuracy is "
             f"{advised:.1%}, and {against}{price * (advice.goal != 'accuracy')}"
         )
     elif not (is_better or meets_goal):
