@@ -46,6 +46,9 @@ def read(frame, write):
         ([f"这个包裹来得太晚了{k}" for k in range(N)], "text"),
         ([[k / 7, 1, -2] for k in range(N)], "vector"),
         (cycled(["a", "b c"], [], ["b c"], ["d"], ["a"]), "tags"),
+        ([f"[CLS] the parcel number {k} came late [SEP]" for k in range(N)], "text"),
+        ([[f"the parcel number {k} came late"] for k in range(N)], "text"),
+        ([[f"room with view {k % 7}", f"bed of size {k // 7}"] for k in range(N)], "tags"),
         (PEOPLE, None),
         ([f"{name}, Mr. Nn" for name in PEOPLE], None),
         ([f"A-{k:04d}" for k in range(N)], None),
@@ -189,6 +192,7 @@ def test_an_unclear_column_that_nobody_asked_for_stops_nothing_and_is_named(cell
     [
         lambda k: ["a", "b", "c", "d"][k % 4],
         lambda k: f"order {k} was for {'a hat' if k % 2 else 'nothing'} today",
+        lambda k: " ".join(mark * (k + 1) for mark in "abc") if k % 2 else "",
         lambda k: str(DAYS[k].date()) if k % 2 else "",
         lambda k: [k % 2 + k / 100, 0.5],
         lambda k: ["sale", f"lot {k % 5}"] if k % 2 else ["other"],

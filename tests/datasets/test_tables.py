@@ -411,6 +411,21 @@ def test_a_sheet_that_fits_as_well_is_named(tmp_path):
     assert "'2016'" in first and "sheet '2017' has these columns too" in second
 
 
+@pytest.mark.parametrize("saved_with", [",", ";"])
+@pytest.mark.parametrize("form", ["part {} broke; too bad", "part {} broke | shop", "a, b; c {}"])
+@pytest.mark.parametrize("n", [1, 10])
+def test_one_column_of_texts_is_not_split(tmp_path, saved_with, form, n):
+    texts = [*map(form.format, range(n))]
+    pd.DataFrame({"review": texts}).to_csv(tmp_path / "t.csv", index=False, sep=saved_with)
+    assert read_table(tmp_path / "t.csv", expect=["review"]).text("review") == texts
+
+
+def test_one_column_keeps_the_row_names_of_r_apart(tmp_path):
+    (tmp_path / "t.csv").write_text('"review"\n"1";"too loud"\n"2";"it fits"\n"3";"no"\n')
+    found = read_table(tmp_path / "t.csv", expect=["review"])
+    assert found.text("review") == ["too loud", "it fits", "no"]
+
+
 def test_one_column_of_sentences_may_mention_its_heading(tmp_path):
     sentences = ["the battery died", "I read a review first", "too loud", "it fits"]
     (tmp_path / "t.csv").write_text("\n".join(["review", *sentences]))

@@ -146,6 +146,17 @@ def test_a_year_whose_century_is_in_doubt_is_refused(people, form):
         )
 
 
+@pytest.mark.parametrize("is_long", [True, False])
+def test_copies_of_long_texts_are_noted_with_no_other_feature(people, is_long):
+    texts = [
+        f"the parcel {k} came" + " later than they had said that it would" * is_long
+        for k in range(500)
+    ]
+    table = people[:500][TASKS].assign(review=texts)
+    notes = " ".join(read(pd.concat([table, table[:100]])).notes)
+    assert ("100 rows repeat an earlier row" in notes) == is_long
+
+
 def test_copied_rows_are_noted_and_rows_alike_by_chance_are_not(people):
     copied = pd.concat([people[:500], people[:100]])
     assert "100 rows repeat an earlier row" in " ".join(read(copied).notes)

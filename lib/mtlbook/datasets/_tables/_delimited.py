@@ -43,6 +43,8 @@ def read_delimited(
 
         dialect = clevercsv.Detector().detect(text[:SNIFFED].decode(errors="ignore"), DELIMITERS)
         delimiter = dialect.delimiter if dialect and dialect.delimiter in DELIMITERS else ","
+        if delimiter in ";|" and _is_one_column(text, expect):
+            delimiter = ","
         if _is_spaced(text, delimiter, expect):
             delimiter, text = " ", re.sub(rb"(?m)^ +| +$", b"", text)
     first = io.BytesIO(text).readline().removeprefix(b"# ").decode()
@@ -83,6 +85,14 @@ def _detect(raw: bytes) -> str:
         return "utf-8"
     match = charset_normalizer.from_bytes(raw, cp_isolation=ENCODINGS).best()
     return match.encoding if match else "utf-8"
+
+
+def _is_one_column(text: bytes, expect: Sequence[str]) -> bool:
+    """Whether the one expected heading stands alone, over texts that may hold any delimiter."""
+    header, *rows = csv.reader(io.StringIO(text[:SNIFFED].decode(errors="ignore")))
+    is_numbered = all(re.match(r"\d+[;|]", cells[0]) for cells in rows if cells)  # as R writes rows
+    is_alone = len(expect) == n_named(header, expect) == max(map(len, [header, *rows])) == 1
+    return is_alone and not is_numbered
 
 
 def _is_spaced(text: bytes, delimiter: str, expect: Sequence[str]) -> bool:

@@ -37,7 +37,9 @@ def find_kind(table: Table, column: str) -> Kind | None:
         return sum(fits) / max(len(fits), 1)
 
     if share([cell[0] + cell[-1] == "[]" for cell in sample]) > 0.9:
-        return "vector" if share([_is_vector(_items(cell)) for cell in sample]) > 0.9 else "tags"
+        if share([_is_vector(_items(cell)) for cell in sample]) > 0.9:
+            return "vector"
+        return "text" if _is_prose({*sample}) else "tags"
     if share([bool(DATE.fullmatch(fold(cell))) for cell in sample]) > 0.5:
         return "date"
     repeats = 2 * n_distinct <= len(cells)
@@ -92,8 +94,10 @@ def read_column(table: Table, name: str, kind: Kind, day_first: bool | None = No
 
 
 def _as_seen(text: str) -> str:
-    """An accent typed after its letter would split the word."""
-    return unicodedata.normalize("NFC", text.strip())
+    """A list of sentences is one text. An accent typed after its letter would split the word."""
+    text = text.strip()
+    is_list = text.startswith(("['", '["')) and not QUOTED.sub("", text).strip("[], \n")
+    return unicodedata.normalize("NFC", " ".join(_items(text)) if is_list else text)
 
 
 def _are_tags(cells: set[str]) -> bool:
@@ -101,6 +105,12 @@ def _are_tags(cells: set[str]) -> bool:
     items = [class_key(item) for cell in cells for item in _items(cell)]
     are_short = len(" ".join(items).split()) < 2.5 * len(items)  # or they are a text's clauses
     return are_short and max(FEW, 2 * len({*items})) < len(cells) < len(items) / 1.2
+
+
+def _is_prose(cells: set[str]) -> bool:
+    """Whether what stands in brackets is sentences, which seldom recur, and not tags."""
+    items = [item for cell in cells for item in _items(cell) or [cell]]
+    return len(cells) > FEW and len(WORD.findall(" ".join({*items}))) >= 3 * len(items)
 
 
 def _items(cell: str) -> list[str]:

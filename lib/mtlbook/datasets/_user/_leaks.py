@@ -13,6 +13,7 @@ COPY, NEARLY = "is a copy of", "nearly gives away"
 SAMPLE, FEWEST_POINTS = 3000, 7
 SAME_ORDER = 0.995  # a rank correlation that leaves a tenth of the error
 MANY_COPIES, FEWEST_COPIES = 0.02, 10  # a share of the rows, and a number
+LONG_TEXT = 50  # characters, which two people do not type alike by chance
 
 
 def column_leak(column: Column, codes: NDArray[np.int64]) -> str | None:
@@ -31,7 +32,8 @@ def column_leak(column: Column, codes: NDArray[np.int64]) -> str | None:
         return None
     if values.dtype == object:
         words = CountVectorizer(token_pattern=r"\w+", max_features=2000, binary=True)
-        values = words.fit_transform([f"_ {text}" for text in values])  # never no word at all
+        # Being filled in at all can tell, as a reason for cancelling does.
+        values = words.fit_transform([f"_{bool(text)} {text}" for text in values])
     else:
         values = values.reshape(len(rows), -1)
     tree = DecisionTreeClassifier(max_leaf_nodes=leaves, random_state=0).fit(values, truth)
@@ -82,7 +84,10 @@ def copied_rows(
     for values in labels.T:
         rows = told_apart(values)
     copies, disagreements = n - rows.max() - 1, rows.max() + 1 - len(sizes)
-    if copies < max(FEWEST_COPIES, n * twins) or disagreements > 0.05 * (sizes > 1).sum():
+    texts = [column.values for column in columns if column.kind == "text"]
+    long = rows[[any(len(own[row]) >= LONG_TEXT for own in texts) for row in range(n)]]
+    is_chance = copies < n * twins and len(long) - len(np.unique(long)) < MANY_COPIES * n
+    if copies < FEWEST_COPIES or is_chance or disagreements > 0.05 * (sizes > 1).sum():
         return []
     return [
         f"{copies:,} rows repeat an earlier row in every feature and label. If they are copies, "
