@@ -1,4 +1,4 @@
-"""A report's notebook is replaced with its page, so a reader's work under that name is kept."""
+"""An executed notebook replaces the last one, so a reader's work under that name is kept."""
 
 import json
 import sys
@@ -18,7 +18,7 @@ def cells_digest(notebook: Mapping[str, Any]) -> str:
 
 
 def set_aside_if_edited(path: Path) -> None:
-    """Rename a notebook, unless its stamp shows that it is a report as it was written."""
+    """Rename a notebook, unless its stamp shows that it is as we wrote it."""
     if path.suffix != ".ipynb" or not path.is_file():
         return
     with suppress(ValueError, LookupError, TypeError):

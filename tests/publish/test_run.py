@@ -9,6 +9,7 @@ import nbformat
 import pytest
 
 from mtlbook import InputError, publish
+from mtlbook.publish._book_sources import find_notebook
 from mtlbook.publish._run import _Pulse
 
 MTLBOOK = [sys.executable, "-m", "mtlbook.cli"]
@@ -23,6 +24,27 @@ def test_a_chapter_runs_by_name_in_the_callers_directory(root, write, tmp_path):
     subprocess.run([*MTLBOOK, "run", *options], cwd=tmp_path, env=environment, check=True)
     executed = nbformat.read(tmp_path / "tiny.out.ipynb", as_version=4)
     assert executed.cells[-1].outputs[0].text == f"-3 [0.0, 0.001] (2, 3) mine {sys.prefix}\n"
+
+
+def test_an_executed_notebook_keeps_its_parameters_and_a_reader_s_edits(write, tmp_path):
+    path, first = write("print(n, alphas)"), tmp_path / "first.ipynb"
+    for _ in range(2):
+        publish.run_notebook(path, {"n": 7}, first)
+    assert not list(tmp_path.glob("kept-*"))
+    edited = nbformat.read(publish.run_notebook(first, {"alphas": "0.5"}, tmp_path / "b.ipynb"), 4)
+    assert edited.cells[-1].outputs[0].text == "7 [0.5]\n"
+    edited.cells[-1].source += "  # mine"
+    nbformat.write(edited, first)
+    publish.run_notebook(path, {}, first)
+    (kept,) = tmp_path.glob("kept-first-*.ipynb")
+    assert "# mine" in kept.read_text()
+
+
+def test_a_chapter_is_that_of_the_book_round_the_caller(root, write, monkeypatch):
+    path = write("print(n)")
+    monkeypatch.delenv("MTLBOOK_ROOT", raising=False)
+    monkeypatch.chdir(root / "notebooks")
+    assert find_notebook(path.stem).samefile(path)
 
 
 def test_a_warning_that_the_page_hides_is_printed(write, tmp_path, capsys):

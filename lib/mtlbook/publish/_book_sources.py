@@ -64,8 +64,8 @@ def is_book(folder: Path) -> bool:
 
 def default_root() -> Path:
     """The book that is meant when none is named: the one we stand in, or else the package's."""
-    here = Path.cwd()
-    return here if is_book(here) and not os.environ.get("MTLBOOK_ROOT") else sources_dir().resolve()
+    around = () if os.environ.get("MTLBOOK_ROOT") else (Path.cwd(), *Path.cwd().parents)
+    return next(filter(is_book, around), sources_dir().resolve())
 
 
 def find_notebook(name: str | Path) -> Path:
@@ -177,6 +177,19 @@ def parameter_types(notebook: NotebookNode) -> dict[str, Any]:
 
 def parameter_defaults(notebook: NotebookNode) -> dict[str, Any]:
     return {name: ast.literal_eval(node) for name, node in _default_nodes(notebook).items()}
+
+
+def injected(notebook: NotebookNode) -> dict[str, Any]:
+    """The parameters that an executed notebook was given, which papermill drops for new ones."""
+    cells = [c for c in notebook.cells if "injected-parameters" in c.metadata.get("tags", [])]
+    try:
+        lines: list[Any] = [line for cell in cells for line in ast.parse(cell.source).body]
+        values = {line.targets[0].id: ast.literal_eval(line.value) for line in lines}
+    except (SyntaxError, ValueError, AttributeError):
+        raise InputError(
+            "The cell of injected parameters must hold only plain values, such as `seeds = 2`."
+        ) from None
+    return {name: value for name, value in values.items() if name in parameter_types(notebook)}
 
 
 def with_defaults(notebook: NotebookNode, values: Mapping[str, object]) -> NotebookNode:

@@ -24,6 +24,7 @@ from jupyter_core.utils import ensure_event_loop
 from nbclient.exceptions import DeadKernelError
 from nbformat import NotebookNode
 
+from mtlbook._edited_notebooks import STAMP, cells_digest, set_aside_if_edited
 from mtlbook._errors import InputError
 from mtlbook._files import atomic
 from mtlbook._progress import tell
@@ -68,7 +69,10 @@ def run_notebook(
     with atomic(out) as scratch:
         scratch.touch()  # a folder that cannot be written fails now, not after the run
         executed = execute_file(path, parameters or {})
-        nbformat.write(_book_sources.with_plain_prose(executed, out.parent), scratch)
+        plain = _book_sources.with_plain_prose(executed, out.parent)
+        plain.metadata[STAMP] = cells_digest(plain)
+        nbformat.write(plain, scratch)
+        set_aside_if_edited(out)
     return out
 
 
@@ -83,10 +87,11 @@ def output_file(name: str | Path, suffix: str, notebook: Path) -> Path:
 
 def execute_file(path: Path, parameters: Mapping[str, object]) -> NotebookNode:
     notebook = _book_sources.read_notebook(path)
-    values = checked(parameters, _book_sources.parameter_types(notebook))
-    for name, default in _book_sources.parameter_defaults(notebook).items():
-        if default == "." and name in ("study", "folder"):  # as in Jupyter, the notebook's own
-            values.setdefault(name, str(path.parent))
+    given = checked(parameters, _book_sources.parameter_types(notebook))
+    defaults = _book_sources.parameter_defaults(notebook)
+    # As in Jupyter, "." is the notebook's own folder.
+    here = {name: str(path.parent) for name in ("study", "folder") if defaults.get(name) == "."}
+    values = here | _book_sources.injected(notebook) | given if here or given else {}
     home = path.parent.parent
     root = home if _book_sources.is_book(home) else _book_sources.default_root()
     with workers(1) as (pool, stop):
