@@ -172,11 +172,21 @@ def test_each_change_gives_another_identity_though_the_outputs_are_normalised():
         lambda: unit().requires_grad_(False),
         lambda: unit((convolution(), convolution())[1]),
         lambda: unit(compute=lambda f, x: f(x - 0.5)),
+        lambda: unit(compute=lambda f, x: f[1:](f[0](x).detach())),
         lambda: unit(compute=lambda f, x: torch.dropout(f(x), 0.5, f.training)),
     ]
     first, again = ([module_identity(make, (3, 12, 12)) for make in makers] for _ in range(2))
     assert first == again
     assert len(set(first)) == len(makers)
+
+
+def test_a_change_behind_a_layer_of_zeros_gives_another_identity():
+    zeros = nn.Linear(6, 6)
+    for weight in zeros.parameters():
+        nn.init.zeros_(weight)
+    scaled = (lambda k=k: Wrapped(lambda f, x: x + k * f(x), zeros) for k in (1, 1, 4))
+    first, again, other = (module_identity(make, (6,)) for make in scaled)
+    assert first == again != other and not zeros.weight.any()
 
 
 def test_a_sliced_weight_takes_the_steps_of_its_copy(toy):

@@ -107,6 +107,12 @@ def test_a_new_subject_that_passes_for_a_label_shift_is_not_adapted_to(trained, 
         )
         assert is_named == ("subject" in found.diagnosis.columns) == (name == "new")
 
+    recipe["weights"] = path.rename(tmp_path / "moved.safetensors")
+    moved = studies.run(data, tmp_path / "study", recipe=recipe, seeds=1, jobs=1, n_shifts=10)
+    assert studies.evaluate(moved, folder).notes == found.notes
+    with pytest.raises(ValueError, match="is a folder, and no weights file"):
+        networks.weights_identity(str(folder))
+
 
 def test_training_photos_that_stand_in_for_new_namesakes_are_named(trained, tmp_path, caplog):
     study, table, _ = trained

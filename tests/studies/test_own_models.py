@@ -6,6 +6,7 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from sklearn.metrics import balanced_accuracy_score
 from torch import nn
 
@@ -71,6 +72,18 @@ def test_a_model_s_fault_is_named_wherever_it_is_used(tmp_path, validation, test
     ):
         assert warning in " ".join(notes)
     assert warning not in " ".join(study_of(tmp_path, sound, sound).results().cautions("a"))
+
+
+@pytest.mark.parametrize("is_resampled", [True, False])
+def test_the_labels_of_resampled_training_rows_are_named(tmp_path, is_resampled):
+    data = {name: tmp_path / f"{name}.npz" for name in ("validation", "test", "train_labels")}
+    for seed, name in enumerate(data):
+        save(data[name], seed, class_weighted)
+    if is_resampled:
+        np.savez(data["train_labels"], a_labels=np.arange(400) % 2)
+    fields = {"data": data | {"kind": "logits"}, "tasks": ["a"], "n_shifts": 40}
+    cautions = studies.run(fields, tmp_path / "study").results().cautions("a")
+    assert ("as after resampling" in " ".join(cautions)) == is_resampled
 
 
 @pytest.mark.parametrize(("fault", "rule"), [(sound, "plain"), (class_weighted, "calibrated")])
@@ -174,6 +187,25 @@ def test_a_reader_s_module_is_copied_for_each_run_and_known_again(tmp_path):
         studies.predict(study, table, backbone=lambda: network)
     with pytest.warns(UserWarning, match="other outputs than the one that was trained"):
         studies.predict(study, table, backbone=lambda: nn.Sequential(network[0], nn.Sigmoid()))
+
+
+def test_a_module_s_unstored_random_tensor_is_drawn_again_and_idle_settings_are_named(tmp_path):
+    class Projection(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.directions = torch.randn(2, 8)
+
+        def forward(self, x):
+            return x @ self.directions
+
+    x, labels = MODEL.sample(300, PRIOR, 0)
+    table = pd.DataFrame(x, columns=["x", "z"]).assign(a=labels[:, 0])
+    settings = {"seeds": 2, "jobs": 1, "n_shifts": 40, "recipe": {"epochs": 1, "dropout": 0.9}}
+    study = studies.run(table, tmp_path, tasks=["a"], backbone=Projection, **settings)
+    assert "dropout has no effect" in " ".join(study.notes)
+    tested = study.outputs(None, study.methods[0], "a", 1).test
+    found = study.apply(x[tested.rows], None, study.methods[0], "a", 1, backbone=Projection)
+    np.testing.assert_allclose(found.arrays, tested.heads.arrays, atol=1e-5)
 
 
 def test_a_module_s_nan_is_named_by_its_row_in_the_whole_batch(tmp_path):

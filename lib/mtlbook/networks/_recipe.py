@@ -181,6 +181,8 @@ def weights_identity(weights: str) -> str:
     """A source's name, or the digest of a local file, whose path says nothing of its content."""
     if weights in NAMED_WEIGHTS:
         return weights
+    if Path(weights).is_dir():
+        raise InputError(f"{weights} is a folder, and no weights file. Give it as the backbone.")
     if not Path(weights).is_file():
         raise InputError(
             f"The weights file {weights} does not exist. --weights takes the path of a local "

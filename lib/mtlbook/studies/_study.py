@@ -131,7 +131,8 @@ class Study:
 
         index, method, seed, role = self._locate(pair, method, main, seed)
         models = self._edition.manifest.models[index][method][seed][role]
-        given = (inputs, columns, self._edition.store, device, weights, backbone)
+        weights = weights or self._edition.local_weights
+        given = (seed, inputs, columns, self._edition.store, device, weights, backbone)
         return Heads(tuple(head for model in models for head in apply(model, *given)))
 
     def _locate(

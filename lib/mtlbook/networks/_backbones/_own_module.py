@@ -45,7 +45,7 @@ class OwnBackbone(Backbone):
     def __init__(self, module: nn.Module, shape: tuple[int, ...]) -> None:
         resting = [part for part in module.modules() if not part.training]
         super().__init__([module], shape, plain_scaling(shape), nn.Identity())
-        learning = self._learning(torch.zeros(3, *shape))
+        self.learning = learning = self._learning(torch.zeros(3, *shape))
         weights = ((part, {*map(id, part.parameters())}) for part in resting)
         self.frozen = [part for part, own in weights if own and not own & learning]
 
@@ -83,7 +83,7 @@ class OwnBackbone(Backbone):
         return [rows.flatten(1).to(torch.float32, copy=True)]
 
 
-def own_module(make: MakeModule, shape: tuple[int, ...]) -> Backbone:
+def own_module(make: MakeModule, shape: tuple[int, ...]) -> OwnBackbone:
     if isinstance(make, nn.Module) or not callable(make):
         raise InputError(NO_MAKER)
     needed = [p for p in inspect.signature(make).parameters.values() if p.default is p.empty]
@@ -114,10 +114,24 @@ def module_identity(make: MakeModule, shape: tuple[int, ...]) -> str:
         # Older runs of such weights took wrong steps.
         weights += ["sliced"] * (not all(map(is_dense, backbone.parameters())))
         trainable = [weight.requires_grad for weight in backbone.parameters()]
+        # `no_grad` and `detach` freeze weights too.
+        if (learns := [id(w) in backbone.learning for w in backbone.parameters()]) != trainable:
+            trainable += learns
         in_use, training, again = (_summary(backbone.train(m), inputs) for m in (False, True, True))
+        if _fill_zeros(backbone):
+            in_use += _summary(backbone.eval(), inputs)
         _warn_if_unsteady(backbone.eval(), inputs)
     # They differ if the module draws random numbers from outside torch.
     return digest(repr(backbone), weights, trainable, in_use, training == again and training)
+
+
+def _fill_zeros(backbone: Backbone) -> bool:
+    """A layer that starts at zero, as in LoRA, hides what is computed round it."""
+    named = backbone.named_parameters()
+    zeros = [w for name, w in named if w.requires_grad and "bias" not in name and not w.any()]
+    for weight in zeros:
+        weight.normal_(std=0.1)
+    return bool(zeros)
 
 
 def _warn_if_unsteady(backbone: Backbone, inputs: Tensor) -> None:

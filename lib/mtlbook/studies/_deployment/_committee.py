@@ -243,6 +243,7 @@ class NewBatch:
 
         stored: dict[str, Any] = store.read(Model(key, 0), "subjects")
         known = datasets.Subjects(**stored)
+        weights = weights or self._edition.local_weights
         features = frozen_features(self._any_model, files, store, device, weights)
         if warning := known.difference(features, self.ids):
             self.notes.append(warning)

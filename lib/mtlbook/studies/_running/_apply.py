@@ -27,12 +27,13 @@ from mtlbook.studies._store._runs import Model, RunStore
 
 OTHER_MODULE = (
     "With the stored weights, this backbone gives other outputs than the one that was trained, so "
-    "its answers cannot be trusted. Give the same function, or run the study again."
+    "its answers cannot be trusted. Give the same function, or run the study in a new folder."
 )
 
 
 def apply(
     model: Model,
+    seed: int,
     source: NDArray[Any] | ImageFiles,
     columns: Sequence[Column],
     store: RunStore,
@@ -60,8 +61,9 @@ def apply(
         raise InputError(
             f"Each input must have shape {tuple(facts['input_shape'])}, got {inputs.shape[1:]}."
         )
+    # The run's seed, since a module may draw tensors that it does not store.
     network = make_network(
-        facts["architecture"], facts["n_classes"], inputs, recipe, backbone=module
+        facts["architecture"], facts["n_classes"], inputs, recipe, seed=seed, backbone=module
     )
     try:
         network.load_state_dict(stored_weights(store, model))

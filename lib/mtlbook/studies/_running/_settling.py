@@ -86,16 +86,20 @@ def settle(
 
 def unused_settings(description: Description) -> list[str]:
     """A note on settings that were given, and that nothing in this study reads."""
+    reasons: dict[str, set[str]] = {}
     if isinstance(description.data, OutputsSource):
-        given = description.model_dump(exclude_defaults=True)
-        unused = [name for name in given if name in ("methods", "seeds", "recipe", "grid")]
-        why = "saved outputs train nothing"
-    elif "csn" in description.methods:
-        return []
-    else:
-        unused = [name for name in description.grid if name in networks.CSN_SETTINGS]
-        why = "CSN is not trained"
-    return [f"Setting {', '.join(unused)} has no effect, since {why}."] * bool(unused)
+        given = description.model_dump(exclude_defaults=True).keys()
+        reasons["saved outputs train nothing"] = given & {"methods", "seeds", "recipe", "grid"}
+    elif "csn" not in description.methods:
+        reasons["CSN is not trained"] = description.grid.keys() & networks.CSN_SETTINGS
+    if description.recipe.get("backbone") == networks.OWN:
+        given = (description.recipe | description.grid).keys()
+        reasons["your module has its own layers"] = given & {"width", "dropout"}
+    return [
+        f"Warning: setting {', '.join(sorted(unused))} has no effect, since {why}."
+        for why, unused in reasons.items()
+        if unused
+    ]
 
 
 def _with_preset(

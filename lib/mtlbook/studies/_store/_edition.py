@@ -101,6 +101,12 @@ class Edition:
         return Tally.count(*runs, self._labels(index), alphas, self.manifest.goal, self.groups)
 
     @property
+    def local_weights(self) -> str | None:
+        """The file that the study last named. Its runs may have been trained before it moved."""
+        weights = self.manifest.provenance.get("recipe", {}).get("weights")
+        return weights if weights and Path(weights).is_file() else None
+
+    @property
     def groups(self) -> NDArray[np.int64] | None:
         """Each row's group, if some rows had to stay together."""
         return self._examples.get("groups")
