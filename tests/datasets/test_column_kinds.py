@@ -258,3 +258,9 @@ def test_scripts_with_vowel_signs_or_no_spaces_are_text(read, sentence, word):
     data = read([f"{sentence} {k}" for k in range(N)])
     encoder = TableEncoder.fit(data.inputs, data.columns, np.arange(N), levels=False)
     assert data.columns[-1].kind == "text" and word in encoder.vocabularies[-1]
+
+
+def test_long_tags_that_recur_are_no_prose():
+    table = pd.DataFrame({"x": [f"['room with view {k % 40}']" for k in range(400)]})
+    found = describe(TableSource(table=table.assign(hat=np.arange(400) % 3)), ["hat"])
+    assert json.loads(found.to_json())["kinds"]["x"] == "tags"

@@ -412,7 +412,9 @@ def test_a_sheet_that_fits_as_well_is_named(tmp_path):
 
 
 @pytest.mark.parametrize("saved_with", [",", ";"])
-@pytest.mark.parametrize("form", ["part {} broke; too bad", "part {} broke | shop", "a, b; c {}"])
+@pytest.mark.parametrize(
+    "form", ["part {} broke; too bad", "part {} broke | shop", "a, b; c {}", "a\tb {}"]
+)
 @pytest.mark.parametrize("n", [1, 10])
 def test_one_column_of_texts_is_not_split(tmp_path, saved_with, form, n):
     texts = [*map(form.format, range(n))]
@@ -420,8 +422,10 @@ def test_one_column_of_texts_is_not_split(tmp_path, saved_with, form, n):
     assert read_table(tmp_path / "t.csv", expect=["review"]).text("review") == texts
 
 
-def test_one_column_keeps_the_row_names_of_r_apart(tmp_path):
-    (tmp_path / "t.csv").write_text('"review"\n"1";"too loud"\n"2";"it fits"\n"3";"no"\n')
+@pytest.mark.parametrize("name", ['"{}"', '"row {}"', "{}", "2.{}"])
+def test_one_column_keeps_the_row_names_of_r_apart(tmp_path, name):
+    rows = map(f'{name};"{{}}"\n'.format, range(3), ["too loud", "it fits", "no"])
+    (tmp_path / "t.csv").write_text('"review"\n' + "".join(rows))
     found = read_table(tmp_path / "t.csv", expect=["review"])
     assert found.text("review") == ["too loud", "it fits", "no"]
 

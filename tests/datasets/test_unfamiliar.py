@@ -149,7 +149,7 @@ def test_a_year_whose_century_is_in_doubt_is_refused(people, form):
 @pytest.mark.parametrize("is_long", [True, False])
 def test_copies_of_long_texts_are_noted_with_no_other_feature(people, is_long):
     texts = [
-        f"the parcel {k} came" + " later than they had said that it would" * is_long
+        f"the parcel {k} came" + " later than they had said that it would" * 2 * is_long
         for k in range(500)
     ]
     table = people[:500][TASKS].assign(review=texts)

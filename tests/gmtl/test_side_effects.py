@@ -122,7 +122,13 @@ def test_labels_of_minus_and_plus_one_are_named(caplog):
     for labels in partial, signed:
         gmtl.joint_prior(labels, (2, 2))
         fitted(labels)
-        assert caplog.text.count("task 1 are all -1 or 1") == 2 * (labels is signed)
+        assert caplog.text.count("task 1 are [-1, 1]") == 2 * (labels is signed)
+    gmtl.joint_prior([-1, 0, 1], [3])
+    assert "task 0 are [-1, 0, 1]" in caplog.text
+
+
+def test_one_rare_class_that_was_raised_counts_as_resampling():
+    assert gmtl.looks_resampled(np.array([0.4, 0.4, 0.2]), np.array([0.49, 0.49, 0.02]))
 
 
 @pytest.mark.parametrize("goal", ["accuracy", "balanced", "worst-group"])

@@ -184,9 +184,23 @@ def test_a_change_behind_a_layer_of_zeros_gives_another_identity():
     zeros = nn.Linear(6, 6)
     for weight in zeros.parameters():
         nn.init.zeros_(weight)
-    scaled = (lambda k=k: Wrapped(lambda f, x: x + k * f(x), zeros) for k in (1, 1, 4))
-    first, again, other = (module_identity(make, (6,)) for make in scaled)
-    assert first == again != other and not zeros.weight.any()
+
+    def identity(compute):
+        return module_identity(lambda: Wrapped(lambda f, x: x + compute(f, x), zeros), (6,))
+
+    def fussy(f, x):
+        assert not f.weight.any()
+        return f(x)
+
+    ways = [
+        lambda f, x: f(x),
+        lambda f, x: 4 * f(x),
+        lambda f, x: f(torch.dropout(x, 0.5, f.training)),
+        lambda f, x: f(x + np.random.default_rng().random()),
+        fussy,
+    ]
+    first, again = ([*map(identity, ways)] for _ in range(2))
+    assert first == again and len({*first}) == len(ways) and not zeros.weight.any()
 
 
 def test_a_sliced_weight_takes_the_steps_of_its_copy(toy):

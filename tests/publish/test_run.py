@@ -40,6 +40,15 @@ def test_an_executed_notebook_keeps_its_parameters_and_a_reader_s_edits(write, t
     assert "# mine" in kept.read_text()
 
 
+def test_an_executed_notebook_s_own_folder_moves_with_it(tmp_path):
+    (old := tmp_path / "old").mkdir()
+    (old / "a.py").write_text('# %% tags=["parameters"]\nstudy: str = "."\n# %%\nprint(study)\n')
+    publish.run_notebook(old / "a.py", {}, old / "b.ipynb")
+    new = old.rename(tmp_path / "new")
+    executed = nbformat.read(publish.run_notebook(new / "b.ipynb", {}, new / "c.ipynb"), 4)
+    assert executed.cells[-1].outputs[0].text == f"{new}\n"
+
+
 def test_a_chapter_is_that_of_the_book_round_the_caller(root, write, monkeypatch):
     path = write("print(n)")
     monkeypatch.delenv("MTLBOOK_ROOT", raising=False)

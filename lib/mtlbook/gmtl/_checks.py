@@ -121,12 +121,13 @@ def check_labels(name: str, labels: ArrayLike, n_classes: Sequence[int]) -> Inte
 
 
 def doubt_signs(labels: Integers, n_classes: Sequence[int]) -> list[str]:
-    """Labels of -1 and +1 would pass for one class, and missing labels."""
+    """Classes that are written as signs would pass for one class fewer, and missing labels."""
+    signs = {2: [-1, 1], 3: [-1, 0, 1]}
     return [
-        f"the labels of task {task} are all -1 or 1, and -1 means missing. If it is a class, "
-        "write it as 0. Otherwise adapting gives class 1 to every row."
+        f"the labels of task {task} are {signs[size]}, but -1 means missing. If it is a class, "
+        "number the classes from 0, or the prior and all adapting are wrong."
         for task, (column, size) in enumerate(zip(labels.T, n_classes, strict=True))
-        if size == 2 and column.all() and column.min() < 0 < column.max()
+        if size in signs and np.unique(column).tolist() == signs[size]
     ]
 
 

@@ -23,7 +23,7 @@ UNRELATED = (
     "the same order: a pandas index is not used."
 )
 RESAMPLED = (
-    "In fit, the prior is far more even than the labels, as after resampling, and all is tuned for "
+    "In fit, the prior is more even than the labels, as after resampling, and all is tuned for "
     "new rows that follow the prior. If they will be like these, count it from the training labels "
     "as they were before resampling."
 )

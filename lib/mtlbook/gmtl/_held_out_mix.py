@@ -13,7 +13,7 @@ FEWEST_EXPECTED = 5.0  # Pearson's rule of thumb
 ABSENT = 1e-12  # keeps an empty cell positive; it has no row to weight
 FEW_PEERS, FAR_FEWER = 30, 0.25  # rows; a share of those that chance would leave
 LEAST_LEAN = 0.1  # in log share; the luck of a small training sample gives less
-EVENED = 0.1  # of the rows, that a task's commonest class has lost in training
+EVENED = 0.1  # of the rows, that would have to move
 LARGEST_SMALL, RAKINGS = 16, 20  # cells; rounds
 
 
@@ -38,9 +38,9 @@ def scored_mix(labels: Integers, prior: Floats, main: int) -> Floats | None:
 
 
 def looks_resampled(prior: Floats, mix: Floats) -> bool:
-    """Whether some task's classes are far more even in training than in the held-out rows."""
+    """Whether some task's classes are clearly more even in training than in held-out rows."""
     each = marginals(np.stack([prior, mix]))
-    return any(held_out.max() - training.max() > EVENED for training, held_out in each)
+    return any(abs(own - held).sum() / 2 > EVENED and own @ own < held @ held for own, held in each)
 
 
 def differs_unmendably(labels: Integers, shares: Floats, main: int, counts: ArrayLike = 1) -> bool:

@@ -91,7 +91,7 @@ def execute_file(path: Path, parameters: Mapping[str, object]) -> NotebookNode:
     defaults = _book_sources.parameter_defaults(notebook)
     # As in Jupyter, "." is the notebook's own folder.
     here = {name: str(path.parent) for name in ("study", "folder") if defaults.get(name) == "."}
-    values = here | _book_sources.injected(notebook) | given if here or given else {}
+    values = _book_sources.injected(notebook) | here | given if here or given else {}
     home = path.parent.parent
     root = home if _book_sources.is_book(home) else _book_sources.default_root()
     with workers(1) as (pool, stop):

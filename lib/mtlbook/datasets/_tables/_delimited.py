@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterator, Sequence
-from itertools import chain
+from itertools import chain, islice
 
 import charset_normalizer
 import numpy as np
@@ -43,7 +43,7 @@ def read_delimited(
 
         dialect = clevercsv.Detector().detect(text[:SNIFFED].decode(errors="ignore"), DELIMITERS)
         delimiter = dialect.delimiter if dialect and dialect.delimiter in DELIMITERS else ","
-        if delimiter in ";|" and _is_one_column(text, expect):
+        if delimiter != "," and _is_one_column(text, expect):
             delimiter = ","
         if _is_spaced(text, delimiter, expect):
             delimiter, text = " ", re.sub(rb"(?m)^ +| +$", b"", text)
@@ -89,8 +89,12 @@ def _detect(raw: bytes) -> str:
 
 def _is_one_column(text: bytes, expect: Sequence[str]) -> bool:
     """Whether the one expected heading stands alone, over texts that may hold any delimiter."""
-    header, *rows = csv.reader(io.StringIO(text[:SNIFFED].decode(errors="ignore")))
-    is_numbered = all(re.match(r"\d+[;|]", cells[0]) for cells in rows if cells)  # as R writes rows
+    lines = io.StringIO(text[:SNIFFED].decode(errors="ignore"))
+    try:
+        header, *rows = islice(filter(None, csv.reader(lines, strict=True)), HEAD)
+    except (csv.Error, ValueError):  # as where another delimiter follows a quoted cell
+        return False
+    is_numbered = all(re.match(r"[\d.]+[;|\t]", cells[0]) for cells in rows)  # as R writes rows
     is_alone = len(expect) == n_named(header, expect) == max(map(len, [header, *rows])) == 1
     return is_alone and not is_numbered
 

@@ -39,7 +39,7 @@ def find_kind(table: Table, column: str) -> Kind | None:
     if share([cell[0] + cell[-1] == "[]" for cell in sample]) > 0.9:
         if share([_is_vector(_items(cell)) for cell in sample]) > 0.9:
             return "vector"
-        return "text" if _is_prose({*sample}) else "tags"
+        return "text" if _is_prose(sample) else "tags"
     if share([bool(DATE.fullmatch(fold(cell))) for cell in sample]) > 0.5:
         return "date"
     repeats = 2 * n_distinct <= len(cells)
@@ -107,10 +107,10 @@ def _are_tags(cells: set[str]) -> bool:
     return are_short and max(FEW, 2 * len({*items})) < len(cells) < len(items) / 1.2
 
 
-def _is_prose(cells: set[str]) -> bool:
+def _is_prose(cells: list[str]) -> bool:
     """Whether what stands in brackets is sentences, which seldom recur, and not tags."""
     items = [item for cell in cells for item in _items(cell) or [cell]]
-    return len(cells) > FEW and len(WORD.findall(" ".join({*items}))) >= 3 * len(items)
+    return len({*items}) > FEW and len(WORD.findall(" ".join({*items}))) >= 3 * len(items)
 
 
 def _items(cell: str) -> list[str]:

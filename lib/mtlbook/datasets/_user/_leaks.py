@@ -13,7 +13,7 @@ COPY, NEARLY = "is a copy of", "nearly gives away"
 SAMPLE, FEWEST_POINTS = 3000, 7
 SAME_ORDER = 0.995  # a rank correlation that leaves a tenth of the error
 MANY_COPIES, FEWEST_COPIES = 0.02, 10  # a share of the rows, and a number
-LONG_TEXT = 50  # characters, which two people do not type alike by chance
+LONG_TEXT = 80  # characters; shorter texts, such as titles, do recur by chance
 
 
 def column_leak(column: Column, codes: NDArray[np.int64]) -> str | None:

@@ -4,7 +4,7 @@ import copy
 import inspect
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Self
 
@@ -117,21 +117,28 @@ def module_identity(make: MakeModule, shape: tuple[int, ...]) -> str:
         # `no_grad` and `detach` freeze weights too.
         if (learns := [id(w) in backbone.learning for w in backbone.parameters()]) != trainable:
             trainable += learns
-        in_use, training, again = (_summary(backbone.train(m), inputs) for m in (False, True, True))
-        if _fill_zeros(backbone):
-            in_use += _summary(backbone.eval(), inputs)
+        in_use, training = _summary(backbone.eval(), inputs), _in_training(backbone, inputs)
         _warn_if_unsteady(backbone.eval(), inputs)
-    # They differ if the module draws random numbers from outside torch.
-    return digest(repr(backbone), weights, trainable, in_use, training == again and training)
+        in_use += _behind_zeros(backbone, inputs)
+    return digest(repr(backbone), weights, trainable, in_use, training)
 
 
-def _fill_zeros(backbone: Backbone) -> bool:
-    """A layer that starts at zero, as in LoRA, hides what is computed round it."""
+def _in_training(backbone: Backbone, inputs: Tensor) -> str | bool:
+    """The summary, unless it varies because the module draws random numbers from outside torch."""
+    first, again = (_summary(backbone.train(), inputs) for _ in range(2))
+    return first == again and first
+
+
+def _behind_zeros(backbone: Backbone, inputs: Tensor) -> str:
+    """A layer that starts at zero, as in LoRA, hides what is computed round it. This fills it."""
     named = backbone.named_parameters()
-    zeros = [w for name, w in named if w.requires_grad and "bias" not in name and not w.any()]
-    for weight in zeros:
-        weight.normal_(std=0.1)
-    return bool(zeros)
+    weights = (w for name, w in named if w.requires_grad and not name.endswith("bias"))
+    with suppress(Exception):  # the module need not work with such weights
+        if zeros := [weight for weight in weights if not weight.any()]:
+            for weight in zeros:
+                weight.uniform_(0, 0.1)
+            return str(_in_training(backbone, inputs))
+    return ""
 
 
 def _warn_if_unsteady(backbone: Backbone, inputs: Tensor) -> None:

@@ -15,7 +15,7 @@ LEAST_GAP, MOST_DROPPED = 0.02, 10
 MOST_EMPTY = 0.1  # of the training mix, in groups with no held-out row
 LEAST_SHARE = 0.01  # of the training rows; accuracy hardly feels a rarer class
 RESAMPLED = (
-    "For {}, training has far more even classes than the held-out rows, as after resampling. If "
+    "For {}, training has more even classes than the held-out rows, as after resampling. If "
     "new rows will be like the held-out ones, the scores with no shift do not hold for them. Then "
     "train on the rows as they were or, with saved outputs, give --train-labels as they were."
 )
