@@ -74,6 +74,16 @@ def test_a_model_s_fault_is_named_wherever_it_is_used(tmp_path, validation, test
     assert warning not in " ".join(study_of(tmp_path, sound, sound).results().cautions("a"))
 
 
+def test_a_goal_that_calibrating_alone_meets_best_is_not_given_up(tmp_path, monkeypatch):
+    def timid(heads, labels):
+        return heads - [0, 6]
+
+    monkeypatch.setattr("mtlbook.gmtl._adjuster.goal_alpha", lambda *_: 0.0)
+    study = study_of(tmp_path, timid, timid, goal="balanced")
+    truth = save(new := tmp_path / "new.npz", 2, timid, labelled=False)
+    assert balanced_accuracy_score(truth, studies.predict(study, new)["a"]) > 0.6
+
+
 @pytest.mark.parametrize("is_resampled", [True, False])
 def test_the_labels_of_resampled_training_rows_are_named(tmp_path, is_resampled):
     data = {name: tmp_path / f"{name}.npz" for name in ("validation", "test", "train_labels")}

@@ -254,6 +254,9 @@ def tilt(outputs: Array, prior: Floats, alpha: float) -> list[Floats]:
     for rows in blocks(len(heads[0]), prior.size) or [slice(0)]:
         # A sum of int8 logits would overflow, and one of float16 lose its decimals.
         wide = [head[rows].astype(np.promote_types(head.dtype, np.float32)) for head in heads]
+        if alpha == 0 and len(wide) > 1:  # summing out would break ties by its rounding
+            parts.append([softmax_rows(head.astype(np.float64)) for head in wide])
+            continue
         scores = outer_sum(wide) - alpha * np.log(prior).ravel()
         parts.append(marginals(softmax_rows(scores).reshape(-1, *prior.shape)))
     return [np.concatenate(task) for task in zip(*parts, strict=True)]

@@ -32,9 +32,9 @@ from mtlbook.gmtl._diagnosis import WORTH_WARNING, Bins, Diagnosis, too_few_to_a
 from mtlbook.gmtl._goals import (
     FINE_ALPHAS,
     GOALS,
+    clear_of_cliffs,
     goal_alpha,
     goal_value,
-    select_alpha,
     too_few_to_choose,
 )
 from mtlbook.gmtl._held_out_mix import looks_resampled, mix_weights, scored_mix
@@ -170,7 +170,7 @@ class Adjuster:
                 alphas = np.arange(101) / 100
                 values = grid_accuracy(heads, rows, table, self.main, alphas, self.rule)
             self.alphas_, self.accuracies_ = alphas, values
-            self.alpha_ = select_alpha(alphas, values, self.budget)
+            self.alpha_ = clear_of_cliffs(alphas, values, self.budget)
         else:
             hits = np.empty((len(FINE_ALPHAS), len(rows)), bool)
             for part in blocks(len(rows), len(FINE_ALPHAS)):

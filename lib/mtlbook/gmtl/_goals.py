@@ -16,6 +16,7 @@ FINE_ALPHAS = np.arange(251) / 100  # past 1, since a rare group may also be a h
 FEWEST_IN_GROUP = 5  # a smaller group would be the worst by luck
 IMPOSSIBLE = 0.002  # what a pseudocount alone gives a group, with 500 training rows
 SMOOTHING = 0.05  # of α. A few rows make each step of the curve, so its very peak is luck too
+CLIFF, CLEARANCE = 0.01, 0.02  # of accuracy, past the budget; of α
 ROUNDING = 1e-7  # a loss equal to the budget is within it, in float32 too
 
 
@@ -50,6 +51,19 @@ def select_alpha(alphas: ArrayLike, accuracies: ArrayLike, budget: float) -> flo
     if scores.min() < 0 or scores.max() > 1 + ROUNDING:
         raise ValueError(f"accuracies must be from 0 to 1, got {scores}.")
     return float(grid[scores >= scores[grid.argmin()] - budget - ROUNDING].max())
+
+
+def clear_of_cliffs(alphas: Floats, accuracies: Floats, budget: float) -> float:
+    """`select_alpha` on a path's steps, but never next to one that is far past the budget.
+
+    Rows with equal outputs turn together. At the very edge, new outputs' last digits would tip
+    them all.
+    """
+    steep = np.flatnonzero(accuracies < accuracies[0] - budget - CLIFF)
+    starts, ends = alphas[steep - 1] - CLEARANCE, np.append(0, alphas[steep] + CLEARANCE)
+    tried = np.append(alphas, starts.clip(0))
+    clear = tried[(tried >= ends[starts.searchsorted(tried)]) | (tried == 0)]
+    return select_alpha(clear, accuracies[alphas.searchsorted(clear)], budget)
 
 
 def by_group(

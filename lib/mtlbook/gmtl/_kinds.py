@@ -8,7 +8,7 @@ from mtlbook.gmtl._arrays import Array, as_numpy
 from mtlbook.gmtl._checks import ONE_ROW, check_outputs, is_lone
 
 KINDS = ("logits", "log-probabilities", "probabilities")
-SUM_TOLERANCE = 0.1  # a table rounded to two decimals passes; another kind of output does not
+SUM_TOLERANCE = 0.10001  # rounded tables pass, even at a sum of 1.1; other kinds of output do not
 NOT_LOGITS = (
     "the outputs were declared as logits, but every row lies in [0, 1] and sums to 1. Set kind to "
     "probabilities."

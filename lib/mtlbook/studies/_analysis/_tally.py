@@ -85,6 +85,8 @@ class Tally:
             priors[r], shown = run.prior, {*run.validation.labels[:, main].tolist()} - {-1}
             # With one class to judge by, the best α would be the one that always answers it.
             adjuster = run.adjuster(goal) if goal != "accuracy" and len(shown) > 1 else None
+            if adjuster:  # in a study, 0 means the outputs as they came, uncalibrated
+                adjuster.alpha_ = max(adjuster.alpha_, gmtl.FINE_ALPHAS[1])
             for s, split in enumerate((run.validation, run.test)):
                 truth = split.labels[:, main]
                 hits = [split.heads.decide(run.prior, alphas, main, k) == truth for k in RULES]
