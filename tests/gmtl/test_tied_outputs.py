@@ -19,7 +19,9 @@ def test_rounding_new_outputs_does_not_tip_a_block_past_the_budget(decimals):
     np.testing.assert_array_equal(adjuster.predict([rounded]), adjuster.predict([chances]))
 
 
-@given(st.lists(st.tuples(st.integers(1, 40), st.sampled_from([0.9, 0.89, 0.875, 0.5])), max_size=9))
+@given(
+    st.lists(st.tuples(st.integers(1, 40), st.sampled_from([0.9, 0.89, 0.875, 0.5])), max_size=9)
+)
 def test_the_alpha_is_the_largest_that_a_fine_scan_finds_clear(steps):
     ends = np.cumsum([0, *(width for width, _ in steps)])  # in thousandths
     accuracies, reach = np.array([0.9, *(value for _, value in steps)]), round(1000 * CLEARANCE)

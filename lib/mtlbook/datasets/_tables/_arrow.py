@@ -94,6 +94,8 @@ def _as_text(names: list[str], columns: list[Any], n_rows: int) -> Grid:
             else:
                 is_blank = pc.is_null(column, nan_is_null=True)
                 text = pc.if_else(is_blank, "", _whole(column, is_blank).cast(pa.string()))
+                if pa.types.is_decimal(column.type):
+                    text = pc.replace_substring_regex(text, r"^0E.*", "0")
         except pa.ArrowException:
             grid.notes.append(f"Warning: column {quote(name)} holds {column.type}, and is skipped.")
             continue

@@ -87,15 +87,26 @@ def take_header(
     return head[at], chain(head[at + 1 :], records), notes
 
 
-def gather(header: list[str], records: Iterator[Record], ragged_rows: bool, glue: str) -> Grid:
+def gather(
+    header: list[str], records: Iterator[Record], ragged_rows: bool, glue: str, like_r: bool = False
+) -> Grid:
     """Turn records of any length into columns. `glue` joins a ragged row's surplus cells."""
     head = list(_first_rows(records))
     records = chain(head, records)
     # R gives its row names no heading, so that every row has a cell more, and starts another way.
     surplus = any(cells[-1].strip() for _, cells in head)
     same_width = {len(cells) for _, cells in head} == {len(header) + 1}
-    if surplus and same_width and len({cells[0] for _, cells in head}) == len(head) > 2:
-        header = ["", *header]
+    names, notes = {cells[0] for _, cells in head}, []
+    if same_width and len(names) == len(head):
+        if like_r or (surplus and len(head) > 2):
+            header = ["", *header]
+        elif (
+            not surplus and all(map(str.isdecimal, names)) and not header[0].lower().endswith("id")
+        ):
+            notes.append(
+                "Warning: every row has one cell more than the header, and its last, empty cell "
+                "is dropped. If the first is a row name, as R writes, give that a heading."
+            )
     width = len(header)
     check_size(n_columns=width)
     chunks: list[list[Any]] = [[] for _ in header]
@@ -127,7 +138,6 @@ def gather(header: list[str], records: Iterator[Record], ragged_rows: bool, glue
             f"{glue!r}, or give every column a heading. If the surplus belongs to the last "
             "column, set ragged_rows."
         )
-    notes = []
     if long:
         notes.append(f"Surplus cells were joined to the last column in row {long_rows}.")
     if short:

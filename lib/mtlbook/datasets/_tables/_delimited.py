@@ -56,7 +56,8 @@ def read_delimited(
     is_plain = delimiter != " " and row not in multiline
     grid = _read_regular(text, delimiter, row, header) if is_plain else None
     if grid is None:
-        grid = gather(header, body, ragged_rows, delimiter)
+        like_r = re.match(rb'"[^\n]*"\n"\d+"', text)  # which quotes headings and row numbers
+        grid = gather(header, body, ragged_rows, delimiter, bool(like_r))
     if multiline:
         notes.append(f"A quoted cell runs over several lines in row {some(multiline)}.")
     grid.notes[:0], grid.delimiter = notes + title, delimiter

@@ -91,6 +91,12 @@ class Table:
             self.refuse(np.isinf(values), column, "is not finite. Correct it, or leave it blank")
         return values
 
+    def doubt_points(self, column: str) -> None:
+        """Refuse 360.000 in a column of whole numbers, unless its other cells settle the point."""
+        cells = self._cells[column]
+        if self._habit.with_point == "." and pc.any(pc.match_substring(cells, ".")).as_py():
+            replace(self, _habit=self._habit._replace(with_point=None)).numbers(column)
+
     def is_blank(self, column: str) -> bool:
         """Whether a column has nothing under its heading."""
         return bool(pc.all(pc.equal(pc.utf8_trim_whitespace(self._cells[column]), "")).as_py())

@@ -115,4 +115,4 @@ def _shown(cell: Any) -> str:
         return str(value).zfill(len(cell.number_format))
     if isinstance(value, datetime.datetime) and value.time() == datetime.time():
         value = value.date()
-    return str(value)
+    return re.sub("_x000D_\n?", "\n", str(value))  # Excel's escape for a carriage return

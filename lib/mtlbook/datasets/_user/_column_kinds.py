@@ -9,7 +9,8 @@ from contextlib import suppress
 import numpy as np
 from numpy.typing import NDArray
 
-from mtlbook._words import MISSING_WORDS, UNSPACED, VOWEL_SIGNS, fold, fold_name
+from mtlbook._errors import InputError
+from mtlbook._words import MISSING_WORDS, UNSPACED, VOWEL_SIGNS, fold, fold_name, quote
 from mtlbook.datasets._data import Column, Kind
 from mtlbook.datasets._images._lookup import has_image_suffix
 from mtlbook.datasets._tables._table import Table
@@ -140,7 +141,9 @@ def _vectors(
     table: Table, name: str, texts: list[str], codes: NDArray[np.int64]
 ) -> NDArray[np.float32]:
     width = Counter(len(_items(text)) for text in texts[:SAMPLE] if text).most_common(1)
-    vectors = np.full((len(texts), width[0][0] if width else 0), np.nan, np.float32)
+    if not width:
+        raise InputError(f"{table.path}: column {quote(name)} is blank in every row. Fill it in.")
+    vectors = np.full((len(texts), width[0][0]), np.nan, np.float32)
     faulty = np.zeros(len(texts), bool)
     for k, items in enumerate(map(_items, texts)):
         if len(items) == vectors.shape[1] and _is_vector(items):

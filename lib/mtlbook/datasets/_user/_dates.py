@@ -34,6 +34,8 @@ def read_dates(
     filled, iso = np.array(texts, object) != "", _days(_moments(pd.Series(texts), "ISO8601"))
     if not np.isnan(iso[filled]).any():
         return iso, None
+    if day_first is False and any(re.match(r"\d\d?\.", text) for text in texts):
+        day_first = None  # those who write points put the day first, whatever training did
     dates, times = (pd.Series(part) for part in zip(*map(_date_and_time, texts), strict=True))
     which, distinct = pd.factorize("1970-01-01 " + times)  # reading AM and PM is slow
     clock, readings = (_moments(pd.Series(distinct), "mixed") - EPOCH).to_numpy()[which], {}

@@ -104,6 +104,12 @@ class Familiar(BaseModel):
         found.segments = [highest_share(rows, groups, 2) for _, rows in found._segments(column)]
         return found
 
+    @property
+    def has_thousands(self) -> bool:
+        """Whether the numbers look whole, and some are long enough to be written in groups."""
+        marks = [*self.quartiles, *(self.extremes or ())]
+        return all(mark.is_integer() for mark in marks) and max(map(abs, marks), default=0) >= 1000
+
     def difference(self, column: Column) -> str:
         """How most of these cells differ, in words, or "" if they do not."""
         blank, filled = _cells(column)

@@ -51,8 +51,9 @@ def read_inputs(
     columns: Sequence[tuple[str, Kind, bool | None]] = (),
     familiar: Mapping[str, Familiar] | None = None,
     vocabularies: Sequence[Sequence[str]] = (),
-    label: str = "",
+    labels: Sequence[str] = (),
     trained_on: str = "",
+    trained_ids: str = "",
     images: Path | str | None = None,
     id_column: str | None = None,
     image_column: str | None = None,
@@ -64,9 +65,9 @@ def read_inputs(
 
     `feature_names` are the numbers to read, and `columns` has the name, kind and `day_first` of
     each other feature. With neither, the inputs are images. `familiar` is what training showed of
-    them, and `vocabularies` the values of each category, text and list of tags in turn. `label` is
-    never taken for the ids. `trained_on` is the `image_column` if the table has it, and none is
-    given. The rest is as in `TableSource`.
+    them, and `vocabularies` the values of each category, text and list of tags in turn. `labels`
+    are never taken for the ids. `trained_on` is the `image_column`, and `trained_ids` the
+    `id_column`, if the table has it and none is given. The rest is as in `TableSource`.
     """
     wanted = [*feature_names, *(name for name, *_ in columns)]
     path = source_path(source)
@@ -85,11 +86,16 @@ def read_inputs(
 
     expect = [*wanted, *filter(None, [id_column, image_column])]
     table = read_table(source, expect=expect, ragged_rows=ragged_rows, encoding=encoding)
+    if trained_ids and not id_column and table.named(trained_ids):
+        id_column = trained_ids
     id_column = id_column and table.find(id_column)
     if wanted:
+        for name in feature_names:
+            if familiar and name in familiar and familiar[name].has_thousands:
+                table.doubt_points(table.find(name))
         others = tuple(read_column(table, table.find(c), kind, first) for c, kind, first in columns)
         others, respelt = spelt_as_trained(others, vocabularies)
-        new = _from_features(table, list(map(table.find, feature_names)), others, id_column, label)
+        new = _from_features(table, list(map(table.find, feature_names)), others, id_column, labels)
         # The table's own spelling of a heading may differ from the study's.
         named = [replace(c, name=name) for c, (name, *_) in zip(others, columns, strict=True)]
         odd, notes = unfamiliar_features(
@@ -117,7 +123,11 @@ def read_inputs(
 
 
 def _from_features(
-    table: Table, numbers: list[str], others: tuple[Column, ...], id_column: str | None, label: str
+    table: Table,
+    numbers: list[str],
+    others: tuple[Column, ...],
+    id_column: str | None,
+    labels: Sequence[str],
 ) -> NewExamples:
     features, notes = read_numbers(table, numbers)
     columns, empty = [*numbers, *(other.name for other in others)], np.isnan(features).all(axis=1)
@@ -132,7 +142,8 @@ def _from_features(
             f"No feature has a value in row {some(table.rows[empty])}, so the labels there are "
             "guesses. Delete any row that is no example, such as one of units."
         )
-    if id_column := id_column or find_ids(table, {*columns, *table.named(label)}):
+    taken = {*columns, *(column for label in labels for column in table.named(label))}
+    if id_column := id_column or find_ids(table, taken):
         ids = table.text(id_column)
         notes.append(f"The ids are the column {quote(id_column)}.")
     else:

@@ -166,6 +166,7 @@ class NewBatch:
             encoder = stored_encoder(self._edition.store, self._any_model)
             features["vocabularies"] = encoder.words if encoder else ()
             features["trained_on"] = data.get("image_column") or ""
+            features |= {"trained_ids": data.get("id_column") or "", "labels": [*study.classes]}
             self._new = datasets.read_inputs(
                 source, familiar=manifest.familiar, **features, **reading
             )

@@ -70,7 +70,7 @@ class SavedModel(BaseModel):
         features = self.model_dump(include={"feature_names", "columns"})
         features["vocabularies"] = self.features.encoder.words if self.features.encoder else ()
         new = read_inputs(
-            source, familiar=self.familiar, label=self.label_column, **features, **reading
+            source, familiar=self.familiar, labels=[self.label_column], **features, **reading
         )
         task, typed = find_tasks(new, self.task_column, known := [*self.tasks, *self.left_out])
         numbers = np.asarray(new.inputs, float)
