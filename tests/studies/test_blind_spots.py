@@ -164,7 +164,7 @@ def test_the_advised_command_names_the_method_and_adapting_tells_its_range(tmp_p
 
 
 def test_adapting_to_no_shift_still_tells_what_it_could_lose(tmp_path):
-    study, batch = study_of(tmp_path), save(tmp_path / "new.npz", PRIOR, 3, n=20)
+    study, batch = study_of(tmp_path), save(tmp_path / "new.npz", PRIOR, 4, n=20)
     found = studies.evaluate(study, batch)
     assert found.diagnosis.shift == "none" and found.intervals["a"]["gain"][0] < -0.05
     notes = studies.predict(study, batch, adapt=True).attrs["notes"]
