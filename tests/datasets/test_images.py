@@ -379,6 +379,12 @@ def test_bare_numbers_may_be_the_right_image_column(files, with_suffix, bare, fo
     assert note.startswith("Warning") == is_warning
 
 
+def test_a_task_that_is_named_like_an_id_does_not_name_the_photos(files):
+    table = pd.DataFrame({"file": [path.name for path in files.paths[:2]], "class_id": [1, 0]})
+    found = read_inputs(table, images=files.paths[0].parent, labels=["class_id"])
+    assert found.ids == table["file"].tolist()
+
+
 def test_names_in_two_folders_that_come_down_to_one_photo_are_warned_of(files):
     names = ["cam0/1.jpg", "cam1/1.jpg", "up/2.jpg?sign=a&end=1", "up/2.jpg?sign=b&end=1"]
     notes = read_inputs(pd.DataFrame({"file": names}), images=files.paths[0].parent).notes

@@ -412,14 +412,17 @@ def test_a_sheet_that_fits_as_well_is_named(tmp_path):
 
 
 @pytest.mark.parametrize("saved_with", [",", ";"])
-@pytest.mark.parametrize(
-    "form", ["part {} broke; too bad", "part {} broke | shop", "a, b; c {}", "a\tb {}"]
-)
+@pytest.mark.parametrize("form", ["part {} broke; too bad", "part {} broke | shop", "a, b; c {}"])
 @pytest.mark.parametrize("n", [1, 10])
 def test_one_column_of_texts_is_not_split(tmp_path, saved_with, form, n):
     texts = [*map(form.format, range(n))]
     pd.DataFrame({"review": texts}).to_csv(tmp_path / "t.csv", index=False, sep=saved_with)
     assert read_table(tmp_path / "t.csv", expect=["review"]).text("review") == texts
+
+
+def test_one_column_s_text_may_begin_with_a_quotation(tmp_path):
+    (tmp_path / "t.csv").write_text('text\n"Great" film; loved it\nbad; very\nok; fine\nyes; no\n')
+    assert read_table(tmp_path / "t.csv", expect=["text"]).text("text")[1] == "bad; very"
 
 
 @pytest.mark.parametrize("name", ['"{}"', '"row {}"', "{}", "2.{}"])

@@ -19,6 +19,13 @@ def test_rounding_new_outputs_does_not_tip_a_block_past_the_budget(decimals):
     np.testing.assert_array_equal(adjuster.predict([rounded]), adjuster.predict([chances]))
 
 
+def test_a_block_that_turns_just_past_one_is_kept_clear_of():
+    chances = np.repeat([0.02, 0.19999, 0.9], [500, 400, 100])
+    labels = (np.random.default_rng(0).random(1000) < chances).astype(int)
+    adjuster = gmtl.Adjuster(kind="probabilities").fit([chances], labels, [0.8, 0.2])
+    np.testing.assert_array_equal(adjuster.predict([chances + 1e-4]), adjuster.predict([chances]))
+
+
 @given(
     st.lists(st.tuples(st.integers(1, 40), st.sampled_from([0.9, 0.89, 0.875, 0.5])), max_size=9)
 )

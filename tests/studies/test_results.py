@@ -271,7 +271,9 @@ def test_test_rows_that_go_against_the_advice_are_a_warning():
     correct = results.tally.correct.copy()
     correct[:, :, :, TEST, :, 1:] //= 2
     spoilt = " ".join(replace(results, tally=replace(results.tally, correct=correct)).cautions("a"))
-    assert all(words in spoilt for words in ("past the budget", "below a constant", "gains nothing"))
+    assert all(
+        words in spoilt for words in ("past the budget", "below a constant", "gains nothing")
+    )
 
 
 def test_one_lucky_answer_is_no_reason_to_adjust(pair):

@@ -27,19 +27,21 @@ def study(houses, tmp_path_factory):
 
 
 def test_thousands_are_not_taken_for_decimals_in_a_small_batch(study, houses):
-    def answers(*prices):
-        return studies.predict(study, houses[:2].assign(price=prices), probabilities=True)
+    def answers(*prices, lot=1):
+        return studies.predict(study, houses[:2].assign(price=prices, lot=lot), probabilities=True)
 
     with pytest.raises(InputError, match=r"'360\.000 €' could mean decimals or thousands"):
         answers("360.000 €", "900.000 €")
     for prices in ("360.000 €", "1.900.000 €"), ("360000.0", "1900000.0"):
         pd.testing.assert_frame_equal(answers(*prices), answers(360_000, 1_900_000))
+    assert answers("360.000", "900.000", lot=0.25).equals(answers(360, 900, lot=0.25))
 
 
 def test_a_small_batch_keeps_the_study_s_ids_and_never_takes_a_task_for_them(study, houses):
     assert studies.predict(study, houses[:5])["id"].tolist() == houses["house"][:5].tolist()
     bare = houses[["gas", "price", "lot"]].drop_duplicates("gas")
-    assert studies.predict(study, bare)["id"].tolist() == ["1", "2"]
+    for rows in bare, bare.assign(house=""):
+        assert studies.predict(study, rows)["id"].tolist() == ["1", "2"]
 
 
 @pytest.mark.parametrize("n", [1, 2, 5])
@@ -50,10 +52,23 @@ def test_r_s_row_names_are_known_by_their_quotes(tmp_path, n, label):
     assert read_table(tmp_path / "t.tsv", expect=["rooms"]).text("rooms")[0] == "7"
 
 
-@pytest.mark.parametrize("first", ["rooms", "id"])
-def test_row_names_that_pass_for_a_trailing_delimiter_are_warned_of(tmp_path, first):
-    (tmp_path / "t.csv").write_text(f"{first},gas\n1,3,\n2,3,\n3,4,\n")
-    assert ("row name" in " ".join(read_table(tmp_path / "t.csv").notes)) == (first == "rooms")
+@pytest.mark.parametrize(
+    ("header", "row", "is_warned_of"),
+    [
+        ("paid,gas", "{},3,", True),
+        ('"paid","gas"', '"{}","3",', True),
+        ('"paid","gas"', '"car {}",3,', True),
+        ("paid,gas", "{}.5,3,", False),
+        ("house_id,gas", "{},3,", False),
+        ('"id","gas"', '"{}",3,', False),
+    ],
+)
+def test_a_trailing_delimiter_shifts_nothing_but_may_be_warned_of(
+    tmp_path, header, row, is_warned_of
+):
+    (tmp_path / "t.csv").write_text("\n".join([header, *map(row.format, range(3))]))
+    table = read_table(tmp_path / "t.csv")
+    assert table.text("gas") == ["3"] * 3 and ("row name" in " ".join(table.notes)) == is_warned_of
 
 
 def test_excel_s_carriage_return_and_a_decimal_zero_are_read_as_shown(tmp_path):

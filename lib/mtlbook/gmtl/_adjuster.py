@@ -30,6 +30,7 @@ from mtlbook.gmtl._checks import (
 )
 from mtlbook.gmtl._diagnosis import WORTH_WARNING, Bins, Diagnosis, too_few_to_adapt
 from mtlbook.gmtl._goals import (
+    CLEARANCE,
     FINE_ALPHAS,
     GOALS,
     clear_of_cliffs,
@@ -170,7 +171,9 @@ class Adjuster:
                 alphas = np.arange(101) / 100
                 values = grid_accuracy(heads, rows, table, self.main, alphas, self.rule)
             self.alphas_, self.accuracies_ = alphas, values
-            self.alpha_ = clear_of_cliffs(alphas, values, self.budget)
+            past = np.array([1 + CLEARANCE])  # a cliff may begin just there
+            values = np.r_[values, grid_accuracy(heads, rows, table, self.main, past, self.rule)]
+            self.alpha_ = clear_of_cliffs(np.r_[alphas, past], values, self.budget)
         else:
             hits = np.empty((len(FINE_ALPHAS), len(rows)), bool)
             for part in blocks(len(rows), len(FINE_ALPHAS)):

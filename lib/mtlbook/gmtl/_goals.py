@@ -54,14 +54,14 @@ def select_alpha(alphas: ArrayLike, accuracies: ArrayLike, budget: float) -> flo
 
 
 def clear_of_cliffs(alphas: Floats, accuracies: Floats, budget: float) -> float:
-    """`select_alpha` on a path's steps, but never next to one that is far past the budget.
+    """`select_alpha` on a path's steps up to 1, but never next to one that is far past the budget.
 
     Rows with equal outputs turn together. At the very edge, new outputs' last digits would tip
     them all.
     """
     steep = np.flatnonzero(accuracies < accuracies[0] - budget - CLIFF)
     starts, ends = alphas[steep - 1] - CLEARANCE, np.append(0, alphas[steep] + CLEARANCE)
-    tried = np.append(alphas, starts.clip(0))
+    tried = np.append(alphas, starts).clip(0, 1)
     clear = tried[(tried >= ends[starts.searchsorted(tried)]) | (tried == 0)]
     return select_alpha(clear, accuracies[alphas.searchsorted(clear)], budget)
 

@@ -98,11 +98,10 @@ def gather(
     same_width = {len(cells) for _, cells in head} == {len(header) + 1}
     names, notes = {cells[0] for _, cells in head}, []
     if same_width and len(names) == len(head):
-        if like_r or (surplus and len(head) > 2):
+        may_be_names = surplus or fold_name(header[0]).split()[-1:] != ["id"]
+        if (like_r and may_be_names) or (surplus and len(head) > 2):
             header = ["", *header]
-        elif (
-            not surplus and all(map(str.isdecimal, names)) and not header[0].lower().endswith("id")
-        ):
+        elif may_be_names and not surplus and not any("." in name for name in names):
             notes.append(
                 "Warning: every row has one cell more than the header, and its last, empty cell "
                 "is dropped. If the first is a row name, as R writes, give that a heading."

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterator, Sequence
-from itertools import chain, islice
+from itertools import chain
 
 import charset_normalizer
 import numpy as np
@@ -25,6 +25,8 @@ from mtlbook.datasets._tables._cells import (
 
 DELIMITERS = [",", ";", "\t", "|"]
 SNIFFED = 2**16  # bytes that decide the delimiter
+# R quotes headings and row numbers. Others may quote all cells, and end each with the delimiter.
+LIKE_R = re.compile(rb'".*"\n"\d+".*(?<!"[,;\t|])$', re.MULTILINE)
 # Left to choose among all code pages, the detector misreads short Western files.
 ENCODINGS = ["cp1252", "utf_32", "utf_16", "utf_16_le", "utf_16_be"]
 
@@ -43,7 +45,7 @@ def read_delimited(
 
         dialect = clevercsv.Detector().detect(text[:SNIFFED].decode(errors="ignore"), DELIMITERS)
         delimiter = dialect.delimiter if dialect and dialect.delimiter in DELIMITERS else ","
-        if delimiter != "," and _is_one_column(text, expect):
+        if delimiter in ";|" and _is_one_column(text, expect):
             delimiter = ","
         if _is_spaced(text, delimiter, expect):
             delimiter, text = " ", re.sub(rb"(?m)^ +| +$", b"", text)
@@ -56,8 +58,7 @@ def read_delimited(
     is_plain = delimiter != " " and row not in multiline
     grid = _read_regular(text, delimiter, row, header) if is_plain else None
     if grid is None:
-        like_r = re.match(rb'"[^\n]*"\n"\d+"', text)  # which quotes headings and row numbers
-        grid = gather(header, body, ragged_rows, delimiter, bool(like_r))
+        grid = gather(header, body, ragged_rows, delimiter, bool(LIKE_R.match(text)))
     if multiline:
         notes.append(f"A quoted cell runs over several lines in row {some(multiline)}.")
     grid.notes[:0], grid.delimiter = notes + title, delimiter
@@ -90,14 +91,11 @@ def _detect(raw: bytes) -> str:
 
 def _is_one_column(text: bytes, expect: Sequence[str]) -> bool:
     """Whether the one expected heading stands alone, over texts that may hold any delimiter."""
-    lines = io.StringIO(text[:SNIFFED].decode(errors="ignore"))
-    try:
-        header, *rows = islice(filter(None, csv.reader(lines, strict=True)), HEAD)
-    except (csv.Error, ValueError):  # as where another delimiter follows a quoted cell
-        return False
-    is_numbered = all(re.match(r"[\d.]+[;|\t]", cells[0]) for cells in rows)  # as R writes rows
+    lines = [*filter(str.strip, text[:SNIFFED].decode(errors="ignore").split("\n"))][:HEAD]
+    header, *rows = csv.reader(lines)
+    has_names = all(re.match(r'("[^"]*"|[\d.]+)[;|]', line) for line in lines[1:])  # as R's rows do
     is_alone = len(expect) == n_named(header, expect) == max(map(len, [header, *rows])) == 1
-    return is_alone and not is_numbered
+    return is_alone and not has_names
 
 
 def _is_spaced(text: bytes, delimiter: str, expect: Sequence[str]) -> bool:

@@ -92,10 +92,10 @@ class Table:
         return values
 
     def doubt_points(self, column: str) -> None:
-        """Refuse 360.000 in a column of whole numbers, unless its other cells settle the point."""
+        """Refuse 360.000 in a column of whole numbers, unless other cells settle the point."""
         cells = self._cells[column]
-        if self._habit.with_point == "." and pc.any(pc.match_substring(cells, ".")).as_py():
-            replace(self, _habit=self._habit._replace(with_point=None)).numbers(column)
+        if self._habit == (None, ".") and pc.any(pc.match_substring(cells, ".")).as_py():
+            replace(self, _habit=Habit(None, None)).numbers(column)
 
     def is_blank(self, column: str) -> bool:
         """Whether a column has nothing under its heading."""

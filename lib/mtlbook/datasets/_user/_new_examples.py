@@ -86,8 +86,9 @@ def read_inputs(
 
     expect = [*wanted, *filter(None, [id_column, image_column])]
     table = read_table(source, expect=expect, ragged_rows=ragged_rows, encoding=encoding)
-    if trained_ids and not id_column and table.named(trained_ids):
+    if trained_ids and not id_column and not all(map(table.is_blank, table.named(trained_ids))):
         id_column = trained_ids
+    tasks = [column for label in labels for column in table.named(label)]
     id_column = id_column and table.find(id_column)
     if wanted:
         for name in feature_names:
@@ -95,7 +96,7 @@ def read_inputs(
                 table.doubt_points(table.find(name))
         others = tuple(read_column(table, table.find(c), kind, first) for c, kind, first in columns)
         others, respelt = spelt_as_trained(others, vocabularies)
-        new = _from_features(table, list(map(table.find, feature_names)), others, id_column, labels)
+        new = _from_features(table, list(map(table.find, feature_names)), others, id_column, tasks)
         # The table's own spelling of a heading may differ from the study's.
         named = [replace(c, name=name) for c, (name, *_) in zip(others, columns, strict=True)]
         odd, notes = unfamiliar_features(
@@ -110,7 +111,8 @@ def read_inputs(
         column, doubts = find_image_column(folder, table, ())
     if has_image_suffix(column):
         raise InputError(f"{path} starts with the image {quote(column)}. Add a header row.")
-    id_column = id_column or find_ids(table, [c for c in table.columns if not is_id(c)]) or column
+    taken = [c for c in table.columns if c in tasks or not is_id(c)]
+    id_column = id_column or find_ids(table, taken) or column
     ids, names = table.text(id_column), table.text(column)
     notes = [*table.notes, *doubts]
     if id_column != column:
@@ -127,7 +129,7 @@ def _from_features(
     numbers: list[str],
     others: tuple[Column, ...],
     id_column: str | None,
-    labels: Sequence[str],
+    tasks: list[str],
 ) -> NewExamples:
     features, notes = read_numbers(table, numbers)
     columns, empty = [*numbers, *(other.name for other in others)], np.isnan(features).all(axis=1)
@@ -142,8 +144,7 @@ def _from_features(
             f"No feature has a value in row {some(table.rows[empty])}, so the labels there are "
             "guesses. Delete any row that is no example, such as one of units."
         )
-    taken = {*columns, *(column for label in labels for column in table.named(label))}
-    if id_column := id_column or find_ids(table, taken):
+    if id_column := id_column or find_ids(table, {*columns, *tasks}):
         ids = table.text(id_column)
         notes.append(f"The ids are the column {quote(id_column)}.")
     else:

@@ -69,9 +69,8 @@ class SavedModel(BaseModel):
             raise InputError(f"There are no probabilities, since {self.label_column} is a number.")
         features = self.model_dump(include={"feature_names", "columns"})
         features["vocabularies"] = self.features.encoder.words if self.features.encoder else ()
-        new = read_inputs(
-            source, familiar=self.familiar, labels=[self.label_column], **features, **reading
-        )
+        features["labels"] = self.label_column, self.task_column
+        new = read_inputs(source, familiar=self.familiar, **features, **reading)
         task, typed = find_tasks(new, self.task_column, known := [*self.tasks, *self.left_out])
         numbers = np.asarray(new.inputs, float)
         scores = self._scores(centred := self.features.transform(numbers, new.columns, task), task)
