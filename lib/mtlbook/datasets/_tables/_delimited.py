@@ -58,7 +58,10 @@ def read_delimited(
     is_plain = delimiter != " " and row not in multiline
     grid = _read_regular(text, delimiter, row, header) if is_plain else None
     if grid is None:
-        grid = gather(header, body, ragged_rows, delimiter, bool(LIKE_R.match(text)))
+        like_r = bool(LIKE_R.match(text))
+        # Under a lone heading, what stands before a delimiter may be the start of a sentence.
+        may_be_named = like_r or len(header) > 1 or _has_row_names(_first_lines(text)[row:])
+        grid = gather(header, body, ragged_rows, delimiter, like_r, may_be_named)
     if multiline:
         notes.append(f"A quoted cell runs over several lines in row {some(multiline)}.")
     grid.notes[:0], grid.delimiter = notes + title, delimiter
@@ -91,11 +94,19 @@ def _detect(raw: bytes) -> str:
 
 def _is_one_column(text: bytes, expect: Sequence[str]) -> bool:
     """Whether the one expected heading stands alone, over texts that may hold any delimiter."""
-    lines = [*filter(str.strip, text[:SNIFFED].decode(errors="ignore").split("\n"))][:HEAD]
+    lines = _first_lines(text)
     header, *rows = csv.reader(lines)
-    has_names = all(re.match(r'("[^"]*"|[\d.]+)[;|]', line) for line in lines[1:])  # as R's rows do
     is_alone = len(expect) == n_named(header, expect) == max(map(len, [header, *rows])) == 1
-    return is_alone and not has_names
+    return is_alone and not _has_row_names(lines[1:])
+
+
+def _first_lines(text: bytes) -> list[str]:
+    return [*filter(str.strip, text[:SNIFFED].decode(errors="ignore").split("\n"))][:HEAD]
+
+
+def _has_row_names(lines: list[str]) -> bool:
+    """R's are quoted or numbers. A number before a comma may be the start of 1,5."""
+    return all(re.match(r'"[^"]*"[,;|\t]|[\d.]+[;|\t]', line) for line in lines)
 
 
 def _is_spaced(text: bytes, delimiter: str, expect: Sequence[str]) -> bool:
