@@ -243,11 +243,15 @@ def test_a_module_whose_state_cannot_be_stored_is_refused():
         def get_extra_state(self):
             return {"version": 1}
 
-    def with_buffer():
+    def with_buffer(scale):
         layer = nn.Linear(6, 4)
-        layer.register_buffer("scale", torch.ones(4, dtype=torch.bfloat16))
+        layer.register_buffer("scale", scale)
         return layer
 
-    for make, cause in [(lambda: Versioned(6, 4), "only tensors"), (with_buffer, "bfloat16")]:
+    for make, cause in [
+        (lambda: Versioned(6, 4), "only tensors"),
+        (lambda: with_buffer(torch.ones(4, dtype=torch.bfloat16)), "bfloat16"),
+        (lambda: with_buffer(torch.eye(4).to_sparse()), "scale is sparse"),
+    ]:
         with pytest.raises(InputError, match=cause):
             module_identity(make, (6,))

@@ -99,6 +99,11 @@ def own_module(make: MakeModule, shape: tuple[int, ...]) -> OwnBackbone:
         raise InputError(f"A study stores only tensors, and your backbone's {extra[0]} is none.")
     if any(tensor.dtype == torch.bfloat16 for tensor in state.values()):
         raise InputError("Your backbone's weights are bfloat16. Call .float() on it.")
+    if sparse := [name for name, tensor in state.items() if tensor.layout != torch.strided]:
+        raise InputError(
+            f"A study stores only dense tensors, and your backbone's {sparse[0]} is sparse. Call "
+            ".to_dense() on it or, if it is fixed, register it as a buffer with persistent=False."
+        )
     # What torch.export made refuses `train()`, but its copy does not.
     is_exported = any(isinstance(part, torch.fx.GraphModule) for part in module.modules())
     with _on_trial(shape), torch.enable_grad():
@@ -110,7 +115,7 @@ def module_identity(make: MakeModule, shape: tuple[int, ...]) -> str:
     with repeatable(0), torch.no_grad():
         backbone, inputs = own_module(make, shape), torch.rand(2, *shape)
         inputs *= 255 if len(shape) > 1 else 1
-        weights = [digest(tensor.to_dense().numpy()) for tensor in backbone.state_dict().values()]
+        weights = [digest(tensor.numpy()) for tensor in backbone.state_dict().values()]
         # Older runs of such weights took wrong steps.
         weights += ["sliced"] * (not all(map(is_dense, backbone.parameters())))
         trainable = [weight.requires_grad for weight in backbone.parameters()]
