@@ -427,6 +427,27 @@ def test_the_start_of_a_lone_column_s_cell_is_not_taken_for_a_row_name(tmp_path,
         read_table(tmp_path / "t.csv", expect=["review"])
 
 
+@pytest.mark.parametrize("saved_with", [",", ";", "\t"])
+def test_one_column_of_prose_keeps_its_commas(tmp_path, saved_with):
+    texts = ["small, light, and loud", "it fits", 'a "gift"; thin, though', "$1,200, no less"]
+    pd.DataFrame({"review": texts}).to_csv(tmp_path / "t.csv", index=False, sep=saved_with)
+    assert read_table(tmp_path / "t.csv", expect=["review"]).text("review") == texts
+
+
+def test_the_fence_round_one_column_is_no_row(tmp_path):
+    (tmp_path / "t.csv").write_text("```csv\nreview\nit fits\ntoo loud\n```\n")
+    assert read_table(tmp_path / "t.csv", expect=["review"]).text("review") == [
+        "it fits",
+        "too loud",
+    ]
+
+
+def test_labels_with_no_heading_are_not_joined_to_a_lone_column(tmp_path):
+    (tmp_path / "t.csv").write_text("review\nit fits,good\ntoo loud\nit broke,bad\n")
+    with pytest.raises(InputError, match="give every column a heading"):
+        read_table(tmp_path / "t.csv", expect=["review"])
+
+
 def test_one_column_s_text_may_begin_with_a_quotation(tmp_path):
     (tmp_path / "t.csv").write_text('text\n"Great" film; loved it\nbad; very\nok; fine\nyes; no\n')
     assert read_table(tmp_path / "t.csv", expect=["text"]).text("text")[1] == "bad; very"

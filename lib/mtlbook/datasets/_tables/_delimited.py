@@ -38,6 +38,8 @@ def read_delimited(
     text, notes = _to_utf8(raw, encoding)
     if b"\r" in text:
         text = text.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    if text.startswith(b"```"):  # in one column, the closing fence would pass for a cell
+        text = text.rstrip(b"\n").removesuffix(b"```")
     if hint := re.match(rb'"?sep=([\t;|,])"?[\t;|,]*(?=\n)', text, re.IGNORECASE):  # Excel's
         delimiter, text = hint[1].decode(), text[hint.end() :]
     else:
@@ -45,8 +47,8 @@ def read_delimited(
 
         dialect = clevercsv.Detector().detect(text[:SNIFFED].decode(errors="ignore"), DELIMITERS)
         delimiter = dialect.delimiter if dialect and dialect.delimiter in DELIMITERS else ","
-        if delimiter in ";|" and _is_one_column(text, expect):
-            delimiter = ","
+        if len(expect) == 1:
+            delimiter = _keeping_whole(text, delimiter, expect)
         if _is_spaced(text, delimiter, expect):
             delimiter, text = " ", re.sub(rb"(?m)^ +| +$", b"", text)
     first = io.BytesIO(text).readline().removeprefix(b"# ").decode()
@@ -92,12 +94,17 @@ def _detect(raw: bytes) -> str:
     return match.encoding if match else "utf-8"
 
 
-def _is_one_column(text: bytes, expect: Sequence[str]) -> bool:
-    """Whether the one expected heading stands alone, over texts that may hold any delimiter."""
-    lines = _first_lines(text)
+def _keeping_whole(text: bytes, sniffed: str, expect: Sequence[str]) -> str:
+    """The delimiter, or one that splits nothing if a lone heading stands over texts."""
+    lines = _first_lines(text) or [""]
     header, *rows = csv.reader(lines)
-    is_alone = len(expect) == n_named(header, expect) == max(map(len, [header, *rows])) == 1
-    return is_alone and not _has_row_names(lines[1:])
+    if len(header) != 1 or not n_named(header, expect) or _has_row_names(lines[1:]):
+        return sniffed
+    if not (clauses := [cell for row in rows for cell in row[1:]]):
+        return "," if sniffed in ";|" else sniffed
+    # A program that parts cells by semicolons leaves the commas of prose unquoted.
+    are_spaced = 2 * sum(cell.startswith(" ") for cell in clauses) > len(clauses)
+    return "\t" if are_spaced and len({*map(len, rows)}) > 1 else sniffed
 
 
 def _first_lines(text: bytes) -> list[str]:
