@@ -421,8 +421,9 @@ def test_one_column_of_texts_is_not_split(tmp_path, saved_with, form, n):
 
 
 @pytest.mark.parametrize("form", ["good {}, would buy", "a {}; b, c", "a{}|x,y", "{},5"])
-def test_the_start_of_a_lone_column_s_cell_is_not_taken_for_a_row_name(tmp_path, form):
-    (tmp_path / "t.csv").write_text("\n".join(["review", *map(form.format, range(5))]))
+@pytest.mark.parametrize("gap", ["", "\n" * 5])
+def test_the_start_of_a_lone_column_s_cell_is_not_taken_for_a_row_name(tmp_path, form, gap):
+    (tmp_path / "t.csv").write_text(gap + "\n".join(["review", *map(form.format, range(5))]))
     with pytest.raises(InputError, match="Put quotes round"):
         read_table(tmp_path / "t.csv", expect=["review"])
 

@@ -93,7 +93,7 @@ def gather(
     ragged_rows: bool,
     glue: str,
     like_r: bool = False,
-    may_be_named: bool = True,
+    seek_row_names: bool = True,
 ) -> Grid:
     """Turn records of any length into columns. `glue` joins a ragged row's surplus cells."""
     head = list(_first_rows(records))
@@ -102,7 +102,7 @@ def gather(
     surplus = any(cells[-1].strip() for _, cells in head)
     same_width = {len(cells) for _, cells in head} == {len(header) + 1}
     names, notes = {cells[0] for _, cells in head}, []
-    if may_be_named and same_width and len(names) == len(head):
+    if seek_row_names and same_width and len(names) == len(head):
         may_be_names = surplus or fold_name(header[0]).split()[-1:] != ["id"]
         if (like_r and may_be_names) or (surplus and len(head) > 2):
             header = ["", *header]

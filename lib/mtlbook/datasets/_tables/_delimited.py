@@ -62,8 +62,8 @@ def read_delimited(
     if grid is None:
         like_r = bool(LIKE_R.match(text))
         # Under a lone heading, what stands before a delimiter may be the start of a sentence.
-        may_be_named = like_r or len(header) > 1 or _has_row_names(_first_lines(text)[row:])
-        grid = gather(header, body, ragged_rows, delimiter, like_r, may_be_named)
+        seek_row_names = like_r or len(header) > 1 or _has_row_names(_first_lines(text, row))
+        grid = gather(header, body, ragged_rows, delimiter, like_r, seek_row_names)
     if multiline:
         notes.append(f"A quoted cell runs over several lines in row {some(multiline)}.")
     grid.notes[:0], grid.delimiter = notes + title, delimiter
@@ -107,8 +107,9 @@ def _keeping_whole(text: bytes, sniffed: str, expect: Sequence[str]) -> str:
     return "\t" if are_spaced and len({*map(len, rows)}) > 1 else sniffed
 
 
-def _first_lines(text: bytes) -> list[str]:
-    return [*filter(str.strip, text[:SNIFFED].decode(errors="ignore").split("\n"))][:HEAD]
+def _first_lines(text: bytes, below: int = 0) -> list[str]:
+    lines = text[:SNIFFED].decode(errors="ignore").split("\n")[below:]
+    return [*filter(str.strip, lines)][:HEAD]
 
 
 def _has_row_names(lines: list[str]) -> bool:
