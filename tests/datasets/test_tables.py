@@ -466,3 +466,14 @@ def test_one_column_of_sentences_may_mention_its_heading(tmp_path):
     sentences = ["the battery died", "I read a review first", "too loud", "it fits"]
     (tmp_path / "t.csv").write_text("\n".join(["review", *sentences]))
     assert read_table(tmp_path / "t.csv", expect=["review"]).text("review") == sentences
+
+
+@pytest.mark.parametrize("end", ["; {}", "|{}", ", {}"])
+def test_a_second_column_with_no_heading_is_not_joined_to_prose_in_silence(tmp_path, end):
+    texts = ["small, light, and loud", "it fits", "thin, though it will do", "no"]
+    labels = ["good", "very good", "3", "bad"]
+    lines = [text + end.format(label) for text, label in zip(texts, labels, strict=True)]
+    for name, rows in {"two.csv": lines, "one.csv": texts}.items():
+        (tmp_path / name).write_text("\n".join(["review", *rows]))
+    assert "a second column" in str(read_table(tmp_path / "two.csv", expect=["review"]).notes)
+    assert not read_table(tmp_path / "one.csv", expect=["review"]).notes

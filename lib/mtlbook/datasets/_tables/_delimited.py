@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from mtlbook._errors import InputError
-from mtlbook._words import some
+from mtlbook._words import quote, some
 from mtlbook.datasets._tables._cells import (
     HEAD,
     Grid,
@@ -29,6 +29,10 @@ SNIFFED = 2**16  # bytes that decide the delimiter
 LIKE_R = re.compile(rb'".*"\n"\d+".*(?<!"[,;\t|])$', re.MULTILINE)
 # Left to choose among all code pages, the detector misreads short Western files.
 ENCODINGS = ["cp1252", "utf_32", "utf_16", "utf_16_le", "utf_16_be"]
+SECOND_COLUMN = (
+    "Warning: each line is read whole, as {}, yet they end as if a second column followed. "
+    "If one does, give it a heading."
+)
 
 
 def read_delimited(
@@ -64,6 +68,8 @@ def read_delimited(
         # Under a lone heading, what stands before a delimiter may be the start of a sentence.
         seek_row_names = like_r or len(header) > 1 or _has_row_names(_first_lines(text, row))
         grid = gather(header, body, ragged_rows, delimiter, like_r, seek_row_names)
+    if len(grid.header) == 1 and _ends_in_a_cell(_first_lines(text, row)):
+        notes.append(SECOND_COLUMN.format(quote(header[0])))
     if multiline:
         notes.append(f"A quoted cell runs over several lines in row {some(multiline)}.")
     grid.notes[:0], grid.delimiter = notes + title, delimiter
@@ -115,6 +121,13 @@ def _first_lines(text: bytes, below: int = 0) -> list[str]:
 def _has_row_names(lines: list[str]) -> bool:
     """R's are quoted or numbers. A number before a comma may be the start of 1,5."""
     return all(re.match(r'"[^"]*"[,;|\t]|[\d.]+[;|\t]', line) for line in lines)
+
+
+def _ends_in_a_cell(lines: list[str]) -> bool:
+    """Whether all lines end in a delimiter and a word or two, as prose hardly does."""
+    return len(lines) > 2 and all(
+        re.search(r'[,;|\t] ?[^\s"]+( [^\s"]+)?$', x[-80:]) for x in lines
+    )
 
 
 def _is_spaced(text: bytes, delimiter: str, expect: Sequence[str]) -> bool:
