@@ -7,7 +7,9 @@ The first six tables prompted the checks of forecasts and of the fallback. The r
 
 import logging
 import warnings
+from copy import copy
 from itertools import product
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -84,8 +86,12 @@ def judged(adjuster, outputs, truth):
     found, main = adjuster.diagnose(outputs), adjuster.main
     plain = (outputs[main].argmax(axis=1) == truth).mean()
     adapted = (adjuster.adapt(outputs)[:, main] == truth).mean()
-    hedged = (adjuster.predict(outputs)[:, main] == truth).mean()
+    with mock.patch.object(logging.getLogger("mtlbook.gmtl"), "warning") as logged:
+        hedged = (
+            copy(adjuster).predict(outputs)[:, main] == truth
+        ).mean()  # a copy has said nothing
     said = {"shift": found.shift, "gain": 100 * (adapted - plain), "hedged": 100 * (hedged - plain)}
+    said["budget doubted"] = logged.called
     if found.shift == "other":
         return said
     low, high = found.intervals["plain"]
@@ -112,7 +118,11 @@ if __name__ == "__main__":
         print(pd.concat([kinds.size(), gains, kinds["lost"].sum(), means], axis=1).to_string())
         hedged = own.groupby("shifted")["hedged"]
         print("The budget's α:", hedged.agg(with_interval, own["table"]).to_string(), sep="\n")
-        print("It lost over 5 points:", hedged.agg(lambda gains: (gains < -5).sum()).to_dict())
+        doubted = own.groupby(["shifted", own["hedged"] < -5])["budget doubted"]
+        print("It lost over 5 points:", doubted.agg(["size", "sum"]).to_string(), sep="\n")
+        print(
+            "Its worst loss, by caution:", own.groupby("budget doubted")["hedged"].min().to_dict()
+        )
         labelled = own.query("shifted and shift == 'labels'")
         for fault in ("lost", "far too high"):
             print(labelled.groupby(fault)["cautioned"].agg(["size", "sum"]).to_string())

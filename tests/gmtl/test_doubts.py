@@ -16,6 +16,7 @@ PRIOR = np.array([[0.6, 0.15], [0.1, 0.15]])
 MODEL = gmtl.GaussianExample(PRIOR, separation=1)
 X, LABELS = MODEL.sample(3000)
 HEADS = MODEL.log_probs(X)
+CROSSED = [[0.3, 0.1], [0.5, 0.1]]
 CHANCES = [np.exp(head) for head in HEADS]
 
 
@@ -219,3 +220,31 @@ def test_a_classifier_scores_labels_in_any_usual_form():
 def test_a_missing_label_is_no_class(form):
     with pytest.raises(ValueError, match="missing label"):
         gmtl.AdjustedClassifier().fit(X[:30], form(["a", "b", np.nan] * 10))
+
+
+def test_predict_says_once_that_the_budget_does_not_hold_under_a_shift(caplog):
+    adjuster = fitted()
+    shifted = MODEL.log_probs(MODEL.sample(3000, shift=CROSSED, seed=1)[0])
+    unshifted = MODEL.log_probs(MODEL.sample(3000, seed=2)[0])
+    changed = adjuster.predict(unshifted) != gmtl.predict(unshifted, PRIOR, 0)
+    assert changed[:, 0].mean() > 0.05
+    adjuster.predict([head[:199] for head in shifted])
+    timid = fitted()
+    timid.alpha_ = 0.05
+    timid.predict(shifted)
+    assert "only with no shift" not in caplog.text
+    for _ in range(2):
+        answers = adjuster.predict(shifted)
+    assert caplog.text.count("only with no shift") == 1
+    assert (answers == gmtl.predict(shifted, PRIOR, adjuster.alpha_)).all()
+
+
+@pytest.mark.parametrize("form", [np.asarray, pd.DataFrame, np.ndarray.tolist])
+def test_a_classifier_says_so_too_unless_it_was_given_its_alpha(caplog, form):
+    model = gmtl.AdjustedClassifier().fit(form(X), LABELS)
+    shifted = form(MODEL.sample(3000, shift=CROSSED, seed=1)[0])
+    model.predict(form(MODEL.sample(3000, seed=2)[0]))
+    gmtl.AdjustedClassifier(alpha=1).fit(form(X), LABELS).predict(shifted)
+    assert "only with no shift" not in caplog.text
+    model.predict(shifted)
+    assert "only with no shift" in caplog.text

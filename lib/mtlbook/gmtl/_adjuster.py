@@ -28,7 +28,13 @@ from mtlbook.gmtl._checks import (
     check_prior,
     doubt_signs,
 )
-from mtlbook.gmtl._diagnosis import WORTH_WARNING, Bins, Diagnosis, too_few_to_adapt
+from mtlbook.gmtl._diagnosis import (
+    FEWEST_TO_TRUST,
+    WORTH_WARNING,
+    Bins,
+    Diagnosis,
+    too_few_to_adapt,
+)
 from mtlbook.gmtl._goals import (
     CLEARANCE,
     FINE_ALPHAS,
@@ -48,6 +54,7 @@ from mtlbook.gmtl._track_record import TrackRecord
 FORMAT, VERSION = "mtlbook.gmtl.Adjuster", 3
 CANNOT_CHECK = "This Adjuster was saved in format 1, so it cannot check a batch for other shifts."
 MAX_EM_SIZE = 2 * 10**7  # rows times cells; 160 MB
+ROWS_TO_CHECK = 2000  # so that a check adds little to `predict`
 
 
 @dataclass(eq=False)
@@ -191,8 +198,16 @@ class Adjuster:
         return self
 
     def predict(self, outputs: Array) -> Integers:
-        """The (n, T) class numbers at the chosen alpha. Each row is decided on its own."""
-        return self._decide(self._heads(outputs), self.alpha_)
+        """The (n, T) class numbers at the chosen alpha. Each row is decided on its own.
+
+        The budget holds only with no shift. So a caution is logged to "mtlbook.gmtl" if a batch of
+        200 rows or more has shifted, and alpha changes over 5% of the main task's answers.
+        """
+        heads = self._heads(outputs)
+        answers = self._decide(heads, self.alpha_)
+        if self.goal == "accuracy" and len(answers) >= FEWEST_TO_TRUST:
+            self._check_budget(heads, answers)
+        return answers
 
     def estimate_prior(self, outputs: Array, strength: float | None = None) -> Floats:
         """The label distribution of an unlabelled batch, by EM on calibrated outputs.
@@ -434,6 +449,18 @@ class Adjuster:
         each = self._bins.diagnose(*given, effect, self._labelled)
         for task, found in zip(tasks, each, strict=True):
             yield task, self._record.corrected(found) if task == self.main else found
+
+    def _check_budget(self, heads: list[Array], answers: Integers) -> None:
+        """α can cost only the answers that it changes."""
+        if self._bins is None or too_few_to_adapt(self._labelled or 0, self.prior_.size):
+            return
+        rows = _sampled_rows(len(answers), max(self.prior_.size, MAX_EM_SIZE // ROWS_TO_CHECK))
+        heads = [head[rows] for head in heads]
+        changed = (self._decide(heads, 0) != answers[rows])[:, self.main].mean()
+        if changed > self._logged.get("budget", 0) + WORTH_WARNING:
+            posterior = np.exp(self._posterior(heads))
+            if self._bins.test(posterior, self.calibration_.prior)[0] != "none":
+                self._caution("budget", _guard.UNDER_SHIFT.format(changed), changed)
 
     def _may_adapt(self, heads: list[Array]) -> bool:
         if self._bins is None:

@@ -24,9 +24,10 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted
 
 from mtlbook._words import some
-from mtlbook.gmtl._adjuster import Adjuster
+from mtlbook.gmtl._adjuster import ROWS_TO_CHECK, Adjuster
 from mtlbook.gmtl._arrays import Floats
 from mtlbook.gmtl._checks import check_number
+from mtlbook.gmtl._diagnosis import FEWEST_TO_TRUST
 from mtlbook.gmtl._prior import joint_prior
 
 MOST_KEPT = 10  # fold models of a task; with more folds they hardly differ
@@ -163,8 +164,9 @@ class AdjustedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  #
         return adjusted if len(adjusted) > 1 else adjusted[0]
 
     def predict(self, X: Any) -> NDArray[Any]:
-        """Labels of shape (n,), or for several tasks (n, T)."""
+        """Labels of shape (n,), or for several tasks (n, T). It cautions as `Adjuster` does."""
         outputs = self._final_outputs(X)
+        self._check_budget(X, len(outputs[0]))
         pairs = zip(self.estimators_, self.adjuster_.predict_proba(outputs), strict=True)
         answers = [model.classes_[chances.argmax(axis=1)] for model, chances in pairs]
         alike = len({column.dtype.kind for column in answers}) == 1
@@ -193,6 +195,12 @@ class AdjustedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  #
     @property
     def _estimator(self) -> Any:
         return LogisticRegression() if self.estimator is None else self.estimator
+
+    def _check_budget(self, X: Any, n_rows: int) -> None:
+        has_budget = self.alpha is None and self.goal == "accuracy" and self.alpha_ > 0
+        if has_budget and n_rows >= FEWEST_TO_TRUST and hasattr(self, "_fold_models"):
+            rows = np.random.default_rng(0).permutation(n_rows)[:ROWS_TO_CHECK]
+            self.adjuster_.predict(self.outputs(_safe_indexing(indexable(X)[0], rows)))
 
     def _final_outputs(self, X: Any) -> list[Floats]:
         check_is_fitted(self)

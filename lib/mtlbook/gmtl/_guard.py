@@ -1,4 +1,4 @@
-"""What an `Adjuster` checks and says before it adapts to a batch."""
+"""What an `Adjuster` checks and says before it answers a batch."""
 
 from collections.abc import Iterable, Iterator
 
@@ -27,6 +27,10 @@ UNLIKE_EARLIER = (
 SMALL_BATCH = (
     f"Adapted to only {{}}. {TOO_FEW} Check a few labels, or reach {FEWEST_TO_TRUST} outputs with "
     "adapt(..., earlier=recent outputs)."
+)
+UNDER_SHIFT = (
+    "This batch has shifted, and the budget holds only with no shift. α changes {:.0%} of the main "
+    "task's answers, for better or worse. Compare it with α = 0 on a few dozen labelled rows."
 )
 OTHER_TASK = "Adapted, but task {} could lose {:.0f} points. If you use its answers, check a few."
 
