@@ -224,6 +224,22 @@ def test_a_numbered_split_is_obeyed_or_named_and_never_a_feature(read):
     assert "its split is not obeyed" in " ".join(data.notes)
 
 
+def test_a_split_may_mark_only_its_test_rows(read):
+    data = read([""] * 30 + ["Test"] * 12, "split")
+    assert (data.split.tolist(), data.feature_names) == ([0] * 30 + [2] * 12, ("height", "price"))
+    assert "a blank is training" in " ".join(data.notes)
+    with pytest.raises(InputError, match="is no part of a split"):
+        read([""] + ["train"] * 29 + ["test"] * 12, "split")
+
+
+@pytest.mark.parametrize("name", ["split", "is_test", "holdout", "test"])
+@pytest.mark.parametrize("marks", [(False, True), ("rest", "test")])
+def test_a_split_that_is_written_another_way_is_no_feature_in_silence(read, name, marks):
+    data = read(np.repeat(marks, [30, 12]), name)
+    assert data.split is None
+    assert ("not obeyed as a split" in " ".join(data.notes)) == (name != "test")
+
+
 def test_a_threshold_gives_a_label_away_but_the_order_of_the_rows_does_not():
     rng = np.random.default_rng(0)
     weight, noise = rng.normal(size=(2, 600))

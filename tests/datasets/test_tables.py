@@ -383,6 +383,9 @@ def test_a_named_index_survives_parquet_however_pandas_stores_it(tmp_path, index
     frame = pd.DataFrame({"x": [1, 2, 3]}, pd.Index(index, name="booking"))
     frame.to_parquet(tmp_path / "t.parquet")
     assert read_table(tmp_path / "t.parquet").text("booking") == [*map(str, index)]
+    for each in frame, frame.assign(room=[4, 2, 9]).set_index("room", append=True):
+        each.to_parquet(tmp_path / "t.parquet")
+        assert [*read_table(tmp_path / "t.parquet").columns] == [*each.reset_index()]
 
 
 @pytest.mark.parametrize("on_opening", [True, False])

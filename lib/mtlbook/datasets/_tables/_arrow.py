@@ -12,6 +12,8 @@ from mtlbook._errors import InputError
 from mtlbook._words import quote
 from mtlbook.datasets._tables._cells import Grid, check_size
 
+UNNAMED = "__index_level_"
+
 
 def read_parquet(raw: bytes) -> Grid:
     import pyarrow.parquet
@@ -20,25 +22,27 @@ def read_parquet(raw: bytes) -> Grid:
         file = pyarrow.parquet.ParquetFile(pa.BufferReader(raw))
         check_size(n_rows=file.metadata.num_rows, n_columns=file.metadata.num_columns)
         check_size(n_bytes=_unpacked_size(raw, file.metadata))
-        table = _with_counted_index(file.read())
+        table = _with_index_first(file.read())
     except InputError:
         raise
     except (pa.ArrowException, OSError, ValueError) as error:
         raise InputError(f"it is a damaged Parquet file ({error}). Export it again.") from error
-    names = ["" if name.startswith("__index_level_") else name for name in table.column_names]
+    names = ["" if name.startswith(UNNAMED) else name for name in table.column_names]
     columns = [  # pandas' periods and intervals
         _typed(c.to_pandas()) if isinstance(c.type, pa.ExtensionType) else c for c in table.columns
     ]
     return _as_text(names, columns, len(table))
 
 
-def _with_counted_index(table: Any) -> Any:
-    """Of a named index that counts evenly, pandas stores only the ends and the step."""
-    for index in (table.schema.pandas_metadata or {}).get("index_columns", ()):
+def _with_index_first(table: Any) -> Any:
+    """Pandas stores a named index last, or only its ends and its step if it counts evenly."""
+    for index in (table.schema.pandas_metadata or {}).get("index_columns", [])[::-1]:
         if isinstance(index, dict) and index.get("name") not in (None, *table.column_names):
             numbers = range(index["start"], index["stop"], index["step"])
             if len(numbers) == len(table):  # or another program has since dropped rows
                 table = table.add_column(0, str(index["name"]), pa.array(numbers))
+        elif table.column_names.count(index) == 1 and not index.startswith(UNNAMED):
+            table = table.drop_columns(index).add_column(0, index, table[index])
     return table
 
 

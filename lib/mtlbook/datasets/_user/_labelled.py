@@ -145,6 +145,7 @@ class _Reading:
             split = _partition.read_split(self.table, split_column)
             numbered = self.table.is_numeric(split_column)
             how = ": 0 is training, 1 validation and 2 test" * numbered
+            how += ": a blank is training" * ("" in map(str.strip, self.table.text(split_column)))
             self.notes.append(f"The column {quote(split_column)} gives the split{how}.")
         if group_column:
             groups = _partition.read_groups(self.table, group_column)

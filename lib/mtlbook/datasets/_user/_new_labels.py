@@ -54,7 +54,8 @@ def find_labels(
                 f"Warning: task {quote(task)} has no class "
                 f"{some(dict.fromkeys(texts[k] for k in codes[strange]))}, so "
                 f"{count(strange.sum(), 'row')} went unscored. If that is a real class, no rule "
-                f"gets it, and each accuracy is {1 - strange.sum() / given:.3f} times that shown."
+                f"gets it, and the accuracy over all rows is {1 - strange.sum() / given:.3f} times "
+                "that shown."
             )
     return labels, notes
 

@@ -31,19 +31,37 @@ SITE_NAME = re.compile(
     r"[ .]?(id|code|name|no\.?|number)?"
 )
 NUMBERED_NAMES = ("split", "partition")
+FLAG_NAME = re.compile(r"split|partition|train test( split)?|hold ?out|i[sn] ?(test|train|holdout)")
 NUMBERED_PARTS = {"0": TRAIN, "1": VALIDATION, "2": TEST}
 
 
 def find_split(table: Table, taken: Collection[str]) -> str | None:
-    """A column that is named like a split and says "train" somewhere, or a numbered "split"."""
+    """A column that is named like a split and marks its parts, or a numbered "split"."""
     for column in table.columns:
         named = re.fullmatch(r"(.+ )?(split|set|subset|partition|usage)", fold_name(column))
         if named and column not in taken:
             keys = set(map(class_key, table.distinct(column)[1]))
             numbered = named[0] in NUMBERED_NAMES and all(map(str.isdecimal, keys))
-            if numbered or TRAIN in map(PARTS.get, keys):
+            if numbered or TRAIN in map(PARTS.get, keys) or _marks_held_out_only(keys):
                 return column
     return None
+
+
+def _marks_held_out_only(keys: Collection[str]) -> bool:
+    """Whether the test rows are marked, and the training rows left blank."""
+    parts = {PARTS.get(key) for key in keys if key}
+    return "" in keys and TEST in parts and parts <= {VALIDATION, TEST}
+
+
+def unobeyed_splits(table: Table, taken: Collection[str]) -> list[str]:
+    """A warning for each column that is named as only a split would be, yet is none."""
+    return [
+        f"Warning: {quote(column)} is not obeyed as a split. If it is one, name it split, and "
+        "write train, validation or test in it."
+        for column in table.columns
+        if FLAG_NAME.fullmatch(fold_name(column)) and column not in taken
+        if 2 <= len(table.distinct(column)[1]) <= 3
+    ]
 
 
 def unclear_splits(table: Table, taken: Collection[str]) -> dict[str, str]:
@@ -121,7 +139,7 @@ def mixed_times(table: Table, labels: Collection[str]) -> list[str]:
     return [
         f"The split is random, so it mixes earlier and later rows by {some(timed, 3)}. If new rows "
         "will come from later times, the scores can flatter the model many times over. Then add a "
-        "split column that marks the latest rows as test."
+        "column named split, with test for the latest rows and train for the others."
     ] * bool(timed)
 
 
@@ -137,7 +155,8 @@ def mixed_sites(table: Table, labels: Collection[str]) -> list[str]:
     return [
         f"The split is random, so rows that share {some(placed, 3)} are both learnt and tested. If "
         "new rows will come from other places, the scores flatter the model. Then set "
-        f"group_column, or with under {FEWEST_GROUPS} places, mark some as test in a split column."
+        f"group_column, or with under {FEWEST_GROUPS} places, add a column named split, with test "
+        "for some places and train for the others."
     ] * bool(placed)
 
 
@@ -161,6 +180,8 @@ def read_split(table: Table, column: str) -> NDArray[np.int64]:
     codes, texts = table.distinct(column)
     keys = [class_key(text) for text in texts]
     parts = NUMBERED_PARTS if set(keys) == set(NUMBERED_PARTS) else PARTS
+    if _marks_held_out_only(keys):
+        parts = parts | {"": TRAIN}
     split = np.array([parts.get(key, -1) for key in keys], np.int64)[codes]
     fault = "is no part of a split. Write train, validation or test (or all three of 0, 1 and 2)"
     table.refuse(split < 0, column, f"{fault}, or exclude it")

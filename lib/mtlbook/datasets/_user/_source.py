@@ -14,7 +14,12 @@ from mtlbook._words import some
 from mtlbook.datasets._data import Kind
 from mtlbook.datasets._tables._reading import read_table
 from mtlbook.datasets._tables._table import Table
-from mtlbook.datasets._user._partition import find_groups, find_split, unclear_splits
+from mtlbook.datasets._user._partition import (
+    find_groups,
+    find_split,
+    unclear_splits,
+    unobeyed_splits,
+)
 
 
 class TableSource(BaseModel):
@@ -115,6 +120,8 @@ def open_table(source: TableSource, labels: Sequence[str]) -> tuple[Table, Roles
         table, taken = replace(table, notes=(*table.notes, *unclear.values())), {*taken, *unclear}
     split, group = split or find_split(table, taken), group or find_groups(table, taken)
     taken.update(filter(None, [split, group]))
+    if not split:
+        table = replace(table, notes=(*table.notes, *unobeyed_splits(table, taken)))
     kinds: dict[str, Kind] = dict.fromkeys(map(table.find, source.categories), "category")
     kinds |= dict.fromkeys(map(table.find, source.text), "text")
     if listed is not None and (idle := [c for c in kinds if c not in {*listed, *taken}]):
