@@ -110,6 +110,13 @@ class TableEncoder(BaseModel):
         words = (word for each in self.vocabularies[: len(self.levelled)] for word in each)
         return [k for k, word in enumerate(words, len(self.mean)) if word != "nan"]
 
+    @staticmethod
+    def trends(columns: Sequence[Column]) -> dict[int, str]:
+        """Where `transform` puts each date as a number of days, if it is given no plain numbers."""
+        amounts = [column for column in columns if column.values.dtype != object]
+        starts = np.cumsum([block.shape[1] for block in _blocks(np.empty((0, 0)), amounts)])
+        return {k: c.name for k, c in zip(starts, amounts, strict=False) if c.kind != "vector"}
+
     def wide_blocks(self, n_rows: int) -> list[slice]:
         """Where `transform` puts each text or category that has many features for so many rows."""
         ends = np.cumsum([len(self.mean), *map(len, self.vocabularies)])[len(self.levelled) :]

@@ -6,6 +6,7 @@ import pandas as pd
 
 from mtlbook._words import count, some
 from mtlbook.datasets import TaskTable
+from mtlbook.networks import spoilt_by_standardising
 from mtlbook.studies._relate._relations import Relations
 from mtlbook.studies._relate._saved_model import SavedModel
 
@@ -19,6 +20,12 @@ def cautions(table: TaskTable, found: Relations, saved: SavedModel) -> Iterator[
         yield (
             f"Hardly any task has two values of {some(unused, 20)}, so the intercepts stand in. "
             "A known task's answers ignore a change in it. Only the model for new tasks can use it."
+        )
+    spoilt = spoilt_by_standardising(table.features)
+    if wild := [table.feature_names[j] for j in spoilt if j not in saved.features.ticks]:
+        yield (
+            f"Warning: a few wild cells dwarf the rest of {some(wild)}, so the models can learn "
+            "little from it. Empty them if they are codes or slips, or give its logarithm."
         )
     if stuck := _trained_on_one_label(table):
         yield (

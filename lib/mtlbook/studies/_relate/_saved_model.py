@@ -1,5 +1,6 @@
 """The model that `relate` recommends, as plain values, and its answers for new rows."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,8 @@ from scipy.special import expit, log_expit, logit, softmax
 
 from mtlbook._errors import InputError
 from mtlbook._words import count, fold, some
-from mtlbook.datasets import Familiar, find_targets, find_tasks, like_source, read_inputs
+from mtlbook.datasets import Column, Familiar, find_targets, find_tasks, like_source, read_inputs
+from mtlbook.networks import TableEncoder
 from mtlbook.studies._relate._new_tasks import NewTasks
 from mtlbook.studies._relate._task_features import Array, Rows, TaskFeatures, task_means
 
@@ -92,7 +94,8 @@ class SavedModel(BaseModel):
         if (left_out := (task >= len(self.tasks)) & ~unseen).any():
             notes.append(LEFT_OUT.format(*named(left_out)))
         guesses = self._guesses(scores)
-        notes += self._against_spread(centred[task < len(self.tasks)])
+        notes += self._against_spread(centred[task < len(self.tasks)], new.columns)
+        notes += self._never_learnt(numbers, task)
         notes += self._against_range(guesses, new.ids) + self._against_own(guesses, task, new.ids)
         truth, unread = find_targets(new, self.label_column, self.classes, self.missing)
         notes += unread + self._against_labels(guesses, truth, task, typed, error)
@@ -128,14 +131,30 @@ class SavedModel(BaseModel):
     def _guesses(self, scores: Array) -> Any:
         return scores.argmax(axis=1) if self.classes else scores[:, 0]
 
-    def _against_spread(self, centred: Array) -> list[str]:
+    def _against_spread(self, centred: Array, columns: Sequence[Column]) -> list[str]:
         """A slope is learnt within tasks, where a usual value of another task can be far out."""
         far = (abs(centred) > FAR_WITHIN).sum(axis=0) > MANY_FAR * len(centred)
-        names = [name for name, is_far in zip(self.feature_names, far, strict=False) if is_far]
+        places = dict(enumerate(self.feature_names))
+        if not self.features.directions:
+            places |= {
+                len(self.feature_names) + k: n for k, n in TableEncoder.trends(columns).items()
+            }
+        names = [name for place, name in places.items() if far[place]]
         return [
             f"Warning: many rows have moved much further in {some(names)} than rows of one task "
             "did in training. The models are linear, so the answers can be far out."
         ] * bool(names)
+
+    def _never_learnt(self, numbers: Array, task: Rows) -> list[str]:
+        """Without a task's mean, the slope would add to its intercept what that already holds."""
+        width = numbers.shape[1]
+        is_lost = np.isnan(np.array(self.features.means, float)[task, :width]) & ~np.isnan(numbers)
+        is_lost &= (task < len(self.tasks))[:, None]
+        return [
+            f"Warning: {some(np.array(self.feature_names)[is_lost.any(axis=0)].tolist())} is "
+            f"ignored in {count(is_lost.any(axis=1).sum(), 'row')}, whose task had it blank "
+            "throughout training. Repeat `mtlbook relate` with rows that have it."
+        ] * bool(is_lost.any())
 
     def _against_range(self, guesses: Array, ids: list[str]) -> list[str]:
         low, high = self.label_range or (-np.inf, np.inf)

@@ -1,7 +1,7 @@
 """From a long table's columns to each task's centred features, by training rows alone."""
 
 from collections.abc import Sequence
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,9 @@ from mtlbook.networks import TableEncoder
 Array = NDArray[np.float64]
 Rows = NDArray[np.int64]
 MOST_ENCODED = 100  # the models are dense, and a small task cannot fit more weights anyway
+FEWEST_FIXED = 20  # directions for what never varies within a task, and serves only new tasks
+FAINT = 0.5  # a singular value; an indicator that one row has would give 1
+FEWEST_BLANKS = 3  # for a column of one number to be a checkbox
 SLIP_ROWS, SLIP_SIZE = 0.05, 0.05  # of the filled cells; of a feature's spread between tasks
 
 
@@ -24,24 +27,25 @@ class TaskFeatures(BaseModel):
     directions: list[list[float]] = []
     means: list[list[float | None]] = []
     scale: list[float] = []
+    ticks: dict[int, float] = {}  # the one value of each number that is a checkbox
 
     @classmethod
     def fit(cls, table: TaskTable, train: Rows) -> Self:
-        from sklearn.decomposition import TruncatedSVD
-
-        fitted, nothing = cls(), table.features[:, :0]
+        fitted, nothing = cls(ticks=_ticks(table.features[train])), table.features[:, :0]
         if table.columns:
             fitted.encoder = TableEncoder.fit(nothing, table.columns, train, False)
             wide = fitted.encoder.transform(nothing, table.columns)[train]
             if wide.shape[1] > MOST_ENCODED:
-                found = TruncatedSVD(min(MOST_ENCODED, len(train)), random_state=0).fit(wide)
-                fitted.directions = found.components_.astype(float).round(6).tolist()
+                fitted.directions = _directions(wide, table.task[train]).round(6).tolist()
         features, task = fitted.encode(table.features, table.columns)[train], table.task[train]
         means = _feature_means(features, task)
         known = np.ma.masked_invalid(means)
         spread = np.nan_to_num(features - means[task]).std(axis=0)
         varies = spread > 1e-9 * abs(known).filled(0).max(axis=0)  # not just by rounding
         varies &= ~_only_slips(features, task, known.std(axis=0).filled(0))
+        if fitted.directions:  # new rows can lie far along one that training rows hardly took
+            reduced = slice(table.features.shape[1], None)
+            spread[reduced] = spread[reduced].clip(FAINT / np.sqrt(len(train)))
         means = np.vstack([means, known.mean(axis=0).filled(np.nan)])
         fitted.means = np.ma.masked_invalid(means).tolist()
         fitted.scale = (1 / np.where(varies, spread, np.inf)).tolist()
@@ -60,11 +64,47 @@ class TaskFeatures(BaseModel):
 
     def encode(self, numbers: Array, columns: Sequence[Column]) -> Array:
         """Every column as numbers, not yet centred."""
+        numbers = numbers.copy()
+        for j, tick in self.ticks.items():
+            numbers[:, j] = ~np.isnan(numbers[:, j]) & ((numbers[:, j] != 0) | (tick == 0))
         if self.encoder is None:
             return numbers
         wide = self.encoder.transform(numbers[:, :0], columns)
         dense = wide @ np.transpose(self.directions) if self.directions else wide.toarray()
         return np.hstack([numbers, dense])
+
+
+def _ticks(numbers: Array) -> dict[int, float]:
+    """A checkbox's blanks would get its one value, if they were filled like others."""
+    own = (pd.Series(values) for values in numbers.T)
+    return {
+        j: float(values.max())
+        for j, values in enumerate(own)
+        if values.nunique() == 1 and values.isna().sum() >= FEWEST_BLANKS
+    }
+
+
+def _directions(wide: Any, task: Rows) -> Array:
+    """Those of the fixed columns are kept apart, or they would get the others' slopes."""
+    _, firsts, own = np.unique(task, return_index=True, return_inverse=True)
+    varies = abs(wide - wide[firsts[own]]).sum(axis=0) > 0
+    within = _leading(wide, varies, MOST_ENCODED)
+    room = max(MOST_ENCODED - len(within), FEWEST_FIXED)
+    return np.vstack([within, _leading(wide, ~varies, room)])
+
+
+def _leading(wide: Any, chosen: NDArray[np.bool_], most: int) -> Array:
+    """At most so many directions among the chosen columns, and none that is next to empty."""
+    from sklearn.decomposition import TruncatedSVD
+
+    if chosen.sum() <= most:
+        own = np.eye(chosen.sum())
+    else:
+        found = TruncatedSVD(min(most, wide.shape[0]), random_state=0).fit(wide[:, chosen])
+        own = found.components_[found.singular_values_ > FAINT]
+    directions = np.zeros((len(own), len(chosen)))
+    directions[:, chosen] = own
+    return directions
 
 
 def _only_slips(features: Array, task: Rows, between_tasks: Array) -> NDArray[np.bool_]:

@@ -1,0 +1,83 @@
+"""Columns that would give `relate` wild answers, or be ignored in silence."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from mtlbook import studies
+from mtlbook.studies._relate import _rivals
+
+N = 360
+
+
+@pytest.fixture
+def relate(monkeypatch, tmp_path):
+    monkeypatch.setattr(
+        _rivals, "MODELS", ("single-task", "pooled", "sparse", "mixed-effects", "constant")
+    )
+    return lambda table: studies.relate(table, "task", "y", tmp_path, model="pooled", jobs=1)
+
+
+@pytest.fixture
+def table():
+    x, noise = np.random.default_rng(0).normal(size=(2, N))
+    return pd.DataFrame({"task": np.resize([*"abcdef"], N), "x": x, "y": x + noise / 2})
+
+
+def with_categories(table, n_columns, n_distinct):
+    draws = np.random.default_rng(1).choice(["red", "green", "blue"], (n_distinct, N))
+    return table.assign(**{f"c{j}": draws[j % n_distinct] for j in range(n_columns)})
+
+
+def notes(found, rows):
+    return " ".join(found.predict(rows).attrs["notes"])
+
+
+def test_empty_directions_give_no_wild_answers(relate, table):
+    table = with_categories(table, 40, 8)
+    found, unlike = relate(table), table.assign(c0=table["c1"])
+    assert len(found._model.features.directions) == 8 * 2 + 1
+    for rows in unlike, unlike.assign(task="new"):
+        assert abs(found.predict(rows)["y"] - table["x"]).max() < 2
+
+
+def test_a_category_of_tasks_gets_no_slope_among_many_features(relate, table):
+    table = with_categories(table, 40, 40)
+    table["region"] = np.where(table["task"] < "d", "north", "south")
+    table["y"] += 5 * (table["region"] == "north")
+    found = relate(table)
+    for task, least, most in ("a", 0, 1e-9), ("new", 3, 6):
+        north, south = (
+            found.predict(table.assign(task=task, region=each))["y"] for each in ("north", "south")
+        )
+        assert least <= abs(north - south).mean() < most
+
+
+@pytest.mark.parametrize("unticked", [np.nan, 0])
+def test_a_checkbox_counts_as_ones_and_zeros_do(relate, table, unticked):
+    table["box"] = 1.0 * (np.arange(N) % 5 == 0)
+    table["y"] += 3 * table["box"]
+    expected = relate(table).predict(table)["y"]
+    found = relate(table.replace({"box": {0: np.nan}}))
+    np.testing.assert_allclose(found.predict(table.replace({"box": {0: unticked}}))["y"], expected)
+    assert "wild" not in " ".join(found.notes)
+
+
+def test_a_column_that_codes_flatten_is_named(relate, table):
+    table.loc[:2, "x"] = 99_999
+    assert "wild cells dwarf the rest of 'x'" in " ".join(relate(table).notes)
+
+
+def test_a_date_far_from_its_task_s_own_is_named(relate, table):
+    days = np.resize(np.arange(6) * 200, N) + np.arange(N) % 11
+    table = with_categories(table, 1, 1).assign(day=pd.to_datetime(days, unit="D"))
+    found = relate(table)
+    assert "much further" not in notes(found, table)
+    assert "much further in 'day'" in notes(found, table.assign(day=np.roll(table["day"], 1)))
+
+
+def test_a_number_that_a_task_never_had_is_not_ignored_in_silence(relate, table):
+    lacking = table.assign(x=table["x"].mask(table["task"] == "a"))
+    found = relate(lacking)
+    assert "ignored" not in notes(found, lacking)
+    assert "'x' is ignored in 60 rows" in notes(found, table)
