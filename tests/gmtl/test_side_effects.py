@@ -160,3 +160,13 @@ def test_a_small_batch_that_lacks_a_class_by_luck_is_not_unlike_the_earlier_rows
     rng, sure = np.random.default_rng(0), 0.9 * np.eye(len(shares)) + 0.1 / len(shares)
     draws = (sure[rng.choice(len(shares), 1020, p=shares)] for _ in range(200))
     assert sum(are_unlike(rows[20:], rows[:20]) for rows in draws) <= 1
+
+
+def test_labels_that_one_class_lacks_do_not_pass_for_resampling(caplog):
+    prior = np.array([[0.3, 0.2], [0.2, 0.3]])
+    model = gmtl.GaussianExample(prior, separation=1)
+    x, labels = model.sample(3000, [[0.22, 0.28], [0.2, 0.3]])
+    labels[(labels[:, 0] == 1) & (np.arange(3000) % 10 > 0), 1] = -1
+    adjuster = gmtl.Adjuster(kind="logits").fit(model.log_joint(x), labels, prior)
+    assert gmtl.looks_resampled(prior, adjuster.mix_)
+    assert "as after resampling" not in caplog.text

@@ -522,3 +522,17 @@ def test_most_runs_give_the_verdict_whatever_their_order(shifts, verdict):
             for s, p in zip(shifts.split(), p_labels, strict=True)
         ]
         assert _median(runs).shift == verdict
+
+
+@pytest.mark.parametrize("calibrate", [False, True])
+def test_predict_sees_no_shift_where_evaluate_sees_none(tmp_path, monkeypatch, calibrate):
+    study = study_of(tmp_path, budget=0.05, sharpen=3)
+    batch, own = save(tmp_path / "new.npz", PRIOR[::-1], 5, sharpen=3), Committee.diagnosis.func
+
+    def first_sees_none(self):
+        return replace(own(self), shift="none" if self.advice.main == "a" else "labels")
+
+    monkeypatch.setattr(Committee, "diagnosis", property(first_sees_none))
+    assert studies.evaluate(study, batch).diagnosis.shift == "none"
+    notes = studies.predict(study, batch, calibrate=calibrate).attrs["notes"]
+    assert "have shifted" not in " ".join(notes)

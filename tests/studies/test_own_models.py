@@ -316,3 +316,19 @@ def test_other_tasks_are_not_called_other_data(tmp_path, capsys):
     study_of(tmp_path, sound, sound, tasks=["b", "a"], progress=True)
     said = capsys.readouterr().err
     assert "pairs was" in said and "data have changed" not in said
+
+
+@pytest.mark.parametrize("are_easy", [True, False])
+def test_easy_rows_that_weighting_leaves_out_are_named(tmp_path, are_easy):
+    data = {name: tmp_path / f"{name}.npz" for name in ("validation", "test", "train_labels")}
+    for seed, name in enumerate(data):
+        x, labels = MODEL.sample(3000, np.full((2, 2), 0.25) if name == "test" else PRIOR, seed)
+        a, b = MODEL.log_probs(x)
+        lacks = (np.arange(3000) % 2 == 0) & (name == "test")
+        lacks &= (a.argmax(axis=1) == labels[:, 0]) | (not are_easy)
+        np.savez(
+            data[name], a=a, b=b, a_labels=labels[:, 0], b_labels=np.where(lacks, -1, labels[:, 1])
+        )
+    fields = {"data": data | {"kind": "logits"}, "tasks": ["a", "b"], "n_shifts": 40}
+    cautions = " ".join(studies.run(fields, tmp_path / "study").results().cautions("a"))
+    assert ("weighting leaves out" in cautions) == ("They are easier" in cautions) == are_easy

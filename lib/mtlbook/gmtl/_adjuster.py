@@ -44,8 +44,9 @@ from mtlbook.gmtl._goals import (
     goal_value,
     too_few_to_choose,
 )
-from mtlbook.gmtl._held_out_mix import looks_resampled, mix_weights, scored_mix
+from mtlbook.gmtl._held_out_mix import looks_resampled, mix_weights, scored_mix, shares
 from mtlbook.gmtl._kinds import KINDS, doubt_logits, log_scores
+from mtlbook.gmtl._partial_labels import shared_out
 from mtlbook.gmtl._path import alpha_path, grid_accuracy
 from mtlbook.gmtl._rule import RULES, decide, predict_joint
 from mtlbook.gmtl._small_batches import adapt_posterior
@@ -165,7 +166,8 @@ class Adjuster:
             self._caution("training", _doubts.TRAINED_ON)
         self.prior_, self._n_heads = table, len(heads)
         self.mix_ = scored_mix(rows, table, self.main)
-        if self.goal == "accuracy" and self.mix_ is not None and looks_resampled(table, self.mix_):
+        is_weighted = self.goal == "accuracy" and self.mix_ is not None
+        if is_weighted and looks_resampled(table, shares(shared_out(rows, table))):
             self._caution("resampled", _doubts.RESAMPLED)
         for doubt in doubt_signs(rows, table.shape):
             self._caution(doubt, f"In fit, {doubt}")

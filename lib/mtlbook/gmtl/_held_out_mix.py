@@ -38,7 +38,10 @@ def scored_mix(labels: Integers, prior: Floats, main: int) -> Floats | None:
 
 
 def looks_resampled(prior: Floats, mix: Floats) -> bool:
-    """Whether some task's classes are clearly more even in training than in held-out rows."""
+    """Whether some task's classes are clearly more even in training than in held-out rows.
+
+    Give the `shared_out` mix of all those rows, since the complete ones may be unlike the rest.
+    """
     each = marginals(np.stack([prior, mix]))
     return any(abs(own - held).sum() / 2 > EVENED and own @ own < held @ held for own, held in each)
 

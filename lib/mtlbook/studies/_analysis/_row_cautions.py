@@ -11,11 +11,11 @@ from mtlbook._words import count, quote, some
 from mtlbook.studies._analysis._case import Case
 from mtlbook.studies._analysis._scorer import Floats, Scorer, distinct, unshifted
 
-LEAST_GAP, MOST_DROPPED = 0.02, 10
+LEAST_GAP, LEAST_MOVE, MOST_DROPPED = 0.02, 0.015, 10
 MOST_EMPTY = 0.1  # of the training mix, in groups with no held-out row
 LEAST_SHARE = 0.01  # of the training rows; accuracy hardly feels a rarer class
 RESAMPLED = (
-    "For {}, training has more even classes than the held-out rows, as after resampling. If "
+    "A task has more even classes in training than in the held-out rows, as after resampling. If "
     "new rows will be like the held-out ones, the scores with no shift do not hold for them. Then "
     "train on the rows as they were or, with saved outputs, give --train-labels as they were."
 )
@@ -24,9 +24,13 @@ RESAMPLED = (
 def of_rows(case: Case, main: str, goal: str) -> Iterator[str]:
     prior = case.tally.priors.mean(axis=0)
     shares, labels = gmtl.marginals(prior[None])[case.task][0], case.tally.cells[:, case.task]
-    mixes = [scorer.mix for scorer in case.scorers.values() if scorer.mix is not None]
+    mixes = (
+        gmtl.shares(gmtl.shared_out(case.tally.cells, prior, case.tally.examples[:, part].sum(0)))
+        for part, scorer in enumerate(case.scorers.values())
+        if scorer.mix is not None
+    )
     if goal == "accuracy" and any(gmtl.looks_resampled(prior, mix) for mix in mixes):
-        yield RESAMPLED.format(main)
+        yield RESAMPLED
     for name, scorer in case.scorers.items():
         sizes = distinct(scorer)
         if scorer.mix is not None:
@@ -69,6 +73,7 @@ def of_rows(case: Case, main: str, goal: str) -> Iterator[str]:
             "all groups as equally common."
         )
     yield from _unlabelled(case, main)
+    yield from _unweighted(case, main)
     yield from _too_good(case, main)
     same_rows = np.array_equal(case.validation.examples, case.test.examples)
     if same_rows and np.array_equal(case.validated, case.tested):
@@ -122,6 +127,28 @@ def _unlabelled(case: Case, main: str) -> Iterator[str]:
             f"gives {names[int(which)]} {100 * abs(gap):.0f} points "
             f"{'more' if gap > 0 else 'less'} probability. Every figure and α describe the "
             "labelled rows, and can be far out for the rest. Label some of those, picked at random."
+        )
+
+
+def _unweighted(case: Case, main: str) -> Iterator[str]:
+    """Weighting drops rows that lack another label, and they may be easier or harder than most."""
+    sizes, weights = distinct(case.test), case.test.weights[0]
+    right, examples = 1 / case.test.repeats @ case.tested[:, 0], case.test.examples.sum(axis=0)
+    move = variance = 0.0
+    for k in range(len(case.classes[case.task])):
+        own = case.tally.cells[:, case.task] == k
+        sides = np.array([own & (weights == 0), own & (weights > 0)])
+        if (n := sides @ sizes).all():
+            stake = (weights * examples)[own].sum() * n[0] / n.sum()
+            scores, mean = sides @ right / n, right[own].sum() / n.sum()
+            move += stake * (scores[0] - scores[1])
+            variance += stake**2 * mean * (1 - mean) * (1 / n).sum()
+    if abs(move) > max(3 * np.sqrt(variance * case.design_effect("accuracy")), LEAST_MOVE):
+        yield (
+            f"For {main}, weighting leaves out {sizes[weights == 0].sum():,.0f} test rows that "
+            f"lack another task's label. They are {'easier' if move > 0 else 'harder'} than the "
+            f"rest, so the accuracy with no shift is about {100 * abs(move):.0f} points too "
+            f"{'low' if move > 0 else 'high'}. Label them, or make the blank a class of its own."
         )
 
 

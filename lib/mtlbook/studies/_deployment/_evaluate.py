@@ -61,6 +61,7 @@ RARE_PAY = (
 ONE_PAIR = "This covers {} only. Evaluate each other pair by its --tasks: {}."
 OVERRULED = "For {}, the labelled rows overrule the diagnosis."
 IF_RANDOM = " That is right only if they were picked at random."
+IF_NEW = " The unscored rows had no say: if they spell a class another way, correct them first."
 STILL_WARNS = " `predict` reads no labels, so it may warn against this rule all the same."
 
 
@@ -134,8 +135,9 @@ def evaluate(
                 notes.append(TOO_FEW.format(task, gmtl.FEWEST_IN_GROUP, some(named), cure))
             elif best != use[task] and not is_own:
                 use[task], warns = best, best != "plain" or goal != "accuracy"
-                caveats = IF_RANDOM * (-1 in truth[blank, main]) + STILL_WARNS * warns
-                notes.append(OVERRULED.format(task) + caveats)
+                caveats = IF_RANDOM * (-1 in truth[blank, main])
+                caveats += IF_NEW * bool(batch.is_new_class[:, places[main]].any())
+                notes.append(OVERRULED.format(task) + caveats + STILL_WARNS * warns)
             by = "balanced" if few else goal
             best = _overruled(use[task], said, truth, batch.groups, by, main, ["constant"])
             if best == "constant" and not committee.unjudged(labels, by):

@@ -111,8 +111,8 @@ def predict(
         elif adapt:
             notes.append("Warning: " * (found.shift == "other") + found.finding)
             notes += _stakes.of_groups(next(iter(committees.values()))) * (found.shift != "other")
-        shifts = set() if adapt else _unseen_shifts(batch, committees)
-        notes += [CHANGED.format(" and ".join(tasks))] * ("other" in shifts)
+        shift = "none" if adapt else _unseen_shift(batch, committees)
+        notes += [CHANGED.format(" and ".join(tasks))] * (shift == "other")
         for main, committee in committees.items():
             advice, how = committee.advice, "adapted to this batch"
             classes = study.classes[main]
@@ -131,7 +131,7 @@ def predict(
             elif calibrate:
                 (answers, shares), how = committee.calibrated, "calibrated, with no α"
                 notes += _stakes.of_lost_classes(committee, "calibrated", classes)
-                if committee.sample(ROWS_TO_CHECK).diagnosis.shift != "none":
+                if _shift(committees) != "none":
                     notes += _stakes.under_shift(committee, "calibrating", answers)
             else:
                 answers, shares = committee.at(fixed)
@@ -139,7 +139,7 @@ def predict(
                 how = "α = " + ", ".join(f"{a:g}" for a in alphas)
                 if goal != "accuracy" and any(alphas):
                     how += " on calibrated outputs" if fixed is None else UNCALIBRATED
-                elif fixed is None and shifts - {"none"} == {"labels"}:
+                elif fixed is None and shift == "labels":
                     notes += _stakes.under_shift(committee, "α", answers)
             if goal != "accuracy" and (calibrate or (alpha is not None and advice.helps)):
                 notes.append(OFF_GOAL.format("--calibrate" if calibrate else "--alpha", goal))
@@ -156,9 +156,14 @@ def predict(
     return frame
 
 
-def _unseen_shifts(batch: NewBatch, committees: dict[str, Committee]) -> set[str]:
+def _unseen_shift(batch: NewBatch, committees: dict[str, Committee]) -> str:
     """What the outputs show where no feature did, given the validation rows to tell."""
     first = next(iter(committees.values()))
     if first.unfamiliar or first.against_adapting or batch.has_own_rows(first):
-        return set()
-    return {each.sample(ROWS_TO_CHECK).diagnosis.shift for each in committees.values()}
+        return "none"
+    return _shift(committees)
+
+
+def _shift(committees: dict[str, Committee]) -> str:
+    """The verdict of `evaluate`, on a sample of the rows."""
+    return diagnose({task: each.sample(ROWS_TO_CHECK) for task, each in committees.items()}).shift
