@@ -169,3 +169,16 @@ def test_answers_join_their_own_rows_though_some_are_empty(study, shop_table, em
         note.startswith("Warning") and f"number {empty + 1} is row {empty + 3}" in note
         for note in notes
     )
+
+
+@pytest.mark.parametrize("n_respelt", [0, 60])
+def test_labels_that_overrule_own_up_to_unscored_rows(study, shop_table, monkeypatch, n_respelt):
+    monkeypatch.setattr(
+        "mtlbook.studies._deployment._evaluate._overruled", lambda *_: "recommended"
+    )
+    table = shop_table(300, 5)
+    found = studies.evaluate(
+        study, table.assign(hat=table["hat"].mask(table.index < n_respelt, "Y?"))
+    )
+    (note,) = (note for note in found.notes if "For hat, the labelled rows overrule" in note)
+    assert ("spell a class another way" in note) == bool(n_respelt)
