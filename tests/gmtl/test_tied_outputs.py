@@ -27,10 +27,11 @@ def test_a_block_that_turns_just_past_one_is_kept_clear_of():
 
 
 @given(
-    st.lists(st.tuples(st.integers(1, 40), st.sampled_from([0.9, 0.89, 0.875, 0.5])), max_size=9)
+    st.lists(st.tuples(st.integers(1, 15), st.sampled_from([0.9, 0.89, 0.875, 0.5])), max_size=9)
 )
 def test_the_alpha_is_the_largest_that_a_fine_scan_finds_clear(steps):
-    ends = np.cumsum([0, *(width for width, _ in steps)])  # in thousandths
+    # In thousandths, and in threes, so that no step ends at the very edge of a cliff's reach.
+    ends = 3 * np.cumsum([0, *(width for width, _ in steps)])
     accuracies, reach = np.array([0.9, *(value for _, value in steps)]), round(1000 * CLEARANCE)
     scan = accuracies[ends.searchsorted(np.arange(ends[-1] + 1))]
     clear = [
@@ -38,8 +39,7 @@ def test_the_alpha_is_the_largest_that_a_fine_scan_finds_clear(steps):
         for k in np.flatnonzero(scan >= 0.88)
         if not k or scan[max(k - reach + 1, 0) : k + reach + 1].min() >= 0.88 - CLIFF
     ]
-    # A hair wider, so that no step ends at the very edge of a cliff's reach.
-    found = clear_of_cliffs(ends * 1.000001 / 1000, accuracies, 0.02)
+    found = clear_of_cliffs(ends / 1000, accuracies, 0.02)
     assert found == pytest.approx(max(clear) / 1000, abs=1e-5)
 
 
