@@ -6,8 +6,11 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GroupKFold, KFold
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
 
 from mtlbook import gmtl
 from mtlbook._errors import log_once
@@ -248,3 +251,12 @@ def test_a_classifier_says_so_too_unless_it_was_given_its_alpha(caplog, form):
     assert "only with no shift" not in caplog.text
     model.predict(shifted)
     assert "only with no shift" in caplog.text
+
+
+@pytest.mark.parametrize("form", [pd.Index, pd.array, iter])
+def test_the_check_of_the_budget_stops_no_answer(form):
+    texts = [f"w{tenth}".replace("-", "m") for tenth in (X[:, 0] * 3).astype(int)]
+    reader = make_pipeline(CountVectorizer(), LogisticRegression())
+    model = gmtl.AdjustedClassifier(reader, budget=0.2).fit(pd.array(texts), LABELS[:, 0])
+    assert (model.predict(texts) != model.estimators_[0].predict(texts)).mean() > 0.05
+    assert (model.predict(form(texts)) == model.predict(texts)).all()

@@ -55,7 +55,7 @@ from mtlbook.gmtl._track_record import TrackRecord
 FORMAT, VERSION = "mtlbook.gmtl.Adjuster", 3
 CANNOT_CHECK = "This Adjuster was saved in format 1, so it cannot check a batch for other shifts."
 MAX_EM_SIZE = 2 * 10**7  # rows times cells; 160 MB
-ROWS_TO_CHECK = 2000  # so that a check adds little to `predict`
+ROWS_TO_CHECK = 2000  # for a shift, so that a large batch pays no more
 
 
 @dataclass(eq=False)

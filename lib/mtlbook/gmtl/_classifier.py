@@ -27,7 +27,7 @@ from mtlbook._words import some
 from mtlbook.gmtl._adjuster import ROWS_TO_CHECK, Adjuster
 from mtlbook.gmtl._arrays import Floats
 from mtlbook.gmtl._checks import check_number
-from mtlbook.gmtl._diagnosis import FEWEST_TO_TRUST
+from mtlbook.gmtl._diagnosis import FEWEST_TO_TRUST, WORTH_WARNING
 from mtlbook.gmtl._prior import joint_prior
 
 MOST_KEPT = 10  # fold models of a task; with more folds they hardly differ
@@ -147,9 +147,11 @@ class AdjustedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  #
 
         It has seen only those, and would take the outputs of `estimators_` for a changed batch.
         """
-        final = self._final_outputs(X)
+        return self._from_folds(_sliceable(X), self._final_outputs(X))
+
+    def _from_folds(self, X: Any, final: list[Floats]) -> list[Floats]:
         # The same for the same batch, though a parallel forest's last digits vary.
-        rng, X = np.random.default_rng(zlib.crc32(final[0].round(6).tobytes())), indexable(X)[0]
+        rng = np.random.default_rng(zlib.crc32(final[0].round(6).tobytes()))
         for chances, models in zip(final, getattr(self, "_fold_models", ()), strict=False):
             turn = rng.integers(len(models), size=len(chances))
             for k in np.unique(turn):
@@ -166,8 +168,9 @@ class AdjustedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  #
     def predict(self, X: Any) -> NDArray[Any]:
         """Labels of shape (n,), or for several tasks (n, T). It cautions as `Adjuster` does."""
         outputs = self._final_outputs(X)
-        self._check_budget(X, len(outputs[0]))
-        pairs = zip(self.estimators_, self.adjuster_.predict_proba(outputs), strict=True)
+        adjusted = self.adjuster_.predict_proba(outputs)
+        self._check_budget(X, outputs, adjusted[self.main].argmax(axis=1))
+        pairs = zip(self.estimators_, adjusted, strict=True)
         answers = [model.classes_[chances.argmax(axis=1)] for model, chances in pairs]
         alike = len({column.dtype.kind for column in answers}) == 1
         return np.array(answers, None if alike else object).T if answers[1:] else answers[0]
@@ -196,11 +199,18 @@ class AdjustedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  #
     def _estimator(self) -> Any:
         return LogisticRegression() if self.estimator is None else self.estimator
 
-    def _check_budget(self, X: Any, n_rows: int) -> None:
-        has_budget = self.alpha is None and self.goal == "accuracy" and self.alpha_ > 0
-        if has_budget and n_rows >= FEWEST_TO_TRUST and hasattr(self, "_fold_models"):
-            rows = np.random.default_rng(0).permutation(n_rows)[:ROWS_TO_CHECK]
-            self.adjuster_.predict(self.outputs(_safe_indexing(indexable(X)[0], rows)))
+    def _check_budget(self, X: Any, outputs: list[Floats], answers: NDArray[Any]) -> None:
+        """The folds' models are slow, so they are asked only if α changes many answers."""
+        has_budget = (
+            self.alpha is None and self.goal == "accuracy" and len(answers) >= FEWEST_TO_TRUST
+        )
+        has_rows = hasattr(X, "shape") or isinstance(X, list | tuple)  # unlike a spent generator
+        if not (has_budget and has_rows and hasattr(self, "_fold_models")):
+            return
+        if (answers != outputs[self.main].argmax(axis=1)).mean() > WORTH_WARNING:
+            rows = np.random.default_rng(0).permutation(len(answers))[:ROWS_TO_CHECK]
+            sample = _safe_indexing(_sliceable(X), rows)
+            self.adjuster_.predict(self._from_folds(sample, [head[rows] for head in outputs]))
 
     def _final_outputs(self, X: Any) -> list[Floats]:
         check_is_fitted(self)
@@ -217,7 +227,7 @@ class AdjustedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  #
             else:
                 splitter = KFold if groups is None else GroupKFold
             folds = splitter(folds, shuffle=True, random_state=0)
-        X, splits = indexable(X)[0], [*folds.split(X, codes, groups)]
+        X, splits = _sliceable(X), [*folds.split(X, codes, groups)]
         if not np.array_equal(np.sort(np.hstack([test for _, test in splits])), range(len(codes))):
             raise ValueError(f"cv must test each row once, got {self.cv!r}.")
         kept: list[_FoldModel] = []
@@ -229,6 +239,13 @@ class AdjustedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  #
             chances[test] = model.chances(_safe_indexing(X, test))
             kept += [model] * (len(kept) < MOST_KEPT)
         return chances, kept
+
+
+def _sliceable(X: Any) -> Any:
+    """scikit-learn cannot pick rows of a pandas Index, or of a text column's `values`."""
+    return (
+        np.asarray(X) if getattr(X, "ndim", 0) == 1 and not hasattr(X, "iloc") else indexable(X)[0]
+    )
 
 
 def _only(X: Any, columns: Any) -> Any:
