@@ -143,10 +143,7 @@ class _Reading:
         split = groups = None
         if split_column:
             split = _partition.read_split(self.table, split_column)
-            numbered = self.table.is_numeric(split_column)
-            how = ": 0 is training, 1 validation and 2 test" * numbered
-            how += ": a blank is training" * ("" in map(str.strip, self.table.text(split_column)))
-            self.notes.append(f"The column {quote(split_column)} gives the split{how}.")
+            self.notes.append(_partition.split_note(self.table, split_column))
         if group_column:
             groups = _partition.read_groups(self.table, group_column)
             self.notes.append(f"Rows with the same {quote(group_column)} never cross a split.")

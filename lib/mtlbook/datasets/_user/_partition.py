@@ -35,14 +35,16 @@ FLAG_NAME = re.compile(r"split|partition|train test( split)?|hold ?out|i[sn] ?(t
 NUMBERED_PARTS = {"0": TRAIN, "1": VALIDATION, "2": TEST}
 
 
-def find_split(table: Table, taken: Collection[str]) -> str | None:
+def find_split(table: Table, taken: Collection[str], labelled: NDArray[np.bool_]) -> str | None:
     """A column that is named like a split and marks its parts, or a numbered "split"."""
     for column in table.columns:
         named = re.fullmatch(r"(.+ )?(split|set|subset|partition|usage)", fold_name(column))
         if named and column not in taken:
-            keys = set(map(class_key, table.distinct(column)[1]))
+            codes, texts = table.distinct(column)
+            keys = [*map(class_key, texts)]
             numbered = named[0] in NUMBERED_NAMES and all(map(str.isdecimal, keys))
-            if numbered or TRAIN in map(PARTS.get, keys) or _marks_held_out_only(keys):
+            scored = [keys[code] for code in np.unique(codes[labelled])]
+            if numbered or TRAIN in map(PARTS.get, keys) or _marks_held_out_only(scored):
                 return column
     return None
 
@@ -56,8 +58,8 @@ def _marks_held_out_only(keys: Collection[str]) -> bool:
 def unobeyed_splits(table: Table, taken: Collection[str]) -> list[str]:
     """A warning for each column that is named as only a split would be, yet is none."""
     return [
-        f"Warning: {quote(column)} is not obeyed as a split. If it is one, name it split, and "
-        "write train, validation or test in it."
+        f"Warning: {quote(column)} is not obeyed as a split. A split is named split, and says "
+        "train, validation or test in every row. Its test rows need labels."
         for column in table.columns
         if FLAG_NAME.fullmatch(fold_name(column)) and column not in taken
         if 2 <= len(table.distinct(column)[1]) <= 3
@@ -173,6 +175,12 @@ def few_held_out(groups: NDArray[np.int64] | None, splits: Sequence[Split]) -> l
         f"A run validates on as few as {count(validated, 'group')}. What it chooses there may suit "
         "only those, and cost more on others."
     ] * (validated < N_FOLDS)
+
+
+def split_note(table: Table, column: str) -> str:
+    how = ": 0 is training, 1 validation and 2 test" * table.is_numeric(column)
+    how += ": a blank is training" * ("" in map(class_key, table.distinct(column)[1]))
+    return f"The column {quote(column)} gives the split{how}."
 
 
 def read_split(table: Table, column: str) -> NDArray[np.int64]:

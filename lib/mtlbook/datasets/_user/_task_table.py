@@ -23,6 +23,7 @@ from mtlbook.datasets._user._partition import (
     read_groups,
     read_split,
     repeated_ids,
+    split_note,
 )
 from mtlbook.datasets._user._source import TableSource, open_table
 
@@ -90,7 +91,7 @@ def read_task_table(
             f"{quote(task)} names the tasks, so it cannot be the group column too: each task "
             "needs rows on both sides of the split."
         )
-    notes += [f"The column {quote(split)} gives the split."] if split else []
+    notes += [split_note(table, split)] if split else []
     notes += [] if split else mixed_times(table, roles.labels)
     notes += [f"Rows that share {quote(group)} stay together."] if group else []
     notes += [] if group else repeated_ids(table, None, roles.taken)
