@@ -224,3 +224,14 @@ def test_one_rare_band_does_not_make_a_column_of_bands_numbers():
     table = pd.DataFrame({"birds": bands, "a": np.arange(81) % 3})
     (column,) = datasets.read_labelled(datasets.TableSource(table=table), ["a"]).columns
     assert column.kind == "category" and len({*column.values}) == 4
+
+
+@pytest.mark.parametrize(("seconds", "later"), [(range(7200, 7230), 3600), ([0, 43_200], 60)])
+def test_a_clock_s_jitter_does_not_make_the_next_hour_wild(seconds, later):
+    days = 19_000 + np.arange(600) + np.resize(seconds, 600) / 86_400
+    nothing, (old, new) = (
+        np.empty((600, 0)),
+        ([Column("at", "date", days + s / 86_400)] for s in (0, later)),
+    )
+    encoder = TableEncoder.fit(nothing, old, np.arange(600), False)
+    assert abs(encoder.transform(nothing, new) - encoder.transform(nothing, old)).max() < 0.01

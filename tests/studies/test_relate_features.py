@@ -60,7 +60,7 @@ def test_a_checkbox_counts_as_ones_and_zeros_do(relate, table, unticked):
     expected = relate(table).predict(table)["y"]
     found = relate(table.replace({"box": {0: np.nan}}))
     np.testing.assert_allclose(found.predict(table.replace({"box": {0: unticked}}))["y"], expected)
-    assert "wild" not in " ".join(found.notes)
+    assert "wild" not in " ".join(found.notes) and "is a checkbox" in " ".join(found.notes)
 
 
 def test_a_column_that_codes_flatten_is_named(relate, table):
@@ -72,7 +72,8 @@ def test_a_date_far_from_its_task_s_own_is_named(relate, table):
     days = np.resize(np.arange(6) * 200, N) + np.arange(N) % 11
     table = with_categories(table, 1, 1).assign(day=pd.to_datetime(days, unit="D"))
     found = relate(table)
-    assert "much further" not in notes(found, table)
+    for rows in table, table.assign(day=table["day"].mask(table.index % 5 > 1)):
+        assert "much further" not in notes(found, rows)
     assert "much further in 'day'" in notes(found, table.assign(day=np.roll(table["day"], 1)))
 
 
@@ -81,3 +82,20 @@ def test_a_number_that_a_task_never_had_is_not_ignored_in_silence(relate, table)
     found = relate(lacking)
     assert "ignored" not in notes(found, lacking)
     assert "'x' is ignored in 60 rows" in notes(found, table)
+
+
+@pytest.mark.parametrize("n_columns", [1, 40])
+def test_a_task_s_own_day_of_the_year_gets_no_seasonal_slope(relate, table, n_columns):
+    years = np.random.default_rng(2).integers(2005, 2020, N)
+    days = pd.to_datetime({"year": years, "month": 1 + np.resize(np.arange(6) * 2, N), "day": 28})
+    table = with_categories(table, n_columns, n_columns).assign(filed=days)
+    found = relate(table)
+    later = found.predict(table.assign(filed=days + pd.Timedelta(days=28)))["y"]
+    assert abs(later - found.predict(table)["y"]).max() < 0.05
+
+
+def test_a_split_whose_test_rows_have_no_label_is_not_obeyed(relate, table):
+    is_test = np.arange(N) % 5 == 0
+    table["split"] = np.where(is_test, "test", "")
+    assert "a blank is training" in " ".join(relate(table).notes)
+    assert "need labels" in " ".join(relate(table.assign(y=table["y"].mask(is_test))).notes)

@@ -21,8 +21,9 @@ FEWEST_TEXTS = 2  # that have a word; short texts cannot spare more, and one may
 MOST_LEVELS = 255  # a number with so few values also gets an indicator for each
 ROWS_A_LEVEL = 50  # for those indicators to have their full weight
 CLIP = 10.0  # standard deviations; one wild cell must not swamp its row
+STILL = 0.05  # radians: 3 days of a year, or 11 minutes of a day
 # Raise it when a table would give other features. Unlike TRAINING_VERSION, it spares photos' runs.
-ENCODING_VERSION = 2
+ENCODING_VERSION = 3
 
 
 class TableEncoder(BaseModel):
@@ -53,6 +54,9 @@ class TableEncoder(BaseModel):
                 own[j] = sorted(common.astype(str).tolist())
         with np.errstate(invalid="ignore", divide="ignore"):  # a column may be blank throughout
             scaler = StandardScaler().fit(amounts)
+        scale = np.sqrt(np.nan_to_num(scaler.var_[:-1]))
+        # Standardised, a nightly job's jitter would make the next hour look wild.
+        scale[[k for k in _cycles(numbers, columns) if scale[k] < STILL]] = 0
         vocabularies = [*own.values()]
         # Many indicators would let a network learn few rows by heart, so they then start faint.
         weight = min(1, len(rows) / ROWS_A_LEVEL / max(sum(map(len, vocabularies)), 1))
@@ -66,7 +70,7 @@ class TableEncoder(BaseModel):
             idfs.append(idf if column.kind == "text" else [1.0] * len(words))
         return cls(
             mean=np.nan_to_num(scaler.mean_[:-1]).tolist(),
-            scale=np.sqrt(np.nan_to_num(scaler.var_[:-1])).tolist(),
+            scale=scale.tolist(),
             levelled=[*own],
             vocabularies=vocabularies,
             idfs=idfs,
@@ -110,12 +114,19 @@ class TableEncoder(BaseModel):
         words = (word for each in self.vocabularies[: len(self.levelled)] for word in each)
         return [k for k, word in enumerate(words, len(self.mean)) if word != "nan"]
 
+    def jitter(self, numbers: NDArray[Any], columns: Sequence[Column]) -> NDArray[np.float64]:
+        """How far each feature can move and mean nothing: 0, but for a date's season and hour."""
+        shares, most = _shares(_blocks(numbers, columns)), np.zeros(self.n_features)
+        for k in _cycles(numbers, columns):
+            most[k] = STILL * shares[k] / (self.scale[k] or 1)
+        return most
+
     @staticmethod
-    def trends(columns: Sequence[Column]) -> dict[int, str]:
-        """Where `transform` puts each date as a number of days, if it is given no plain numbers."""
-        amounts = [column for column in columns if column.values.dtype != object]
-        starts = np.cumsum([block.shape[1] for block in _blocks(np.empty((0, 0)), amounts)])
-        return {k: c.name for k, c in zip(starts, amounts, strict=False) if c.kind != "vector"}
+    def trends(numbers: NDArray[Any], columns: Sequence[Column]) -> dict[int, Column]:
+        """Where `transform` puts each date as a number of days."""
+        starts = np.cumsum([block.shape[1] for block in _blocks(numbers, columns)]).tolist()
+        amounts = (column for column in columns if column.values.dtype != object)
+        return {k: c for k, c in zip(starts, amounts, strict=False) if c.kind != "vector"}
 
     def wide_blocks(self, n_rows: int) -> list[slice]:
         """Where `transform` puts each text or category that has many features for so many rows."""
@@ -190,3 +201,8 @@ def _calendar(days: NDArray[np.float64]) -> NDArray[np.float64]:
     turns = 2 * np.pi * np.column_stack([days / 365.2425, days % 1])
     weekday = np.floor(days[:, None]) % 7 == np.arange(7)
     return np.column_stack([days, np.isnan(days), np.sin(turns), np.cos(turns), weekday])
+
+
+def _cycles(numbers: NDArray[Any], columns: Sequence[Column]) -> list[int]:
+    """Where `transform` puts the sines and cosines of `_calendar`."""
+    return [trend + k for trend in TableEncoder.trends(numbers, columns) for k in range(2, 6)]

@@ -21,6 +21,8 @@ def cautions(table: TaskTable, found: Relations, saved: SavedModel) -> Iterator[
             f"Hardly any task has two values of {some(unused, 20)}, so the intercepts stand in. "
             "A known task's answers ignore a change in it. Only the model for new tasks can use it."
         )
+    if boxes := [table.feature_names[j] for j in saved.features.ticks]:
+        yield f"Having one number and blanks, {some(boxes)} is a checkbox: a blank is unticked."
     spoilt = spoilt_by_standardising(table.features)
     if wild := [table.feature_names[j] for j in spoilt if j not in saved.features.ticks]:
         yield (

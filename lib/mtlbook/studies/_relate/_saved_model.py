@@ -94,7 +94,7 @@ class SavedModel(BaseModel):
         if (left_out := (task >= len(self.tasks)) & ~unseen).any():
             notes.append(LEFT_OUT.format(*named(left_out)))
         guesses = self._guesses(scores)
-        notes += self._against_spread(centred[task < len(self.tasks)], new.columns)
+        notes += self._against_spread(centred, new.columns, task < len(self.tasks))
         notes += self._never_learnt(numbers, task)
         notes += self._against_range(guesses, new.ids) + self._against_own(guesses, task, new.ids)
         truth, unread = find_targets(new, self.label_column, self.classes, self.missing)
@@ -131,15 +131,14 @@ class SavedModel(BaseModel):
     def _guesses(self, scores: Array) -> Any:
         return scores.argmax(axis=1) if self.classes else scores[:, 0]
 
-    def _against_spread(self, centred: Array, columns: Sequence[Column]) -> list[str]:
+    def _against_spread(self, centred: Array, columns: Sequence[Column], rows: Any) -> list[str]:
         """A slope is learnt within tasks, where a usual value of another task can be far out."""
-        far = (abs(centred) > FAR_WITHIN).sum(axis=0) > MANY_FAR * len(centred)
-        places = dict(enumerate(self.feature_names))
+        far, width = abs(centred) > FAR_WITHIN, len(self.feature_names)
+        by_name = dict(zip(self.feature_names, far.T, strict=False))
         if not self.features.directions:
-            places |= {
-                len(self.feature_names) + k: n for k, n in TableEncoder.trends(columns).items()
-            }
-        names = [name for place, name in places.items() if far[place]]
+            for k, date in TableEncoder.trends(centred[:, :0], columns).items():
+                by_name[date.name] = far[:, width + k] & ~np.isnan(date.values)
+        names = [name for name, own in by_name.items() if own[rows].sum() > MANY_FAR * rows.sum()]
         return [
             f"Warning: many rows have moved much further in {some(names)} than rows of one task "
             "did in training. The models are linear, so the answers can be far out."

@@ -14,7 +14,6 @@ from mtlbook.networks import TableEncoder
 Array = NDArray[np.float64]
 Rows = NDArray[np.int64]
 MOST_ENCODED = 100  # the models are dense, and a small task cannot fit more weights anyway
-FEWEST_FIXED = 20  # directions for what never varies within a task, and serves only new tasks
 FAINT = 0.5  # a singular value; an indicator that one row has would give 1
 FEWEST_BLANKS = 3  # for a column of one number to be a checkbox
 SLIP_ROWS, SLIP_SIZE = 0.05, 0.05  # of the filled cells; of a feature's spread between tasks
@@ -32,20 +31,26 @@ class TaskFeatures(BaseModel):
     @classmethod
     def fit(cls, table: TaskTable, train: Rows) -> Self:
         fitted, nothing = cls(ticks=_ticks(table.features[train])), table.features[:, :0]
+        task, is_fixed = table.task[train], np.zeros(0, bool)
         if table.columns:
             fitted.encoder = TableEncoder.fit(nothing, table.columns, train, False)
             wide = fitted.encoder.transform(nothing, table.columns)[train]
+            is_fixed = _moves(wide, task) <= fitted.encoder.jitter(nothing, table.columns)
             if wide.shape[1] > MOST_ENCODED:
-                fitted.directions = _directions(wide, table.task[train]).round(6).tolist()
-        features, task = fitted.encode(table.features, table.columns)[train], table.task[train]
+                # Mixed with the others, the fixed columns would get their slopes.
+                within, between = _leading(wide, ~is_fixed), _leading(wide, is_fixed)
+                fitted.directions = np.vstack([within, between]).round(6).tolist()
+                is_fixed = np.repeat([False, True], [len(within), len(between)])
+        features = fitted.encode(table.features, table.columns)[train]
         means = _feature_means(features, task)
         known = np.ma.masked_invalid(means)
         spread = np.nan_to_num(features - means[task]).std(axis=0)
         varies = spread > 1e-9 * abs(known).filled(0).max(axis=0)  # not just by rounding
         varies &= ~_only_slips(features, task, known.std(axis=0).filled(0))
+        encoded = slice(table.features.shape[1], None)
+        varies[encoded] &= ~is_fixed
         if fitted.directions:  # new rows can lie far along one that training rows hardly took
-            reduced = slice(table.features.shape[1], None)
-            spread[reduced] = spread[reduced].clip(FAINT / np.sqrt(len(train)))
+            spread[encoded] = spread[encoded].clip(FAINT / np.sqrt(len(train)))
         means = np.vstack([means, known.mean(axis=0).filled(np.nan)])
         fitted.means = np.ma.masked_invalid(means).tolist()
         fitted.scale = (1 / np.where(varies, spread, np.inf)).tolist()
@@ -84,23 +89,20 @@ def _ticks(numbers: Array) -> dict[int, float]:
     }
 
 
-def _directions(wide: Any, task: Rows) -> Array:
-    """Those of the fixed columns are kept apart, or they would get the others' slopes."""
+def _moves(wide: Any, task: Rows) -> Array:
+    """Each sparse column's mean distance from its value in the first row of the same task."""
     _, firsts, own = np.unique(task, return_index=True, return_inverse=True)
-    varies = abs(wide - wide[firsts[own]]).sum(axis=0) > 0
-    within = _leading(wide, varies, MOST_ENCODED)
-    room = max(MOST_ENCODED - len(within), FEWEST_FIXED)
-    return np.vstack([within, _leading(wide, ~varies, room)])
+    return np.asarray(abs(wide - wide[firsts[own]]).mean(axis=0))
 
 
-def _leading(wide: Any, chosen: NDArray[np.bool_], most: int) -> Array:
-    """At most so many directions among the chosen columns, and none that is next to empty."""
+def _leading(wide: Any, chosen: NDArray[np.bool_]) -> Array:
+    """The chosen columns, or if they are many their leading directions, less the empty ones."""
     from sklearn.decomposition import TruncatedSVD
 
-    if chosen.sum() <= most:
+    if chosen.sum() <= MOST_ENCODED:
         own = np.eye(chosen.sum())
     else:
-        found = TruncatedSVD(min(most, wide.shape[0]), random_state=0).fit(wide[:, chosen])
+        found = TruncatedSVD(min(MOST_ENCODED, wide.shape[0]), random_state=0).fit(wide[:, chosen])
         own = found.components_[found.singular_values_ > FAINT]
     directions = np.zeros((len(own), len(chosen)))
     directions[:, chosen] = own
