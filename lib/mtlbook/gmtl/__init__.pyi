@@ -14,6 +14,7 @@ from ._calibration import Calibration as Calibration, calibrate as calibrate
 from ._classifier import AdjustedClassifier as AdjustedClassifier
 from ._diagnosis import (
     FEWEST_TO_TRUST as FEWEST_TO_TRUST,
+    ROWS_TO_CHECK as ROWS_TO_CHECK,
     WORTH_WARNING as WORTH_WARNING,
     Diagnosis as Diagnosis,
     possible_loss as possible_loss,

@@ -30,6 +30,7 @@ from mtlbook.gmtl._checks import (
 )
 from mtlbook.gmtl._diagnosis import (
     FEWEST_TO_TRUST,
+    ROWS_TO_CHECK,
     WORTH_WARNING,
     Bins,
     Diagnosis,
@@ -55,7 +56,6 @@ from mtlbook.gmtl._track_record import TrackRecord
 FORMAT, VERSION = "mtlbook.gmtl.Adjuster", 3
 CANNOT_CHECK = "This Adjuster was saved in format 1, so it cannot check a batch for other shifts."
 MAX_EM_SIZE = 2 * 10**7  # rows times cells; 160 MB
-ROWS_TO_CHECK = 2000  # for a shift, so that a large batch pays no more
 
 
 @dataclass(eq=False)
@@ -456,7 +456,7 @@ class Adjuster:
         """α can cost only the answers that it changes."""
         if self._bins is None or too_few_to_adapt(self._labelled or 0, self.prior_.size):
             return
-        rows = _sampled_rows(len(answers), max(self.prior_.size, MAX_EM_SIZE // ROWS_TO_CHECK))
+        rows = _sampled_rows(len(answers), self.prior_.size, ROWS_TO_CHECK)
         heads = [head[rows] for head in heads]
         changed = (self._decide(heads, 0) != answers[rows])[:, self.main].mean()
         if changed > self._logged.get("budget", 0) + WORTH_WARNING:
@@ -487,8 +487,8 @@ class Adjuster:
             logging.getLogger("mtlbook.gmtl").warning(message)
 
 
-def _sampled_rows(n_rows: int, n_cells: int) -> slice | Integers:
+def _sampled_rows(n_rows: int, n_cells: int, limit: int = MAX_EM_SIZE) -> slice | Integers:
     if not n_rows:
         raise ValueError("outputs must have at least one row to estimate from, but has none.")
-    most = max(1, MAX_EM_SIZE // n_cells)
+    most = min(max(1, MAX_EM_SIZE // n_cells), limit)
     return np.random.default_rng(0).permutation(n_rows)[:most] if n_rows > most else slice(None)

@@ -24,10 +24,10 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted
 
 from mtlbook._words import some
-from mtlbook.gmtl._adjuster import ROWS_TO_CHECK, Adjuster
+from mtlbook.gmtl._adjuster import Adjuster
 from mtlbook.gmtl._arrays import Floats
 from mtlbook.gmtl._checks import check_number
-from mtlbook.gmtl._diagnosis import FEWEST_TO_TRUST, WORTH_WARNING
+from mtlbook.gmtl._diagnosis import FEWEST_TO_TRUST, ROWS_TO_CHECK, WORTH_WARNING
 from mtlbook.gmtl._prior import joint_prior
 
 MOST_KEPT = 10  # fold models of a task; with more folds they hardly differ

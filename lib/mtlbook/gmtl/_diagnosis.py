@@ -23,6 +23,7 @@ OTHER_LEVEL, LABELS_LEVEL = 0.005, 0.01
 LEAST_MISFIT = 0.05  # no real shift is purely one of labels, and a large batch shows the least flaw
 MOST_INVERTED = 2000  # cells
 FEWEST_TO_TRUST = 200  # rows; a smaller batch often passes though its examples have changed
+ROWS_TO_CHECK = 2000  # where no diagnosis was asked for, so that a large batch pays no more
 FEWEST_PER_CELL = 10  # validation rows; with fewer, the calibration's errors pass for a shift
 WORTH_WARNING = 0.05  # of accuracy that adapting may lose
 TOO_FEW = "So few can hide a change in the examples themselves, under which adapting does harm."

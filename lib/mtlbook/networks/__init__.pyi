@@ -26,6 +26,10 @@ from ._table_encoder import (
     SparseRows as SparseRows,
     TableEncoder as TableEncoder,
 )
-from ._table_numbers import spoilt_by_standardising as spoilt_by_standardising
+from ._table_numbers import (
+    checkboxes as checkboxes,
+    flattened as flattened,
+    spoilt_by_standardising as spoilt_by_standardising,
+)
 from ._text_encoder import embed_texts as embed_texts
 from ._training import infer as infer, place as place, train as train

@@ -12,13 +12,25 @@ FLATTENED = 5.0  # times a column's spread without its wild values
 
 
 def spoilt_by_standardising(numbers: NDArray[Any]) -> list[int]:
-    """Checkboxes, whose blanks would get their one value, and columns that wild values flatten."""
+    return sorted([*checkboxes(numbers), *flattened(numbers)])
+
+
+def checkboxes(numbers: NDArray[Any]) -> dict[int, float]:
+    """The columns whose blanks would get their one value, if they were filled, and that value."""
+    found = {}
+    for j, values in enumerate(numbers.T):
+        known = values[~np.isnan(values)]
+        if len(values) - len(known) >= FEWEST_ROWS and len(np.unique(known)) == 1:
+            found[j] = float(known[0])
+    return found
+
+
+def flattened(numbers: NDArray[Any]) -> list[int]:
+    """The columns whose wild values dwarf the rest."""
     found = []
     for j, values in enumerate(numbers.T):
         known = values[~np.isnan(values)].astype(float)
-        if len(distinct := np.unique(known)) == 1:
-            found += [j] * (len(values) - len(known) >= FEWEST_ROWS)
-        elif (wild := are_wild(known, distinct)).any():
+        if (wild := are_wild(known, np.unique(known))).any():
             found += [j] * bool(known.std() > FLATTENED * known[~wild].std())
     return found
 

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mtlbook._words import NO, YES, count, fold, fold_name, quote, some
-from mtlbook.datasets._data import TEST, TRAIN, VALIDATION, Split
+from mtlbook.datasets._data import MISSING, TEST, TRAIN, VALIDATION, Split
 from mtlbook.datasets._splits import N_FOLDS
 from mtlbook.datasets._tables._table import Table
-from mtlbook.datasets._user._classes import class_key
+from mtlbook.datasets._user._classes import class_key, read_classes
 from mtlbook.datasets._user._dates import DATE
 from mtlbook.datasets._user._ids import is_id, names_people
 
@@ -35,7 +35,9 @@ FLAG_NAME = re.compile(r"split|partition|train test( split)?|hold ?out|i[sn] ?(t
 NUMBERED_PARTS = {"0": TRAIN, "1": VALIDATION, "2": TEST}
 
 
-def find_split(table: Table, taken: Collection[str], labelled: NDArray[np.bool_]) -> str | None:
+def find_split(
+    table: Table, taken: Collection[str], label: str, missing: Sequence[str]
+) -> str | None:
     """A column that is named like a split and marks its parts, or a numbered "split"."""
     for column in table.columns:
         named = re.fullmatch(r"(.+ )?(split|set|subset|partition|usage)", fold_name(column))
@@ -43,9 +45,12 @@ def find_split(table: Table, taken: Collection[str], labelled: NDArray[np.bool_]
             codes, texts = table.distinct(column)
             keys = [*map(class_key, texts)]
             numbered = named[0] in NUMBERED_NAMES and all(map(str.isdecimal, keys))
-            scored = [keys[code] for code in np.unique(codes[labelled])]
-            if numbered or TRAIN in map(PARTS.get, keys) or _marks_held_out_only(scored):
+            if numbered or TRAIN in map(PARTS.get, keys):
                 return column
+            if "" in keys:
+                labelled = read_classes(table, label, [*missing, "NA"]).codes != MISSING
+                if _marks_held_out_only([keys[code] for code in np.unique(codes[labelled])]):
+                    return column
     return None
 
 

@@ -6,9 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, InstanceOf, PositiveInt, field_serializer
 
 from mtlbook._errors import InputError
@@ -16,7 +14,6 @@ from mtlbook._words import some
 from mtlbook.datasets._data import Kind
 from mtlbook.datasets._tables._reading import read_table
 from mtlbook.datasets._tables._table import Table
-from mtlbook.datasets._user._classes import class_key
 from mtlbook.datasets._user._partition import (
     find_groups,
     find_split,
@@ -121,7 +118,9 @@ def open_table(source: TableSource, labels: Sequence[str]) -> tuple[Table, Roles
     taken = {*uses, *excluded, *filter(None, [group])}
     if unclear := {} if split else unclear_splits(table, taken):
         table, taken = replace(table, notes=(*table.notes, *unclear.values())), {*taken, *unclear}
-    split = split or find_split(table, taken, _labelled(table, labels, source.missing))
+    split = split or find_split(
+        table, taken, labels[-1], source.missing
+    )  # `relate` predicts the last
     group = group or find_groups(table, taken)
     taken.update(filter(None, [split, group]))
     if not split:
@@ -132,10 +131,3 @@ def open_table(source: TableSource, labels: Sequence[str]) -> tuple[Table, Roles
         note = f"Warning: a column must be under features too, or it is not used: {some(idle)}."
         table = replace(table, notes=(*table.notes, note))
     return table, Roles(labels, image, id_, split, group, listed, taken, kinds)
-
-
-def _labelled(table: Table, labels: Sequence[str], missing: Sequence[str]) -> NDArray[np.bool_]:
-    """The rows that have the last label, which for `relate` is the one to predict."""
-    codes, texts = table.distinct(labels[-1])
-    absent = {"", "na", *map(class_key, missing)}
-    return np.array([class_key(text) not in absent for text in texts], bool)[codes]

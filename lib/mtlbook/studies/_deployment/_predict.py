@@ -21,7 +21,6 @@ SUPPOSED = (
     "adapting can gain where they say that it loses."
 )
 OFF_GOAL = "Warning: {0} gives up the study's goal, {1}, for every task. Leave out {0} to keep it."
-ROWS_TO_CHECK = 2000
 CHANGED = (
     "Warning: for {}, no mix of labels explains these examples, so they themselves have changed, "
     "and the measured accuracy does not hold. Look for a recoded or misaligned column, or another "
@@ -111,8 +110,9 @@ def predict(
         elif adapt:
             notes.append("Warning: " * (found.shift == "other") + found.finding)
             notes += _stakes.of_groups(next(iter(committees.values()))) * (found.shift != "other")
-        shift = "none" if adapt else _unseen_shift(batch, committees)
-        notes += [CHANGED.format(" and ".join(tasks))] * (shift == "other")
+        is_checked = not adapt and _needs_check(batch, next(iter(committees.values())))
+        shift = _shift(committees) if is_checked or calibrate else "none"
+        notes += [CHANGED.format(" and ".join(tasks))] * (is_checked and shift == "other")
         for main, committee in committees.items():
             advice, how = committee.advice, "adapted to this batch"
             classes = study.classes[main]
@@ -131,7 +131,7 @@ def predict(
             elif calibrate:
                 (answers, shares), how = committee.calibrated, "calibrated, with no α"
                 notes += _stakes.of_lost_classes(committee, "calibrated", classes)
-                if _shift(committees) != "none":
+                if shift != "none":
                     notes += _stakes.under_shift(committee, "calibrating", answers)
             else:
                 answers, shares = committee.at(fixed)
@@ -156,14 +156,13 @@ def predict(
     return frame
 
 
-def _unseen_shift(batch: NewBatch, committees: dict[str, Committee]) -> str:
-    """What the outputs show where no feature did, given the validation rows to tell."""
-    first = next(iter(committees.values()))
-    if first.unfamiliar or first.against_adapting or batch.has_own_rows(first):
-        return "none"
-    return _shift(committees)
+def _needs_check(batch: NewBatch, committee: Committee) -> bool:
+    """Whether the outputs may show what no feature did, given the validation rows to tell."""
+    return not (committee.unfamiliar or committee.against_adapting or batch.has_own_rows(committee))
 
 
 def _shift(committees: dict[str, Committee]) -> str:
     """The verdict of `evaluate`, on a sample of the rows."""
-    return diagnose({task: each.sample(ROWS_TO_CHECK) for task, each in committees.items()}).shift
+    return diagnose(
+        {task: each.sample(gmtl.ROWS_TO_CHECK) for task, each in committees.items()}
+    ).shift

@@ -6,7 +6,7 @@ import pandas as pd
 
 from mtlbook._words import count, some
 from mtlbook.datasets import TaskTable
-from mtlbook.networks import spoilt_by_standardising
+from mtlbook.networks import flattened
 from mtlbook.studies._relate._relations import Relations
 from mtlbook.studies._relate._saved_model import SavedModel
 
@@ -23,8 +23,7 @@ def cautions(table: TaskTable, found: Relations, saved: SavedModel) -> Iterator[
         )
     if boxes := [table.feature_names[j] for j in saved.features.ticks]:
         yield f"Having one number and blanks, {some(boxes)} is a checkbox: a blank is unticked."
-    spoilt = spoilt_by_standardising(table.features)
-    if wild := [table.feature_names[j] for j in spoilt if j not in saved.features.ticks]:
+    if wild := [table.feature_names[j] for j in flattened(table.features)]:
         yield (
             f"Warning: a few wild cells dwarf the rest of {some(wild)}, so the models can learn "
             "little from it. Empty them if they are codes or slips, or give its logarithm."

@@ -9,13 +9,12 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from mtlbook.datasets import Column, TaskTable
-from mtlbook.networks import TableEncoder
+from mtlbook.networks import TableEncoder, checkboxes
 
 Array = NDArray[np.float64]
 Rows = NDArray[np.int64]
 MOST_ENCODED = 100  # the models are dense, and a small task cannot fit more weights anyway
 FAINT = 0.5  # a singular value; an indicator that one row has would give 1
-FEWEST_BLANKS = 3  # for a column of one number to be a checkbox
 SLIP_ROWS, SLIP_SIZE = 0.05, 0.05  # of the filled cells; of a feature's spread between tasks
 
 
@@ -30,7 +29,7 @@ class TaskFeatures(BaseModel):
 
     @classmethod
     def fit(cls, table: TaskTable, train: Rows) -> Self:
-        fitted, nothing = cls(ticks=_ticks(table.features[train])), table.features[:, :0]
+        fitted, nothing = cls(ticks=checkboxes(table.features[train])), table.features[:, :0]
         task, is_fixed = table.task[train], np.zeros(0, bool)
         if table.columns:
             fitted.encoder = TableEncoder.fit(nothing, table.columns, train, False)
@@ -77,16 +76,6 @@ class TaskFeatures(BaseModel):
         wide = self.encoder.transform(numbers[:, :0], columns)
         dense = wide @ np.transpose(self.directions) if self.directions else wide.toarray()
         return np.hstack([numbers, dense])
-
-
-def _ticks(numbers: Array) -> dict[int, float]:
-    """A checkbox's blanks would get its one value, if they were filled like others."""
-    own = (pd.Series(values) for values in numbers.T)
-    return {
-        j: float(values.max())
-        for j, values in enumerate(own)
-        if values.nunique() == 1 and values.isna().sum() >= FEWEST_BLANKS
-    }
 
 
 def _moves(wide: Any, task: Rows) -> Array:
