@@ -242,14 +242,25 @@ def test_predict_says_once_that_the_budget_does_not_hold_under_a_shift(caplog):
     assert (answers == gmtl.predict(shifted, PRIOR, adjuster.alpha_)).all()
 
 
-@pytest.mark.parametrize("form", [np.asarray, pd.DataFrame, np.ndarray.tolist])
-def test_a_classifier_says_so_too_unless_it_was_given_its_alpha(caplog, form):
-    model = gmtl.AdjustedClassifier().fit(form(X), LABELS)
-    shifted = form(MODEL.sample(3000, shift=CROSSED, seed=1)[0])
-    model.predict(form(MODEL.sample(3000, seed=2)[0]))
-    gmtl.AdjustedClassifier(alpha=1).fit(form(X), LABELS).predict(shifted)
+def test_probabilities_get_the_same_check_unless_forced(caplog):
+    adjuster, shifted = fitted(), MODEL.log_probs(MODEL.sample(3000, shift=CROSSED, seed=1)[0])
+    adjuster.predict_proba(MODEL.log_probs(MODEL.sample(3000, seed=2)[0]))
+    adjuster.predict_proba(shifted, adapt=True)
+    unchecked = adjuster.predict_proba(shifted, force=True)
     assert "only with no shift" not in caplog.text
-    model.predict(shifted)
+    np.testing.assert_array_equal(adjuster.predict_proba(shifted), unchecked)
+    assert "only with no shift" in caplog.text
+
+
+@pytest.mark.parametrize("method", ["predict", "predict_proba"])
+@pytest.mark.parametrize("form", [np.asarray, pd.DataFrame, np.ndarray.tolist])
+def test_a_classifier_says_so_too_unless_it_was_given_its_alpha(caplog, form, method):
+    answer = getattr(gmtl.AdjustedClassifier().fit(form(X), LABELS), method)
+    shifted = form(MODEL.sample(3000, shift=CROSSED, seed=1)[0])
+    answer(form(MODEL.sample(3000, seed=2)[0]))
+    getattr(gmtl.AdjustedClassifier(alpha=1).fit(form(X), LABELS), method)(shifted)
+    assert "only with no shift" not in caplog.text
+    answer(shifted)
     assert "only with no shift" in caplog.text
 
 

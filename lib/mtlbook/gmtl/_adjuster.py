@@ -207,8 +207,7 @@ class Adjuster:
         """
         heads = self._heads(outputs)
         answers = self._decide(heads, self.alpha_)
-        if self.goal == "accuracy" and len(answers) >= FEWEST_TO_TRUST:
-            self._check_budget(heads, answers)
+        self._check_budget(heads, answers[:, self.main])
         return answers
 
     def estimate_prior(self, outputs: Array, strength: float | None = None) -> Floats:
@@ -275,12 +274,16 @@ class Adjuster:
         """Each task's (n, K_t) probabilities, under the chosen alpha or as `adapt` has them.
 
         They sum the other tasks out, so near a tie the rule "joint" can choose the less likely.
+        The batch is checked as in `predict`, or as in `adapt`, unless `force` is set.
         """
         heads = self._heads(outputs)
         if adapt and (force or self._may_adapt(heads)):
             parts = [*map(marginals, self._adapted(heads, None))]
         elif self.goal == "accuracy":
-            return tilt(self._shaped(heads), self.prior_, 0 if adapt else self.alpha_)
+            chances = tilt(self._shaped(heads), self.prior_, 0 if adapt else self.alpha_)
+            if not (adapt or force):
+                self._check_budget(heads, chances[self.main].argmax(axis=1))
+            return chances
         else:
             prior = self.calibration_.prior
             parts = [tilt(self._posterior(part), prior, self.alpha_) for part in self._parts(heads)]
@@ -453,12 +456,14 @@ class Adjuster:
             yield task, self._record.corrected(found) if task == self.main else found
 
     def _check_budget(self, heads: list[Array], answers: Integers) -> None:
-        """α can cost only the answers that it changes."""
+        """α can cost only those of the main task's `answers` that it changes."""
+        if self.goal != "accuracy" or len(answers) < FEWEST_TO_TRUST:
+            return
         if self._bins is None or too_few_to_adapt(self._labelled or 0, self.prior_.size):
             return
         rows = _sampled_rows(len(answers), self.prior_.size, ROWS_TO_CHECK)
         heads = [head[rows] for head in heads]
-        changed = (self._decide(heads, 0) != answers[rows])[:, self.main].mean()
+        changed = (self._decide(heads, 0)[:, self.main] != answers[rows]).mean()
         if changed > self._logged.get("budget", 0) + WORTH_WARNING:
             posterior = np.exp(self._posterior(heads))
             if self._bins.test(posterior, self.calibration_.prior)[0] != "none":

@@ -161,15 +161,12 @@ class AdjustedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  #
 
     def predict_proba(self, X: Any) -> Floats | list[Floats]:
         """Probabilities (n, K) under alpha, or for several tasks a list of them."""
-        outputs = self._final_outputs(X)
-        adjusted = self.adjuster_.predict_proba(outputs)
+        adjusted = self._adjusted(X)
         return adjusted if len(adjusted) > 1 else adjusted[0]
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Labels of shape (n,), or for several tasks (n, T). It cautions as `Adjuster` does."""
-        outputs = self._final_outputs(X)
-        adjusted = self.adjuster_.predict_proba(outputs)
-        self._check_budget(X, outputs, adjusted[self.main].argmax(axis=1))
+        adjusted = self._adjusted(X)
         pairs = zip(self.estimators_, adjusted, strict=True)
         answers = [model.classes_[chances.argmax(axis=1)] for model, chances in pairs]
         alike = len({column.dtype.kind for column in answers}) == 1
@@ -198,6 +195,12 @@ class AdjustedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  #
     @property
     def _estimator(self) -> Any:
         return LogisticRegression() if self.estimator is None else self.estimator
+
+    def _adjusted(self, X: Any) -> list[Floats]:
+        outputs = self._final_outputs(X)
+        adjusted = self.adjuster_.predict_proba(outputs, force=True)  # it knows only the folds'
+        self._check_budget(X, outputs, adjusted[self.main].argmax(axis=1))
+        return adjusted
 
     def _check_budget(self, X: Any, outputs: list[Floats], answers: NDArray[Any]) -> None:
         """The folds' models are slow, so they are asked only if α changes many answers."""
