@@ -61,6 +61,7 @@ def test_a_checkbox_counts_as_ones_and_zeros_do(relate, table, unticked):
     found = relate(table.replace({"box": {0: np.nan}}))
     np.testing.assert_allclose(found.predict(table.replace({"box": {0: unticked}}))["y"], expected)
     assert "wild" not in " ".join(found.notes) and "is a checkbox" in " ".join(found.notes)
+    assert "column 'box'" not in notes(found, table.replace({"box": {0: unticked}}))
 
 
 def test_a_column_that_codes_flatten_is_named(relate, table):
@@ -99,3 +100,47 @@ def test_a_split_whose_test_rows_have_no_label_is_not_obeyed(relate, table):
     table["split"] = np.where(is_test, "test", "")
     assert "a blank is training" in " ".join(relate(table).notes)
     assert "need labels" in " ".join(relate(table.assign(y=table["y"].mask(is_test))).notes)
+
+
+def in_eras(table, kind):
+    """A column that tells the label within each task, and lies far apart between them."""
+    days = np.resize(np.arange(6) * 2000, N) + (20 * table["x"]).round()
+    cells = [[day, 1 - day] for day in days] if kind == "list" else pd.to_datetime(days, unit="D")
+    return table.assign(x=cells)
+
+
+@pytest.mark.parametrize("n_columns", [0, 40])
+@pytest.mark.parametrize("kind", ["date", "list"])
+def test_a_blank_date_or_list_is_its_own_task_s_mean(relate, table, kind, n_columns):
+    table = with_categories(in_eras(table, kind), n_columns, n_columns)
+    table.loc[:4, "task"] = "tiny"
+    table.loc[:4, "x"] = table["x"][[6, 12, 18, 24, 30]].to_numpy()
+    found = relate(table)
+    answers = found.predict(table.assign(x=table["x"].mask(table.index % 7 < 3)))["y"]
+    assert abs(answers[table.index % 7 < 3]).max() < 1.5
+    if kind == "list":
+        means = table["x"].str[0].groupby(table["task"]).transform("mean")
+        filled = found.predict(table.assign(x=[[mean, 1 - mean] for mean in means]))["y"]
+        np.testing.assert_allclose(answers[::7], filled[::7], atol=1e-3)
+
+
+def test_blank_dates_in_training_do_not_drown_the_others(relate, table):
+    table = in_eras(table, "date")
+    found = relate(table.assign(x=table["x"].mask(table.index % 7 == 0)))
+    assert ((found.predict(table)["y"] - table["y"]) ** 2).mean() < 0.35
+
+
+def test_a_date_that_a_task_never_had_is_ignored_and_named(relate, table):
+    table = in_eras(table, "date")
+    lacking = table.assign(x=table["x"].mask(table["task"] == "a"))
+    found = relate(lacking)
+    assert "ignored" not in notes(found, lacking)
+    assert "'x' is ignored in 60 rows" in notes(found, table)
+    assert abs(found.predict(table)["y"][table["task"] == "a"]).max() < 1
+
+
+def test_a_few_rows_by_night_are_no_jitter(relate, table):
+    is_night = table.index % 59 == 7
+    hours = 24 * (table.index // 6) + 12 + 11 * is_night
+    table = table.assign(at=pd.to_datetime(hours, unit="h"), y=table["y"] + 9 * is_night)
+    assert relate(table).predict(table)["y"][is_night].mean() > 6

@@ -24,6 +24,7 @@ CLIP = 10.0  # standard deviations; one wild cell must not swamp its row
 STILL = 0.05  # radians: 3 days of a year, or 11 minutes of a day
 # Raise it when a table would give other features. Unlike TRAINING_VERSION, it spares photos' runs.
 ENCODING_VERSION = 3
+OTHER_COLUMNS = "These columns, or their lists' lengths, are not those of the study."
 
 
 class TableEncoder(BaseModel):
@@ -78,14 +79,10 @@ class TableEncoder(BaseModel):
 
     def transform(self, numbers: NDArray[Any], columns: Sequence[Column]) -> Any:
         """A sparse (n, d) matrix. A blank number is the mean, and an unseen category all zeros."""
-        scale = np.where(np.array(self.scale) > 0, self.scale, np.inf)
-        blocks = _blocks(numbers, columns)
-        amounts = np.hstack(blocks, dtype=np.float64)
         worded, n = _worded(columns), len(self.levelled)
-        if amounts.shape[1] != len(scale) or n + len(worded) != len(self.vocabularies):
-            raise InputError("These columns, or their lists' lengths, are not those of the study.")
-        standard = (amounts - self.mean) / scale
-        parts = [sparse.csr_array(np.nan_to_num(standard).clip(-CLIP, CLIP) * _shares(blocks))]
+        if n + len(worded) != len(self.vocabularies):
+            raise InputError(OTHER_COLUMNS)
+        parts = [sparse.csr_array(np.nan_to_num(self.amounts(numbers, columns)))]
         for j, levels, weights in zip(self.levelled, self.vocabularies, self.idfs, strict=False):
             values = numbers[:, j]
             if not self.scale[j]:  # a checkbox, which new rows may leave unticked by a 0
@@ -97,6 +94,14 @@ class TableEncoder(BaseModel):
                 vectoriser.idf_ = np.array(idf)
                 parts.append(vectoriser.transform(column.values))
         return sparse.csr_array(sparse.hstack(parts), dtype=np.float32)
+
+    def amounts(self, numbers: NDArray[Any], columns: Sequence[Column]) -> NDArray[np.float64]:
+        """The first columns of `transform`, which are standardised, but with NaN for a blank."""
+        blocks = _blocks(numbers, columns)
+        if (amounts := np.hstack(blocks, dtype=np.float64)).shape[1] != len(self.scale):
+            raise InputError(OTHER_COLUMNS)
+        standard = (amounts - self.mean) / np.where(np.array(self.scale) > 0, self.scale, np.inf)
+        return np.asarray(standard.clip(-CLIP, CLIP) * _shares(blocks))
 
     @property
     def n_features(self) -> int:
@@ -122,11 +127,17 @@ class TableEncoder(BaseModel):
         return most
 
     @staticmethod
-    def trends(numbers: NDArray[Any], columns: Sequence[Column]) -> dict[int, Column]:
+    def places(numbers: NDArray[Any], columns: Sequence[Column]) -> dict[int, slice]:
+        """Where `transform` puts each date or list of numbers, by its place among `columns`."""
+        ends = np.cumsum([block.shape[1] for block in _blocks(numbers, columns)]).tolist()
+        which = (j for j, column in enumerate(columns) if column.values.dtype != object)
+        return {j: slice(*both) for j, both in zip(which, pairwise(ends), strict=True)}
+
+    @classmethod
+    def trends(cls, numbers: NDArray[Any], columns: Sequence[Column]) -> dict[int, Column]:
         """Where `transform` puts each date as a number of days."""
-        starts = np.cumsum([block.shape[1] for block in _blocks(numbers, columns)]).tolist()
-        amounts = (column for column in columns if column.values.dtype != object)
-        return {k: c for k, c in zip(starts, amounts, strict=False) if c.kind != "vector"}
+        places = cls.places(numbers, columns).items()
+        return {block.start: columns[j] for j, block in places if columns[j].kind != "vector"}
 
     def wide_blocks(self, n_rows: int) -> list[slice]:
         """Where `transform` puts each text or category that has many features for so many rows."""

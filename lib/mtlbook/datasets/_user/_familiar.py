@@ -110,6 +110,11 @@ class Familiar(BaseModel):
         marks = [*self.quartiles, *(self.extremes or ())]
         return all(mark.is_integer() for mark in marks) and max(map(abs, marks), default=0) >= 1000
 
+    @property
+    def is_checkbox(self) -> bool:
+        """Whether it had one number and blanks, so that a 0 is another way to leave it blank."""
+        return bool(self.blank and self.extremes and self.extremes[0] == self.extremes[1] != 0)
+
     def difference(self, column: Column) -> str:
         """How most of these cells differ, in words, or "" if they do not."""
         blank, filled = _cells(column)
@@ -219,6 +224,8 @@ def unfamiliar_features(
 ) -> tuple[list[str], list[str]]:
     """The features that are unlike those of training, and notes on them and on wild cells."""
     sample = np.random.default_rng(0).permutation(len(numbers))[:SAMPLE]
+    if any(is_box := [name in known and known[name].is_checkbox for name in names]):
+        numbers = np.where((numbers == 0) & is_box, np.nan, numbers)
     changed, narrowed = _compared(_each(numbers, names, columns, sample), known)
     # A changed column, or one segment's rows, can end a tie with no column out of step.
     loose = {} if changed or narrowed else _loose(_each(numbers, names, columns, sample), known)

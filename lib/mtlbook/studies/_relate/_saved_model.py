@@ -86,7 +86,7 @@ class SavedModel(BaseModel):
             return count(rows.sum(), "row"), some(dict.fromkeys(np.array(typed)[rows].tolist()))
 
         if unseen.any() and self.new_tasks:
-            encoded = self.features.encode(numbers, new.columns)[unseen]
+            encoded = self.features.encode(numbers, new.columns, task)[unseen]
             scores[unseen] = self._by_class(self.new_tasks.scores(encoded))
             notes.append(UNSEEN.format(*named(unseen), self._metric, *self.new_tasks.errors))
         elif unseen.any():
@@ -95,7 +95,7 @@ class SavedModel(BaseModel):
             notes.append(LEFT_OUT.format(*named(left_out)))
         guesses = self._guesses(scores)
         notes += self._against_spread(centred, new.columns, task < len(self.tasks))
-        notes += self._never_learnt(numbers, task)
+        notes += self._never_learnt(numbers, new.columns, task)
         notes += self._against_range(guesses, new.ids) + self._against_own(guesses, task, new.ids)
         truth, unread = find_targets(new, self.label_column, self.classes, self.missing)
         notes += unread + self._against_labels(guesses, truth, task, typed, error)
@@ -137,20 +137,21 @@ class SavedModel(BaseModel):
         by_name = dict(zip(self.feature_names, far.T, strict=False))
         if not self.features.directions:
             for k, date in TableEncoder.trends(centred[:, :0], columns).items():
-                by_name[date.name] = far[:, width + k] & ~np.isnan(date.values)
+                by_name[date.name] = far[:, width + k]
         names = [name for name, own in by_name.items() if own[rows].sum() > MANY_FAR * rows.sum()]
         return [
             f"Warning: many rows have moved much further in {some(names)} than rows of one task "
             "did in training. The models are linear, so the answers can be far out."
         ] * bool(names)
 
-    def _never_learnt(self, numbers: Array, task: Rows) -> list[str]:
+    def _never_learnt(self, numbers: Array, columns: Sequence[Column], task: Rows) -> list[str]:
         """Without a task's mean, the slope would add to its intercept what that already holds."""
-        width = numbers.shape[1]
-        is_lost = np.isnan(np.array(self.features.means, float)[task, :width]) & ~np.isnan(numbers)
-        is_lost &= (task < len(self.tasks))[:, None]
+        is_lost = (
+            self.features.never_had(numbers, columns, task) & (task < len(self.tasks))[:, None]
+        )
+        names = np.array([*self.feature_names, *(column.name for column in columns)])
         return [
-            f"Warning: {some(np.array(self.feature_names)[is_lost.any(axis=0)].tolist())} is "
+            f"Warning: {some(names[is_lost.any(axis=0)].tolist())} is "
             f"ignored in {count(is_lost.any(axis=1).sum(), 'row')}, whose task had it blank "
             "throughout training. Repeat `mtlbook relate` with rows that have it."
         ] * bool(is_lost.any())
