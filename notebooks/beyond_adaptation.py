@@ -352,14 +352,17 @@ reading = (
     f"{worst['alpha_0']:.1%}. Adapting needs outputs that tell the groups apart, and enough "
     "validation rows in each group to calibrate them: `mtlbook evaluate` asks for ten."
 )
-say(
-    f"Under {worst['severity']} shift, the best $\\alpha$ scores {worst['best_alpha']:.1%} and "
-    f"adapting {worst[rule]:.1%}. {reading}\n\n"
+flattering = (
     "Two things make these scores look good. The recipe often puts nearly all its weight on one "
     "class, so "
     f"always answering $q$'s commonest class already scores {worst['commonest']:.1%} there. And "
     f"resampling repeats examples: these batches average {worst['distinct_in_batch']:.0f} distinct "
     "ones."
+)
+say(
+    f"Under {worst['severity'].replace('none', 'no')} shift, the best $\\alpha$ scores "
+    f"{worst['best_alpha']:.1%} and adapting {worst[rule]:.1%}. {reading}\n\n"
+    + (results.scorer(main).caution if worst["severity"] == "none" else flattering)
 )
 
 # %% [markdown]

@@ -163,7 +163,8 @@ show(
 )
 say(
     "Whatever separates the two lines is the third term's work, for better under shift or for "
-    f"worse without it. Under {harshest} shift, $\\alpha = {results.alphas[-1]:g}$ gains "
+    f"worse without it. Under {harshest.replace('none', 'no')} shift, "
+    f"$\\alpha = {results.alphas[-1]:g}$ gains "
     f"{gain['GMTL', harshest]:z.1f} points with GMTL, and "
     f"{gain['logit adjustment', harshest]:z.1f} with logit adjustment."
 )
@@ -178,7 +179,8 @@ opened = studies.load(study, seeds=seeds, recompute=recompute)
 harsh = opened.table("adaptation", pair, method=method, main=main).iloc[-1]
 worth = 100 * (harsh["oracle"] - harsh["one_task_oracle"])
 say(
-    f"On the batches of {harsh['severity']} shift, $\\alpha = 0$ scores {harsh['alpha_0']:.1%}. "
+    f"On the batches of {harsh['severity'].replace('none', 'no')} shift, "
+    f"$\\alpha = 0$ scores {harsh['alpha_0']:.1%}. "
     f"Knowing the main task's margin gives {harsh['one_task_oracle']:.1%}, and knowing the whole "
     f"prior {harsh['oracle']:.1%}. To an oracle, then, the second task is worth "
     + ("less than a point here." if worth < 1 else f"{worth:.1f} points here.")

@@ -171,6 +171,7 @@ say(
 
 # %% tags=["hide-input"]
 scorer = results.scorer(main)
+harshest = scorer.harshest.replace("none", "no")
 severities = scorer.severities["severity"].tolist()
 at_zero = pd.Series(scorer.per_run(results.correct(method, main))[:, :, 0].mean(0), severities)
 means = choices.groupby(["budget", "search"], sort=False).mean()
@@ -185,7 +186,7 @@ worth = pd.DataFrame(
 show_table(
     worth.rename(lambda budget: f"{100 * budget:g}", level="budget").reset_index(),
     "Means over the runs. Budgets, costs and gains are in points. The costs are with "
-    f"no shift, and the gain is under {scorer.harshest} shift.",
+    f"no shift, and the gain is under {harshest} shift.",
 )
 by_run = choices.groupby(["search", "seed"]).mean()
 change = by_run.loc["exact"] - by_run.loc["grid"]
@@ -202,7 +203,7 @@ def in_points(changes):
 
 
 effect = (
-    f"changes the gain under {scorer.harshest} shift by {in_points(change[scorer.harshest])}, and "
+    f"changes the gain under {harshest} shift by {in_points(change[scorer.harshest])}, and "
     f"the cost with no shift by {in_points(-change['none'])}"
 )
 say(

@@ -131,8 +131,8 @@ scorer = results.scorer(main)
 distinct = (scorer.examples.sum(axis=1) / scorer.repeats).sum()  # runs may share their examples
 say(
     "The harsher the shift, the more it leans on a few rare examples, and the wider the interval. "
-    f"The {distinct:,.0f} test examples are worth {harsh['effective_size']:,.0f} under a typical "
-    f"{harsh['severity']} shift."
+    f"The {distinct:,.0f} test examples are worth {harsh['effective_size']:,.0f} under "
+    + ("no shift." if harsh["severity"] == "none" else f"a typical {harsh['severity']} shift.")
     + f" Even with no shift they are worth {calm['effective_size']:,.0f}, because they must be "
     "weighted to the training mix." * (scorer.mix is not None)
 )

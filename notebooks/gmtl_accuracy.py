@@ -203,7 +203,8 @@ show_table(
 # With $n$ runs whose differences have the standard deviation $s$, a 95% interval reaches
 # $t\, s / \sqrt n$ to each side of their mean, where Student's $t$ is 2.78 for five runs. Seeds all
 # share one test set, so we add the sampling error of the answers that changed on it. Folds already
-# differ by such luck, so for them we take the larger of the two errors.
+# differ by such luck, so for them we take the larger of the two errors. Two networks that tie on
+# $n$ rows may still differ on $3/n$ of all examples, so no margin between methods is less.
 #
 # The next chapters use such intervals too. A statement is *true* if it holds over the whole
 # interval, *false* if it holds nowhere in it, and otherwise *open*.
@@ -225,6 +226,9 @@ def leads(each):
             ]
         )
     lead, margin, wide = 100 * np.array(found)[:, :, 0].T
+    sizes = {task: each.scorer(task).severities["effective_size"][0] for task in each.tasks}
+    least = 300 / rows["main"].map(sizes).to_numpy()  # in points: the rule of three
+    margin, wide = np.maximum(margin, least), np.maximum(wide, least)
     if len(each.seeds) == 1:  # methods also differ by the luck of training, which one run hides
         margin = wide = np.nan
     return rows.assign(lead=lead, margin=margin, wide=wide)

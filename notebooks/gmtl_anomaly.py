@@ -128,8 +128,7 @@ say(
     "A harsh shift tends to move weight to the left, where the rare groups lie, and the solid line "
     f"follows the large discs. For **{escape(roles[0])}** the largest is "
     f"({escape(heaviest['cell'])}), where the model is right {heaviest['accuracy']:.0%} of the "
-    f"time. In all, accuracy {'rises' if change[roles[0]] > 0 else 'falls'} by "
-    f"{100 * abs(change[roles[0]]):.1f} points."
+    f"time. In all, accuracy changes by {100 * change[roles[0]]:+z.1f} points."
 )
 
 # %% [markdown]
@@ -283,6 +282,7 @@ say(
 
 # %% tags=["hide-input"]
 def scores(runs):
+    runs = runs[runs["change"].abs() > 1e-12]  # no change has no sign to forecast
     rose = runs["change"] > 0
     row = {"runs": len(runs), "always a rise": rose.sum(), "always a fall": (~rose).sum()}
     return row | {e: ((runs[f"{e}_edge"] > 0) == rose).sum() for e in ("uniform", "mirror")}
@@ -290,7 +290,7 @@ def scores(runs):
 
 largest = diagnosis[diagnosis["alpha"] == diagnosis.groupby("case")["alpha"].transform("max")]
 score = pd.DataFrame({"α = 0": scores(plain), "largest α": scores(largest)}).T
-show_table(score, "The number of runs, and the signs that each guess and forecast got right.")
+show_table(score, "The runs whose accuracy changed, and the signs that each guess got right.")
 if len(rose := plain[plain["change"] > 0]):
     say(
         f"At $\\alpha = 0$ the rises are the hard part. The mirror forecast foresees "
@@ -321,7 +321,8 @@ say(
     "- The severity $\\tau$ never sees the model, so it does not measure difficulty.\n"
     f"- {found}\n"
     f"- From validation rows alone, the mirror forecast gets the sign right in {right['mirror']} "
-    f"of {right['runs']} runs. Always guessing a fall gets {right['always a fall']}."
+    f"of the {right['runs']} runs that changed. Always guessing a fall gets "
+    f"{right['always a fall']}."
 )
 
 # %% [markdown]

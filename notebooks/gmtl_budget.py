@@ -28,7 +28,8 @@ alphas: list[float] = []  # empty means the study's own grid
 recompute: bool = False  # train recorded studies again, from their data
 # The studies that join the summary. None means the book's: beside yours, only the recorded ones.
 summary: list[str] | None = None
-budgets: list[float] = [0.0, 0.01, 0.02, 0.05]  # accuracy that may be lost; 0.02 is two points
+# The budgets to draw; 0.02 is two points. The tables and verdicts are for the study's own budget.
+budgets: list[float] = [0.0, 0.01, 0.02, 0.05]
 
 # %% tags=["remove-input"]
 from mtlbook.publish import check_parameters
@@ -166,7 +167,8 @@ def bought(each):
         changed = right[np.arange(len(right)), places] - right[:, 0]
         margins.extend(studies.change_interval(each, task, changed)[1])
         constants.extend(each.best_constant(task))
-    return each.within_budget([budget]).assign(margin=margins, constant=constants)
+    table = each.within_budget([budget])
+    return table.assign(margin=margins, constant=constants, top=each.alphas[-1])
 
 
 def points(value, margin):
@@ -213,9 +215,8 @@ say(
     f"{keeping} The rule takes the largest $\\alpha$ that passes, so it aims at the very limit, "
     "and luck often decides on which side a cost falls."
 )
-sizes = (
-    f"The median cost is {100 * cost.median():.1f} points, and the largest {100 * cost.max():.1f}."
-)
+sizes = f"The median cost is {100 * cost.median():z.1f} points, "
+sizes += f"and the largest {100 * cost.max():z.1f}."
 basis = (
     "The verdict goes by the measured costs alone, so luck can decide it. By intervals it would be "
     f"*{by_intervals}*, and A.6 itself promises the budget only on validation data."
@@ -249,6 +250,7 @@ show(
 
 # %% tags=["hide-input"]
 rises = harshest["accuracy"] - gain > none["accuracy"] - none["gain"]
+tested = (harshest["severity"] != "none") & (harshest["top"] > 0)  # needs a shift, and an α
 worth = (most <= 2 * budget) & (gain - harshest["margin"] > most.clip(lower=0))
 wasted = (least > 2 * budget) | (gain + harshest["margin"] <= least.clip(lower=0))
 beats = harshest["accuracy"] > harshest["constant"]
@@ -263,12 +265,12 @@ columns = {
 }
 trend = rises.map({False: "falls", True: "rises"}).rename("under shift, accuracy")
 show_table(
-    kinds.assign(beats=beats).groupby(trend).agg(**columns).round(1).reset_index(),
+    kinds.assign(beats=beats)[tested].groupby(trend).agg(**columns).round(1).reset_index(),
     "Costs and gains in points. The intervals leave the other comparisons open. The last column "
     "counts those that end above the best constant answer, under the harshest shifts.",
 )
-mild = everything.loc[everything["severity"] == "mild", "gain"]
-verdict, words = studies.judge(worth[~rises], wasted[~rises])
+mild = everything.loc[everything["severity"] == "mild", "gain"].dropna()
+verdict, words = studies.judge(worth[tested & ~rises], wasted[tested & ~rises])
 buying = f"Where shift hurts, is the budget worth its cost? That is {words}."
 say(f"{buying} Of all {len(mild)}, {(mild < 0).sum()} lose accuracy under mild shift.")
 claim(

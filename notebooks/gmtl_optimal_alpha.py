@@ -244,7 +244,8 @@ growing += (
 )
 at_top = (harshest["oracle_alpha"] == harshest["ceiling"]).sum()
 tops = " or ".join(f"{top:g}" for top in sorted({*harshest["ceiling"]}))
-say(f"{growing} In {at_top} it ends at the top of its grid, {tops}, where a wider one might go on.")
+topped = f"In {at_top} it ends at the top of its grid, {tops}, where a wider one might go on."
+say(f"{growing} {topped if at_top else ''}")
 reading = "It is chosen on test rows, which is how we read the paper's word *optimal*."
 claim("gmtl-oracle-grows", verdict, f"{growing} {reading}", data)
 
@@ -278,6 +279,8 @@ gaining = (
     f"points, at a median cost of {100 * harshest['cost'].median():.1f} with no shift. It ends "
     f"above the best constant answer in {beats.sum()} of {len(beats)} comparisons."
 )
+if harshest.empty:
+    gaining = results.scorer(task).caution
 measured = f"Where shift hurts, is there a gain of two points or more? That is {words}."
 say(measured)
 claim("gmtl-oracle-gains", verdict, f"{measured} {gaining}", data)
@@ -310,12 +313,14 @@ show(
 )
 places = results.alphas.searchsorted(own["oracle_alpha"].reindex(shifts["severity"]).fillna(0))
 used = per_shift[np.arange(len(shifts)), places]
-say(
-    "A single shift often puts most of its weight on one group, and wants whatever suits that "
-    f"group. The best value is at an end of the grid for "
-    f"{shifts['best'].isin(results.alphas[[0, -1]]).mean():.0%} of the shifts, and the oracle's "
-    f"compromise is worse than $\\alpha = 0$ for {(used < per_shift[:, 0]).mean():.0%}."
-)
+if scorer.harshest != "none":
+    say(
+        "A single shift often puts most of its weight on one group, and wants whatever suits that "
+        f"group. The best value is at an end of the grid for "
+        f"{shifts['best'].isin(results.alphas[[0, -1]]).mean():.0%} of the shifts, and the "
+        f"oracle's compromise is worse than $\\alpha = 0$ for "
+        f"{(used < per_shift[:, 0]).mean():.0%}."
+    )
 
 # %% [markdown]
 # ## Summary

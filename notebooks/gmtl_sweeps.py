@@ -110,6 +110,7 @@ say(
     "Each answer that $\\alpha$ moves to a rare group is taken from a commoner one, so some curves "
     f"climb as others sink. Those that sink hold {groups['share'][moved < 0].sum():.0%} of the "
     f"weight with no shift, and {groups['shifted_share'][moved < 0].sum():.0%} under the harshest."
+    f" {results.scorer(task).caution}"
 )
 
 # %% [markdown]
@@ -220,7 +221,8 @@ falls = harsh.groupby(keys)["accuracy"].first() <= calm.groupby(keys)["accuracy"
 before, after = calm.groupby(keys).last(), harsh.groupby(keys).last()
 traded = (before["gain"] < -before["margin"]) & (after["gain"] > after["margin"])
 untraded = (before["gain"] >= before["margin"]) | (after["gain"] <= -after["margin"])
-verdict, words = studies.judge(traded[falls], untraded[falls])
+tested = falls & (after["severity"] != "none") & (after["alpha"] > 0)  # needs a shift, and an α
+verdict, words = studies.judge(traded[tested], untraded[tested])
 trading = f"Where shift hurts, is the largest $\\alpha$ a trade-off? That is {words}."
 price = (
     f"Over all {len(falls)}, it costs a median of {-100 * before['gain'].median():z.1f} points and "

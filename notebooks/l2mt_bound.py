@@ -142,7 +142,8 @@ def one_sample(q):
 # %%
 samples = pd.DataFrame(one_sample(q) for q in sample_sizes for _ in range(n_samples))
 violated = samples["worst gap"] > samples["margin"]
-too_hopeful = samples["worst gap"] > samples["margin"] / samples["q"]
+large = pd.DataFrame(one_sample(1000) for _ in range(20))  # a small q would hide the mistake
+too_hopeful = large["worst gap"] > large["margin"] / large["q"]
 confirm(
     "the gap exceeds the margin in at most a share $\\delta$ of the samples",
     violated.mean() <= delta,

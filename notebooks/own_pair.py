@@ -192,7 +192,7 @@ say(
     "Harsher shifts put more weight on rare groups, and those are what $\\alpha$ favours. For "
     f"{escape(main)} with the recommended method, spending the budget changes test accuracy by "
     f"{gains.iloc[0]:+.1f} points with no shift, and by {gains.iloc[-1]:+.1f} under "
-    f"{gains.index[-1]} shift."
+    f"{gains.index[-1].replace('none', 'no')} shift."
 )
 
 # %% [markdown]

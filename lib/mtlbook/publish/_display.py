@@ -147,7 +147,10 @@ def confirm(
             f"{what}: got {actual}, expected {expected} (off by {gap:.3g}, allowed {tolerance:g})"
         )
     if wrong is not None and _gap(wrong, expected) <= tolerance:
-        raise AssertionError(f"{what}: the deliberately wrong value {wrong} passes too")
+        raise AssertionError(
+            f"{what}: the deliberately wrong value {wrong} passes too. So nothing is refuted, but "
+            "with these inputs the check proves nothing. Try other parameters."
+        )
     control = "" if wrong is None else ", with a control"
     detail = f" (to within {gap:.2g})" if gap > _ROUNDING else ""
     text = f"**Checked{control}:** {what.rstrip('.')}{detail}."

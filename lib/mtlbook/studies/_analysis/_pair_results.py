@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from mtlbook._errors import unknown
+from mtlbook._errors import InputError, unknown
 from mtlbook.datasets import N_FOLDS
 from mtlbook.studies._analysis import _analyses, _second_opinion
 from mtlbook.studies._analysis._case import Case
@@ -90,8 +90,10 @@ class PairResults:
 
     def roles(self, main: str = "") -> list[str]:
         """The tasks, with `main` first if it is given."""
-        first = [self.tasks[_position("task", main, self.tasks)]] if main else []
-        return list(dict.fromkeys([*first, *self.tasks]))
+        if main and main not in self.tasks:
+            said = unknown("task", main, self.tasks)
+            raise InputError(f"{said} For a task of another pair, give that pair too.")
+        return list(dict.fromkeys([main, *self.tasks] if main else self.tasks))
 
     def correct(
         self, method: str, main: str, split: str = "test", rule: str = "joint"

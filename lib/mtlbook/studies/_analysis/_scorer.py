@@ -117,6 +117,8 @@ class Scorer:
     @property
     def caution(self) -> str:
         """A sentence if the harshest shifts rest on too few examples or groups, or else ""."""
+        if self.harshest == "none":
+            return "All groups are equally common, so no shift has a severity, and none is tested."
         row = self.severities.set_index("severity").loc[self.harshest]
         thin = f"is worth only {row['effective_size']:.0f} examples"
         blind = f"misses the {1 - row['covered']:.0%} of the shift that lies on untested groups"
