@@ -263,3 +263,24 @@ def test_columns_must_keep_their_order_also_after_saving(tmp_path):
         assert each.covariance(past).shape == (2, 2)
         with pytest.raises(ValueError, match="another order"):
             each.covariance(new)
+
+
+@pytest.mark.parametrize("unit", [0.01, 30])
+def test_experience_does_not_depend_on_the_features_unit(unit):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(2, 3, 20, 8))
+    y = x @ rng.normal(size=8) + rng.normal(size=x.shape[:3])
+
+    def errors(scale, offset):
+        parts = map(Problem, map(list, scale * x + offset), map(list, y))
+        return gather_experience(*parts, n_probes=4, regression=True).relative_errors
+
+    np.testing.assert_allclose(errors(unit, 5), errors(1, 0), rtol=1e-3)
+
+
+def test_experience_on_rows_of_length_one_has_the_usual_strength():
+    x = np.random.default_rng(0).normal(size=(2, 3, 20, 8)) + 1
+    x /= np.linalg.norm(x, axis=3, keepdims=True)
+    parts = [Problem([*rows], [*np.sign(rows[..., 0] - 0.2)]) for rows in x]
+    usual, given = (gather_experience(*parts, **how) for how in ({}, {"lambda1s": [0.03]}))
+    np.testing.assert_array_equal(usual.relative_errors, given.relative_errors)

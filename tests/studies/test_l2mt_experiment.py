@@ -334,3 +334,12 @@ def test_a_namesake_folder_and_a_table_are_not_passed_over(tmp_path, monkeypatch
     assert "write ./fashion-mnist" in caplog.text
     with pytest.raises(InputError, match="ClassSet"):
         L2MTExperiment(data="rows.csv").run()
+
+
+def test_examples_rescaled_in_place_are_other_data(tmp_path):
+    inputs = np.random.default_rng(0).normal(size=(400, 5))
+    examples = datasets.ClassSet(inputs, np.arange(400) % 4, tuple("abcd"))
+    TINY.run(tmp_path, examples=examples, jobs=1)
+    inputs[:, 0] *= 3
+    with pytest.raises(InputError, match="differs in"):
+        TINY.run(tmp_path, examples=examples, jobs=1)

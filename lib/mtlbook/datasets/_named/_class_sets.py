@@ -1,7 +1,6 @@
 """Collections with one class per example, from which L2MT draws its pairs of classes."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -65,7 +64,7 @@ class ClassSet:
         if self.labels.dtype.kind not in "iu":
             object.__setattr__(self, "labels", self.labels.astype(np.int64))
 
-    @cached_property
+    @property  # not cached, since the reader may rescale the array in place
     def digest(self) -> str:
         """A name for the examples and their labels."""
         if isinstance(self.inputs, ImageFiles):

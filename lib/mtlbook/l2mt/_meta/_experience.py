@@ -14,6 +14,7 @@ from mtlbook.l2mt._penalties._fixed import Given
 from mtlbook.l2mt._problem import Problem
 
 Loss = Literal["logistic", "squared"]
+USUAL_LAMBDA1 = 0.03  # for a sampler's rows, of length 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,7 +114,7 @@ def gather_experience(
     test: Problem,
     *,
     n_probes: int = 20,
-    lambda1s: Sequence[float] = (0.03,),
+    lambda1s: Sequence[float] | None = None,
     loss: Loss = "squared",
     regression: bool = False,
     seed: int = 0,
@@ -126,8 +127,9 @@ def gather_experience(
         The same tasks. Class labels are +1 and -1.
     n_probes : int
         The number of random covariances. They are scattered around `class_mean_covariance`.
-    lambda1s : sequence of float
-        Each Ω is scaled to trace m, and credited with its best result over these.
+    lambda1s : sequence of float, optional
+        Each Ω is scaled to trace m, and credited with its best result over these. The default is
+        0.03 for rows of length 1, and else that times the features' total variance within a task.
     loss : {"squared", "logistic"}
     regression : bool
         Measure squared errors.
@@ -138,6 +140,7 @@ def gather_experience(
     Experience
         Its first covariance is I/m: single-task learning, with relative error 1.
     """
+    lambda1s = [USUAL_LAMBDA1 * _spread(train)] if lambda1s is None else lambda1s
     if n_probes < 1 or len(lambda1s) == 0:
         raise ValueError(f"n_probes and lambda1s must not be empty, got {n_probes}, {lambda1s}.")
     labels = np.unique(np.concatenate([*train.targets, *test.targets]))
@@ -149,3 +152,12 @@ def gather_experience(
     # Beside tiny targets, a whole mistake more would make every ratio 1.
     mistake = (min(1, 10 * np.concatenate(test.targets).var()) or 1) if regression else 1
     return Experience(train, omegas, relative_error(errors, errors[0], test.sizes.sum() / mistake))
+
+
+def _spread(problem: Problem) -> float:
+    """The unit of λ1. If fits are hardly penalised, any Ω that shrinks them looks good."""
+    squares = np.concatenate([(x * x).sum(axis=1) for x in problem.features])
+    if np.allclose(squares[squares > 0], 1, atol=1e-4):
+        return 1.0
+    each = [((x * x).mean(axis=0) - x.mean(axis=0) ** 2).sum() for x in problem.features]
+    return float(np.mean(each)) if np.mean(each) > 0 else 1.0

@@ -2,7 +2,7 @@
 
 import json
 import shlex
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -107,6 +107,8 @@ class L2MTExperiment:
             raise InputError(f"jobs must be at least 1, got {jobs}.")
         jobs = jobs or joblib.cpu_count()
         found = examples or self._load()
+        if isinstance(found.inputs, datasets.ImageFiles):  # old digests would hide edited files
+            found = replace(found, inputs=replace(found.inputs))
         data = self._embedded(found, progress)
         sampler = l2mt.ProblemSampler.from_classes(
             data.inputs,
