@@ -332,3 +332,98 @@ def test_easy_rows_that_weighting_leaves_out_are_named(tmp_path, are_easy):
     fields = {"data": data | {"kind": "logits"}, "tasks": ["a", "b"], "n_shifts": 40}
     cautions = " ".join(studies.run(fields, tmp_path / "study").results().cautions("a"))
     assert ("weighting leaves out" in cautions) == ("They are easier" in cautions) == are_easy
+
+
+def as_table(n, seed, shift=PRIOR):
+    x, labels = MODEL.sample(n, shift, seed)
+    chances = np.exp(np.hstack(MODEL.log_probs(x)))
+    table = pd.DataFrame(chances, columns=["a:0", "a:1", "b:0", "b:1"])
+    return table.assign(a=labels[:, 0], b=labels[:, 1])
+
+
+def study_of_tables(folder, change=lambda table: table, kind="probabilities"):
+    data = {name: folder / f"{name}.csv" for name in ("validation", "test")}
+    for seed, path in enumerate(data.values()):
+        change(as_table(2000, seed)).to_csv(path, index=False, na_rep="NA")
+    fields = {"data": data | {"kind": kind}, "tasks": ["a", "b"], "n_shifts": 40}
+    return studies.run(fields, folder / "study")
+
+
+def echoed(table):
+    return table.assign(a=1 * (table["a:1"] > 0.5))
+
+
+@pytest.mark.parametrize("n_labels", [100, 2000])
+def test_a_model_s_own_answers_overrule_nothing(tmp_path, n_labels):
+    study, batch = study_of_tables(tmp_path), as_table(2000, 2, PRIOR[::-1]).drop(columns="b")
+    for table, is_echo in (batch, False), (echoed(batch), True):
+        found = studies.evaluate(study, table.assign(a=table["a"].where(table.index < n_labels)))
+        assert found.use["a"] == "adapted"
+        assert ("own predictions" in " ".join(found.notes)) == is_echo
+    assert "a" in found.unproven
+
+
+def test_a_few_perfect_labels_overrule_with_a_caveat(tmp_path):
+    batch = echoed(as_table(2000, 2, PRIOR[::-1])).drop(columns="b")
+    found = studies.evaluate(study_of_tables(tmp_path), batch.assign(a=batch["a"][:25]))
+    assert found.use["a"] == "plain" and "not the model's own" in " ".join(found.notes)
+
+
+def test_easy_rows_that_are_all_right_are_no_echo(tmp_path):
+    batch = as_table(4000, 2).query("`a:1` < 0.003 and a == 0")
+    assert len(batch) > 100
+    assert "own predictions" not in " ".join(
+        studies.evaluate(study_of_tables(tmp_path), batch).notes
+    )
+
+
+def test_a_model_s_own_answers_are_doubted_as_validation_labels(tmp_path, caplog):
+    said = " ".join(study_of_tables(tmp_path, echoed).notes)
+    assert "for a, in the validation outputs, every label" in said and "for b, in" not in said
+    table = echoed(as_table(2000, 0))
+    for main in 1, 0:
+        adjuster = gmtl.Adjuster(main=main, kind="probabilities")
+        caplog.clear()
+        adjuster.fit([table["a:1"], table["b:1"]], table[["a", "b"]], PRIOR)
+        assert ("own answer" in caplog.text) == (main == 0)
+
+
+@pytest.mark.parametrize("n_rows", [1, 5, 19])
+@pytest.mark.parametrize("unit", [1, 100])
+def test_a_few_probabilities_do_not_pass_for_logits(tmp_path, n_rows, unit):
+    def logits(table):
+        return table.assign(**(np.log(table.filter(like=":")) + 1))
+
+    study, batch = study_of_tables(tmp_path, logits, "logits"), as_table(n_rows, 2).filter(like=":")
+    for table, is_wrong in (unit * batch, True), (logits(batch), False):
+        assert ("give logits" in " ".join(studies.predict(study, table).attrs["notes"])) == is_wrong
+
+
+def test_percentages_are_named_whatever_kind_they_are_given(tmp_path):
+    for kind in "probabilities", "logits":
+        with pytest.raises(InputError, match="percentages"):
+            study_of_tables(tmp_path, lambda t: t.assign(**100 * t.filter(like=":")), kind)
+
+
+@pytest.mark.parametrize(("digits", "new_digits"), [(9, 2), (2, 2), (9, 4)])
+def test_rounding_that_the_study_lacked_is_named(tmp_path, digits, new_digits):
+    study = study_of_tables(tmp_path, lambda table: table.round(digits))
+    notes = studies.evaluate(study, as_table(2000, 2).round(new_digits)).notes
+    assert ("seem rounded" in " ".join(notes)) == (new_digits == 2 < digits)
+
+
+def test_r_s_gaps_are_missing_labels_and_predict_reads_none(tmp_path):
+    study = study_of_tables(tmp_path, lambda t: t.assign(a=t["a"].mask(t.index % 10 == 0)))
+    assert "'NA' is no class" in " ".join(study.notes)
+    batch = as_table(50, 2)
+    answers = (
+        studies.predict(study, each).astype(str) for each in (batch, batch.assign(a="to do"))
+    )
+    pd.testing.assert_frame_equal(*answers)
+    with pytest.raises(InputError, match="none of the classes"):
+        studies.evaluate(study, batch.assign(a="to do"))
+
+
+def test_saved_outputs_do_not_become_features_in_silence(tmp_path):
+    study = studies.run(as_table(200, 0), tmp_path, tasks=["a"], seeds=1, jobs=1, n_shifts=20)
+    assert "'a:0', 'a:1' may be a model's saved outputs" in " ".join(study.notes)

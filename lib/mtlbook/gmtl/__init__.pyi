@@ -20,7 +20,7 @@ from ._diagnosis import (
     possible_loss as possible_loss,
     too_few_to_adapt as too_few_to_adapt,
 )
-from ._doubts import SLACK as SLACK
+from ._doubts import SLACK as SLACK, of_echoes as of_echoes
 from ._gaussian import GaussianExample as GaussianExample
 from ._goals import (
     FEWEST_IN_GROUP as FEWEST_IN_GROUP,
@@ -57,6 +57,7 @@ from ._kinds import (
     KINDS as KINDS,
     NOT_LOGITS as NOT_LOGITS,
     SUM_TOLERANCE as SUM_TOLERANCE,
+    SURE as SURE,
     are_probabilities as are_probabilities,
 )
 from ._paper import paper_tables as paper_tables

@@ -345,7 +345,9 @@ class Adjuster:
         self._record = (
             TrackRecord() if unlike or few else TrackRecord.of(beliefs, plain, truth, weights)
         )
-        if _doubts.say_nothing(chances, truth):
+        if echo := _doubts.of_echoes(chances, truth):
+            self._caution("echo", f"In fit, {echo}")
+        elif _doubts.say_nothing(chances, truth):
             self._caution("unrelated", _doubts.UNRELATED)
         elif self.goal == "accuracy":
             lost = 1.0 * (plain == truth) - (hedged == truth)

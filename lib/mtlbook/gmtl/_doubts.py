@@ -32,6 +32,7 @@ PICKED = "the rows with a label for the main task have other outputs than those 
 MAY_NOT_SUIT = "{}. So α may not suit the rest. Label some of those, picked at random."
 SWOLLEN, LEAST_SWOLLEN = 5, 0.05  # times a class's share of the labels; and of all answers
 SLACK = 0.03  # of accuracy, or of the prior: an error this small is not worth a caution
+MANY_TOSS_UPS = 15  # at odds of under 2 to 1, all come true by chance once in 400 times or less
 ONE_SIDED = 1.645  # standard errors, for 95%
 UNTUNED = (
     f"In fit, some group has under {FEWEST_IN_GROUP} validation rows, so α is not tuned. It is 1, "
@@ -56,6 +57,19 @@ def of_labels(
                 f"task {task} does worse than chance, with a balanced accuracy of "
                 f"{recalls.mean():.0%}. Check that label k means column k of its outputs."
             )
+
+
+def of_echoes(chances: Floats, truth: Integers) -> str:
+    """Why these labels may be the model's own answers, if they may."""
+    chances, truth = chances[truth >= 0], truth[truth >= 0]
+    own = chances[np.arange(len(truth)), truth, None]
+    if (chances > own).any():
+        return ""
+    close = int((((2 * chances > own) & (chances < own)).any(axis=1)).sum())
+    return (
+        f"every label is the model's own answer, even in {close:,} near toss-ups. If the labels "
+        "are its predictions, or it was trained on these rows, no figure means anything."
+    ) * (close >= MANY_TOSS_UPS)
 
 
 def say_nothing(chances: Floats, truth: Integers) -> bool:

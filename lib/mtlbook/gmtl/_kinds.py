@@ -10,16 +10,20 @@ from mtlbook.gmtl._checks import ONE_ROW, check_outputs, is_lone
 KINDS = ("logits", "log-probabilities", "probabilities")
 SUM_TOLERANCE = 0.10001  # rounded tables pass, even at a sum of 1.1; other kinds of output do not
 NOT_LOGITS = (
-    "the outputs were declared as logits, but every row lies in [0, 1] and sums to 1. Set kind to "
-    "probabilities."
+    "the outputs were declared as logits, but every row looks like probabilities or percentages. "
+    "Set kind to probabilities or, if the earlier outputs were logits, give logits again."
 )
+SURE = 20  # rows that all look like probabilities
 NOT_LOGS = "{} must hold logits or log probabilities, but looks like probabilities. Take their log."
 
 
 def are_probabilities(head: Array) -> bool:
-    """Whether enough rows all look like probabilities, as logits do not by chance."""
+    """Whether all rows look like probabilities or percentages, as logits hardly do by chance."""
     sample = head[:1000].astype(np.float64)
-    return len(sample) >= 20 and sample.min() >= 0 and np.allclose(sample.sum(axis=1), 1, atol=0.02)
+    if len(sample) < SURE and not sample[:, 0].any():  # as when 0 is stacked beside one logit
+        return False
+    totals, slack = sample.sum(axis=1), 0.02 if len(sample) > 2 else 1e-6
+    return bool(sample.min() >= 0) and any(np.allclose(totals, k, slack, 0) for k in (1, 100))
 
 
 def doubt_logits(outputs: Array, heads: list[Array]) -> str:
@@ -30,8 +34,8 @@ def doubt_logits(outputs: Array, heads: list[Array]) -> str:
         return ""
     for given, head in zip(outputs, heads, strict=True):
         lone = np.diff(head[:1000]) if np.shape(given)[1:] in ((), (1,)) else np.empty(0)
-        if lone.size >= 20 and 0 <= lone.min() < lone.max() <= 1:
-            return NOT_LOGITS.replace(" and sums to 1", "")
+        if lone.size >= SURE and 0 <= lone.min() < lone.max() <= 1:
+            return NOT_LOGITS
     return ""
 
 

@@ -102,6 +102,11 @@ def choose_features(table: Table, roles: Roles, labels: Mapping[str, NDArray[Any
             f"Warning: the amounts in {some(with_units)} have a unit, and so are not read as "
             "numbers. Delete the units, here and in new rows."
         )
+    if scores := [c for c in names if ":" in c and c.partition(":")[0] in labels]:
+        notes.append(
+            f"Warning: {some(scores)} may be a model's saved outputs, but will be taken as "
+            "features. To study that model itself, give `mtlbook study` --test and --kind."
+        )
     if not roles.group:
         named = [name for name, why in left_out.items() if why == NAMES or names_people(name)]
         named += [c for c in kinds if _may_name(c, kinds[c])]

@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from mtlbook._errors import InputError, unknown
-from mtlbook._words import fold_name, quote, some
+from mtlbook._words import MISSING_WORDS, fold_name, quote, some
 from mtlbook.datasets._data import MISSING
 from mtlbook.datasets._tables._reading import read_table, source_path
 from mtlbook.datasets._tables._table import Table
@@ -31,7 +31,7 @@ from mtlbook.datasets._user._npz import (
     named_array,
 )
 from mtlbook.datasets._user._partition import if_enough, names_groups, number
-from mtlbook.gmtl import KINDS, NOT_LOGITS, SUM_TOLERANCE, are_probabilities
+from mtlbook.gmtl import KINDS, NOT_LOGITS, SUM_TOLERANCE, SURE, are_probabilities
 
 LOG_ZERO = float(np.log(np.finfo(np.float64).tiny))  # below any probability that is not 0
 
@@ -67,6 +67,7 @@ def read_outputs(
     id_column: str | None = None,
     ragged_rows: bool = False,
     encoding: str | None = None,
+    labelled: bool = True,
 ) -> SavedOutputs:
     """Read what a model gave for each task, from an .npz file or a table.
 
@@ -85,6 +86,8 @@ def read_outputs(
         have these.
     id_column, ragged_rows, encoding : optional
         As for `TableSource`. In an .npz file, `id_column` names an array.
+    labelled : bool
+        If False, any labels are left unread.
 
     Returns
     -------
@@ -112,6 +115,8 @@ def read_outputs(
     wanted = _per_task(tasks, classes)
     if is_npz(path):
         arrays, rows = load_arrays(path), None
+        if not labelled:
+            arrays = {k: arrays[k] for k in arrays if k not in [f"{t}_labels" for t in tasks]}
         found = [_from_arrays(path, arrays, *pair) for pair in zip(tasks, wanted, strict=True)]
         notes = tuple(note for own in found for note in own.notes)
         column = id_column or next((k for k in ("ids", "id") if k in {*arrays} - {*tasks}), None)
@@ -121,7 +126,8 @@ def read_outputs(
         owners = {k: [*map(as_text, arrays[k].ravel().tolist())] for k in _owning(arrays, tasks)}
     else:
         table = read_table(source, expect=tasks, ragged_rows=ragged_rows, encoding=encoding)
-        found, rows, notes = [_from_table(table, task) for task in tasks], table.rows, table.notes
+        found, rows = [_from_table(table, task, labelled) for task in tasks], table.rows
+        notes = (*table.notes, *(note for own in found for note in own.notes))
         names = set(map(fold_name, tasks))
         taken = [c for c in table.columns if ":" in c or fold_name(c) in names]
         column = table.find(id_column) if id_column else find_ids(table, taken)
@@ -141,6 +147,10 @@ def read_outputs(
         vocabulary.append(want or own.classes)
         order = _order(where, own.classes, vocabulary[-1])
         log_probs.append(_normalise(where, own.scores, kind, rows)[:, order])
+        if kind == "logits" and are_probabilities(own.scores):
+            if n >= SURE:
+                raise InputError(f"{where}: {NOT_LOGITS}")
+            notes += (f"Warning: for {quote(task)}, {NOT_LOGITS}",)
         renumber = np.append(np.argsort(order), MISSING)
         labels.append(np.full(n, MISSING) if own.labels is None else renumber[own.labels])
         notes += (*blanked_classes(task, labels[-1], vocabulary[-1]),)
@@ -188,8 +198,9 @@ def read_noted_labels(
     pairs = list(zip(tasks, _per_task(tasks, classes), strict=True))
     if not is_npz(path):
         table = read_table(path, expect=tasks)
-        columns = [_column_labels(table, table.find(task), names) for task, names in pairs]
-        return np.stack(columns, axis=1), table.notes
+        each = (_column_labels(table, table.find(task), names) for task, names in pairs)
+        columns, notes = zip(*each, strict=True)
+        return np.stack(columns, axis=1), sum(notes, table.notes)
     arrays, labels = load_arrays(path), {}
     for task, want in pairs:
         own, where = array_classes(arrays, task) or want, f"{path}, task {quote(task)}"
@@ -268,8 +279,6 @@ def _normalise(
     scores = scores.astype(np.float64)
     refuse(np.isnan(scores).any(axis=1), "an output is NaN or blank. Save the outputs again.")
     refuse((scores == np.inf).any(axis=1), "an output is infinite. Save the outputs again.")
-    if kind == "logits" and are_probabilities(scores):
-        raise InputError(f"{where}: {NOT_LOGITS}")
     if kind == "probabilities":
         refuse((scores < 0).any(axis=1), f"an output is negative. {check_kind}")
         scores = np.log(scores, out=np.full_like(scores, -np.inf), where=scores > 0)
@@ -278,12 +287,14 @@ def _normalise(
     log_sum = np.log(np.exp(scores - top).sum(axis=1, keepdims=True))
     if kind != "logits":
         off = np.abs(np.expm1(np.minimum(top + log_sum, 1)))[:, 0] > SUM_TOLERANCE
-        refuse(off, f"the probabilities do not sum to 1. {check_kind}")
+        is_percent = np.allclose(top + log_sum, np.log(100), 0, SUM_TOLERANCE)
+        cure = "They look like percentages: divide them by 100." if is_percent else check_kind
+        refuse(off, f"the probabilities do not sum to 1. {cure}")
     scores = scores - top - log_sum
     return np.asarray(np.maximum(scores, min(LOG_ZERO, scores[np.isfinite(scores)].min())))
 
 
-def _from_table(table: Table, task: str) -> _Task:
+def _from_table(table: Table, task: str, labelled: bool) -> _Task:
     columns = {
         column: class_name(column[colon + 1 :])
         for column in table.columns
@@ -304,17 +315,23 @@ def _from_table(table: Table, task: str) -> _Task:
             "column: 1 - p for a probability p, or 0 for a logit."
         )
     scores = np.stack([table.numbers(column, infinite=True) for column in columns], axis=1)
-    labels = _column_labels(table, table.find(task), classes) if table.named(task) else None
-    return _Task(scores, classes, labels)
+    if not (labelled and table.named(task)):
+        return _Task(scores, classes, None)
+    return _Task(scores, classes, *_column_labels(table, table.find(task), classes))
 
 
-def _column_labels(table: Table, column: str, classes: Sequence[str]) -> NDArray[np.int64]:
+def _column_labels(
+    table: Table, column: str, classes: Sequence[str]
+) -> tuple[NDArray[np.int64], tuple[str, ...]]:
     codes, texts = table.distinct(column)
     refuse_signs(f"{table.path}, column {quote(column)}", texts, classes)
-    labels = find_classes(texts, classes)[codes]
+    found = find_classes(texts, classes)
+    is_gap = (found == len(classes)) & [class_key(text) in MISSING_WORDS for text in texts]
+    labels, gaps = np.where(is_gap, MISSING, found)[codes], np.array(texts)[is_gap].tolist()
     fault = f"is none of the classes {some(classes, 20)}. Correct it, or leave the cell blank"
     table.refuse(labels == len(classes), column, fault)
-    return labels
+    note = f"In {quote(column)}, {some(gaps)} is no class, and is read as a missing label."
+    return labels, (note,) * bool(gaps)
 
 
 def _from_arrays(

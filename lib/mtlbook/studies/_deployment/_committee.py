@@ -23,11 +23,16 @@ from mtlbook.studies._store._runs import Model
 from mtlbook.studies._study import Study
 
 MOST_OWN = 0.05  # of a batch; a few copies hardly move its scores
+FEWEST_ZEROS = 20
 FORECASTS = ("accuracy", "adapted_accuracy", "at_stake", "overstated")
 FOR_IMAGES = {"images", "image_column", "skip_bad_images"}
 UNGROUPED = (
     "Warning: the study's rows came in groups, but these count as independent. If they come in "
     "groups too, add a column `group`, or the intervals are too narrow and luck can overrule."
+)
+ROUNDED = (
+    "Warning: these probabilities seem rounded to two decimals or fewer, and the study's were not. "
+    "That alone can pass for a change in the examples. Save them with all their digits."
 )
 OLDER_ADVICE = (
     "This folder is in format 1. Its own report may advise another α, chosen with no margin for "
@@ -155,6 +160,7 @@ class NewBatch:
         if manifest.inputs == "outputs":
             tasks, classes = [*study.classes], [*study.classes.values()]
             how = {k: reading[k] for k in reading.keys() - FOR_IMAGES}
+            how["labelled"] = labelled
             saved = datasets.read_outputs(source, tasks, data["kind"], classes, **how)
             self.ids, self.labels, self.notes = saved.ids, saved.labels, [*saved.notes]
             self.groups, self.places = saved.groups, saved.places
@@ -226,6 +232,9 @@ class NewBatch:
                     inputs, columns = self._new.inputs, self._new.columns
                     heads = [study.apply(inputs, *one, columns=columns, **how) for one in which]
                 runs = [study.outputs(*one) for one in which]
+                if self._saved and _is_rounded(self._saved[main]):
+                    known = runs[0].validation.heads.marginal(runs[0].main)
+                    self.notes += [ROUNDED] * (not _is_rounded(known))
                 doubts = self._unfamiliar, results.cautions(main), self._edition.groups
                 found.setdefault(tasks, {})[main] = Committee(advice, runs, heads, *doubts)
             seen.update(tasks)
@@ -260,6 +269,13 @@ def diagnose(committees: dict[str, Committee]) -> gmtl.Diagnosis:
 def as_other(diagnosis: gmtl.Diagnosis) -> gmtl.Diagnosis:
     unknown: dict[str, Any] = dict.fromkeys(FORECASTS)
     return replace(diagnosis, shift="other", intervals={}, **unknown)
+
+
+def _is_rounded(log_probs: NDArray[Any]) -> bool:
+    """Whether many rows have a probability of 0, and none has one between that and 0.01."""
+    chances = np.exp(log_probs)
+    is_zero = chances < 1e-30
+    return bool(is_zero.any(axis=1).sum() >= FEWEST_ZEROS and chances[~is_zero].min() > 0.009)
 
 
 def _median(found: list[gmtl.Diagnosis]) -> gmtl.Diagnosis:

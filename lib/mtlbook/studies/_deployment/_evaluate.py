@@ -21,7 +21,7 @@ from mtlbook.studies._analysis._scorer import Floats
 from mtlbook.studies._deployment import _stakes
 from mtlbook.studies._deployment._committee import Committee, NewBatch, as_other, diagnose
 from mtlbook.studies._deployment._evaluation import Evaluation
-from mtlbook.studies._deployment._surprise import clear_gap
+from mtlbook.studies._deployment._surprise import are_echoes, clear_gap
 from mtlbook.studies._study import Study
 
 Said = dict[str, tuple[Integers, Floats]]  # each rule's answers and probabilities
@@ -36,6 +36,10 @@ NOT_RANDOM = (
 OWN_ROWS = (
     "Warning: these examples seem to include the study's own. It has learnt from those, so "
     "every figure here flatters it, and the labels have no say. Give it new examples."
+)
+ECHOES = (
+    "Warning: for {}, every label equals one rule's answer, which is too good to be true. They may "
+    "be the model's own predictions, so they have no say. Give true labels, or none."
 )
 TOO_FEW = (
     "Warning: for {}, under {} labelled rows are of {}. Rare cases are what the study's α "
@@ -62,6 +66,7 @@ ONE_PAIR = "This covers {} only. Evaluate each other pair by its --tasks: {}."
 OVERRULED = "For {}, the labelled rows overrule the diagnosis."
 IF_RANDOM = " That is right only if they were picked at random."
 IF_NEW = " The unscored rows had no say: if they spell a class another way, correct them first."
+IF_TRUE = " Every label equals that rule's answer: check that they are not the model's own."
 STILL_WARNS = " `predict` reads no labels, so it may warn against this rule all the same."
 
 
@@ -94,13 +99,22 @@ def evaluate(
     unproven: tuple[str, ...] = ()
     is_own = batch.has_own_rows(committees[tasks[0]])
     notes, answered, is_random = batch.notes + [OWN_ROWS] * is_own, {}, {}
+    has_say = [not is_own] * len(tasks)
     for main, committee in enumerate(committees.values()):
         if not (labelled := labels[:, main] >= 0).any():
             continue
         answered[main] = _answers(committee, len(labels))
         chances = answered[main]["plain"][1]
         is_random[main] = _looks_random(labelled, is_blank[:, main], chances, batch.groups)
-        if is_random[main] and not is_own and (gap := clear_gap(committee, labels, batch.groups)):
+        rules = [answered[main][rule][0] for rule in ("plain", "recommended", "adapted")]
+        if not is_own and are_echoes(committee, labels[:, main], [*rules, committee.calibrated[0]]):
+            notes.append(ECHOES.format(tasks[main]))
+            has_say[main] = False
+        if (
+            is_random[main]
+            and has_say[main]
+            and (gap := clear_gap(committee, labels, batch.groups))
+        ):
             notes.append(gap.warning(committee.advice.main))
             diagnosis = as_other(diagnosis) if gap.is_worse else diagnosis
     if diagnosis.shift != "other" and (labels >= 0).any(axis=1).sum() < FEWEST_TO_BACK:
@@ -133,16 +147,17 @@ def evaluate(
                 named = (" + ".join(map(getitem, classes[which], group)) for group in few)
                 cure = LABEL_MORE if is_blank[:, which].any() else ALL_LABELLED
                 notes.append(TOO_FEW.format(task, gmtl.FEWEST_IN_GROUP, some(named), cure))
-            elif best != use[task] and not is_own:
+            elif best != use[task] and has_say[main]:
                 use[task], warns = best, best != "plain" or goal != "accuracy"
                 caveats = IF_RANDOM * (-1 in truth[blank, main])
                 caveats += IF_NEW * bool(batch.is_new_class[:, places[main]].any())
+                caveats += IF_TRUE * np.array_equal(said[best][0][rows], labels[rows, main])
                 notes.append(OVERRULED.format(task) + caveats + STILL_WARNS * warns)
             by = "balanced" if few else goal
             best = _overruled(use[task], said, truth, batch.groups, by, main, ["constant"])
             if best == "constant" and not committee.unjudged(labels, by):
                 notes.append(LOSES.format(task))
-        is_backed = labelled.sum() >= FEWEST_TO_BACK and is_random[main] and not is_own
+        is_backed = labelled.sum() >= FEWEST_TO_BACK and is_random[main] and has_say[main]
         if use[task] == "adapted" and not (is_backed and _is_safe(committee, labels, batch.groups)):
             unproven += (task,) * (diagnosis.shift != "other")  # or the labels have chosen it
             notes += _stakes.of_adapting(committee, is_backed)

@@ -14,6 +14,7 @@ from mtlbook.studies._analysis._scorer import Floats
 from mtlbook.studies._deployment._committee import Committee
 
 LEAST_GAP, ERRORS = 0.05, 3  # of accuracy; standard errors
+ECHO_LEVEL = 0.01
 LEAST_COMPLETE = 0.8  # of the test rows; fewer may have been picked by their features
 WORSE = (
     "A label shift does not explain that, so the examples or the labels' meaning have changed. "
@@ -69,6 +70,21 @@ def clear_gap(committee: Committee, labels: Integers, groups: Integers | None) -
         if sign * (usual - hits.mean()) > max(LEAST_GAP, ERRORS * variance**0.5):
             return Gap(float(hits.mean()), float(usual))
     return None
+
+
+def are_echoes(committee: Committee, truth: Integers, answers: list[Integers]) -> bool:
+    """Whether the labels equal some rule's `answers`, in more rows than it could get right."""
+    rows = np.flatnonzero(truth >= 0)
+    if not any(np.array_equal(own[rows], truth[rows]) for own in answers):
+        return False
+    plain = [adjusted(run, 0, "accuracy") for run in committee.runs]
+    _, labels, hits, _ = each_once(plain, committee.runs[0].main, None)
+    missed = 1 - hits[labels[:, committee.runs[0].main] >= 0]
+    # A batch can be easier than the test rows, and a model can doubt itself without cause.
+    by_record = missed.sum() * np.log(len(missed) / (len(missed) + len(rows)))
+    beliefs = (own[1][rows, truth[rows]] for own in (committee.adapted, committee.calibrated))
+    by_belief = max(np.log(own.clip(1e-300)).sum() for own in beliefs)
+    return bool(max(by_record, by_belief) < np.log(ECHO_LEVEL) * committee.design_effect)
 
 
 def _places(cell: Integers, sizes: Floats) -> NDArray[np.intp]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mtlbook import datasets
+from mtlbook import datasets, gmtl
 from mtlbook._files import digest
 from mtlbook.datasets import LabelledData, SavedOutputs
 from mtlbook.studies._analysis._held_out import HELD_OUT
@@ -41,6 +41,9 @@ def read_own_outputs(source: OutputsSource, tasks: list[str]) -> OwnOutputs:
     test = datasets.read_outputs(source.test, tasks, source.kind, validation.classes)
     parts = {"Validation": validation, "Test": test}
     notes = tuple(f"{name} outputs: {note}" for name, part in parts.items() for note in part.notes)
+    for task, head, truth in zip(tasks, validation.log_probs, validation.labels.T, strict=True):
+        if echo := gmtl.of_echoes(np.exp(head), truth):
+            notes += (f"Warning: for {task}, in the validation outputs, {echo}",)
     if source.train_labels:
         training, found = datasets.read_noted_labels(source.train_labels, tasks, validation.classes)
         notes += tuple(f"Training labels: {note}" for note in found)
