@@ -442,3 +442,15 @@ def test_a_small_network_keeps_to_the_cpu_unless_told(
         table["embedding"] = [*np.random.default_rng(0).random((200, length))]
     with pytest.raises(LookupError, match=expected):
         studies.run(table, tmp_path, tasks=["hat", "size"], jobs=1, **settings)
+
+
+@pytest.mark.parametrize(("agreement", "weigh"), [(0.5, False), (0.5, True), (0.97, False)])
+def test_a_run_that_another_mix_stops_at_once_is_named(tmp_path, agreement, weigh):
+    rng, split = np.random.default_rng(0), np.repeat([0, 1, 2], [400, 200, 100])
+    a = rng.random(700) < 0.5
+    labels = np.column_stack([a, a ^ (rng.random(700) > np.where(split, agreement, 0.97))])
+    inputs = labels * [0.3, 2] + rng.normal(size=labels.shape)
+    data = datasets.LabelledData(inputs, labels, ("a", "b"), (("n", "y"),) * 2, split)
+    settings = {"jobs": 1, "seeds": 1, "n_shifts": 20, "recipe": {"weigh_validation": weigh}}
+    said = " ".join(studies.run(data, tmp_path, **settings).notes)
+    assert ("for a, training kept its first" in said) == (agreement == 0.5 and not weigh)

@@ -1,7 +1,7 @@
 """Running a study: data, then networks, then tallies, into one folder."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -99,11 +99,7 @@ def run(
         if "joint-head" in description.methods:
             _preflight.check_joint_head(data, pairs)
     data = replace(data, notes=(*data.notes, *_settling.unused_settings(description)))
-    if progress:
-        for note in data.notes:
-            tell(note)
-    else:
-        log_warnings(data.notes)
+    _say(data.notes, progress)
     with _folder.writing(folder):
         for note in change_notes(folder, description, data, own) if progress else ():
             tell(note)  # only now, since another command may have finished in the meantime
@@ -117,9 +113,19 @@ def run(
                 grid.complete(pairs, description.methods, workers.train)
                 rivals, subjects = workers.rivals(pairs, description.goal), workers.subjects()
             models = [{m: grid.chosen(m, pair) for m in description.methods} for pair in pairs]
+            _say(notes := grid.cautions(pairs, description.methods), progress)
+            data = replace(data, notes=(*data.notes, *notes)) if notes else data
         edition = write_edition(folder, description, data, splits, pairs, models, rivals, subjects)
         _folder.make_current(folder, edition)
     return Study(edition)
+
+
+def _say(notes: Sequence[str], progress: bool | None) -> None:
+    if progress:
+        for note in notes:
+            tell(note)
+    else:
+        log_warnings(notes)
 
 
 def _apart(study: Any) -> tuple[Any, LabelledData | None]:

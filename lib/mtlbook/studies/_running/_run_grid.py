@@ -15,6 +15,12 @@ from mtlbook.studies._running._inputs import inputs_digest
 from mtlbook.studies._store._runs import Model, Run, RunStore
 
 Pair = tuple[int, ...]  # columns of the data's labels; two or more
+AT_ONCE = 2  # epochs
+STOPPED = (
+    "Warning: for {}, training kept its first or second epoch, and the validation rows have "
+    "another mix of labels, which can make learning look like a loss. Try a study file with "
+    "recipe: {{weigh_validation: true}}."
+)
 
 
 @dataclass(frozen=True)
@@ -45,6 +51,21 @@ class Grid:
         seeds, roles = range(len(self.splits)), range(len(pair))
         return [[self._models(method, pair, seed, main) for main in roles] for seed in seeds]
 
+    def cautions(self, pairs: Sequence[Pair], methods: Sequence[str]) -> list[str]:
+        """Where weighting may help. It is no default, since it can harm a run that learns."""
+        if self.recipes[0].weigh_validation or self.recipes[0].epochs <= AT_ONCE:
+            return []
+        stopped = []
+        for pair in (pair for pair in pairs if self._weights(pair, self.splits[0]) is not None):
+            for main, task in enumerate(pair):
+                own = product(
+                    {"nps" if m == "csn" else m for m in methods}, range(len(self.splits))
+                )
+                models = (self._models(m, pair, k, main)[main * (m == "nps")] for m, k in own)
+                epochs = [self.store.facts(each.key)["epochs"][each.role] for each in models]
+                stopped += [self.data.tasks[task]] * bool(np.median(epochs) <= AT_ONCE)
+        return [STOPPED.format(" and ".join(dict.fromkeys(stopped)))] * bool(stopped)
+
     def _models(self, method: str, pair: Pair, seed: int, main: int) -> list[Model]:
         if method == "nps":
             return [self._best(self._candidates("stn", (task,), pair, seed), 0) for task in pair]
@@ -56,7 +77,9 @@ class Grid:
         starts = tuple(self._models("nps", pair, seed, 0)) if architecture == "csn" else ()
         labels, n_classes = data.labels[:, tasks], tuple(data.n_classes[task] for task in tasks)
         examples = inputs_digest(data, self.recipes[0]), labels, n_classes, self.splits[seed]
-        weights = self._validation_weights(pair, self.splits[seed])
+        weights = (
+            self._weights(pair, self.splits[seed]) if self.recipes[0].weigh_validation else None
+        )
         ways = product(self.recipes, (False, True) if self._may_fade and not starts else (False,))
         return [Run(architecture, *examples, r, seed, starts, weights, faded) for r, faded in ways]
 
@@ -70,10 +93,8 @@ class Grid:
             for c in columns
         )
 
-    def _validation_weights(self, pair: Pair, split: Split) -> NDArray[np.float64] | None:
+    def _weights(self, pair: Pair, split: Split) -> NDArray[np.float64] | None:
         """Under another mix, learning the training prior raises the loss, and stops a run early."""
-        if not self.recipes[0].weigh_validation:
-            return None
         train, held_out = (self.data.labels[rows][:, pair] for rows in split[:2])
         prior = gmtl.joint_prior(train, [self.data.n_classes[task] for task in pair], partial=True)
         if (mix := gmtl.own_mix(held_out, prior)) is None:
