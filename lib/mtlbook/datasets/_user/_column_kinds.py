@@ -79,15 +79,17 @@ def _has_codes(table: Table, column: str) -> bool:
     return 2 * n_codes > words.total()  # one more rare band does not make them numbers
 
 
-def read_column(table: Table, name: str, kind: Kind, day_first: bool | None = None) -> Column:
-    """`day_first` settles dates that could be read either way."""
+def read_column(
+    table: Table, name: str, kind: Kind, day_first: bool | None = None, width: int = 0
+) -> Column:
+    """`day_first` settles dates that could be read either way, and `width` a list's length."""
     codes, texts = table.distinct(name)
     texts = ["" if fold(text) in MISSING_WORDS and kind != "category" else text for text in texts]
     if kind == "date":
         days, day_first = read_dates(table, name, [*map(str.strip, texts)], codes, day_first)
         return Column(name, kind, days[codes], day_first)
     if kind == "vector":
-        return Column(name, kind, _vectors(table, name, texts, codes)[codes])
+        return Column(name, kind, _vectors(table, name, texts, codes, width)[codes])
     if kind == "tags":
         texts = ["\n".join(map(class_key, _items(text))) for text in texts]
     values = map({"category": class_key, "text": _as_seen}.get(kind, str.strip), texts)
@@ -138,12 +140,12 @@ def _is_vector(items: list[str]) -> bool:
 
 
 def _vectors(
-    table: Table, name: str, texts: list[str], codes: NDArray[np.int64]
+    table: Table, name: str, texts: list[str], codes: NDArray[np.int64], width: int
 ) -> NDArray[np.float32]:
-    width = Counter(len(_items(text)) for text in texts[:SAMPLE] if text).most_common(1)
-    if not width:
+    lengths = Counter(filter(None, (len(_items(text)) for text in texts[:SAMPLE])))
+    if not (width or lengths):
         raise InputError(f"{table.path}: column {quote(name)} is blank in every row. Fill it in.")
-    vectors = np.full((len(texts), width[0][0]), np.nan, np.float32)
+    vectors = np.full((len(texts), width or lengths.most_common(1)[0][0]), np.nan, np.float32)
     faulty = np.zeros(len(texts), bool)
     for k, items in enumerate(map(_items, texts)):
         if len(items) == vectors.shape[1] and _is_vector(items):

@@ -37,6 +37,7 @@ MOST_UNCOVERED = 0.05  # of the rows, in small classes, for a check as fine as a
 QUARTERS = (0.25, 0.5, 0.75)
 FAR = 10  # widths of the usual range; one such value is no chance
 FILLERS = (0, -1)  # often typed for "unknown", so less far is enough
+OFF_HOURS = 3  # summer time and a late day explain fewer
 OUTSIDE = 2 / FEWEST_TO_LEARN  # the most of a batch that lies beyond training's extremes by chance
 STRAY = 0.1  # of the distance between training's extremes, beyond them
 USUAL_STRAYS, MANY_STRAYS = 0.01, 0.05  # shares of a batch
@@ -67,6 +68,7 @@ class Familiar(BaseModel):
     `segments` has the same for each of the commonest, or for each side of the three `quartiles`.
     `extremes` are a number's or date's least and greatest value, and `words` a text's commonest.
     `wordless` is the highest share of texts with none of those, and `phrases` their common ends.
+    `hours` are those of the day that a date has, and `width` is the length of a list of numbers.
     """
 
     blank: float
@@ -81,6 +83,8 @@ class Familiar(BaseModel):
     phrases: dict[str, float] | None = None
     histogram: Histogram | None = None
     tie: Tie | None = None
+    hours: list[int] = []
+    width: int = 0
 
     @classmethod
     def of(cls, column: Column, groups: Groups) -> Self:
@@ -99,6 +103,9 @@ class Familiar(BaseModel):
                 found.phrases = common_phrases(column, groups)
         if column.kind in ("number", "date") and (~blank).sum() >= FEWEST_TO_LEARN:
             found.quartiles = np.quantile(column.values[~blank], QUARTERS, method="lower").tolist()
+        if column.kind == "date" and found.ends:
+            found.hours = np.unique(_hours(values)).astype(int).tolist()
+        found.width = column.values.shape[1] if column.kind == "vector" else 0
         found.strange = highest_share(found._are_strange(values), groups[filled])
         # With so many segments and groups, some share is low by luck, so each gets a margin.
         found.segments = [highest_share(rows, groups, 2) for _, rows in found._segments(column)]
@@ -149,7 +156,7 @@ class Familiar(BaseModel):
         far = (beyond > FAR) | (np.isin(column.values, FILLERS) & (beyond > 1))
         far |= are_codes(column.values, *self.extremes) & (column.values < 0)  # 999 may be a cap
         if not far.any():
-            return ""
+            return self._off_hours(column, rows)
         first, low, high = (_shown(column, v) for v in (column.values[far][0], *self.extremes))
         return (
             f"has {count(far.sum(), 'wild value')}, such as {first} where training had {low} to "
@@ -173,6 +180,16 @@ class Familiar(BaseModel):
 
     def surplus(self, column: Column) -> str:
         return self.histogram.surplus(column, partial(_shown, column)) if self.histogram else ""
+
+    def _off_hours(self, column: Column, rows: NDArray[np.int64]) -> str:
+        if len(self.hours) < 2:  # then the hour is no feature
+            return ""
+        gaps = abs((np.arange(24)[:, None] - self.hours + 12) % 24 - 12).min(axis=1)
+        far = np.isin(hours := _hours(column.values), np.flatnonzero(gaps >= OFF_HOURS))
+        if not far.any():
+            return ""
+        bare = " (a date with no time is read as midnight)" * bool(hours[far][0] == 0)
+        return f"has an hour far from any of training's{bare}, in row {some(rows[far])}"
 
     def _segments(self, column: Column) -> Iterator[tuple[str, NDArray[np.bool_]]]:
         texts = as_names(column.values) if self.commonest else None
@@ -303,6 +320,10 @@ def _cells(column: Column) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
     else:
         blank = np.isnan(values).all(axis=tuple(range(1, values.ndim)))
     return blank, ~blank & (values != 0 if column.kind == "number" else True)
+
+
+def _hours(days: NDArray[np.float64]) -> NDArray[np.float64]:
+    return np.floor(24 * days + 1e-6) % 24  # or rounding would put 16:00 in the hour before
 
 
 def _widths_beyond(ends: tuple[float, float], values: Any) -> Any:

@@ -1,5 +1,6 @@
 """New examples for a trained study to label."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -22,6 +23,7 @@ from mtlbook.datasets._images._lookup import (
 )
 from mtlbook.datasets._tables._reading import read_table, source_path
 from mtlbook.datasets._tables._table import Table
+from mtlbook.datasets._user import _misreadings
 from mtlbook.datasets._user._column_kinds import read_column
 from mtlbook.datasets._user._familiar import Familiar, unfamiliar_features, unfamiliar_images
 from mtlbook.datasets._user._features import read_numbers
@@ -91,18 +93,8 @@ def read_inputs(
     tasks = [column for label in labels for column in table.named(label)]
     id_column = id_column and table.find(id_column)
     if wanted:
-        for name in feature_names:
-            if familiar and name in familiar and familiar[name].has_thousands:
-                table.doubt_points(table.find(name))
-        others = tuple(read_column(table, table.find(c), kind, first) for c, kind, first in columns)
-        others, respelt = spelt_as_trained(others, vocabularies)
-        new = _from_features(table, list(map(table.find, feature_names)), others, id_column, tasks)
-        # The table's own spelling of a heading may differ from the study's.
-        named = [replace(c, name=name) for c, (name, *_) in zip(others, columns, strict=True)]
-        odd, notes = unfamiliar_features(
-            np.asarray(new.inputs), feature_names, named, familiar or {}, table.rows
-        )
-        return new._replace(notes=(*new.notes, *respelt, *notes), unfamiliar=tuple(odd))
+        features = feature_names, columns, familiar or {}, vocabularies
+        return _like_training(table, *features, id_column, tasks)
 
     folder = ImageFolder(path.parent if images is None else Path(images))
     if image_column or (trained_on and table.named(trained_on)):
@@ -122,6 +114,35 @@ def read_inputs(
     if images is None and (found := folder.fits(names[0])) and found[0].parent != typed.parent:
         notes.append(f"{quote(names[0])} is taken for {found[0]}. --images names another folder.")
     return _usable(folder, ids, names, table, skip_bad_images, familiar, notes)
+
+
+def _like_training(
+    table: Table,
+    feature_names: Sequence[str],
+    columns: Sequence[tuple[str, Kind, bool | None]],
+    familiar: Mapping[str, Familiar],
+    vocabularies: Sequence[Sequence[str]],
+    id_column: str | None,
+    tasks: list[str],
+) -> NewExamples:
+    """The features as training read them, with notes on what is written or spread otherwise."""
+    known = defaultdict(lambda: Familiar(blank=0), familiar)
+    for name in (name for name in feature_names if known[name].has_thousands):
+        table.doubt_points(table.find(name))
+    others = tuple(
+        read_column(table, table.find(name), kind, first, known[name].width)
+        for name, kind, first in columns
+    )
+    others, doubts = spelt_as_trained(others, vocabularies)
+    new = _from_features(table, list(map(table.find, feature_names)), others, id_column, tasks)
+    for name, values in zip(feature_names, (numbers := np.asarray(new.inputs)).T, strict=True):
+        doubts += _misreadings.of_number(table, table.find(name), values, known[name])
+    for other, (*_, day_first) in zip(others, columns, strict=True):
+        doubts += _misreadings.of_date(table, other, day_first)
+    # The table's own spelling of a heading may differ from the study's.
+    named = [replace(c, name=name) for c, (name, *_) in zip(others, columns, strict=True)]
+    odd, notes = unfamiliar_features(numbers, feature_names, named, familiar, table.rows)
+    return new._replace(notes=(*new.notes, *doubts, *notes), unfamiliar=tuple(odd))
 
 
 def _from_features(
