@@ -52,7 +52,7 @@ class Grid:
         return [[self._models(method, pair, seed, main) for main in roles] for seed in seeds]
 
     def cautions(self, pairs: Sequence[Pair], methods: Sequence[str]) -> list[str]:
-        """Where weighting may help. It is no default, since it can harm a run that learns."""
+        """Where to try weighting. A run that learns gains nothing by it, so it is no default."""
         if self.recipes[0].weigh_validation or self.recipes[0].epochs <= AT_ONCE:
             return []
         stopped = []
