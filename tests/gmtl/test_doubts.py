@@ -271,3 +271,15 @@ def test_the_check_of_the_budget_stops_no_answer(form):
     model = gmtl.AdjustedClassifier(reader, budget=0.2).fit(pd.array(texts), LABELS[:, 0])
     assert (model.predict(texts) != model.estimators_[0].predict(texts)).mean() > 0.05
     assert (model.predict(form(texts)) == model.predict(texts)).all()
+
+
+def test_probabilities_do_not_blame_alpha_for_summing_out(caplog):
+    rng, prior = np.random.default_rng(0), np.full((4, 4), 1 / 16)
+    chances = rng.dirichlet(np.ones(16), 3000)
+    cells = (chances.cumsum(axis=1) < rng.random((3000, 1))).sum(axis=1)
+    heads, labels = chances.reshape(-1, 4, 4), np.column_stack(divmod(cells, 4))
+    adjuster = gmtl.Adjuster(kind="probabilities").fit(heads, labels, prior)
+    shifted = heads[heads[:, 0].sum(axis=1) > 0.3]
+    assert adjuster.diagnose(shifted).shift != "none"
+    adjuster.predict_proba(shifted)  # under an even prior, α changes nothing
+    assert "only with no shift" not in caplog.text

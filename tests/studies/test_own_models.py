@@ -427,3 +427,15 @@ def test_r_s_gaps_are_missing_labels_and_predict_reads_none(tmp_path):
 def test_saved_outputs_do_not_become_features_in_silence(tmp_path):
     study = studies.run(as_table(200, 0), tmp_path, tasks=["a"], seeds=1, jobs=1, n_shifts=20)
     assert "'a:0', 'a:1' may be a model's saved outputs" in " ".join(study.notes)
+
+
+def test_a_timid_model_that_is_always_right_is_no_echo(caplog):
+    labels = np.resize([0, 1], 300)
+    chances = 0.4 + 0.2 * labels + np.random.default_rng(0).normal(0, 0.02, 300)
+    gmtl.Adjuster(kind="probabilities").fit([chances], labels, [0.4, 0.6])
+    assert "own answer" not in caplog.text
+
+
+def test_coarse_outputs_with_few_validation_rows_are_not_called_rounded(tmp_path):
+    study = study_of_tables(tmp_path, lambda table: table[:60].round(2))
+    assert "rounded" not in " ".join(studies.evaluate(study, as_table(2000, 2).round(2)).notes)

@@ -136,7 +136,15 @@ def test_a_date_that_a_task_never_had_is_ignored_and_named(relate, table):
     found = relate(lacking)
     assert "ignored" not in notes(found, lacking)
     assert "'x' is ignored in 60 rows" in notes(found, table)
-    assert abs(found.predict(table)["y"][table["task"] == "a"]).max() < 1
+    np.testing.assert_array_equal(found.predict(table)["y"], found.predict(lacking)["y"])
+
+
+def test_a_task_s_own_mean_does_not_flatter_the_model_for_new_tasks(relate, table):
+    table = in_eras(table, "date")
+    table["y"] += np.resize(np.arange(6) * 10, N)
+    found = relate(lacking := table.assign(x=table["x"].mask(table.index % 7 < 3)))
+    error = ((found.predict(lacking.assign(task="new"))["y"] - table["y"]) ** 2).mean()
+    assert found._model.new_tasks.errors[0] > error > 50
 
 
 def test_a_few_rows_by_night_are_no_jitter(relate, table):
@@ -144,3 +152,12 @@ def test_a_few_rows_by_night_are_no_jitter(relate, table):
     hours = 24 * (table.index // 6) + 12 + 11 * is_night
     table = table.assign(at=pd.to_datetime(hours, unit="h"), y=table["y"] + 9 * is_night)
     assert relate(table).predict(table)["y"][is_night].mean() > 6
+
+
+def test_one_far_cell_among_many_rows_is_named(relate, table):
+    found, rows = relate(table), table[:20].copy()
+    assert "beyond all" not in notes(found, table)
+    rows.loc[3, "x"] = 14
+    assert "'x' is beyond all of training, and far from its task's own, at the id '4'" in notes(
+        found, rows
+    )

@@ -137,7 +137,7 @@ class Adjuster:
             The training labels' distribution, from `joint_prior`.
         held_out : bool
             Vouch that the model has not seen these rows, as in cross-validation. Otherwise a
-            caution is logged if they look like its training rows.
+            caution is logged if they look like its training rows, or the labels like its answers.
 
         Notes
         -----
@@ -196,7 +196,7 @@ class Adjuster:
             for task, chosen in enumerate(self._decide(heads, self.alpha_).T):
                 for doubt in _doubts.of_tiny_classes(chosen, rows[:, task], task):
                     self._caution(doubt, f"In fit, {doubt}")
-        self._review(self._sample(heads), rows[_sampled_rows(len(rows), table.size)])
+        self._review(self._sample(heads), rows[_sampled_rows(len(rows), table.size)], held_out)
         return self
 
     def predict(self, outputs: Array) -> Integers:
@@ -207,7 +207,7 @@ class Adjuster:
         """
         heads = self._heads(outputs)
         answers = self._decide(heads, self.alpha_)
-        self._check_budget(heads, answers[:, self.main])
+        self._check_budget(heads, answers[:, self.main], self.rule)
         return answers
 
     def estimate_prior(self, outputs: Array, strength: float | None = None) -> Floats:
@@ -282,7 +282,7 @@ class Adjuster:
         elif self.goal == "accuracy":
             chances = tilt(self._shaped(heads), self.prior_, 0 if adapt else self.alpha_)
             if not (adapt or force):
-                self._check_budget(heads, chances[self.main].argmax(axis=1))
+                self._check_budget(heads, chances[self.main].argmax(axis=1), "marginal")
             return chances
         else:
             prior = self.calibration_.prior
@@ -328,7 +328,7 @@ class Adjuster:
         except (OSError, TypeError, ValueError) as error:
             raise InputError(f"{path} cannot be read as a saved Adjuster: {error}") from None
 
-    def _review(self, heads: list[Array], rows: Integers) -> None:
+    def _review(self, heads: list[Array], rows: Integers, held_out: bool) -> None:
         """Keep what the validation rows show of the fit, and log what they put in doubt."""
         posterior, truth = np.exp(self._posterior(heads)), rows[:, self.main]
         self._bins: Bins | None = Bins.fit(posterior, rows, self.calibration_.prior)
@@ -345,9 +345,9 @@ class Adjuster:
         self._record = (
             TrackRecord() if unlike or few else TrackRecord.of(beliefs, plain, truth, weights)
         )
-        if echo := _doubts.of_echoes(chances, truth):
+        if not held_out and (echo := _doubts.of_echoes(chances, truth)):
             self._caution("echo", f"In fit, {echo}")
-        elif _doubts.say_nothing(chances, truth):
+        if _doubts.say_nothing(chances, truth):
             self._caution("unrelated", _doubts.UNRELATED)
         elif self.goal == "accuracy":
             lost = 1.0 * (plain == truth) - (hedged == truth)
@@ -457,7 +457,7 @@ class Adjuster:
         for task, found in zip(tasks, each, strict=True):
             yield task, self._record.corrected(found) if task == self.main else found
 
-    def _check_budget(self, heads: list[Array], answers: Integers) -> None:
+    def _check_budget(self, heads: list[Array], answers: Integers, rule: str) -> None:
         """α can cost only those of the main task's `answers` that it changes."""
         if self.goal != "accuracy" or len(answers) < FEWEST_TO_TRUST:
             return
@@ -465,7 +465,7 @@ class Adjuster:
             return
         rows = _sampled_rows(len(answers), self.prior_.size, ROWS_TO_CHECK)
         heads = [head[rows] for head in heads]
-        changed = (self._decide(heads, 0)[:, self.main] != answers[rows]).mean()
+        changed = (decide(heads, self.prior_, 0, rule)[:, self.main] != answers[rows]).mean()
         if changed > self._logged.get("budget", 0) + WORTH_WARNING:
             posterior = np.exp(self._posterior(heads))
             if self._bins.test(posterior, self.calibration_.prior)[0] != "none":

@@ -32,7 +32,7 @@ PICKED = "the rows with a label for the main task have other outputs than those 
 MAY_NOT_SUIT = "{}. So α may not suit the rest. Label some of those, picked at random."
 SWOLLEN, LEAST_SWOLLEN = 5, 0.05  # times a class's share of the labels; and of all answers
 SLACK = 0.03  # of accuracy, or of the prior: an error this small is not worth a caution
-MANY_TOSS_UPS = 15  # at odds of under 2 to 1, all come true by chance once in 400 times or less
+MANY_TOSS_UPS = 15  # at true odds of 2 to 1, all come right once in 400 times
 ONE_SIDED = 1.645  # standard errors, for 95%
 UNTUNED = (
     f"In fit, some group has under {FEWEST_IN_GROUP} validation rows, so α is not tuned. It is 1, "
@@ -62,10 +62,11 @@ def of_labels(
 def of_echoes(chances: Floats, truth: Integers) -> str:
     """Why these labels may be the model's own answers, if they may."""
     chances, truth = chances[truth >= 0], truth[truth >= 0]
-    own = chances[np.arange(len(truth)), truth, None]
-    if (chances > own).any():
+    if not len(truth) or (chances.max(axis=1) > chances[np.arange(len(truth)), truth]).any():
         return ""
-    close = int((((2 * chances > own) & (chances < own)).any(axis=1)).sum())
+    leads = np.diff(np.log(np.sort(chances)[:, -2:].clip(1e-300)))
+    # A timid model's leads are all small, but if it is always right, few are far below the rest.
+    close = int(((leads > 0) & (leads < min(np.log(2), np.median(leads) / 5))).sum())
     return (
         f"every label is the model's own answer, even in {close:,} near toss-ups. If the labels "
         "are its predictions, or it was trained on these rows, no figure means anything."

@@ -232,9 +232,9 @@ class NewBatch:
                     inputs, columns = self._new.inputs, self._new.columns
                     heads = [study.apply(inputs, *one, columns=columns, **how) for one in which]
                 runs = [study.outputs(*one) for one in which]
-                if self._saved and _is_rounded(self._saved[main]):
+                if self._saved:
                     known = runs[0].validation.heads.marginal(runs[0].main)
-                    self.notes += [ROUNDED] * (not _is_rounded(known))
+                    self.notes += [ROUNDED] * _is_coarser(self._saved[main], known)
                 doubts = self._unfamiliar, results.cautions(main), self._edition.groups
                 found.setdefault(tasks, {})[main] = Committee(advice, runs, heads, *doubts)
             seen.update(tasks)
@@ -271,11 +271,11 @@ def as_other(diagnosis: gmtl.Diagnosis) -> gmtl.Diagnosis:
     return replace(diagnosis, shift="other", intervals={}, **unknown)
 
 
-def _is_rounded(log_probs: NDArray[Any]) -> bool:
-    """Whether many rows have a probability of 0, and none has one between that and 0.01."""
-    chances = np.exp(log_probs)
-    is_zero = chances < 1e-30
-    return bool(is_zero.any(axis=1).sum() >= FEWEST_ZEROS and chances[~is_zero].min() > 0.009)
+def _is_coarser(log_probs: NDArray[Any], known: NDArray[Any]) -> bool:
+    """Whether many probabilities are 0, and only the `known` ones lie between that and 0.01."""
+    zero, step = np.log([1e-30, 0.009])
+    is_fine, was_fine = (((zero < each) & (each < step)).any() for each in (log_probs, known))
+    return bool((log_probs < zero).any(axis=1).sum() >= FEWEST_ZEROS and was_fine and not is_fine)
 
 
 def _median(found: list[gmtl.Diagnosis]) -> gmtl.Diagnosis:

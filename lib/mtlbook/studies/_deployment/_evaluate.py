@@ -38,8 +38,8 @@ OWN_ROWS = (
     "every figure here flatters it, and the labels have no say. Give it new examples."
 )
 ECHOES = (
-    "Warning: for {}, every label equals one rule's answer, which is too good to be true. They may "
-    "be the model's own predictions, so they have no say. Give true labels, or none."
+    "Warning: for {}, every label equals one rule's answer, which seems too good to be true. They "
+    "may be the model's own predictions, so they have no say. If they are true, go by their scores."
 )
 TOO_FEW = (
     "Warning: for {}, under {} labelled rows are of {}. Rare cases are what the study's α "

@@ -83,7 +83,7 @@ def refit(table: TaskTable, runs: Sequence[dict[str, Outcome]], name: str, seed:
     # A head may have had nothing to learn from in most runs, and something now.
     chosen = zip(heads, np.nan_to_num(strengths, nan=STRENGTHS[0]), strict=True)
     fits = [next(head.fits(name, [strength])) for head, strength in chosen]
-    encoded = features.encode(whole.features, whole.columns, whole.task)
+    encoded = features.encode(whole.features, whole.columns, np.full_like(whole.task, -1))  # as new
     targets = _targets(whole.targets, whole.classes, 1)
     ends = pd.Series(table.targets).groupby(table.task).agg(["min", "max"])
     return SavedModel(

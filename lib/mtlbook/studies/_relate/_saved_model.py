@@ -95,6 +95,7 @@ class SavedModel(BaseModel):
             notes.append(LEFT_OUT.format(*named(left_out)))
         guesses = self._guesses(scores)
         notes += self._against_spread(centred, new.columns, task < len(self.tasks))
+        notes += self._beyond_training(numbers, centred, new.ids)
         notes += self._never_learnt(numbers, new.columns, task)
         notes += self._against_range(guesses, new.ids) + self._against_own(guesses, task, new.ids)
         truth, unread = find_targets(new, self.label_column, self.classes, self.missing)
@@ -143,6 +144,19 @@ class SavedModel(BaseModel):
             f"Warning: many rows have moved much further in {some(names)} than rows of one task "
             "did in training. The models are linear, so the answers can be far out."
         ] * bool(names)
+
+    def _beyond_training(self, numbers: Array, centred: Array, ids: list[str]) -> list[str]:
+        """Single cells, which a study would cap. `_against_spread` speaks for more."""
+        known = (self.familiar.get(name) for name in self.feature_names)
+        ends = [(each and each.extremes) or (-np.inf, np.inf) for each in known]
+        low, high = np.reshape(ends, (-1, 2)).T
+        far = (abs(centred[:, : len(low)]) > FAR_WITHIN) & ((numbers < low) | (numbers > high))
+        far &= far.mean(axis=0) <= MANY_FAR
+        return [
+            f"Warning: {some(np.array(self.feature_names)[far.any(axis=0)].tolist())} is beyond "
+            "all of training, and far from its task's own, at the id "
+            f"{some(np.array(ids)[far.any(axis=1)])}. The models are linear, so check those rows."
+        ] * bool(far.any())
 
     def _never_learnt(self, numbers: Array, columns: Sequence[Column], task: Rows) -> list[str]:
         """Without a task's mean, the slope would add to its intercept what that already holds."""
