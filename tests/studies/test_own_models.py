@@ -439,3 +439,9 @@ def test_a_timid_model_that_is_always_right_is_no_echo(caplog):
 def test_coarse_outputs_with_few_validation_rows_are_not_called_rounded(tmp_path):
     study = study_of_tables(tmp_path, lambda table: table[:60].round(2))
     assert "rounded" not in " ".join(studies.evaluate(study, as_table(2000, 2).round(2)).notes)
+
+
+def test_a_hundred_of_a_model_s_own_answers_are_enough(caplog):
+    chances = np.random.default_rng(0).random(100)
+    gmtl.Adjuster(kind="probabilities").fit([chances], 1 * (chances > 0.5), [0.4, 0.6])
+    assert "own answer" in caplog.text

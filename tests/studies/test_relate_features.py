@@ -158,6 +158,19 @@ def test_one_far_cell_among_many_rows_is_named(relate, table):
     found, rows = relate(table), table[:20].copy()
     assert "beyond all" not in notes(found, table)
     rows.loc[3, "x"] = 14
-    assert "'x' is beyond all of training, and far from its task's own, at the id '4'" in notes(
+    assert "'x' is beyond all of training, and far from its usual values, at the id '4'" in notes(
         found, rows
     )
+
+
+def test_a_lone_far_row_of_a_new_task_is_named(relate, table):
+    assert "beyond all" in notes(relate(table), table[:1].assign(task="new", x=14))
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_an_item_that_a_task_never_had_spares_the_rest_of_its_list(relate, table, order):
+    whole = table.assign(x=[str([k % 3 / 2, x][::order]) for k, x in enumerate(table["x"] * 1.0)])
+    gappy = [str([np.nan, x][::order]) for x in table["x"]]
+    found = relate(lacking := whole.assign(x=whole["x"].mask(table["task"] == "a", gappy)))
+    assert ((found.predict(lacking)["y"] - table["y"])[table["task"] == "a"] ** 2).mean() < 0.4
+    assert "is ignored in 60 rows" in notes(found, whole)

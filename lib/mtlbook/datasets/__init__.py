@@ -1,6 +1,7 @@
 """Every source of examples becomes one type, `LabelledData`."""
 
 from mtlbook.datasets._data import (
+    STILL as STILL,
     Column,
     ImageFiles,
     Kind as Kind,

@@ -17,6 +17,7 @@ from mtlbook._words import some
 MISSING = -1
 TRAIN, VALIDATION, TEST = 0, 1, 2
 NO_YES = ("no", "yes")
+STILL = 0.05  # radians: a date within 3 days of the year, or 11 minutes of the day, does not vary
 
 Kind = Literal["number", "category", "date", "text", "tags", "vector"]
 

@@ -32,7 +32,7 @@ PICKED = "the rows with a label for the main task have other outputs than those 
 MAY_NOT_SUIT = "{}. So α may not suit the rest. Label some of those, picked at random."
 SWOLLEN, LEAST_SWOLLEN = 5, 0.05  # times a class's share of the labels; and of all answers
 SLACK = 0.03  # of accuracy, or of the prior: an error this small is not worth a caution
-MANY_TOSS_UPS = 15  # at true odds of 2 to 1, all come right once in 400 times
+MANY_TOSS_UPS = 6  # at even odds, all come right once in 64 times, and the other rows must too
 ONE_SIDED = 1.645  # standard errors, for 95%
 UNTUNED = (
     f"In fit, some group has under {FEWEST_IN_GROUP} validation rows, so α is not tuned. It is 1, "

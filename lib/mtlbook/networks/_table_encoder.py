@@ -13,7 +13,7 @@ from scipy import sparse
 
 from mtlbook._errors import InputError
 from mtlbook._words import WORD, count, quote, some, words_of
-from mtlbook.datasets import Column
+from mtlbook.datasets import STILL, Column
 from mtlbook.networks._table_numbers import FEWEST_ROWS, are_wild, indicators
 
 MOST_WORDS, MOST_CATEGORIES = 10_000, 1000  # of one column; the commonest are kept
@@ -21,7 +21,6 @@ FEWEST_TEXTS = 2  # that have a word; short texts cannot spare more, and one may
 MOST_LEVELS = 255  # a number with so few values also gets an indicator for each
 ROWS_A_LEVEL = 50  # for those indicators to have their full weight
 CLIP = 10.0  # standard deviations; one wild cell must not swamp its row
-STILL = 0.05  # radians: 3 days of a year, or 11 minutes of a day
 # Raise it when a table would give other features. Unlike TRAINING_VERSION, it spares photos' runs.
 ENCODING_VERSION = 3
 OTHER_COLUMNS = "These columns, or their lists' lengths, are not those of the study."

@@ -97,9 +97,9 @@ class Table:
         if self._habit == (None, ".") and pc.any(pc.match_substring(cells, ".")).as_py():
             replace(self, _habit=Habit(None, None)).numbers(column)
 
-    def contains(self, column: str, text: str) -> NDArray[np.bool_]:
-        """Which of a column's cells have this text in them."""
-        return np.asarray(pc.match_substring(self._cells[column], text), bool)
+    def matches(self, column: str, pattern: str) -> NDArray[np.bool_]:
+        """Which of a column's cells have this regular expression in them."""
+        return np.asarray(pc.match_substring_regex(self._cells[column], pattern), bool)
 
     def is_blank(self, column: str) -> bool:
         """Whether a column has nothing under its heading."""

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from mtlbook._words import count, quote, some
-from mtlbook.datasets._data import Column, ImageFiles
+from mtlbook.datasets._data import STILL, Column, ImageFiles
 from mtlbook.datasets._images._looks import LOOKS, looks
 from mtlbook.datasets._user._codes import are_codes
 from mtlbook.datasets._user._common_words import (
@@ -68,7 +68,7 @@ class Familiar(BaseModel):
     `segments` has the same for each of the commonest, or for each side of the three `quartiles`.
     `extremes` are a number's or date's least and greatest value, and `words` a text's commonest.
     `wordless` is the highest share of texts with none of those, and `phrases` their common ends.
-    `hours` are those of the day that a date has, and `width` is the length of a list of numbers.
+    `hours` are those that a date has, if they vary, and `width` is a list's length.
     """
 
     blank: float
@@ -103,8 +103,6 @@ class Familiar(BaseModel):
                 found.phrases = common_phrases(column, groups)
         if column.kind in ("number", "date") and (~blank).sum() >= FEWEST_TO_LEARN:
             found.quartiles = np.quantile(column.values[~blank], QUARTERS, method="lower").tolist()
-        if column.kind == "date" and found.ends:
-            found.hours = np.unique(_hours(values)).astype(int).tolist()
         found.width = column.values.shape[1] if column.kind == "vector" else 0
         found.strange = highest_share(found._are_strange(values), groups[filled])
         # With so many segments and groups, some share is low by luck, so each gets a margin.
@@ -112,10 +110,14 @@ class Familiar(BaseModel):
         return found
 
     @property
+    def looks_whole(self) -> bool:
+        return all(mark.is_integer() for mark in [*self.quartiles, *(self.extremes or ())])
+
+    @property
     def has_thousands(self) -> bool:
         """Whether the numbers look whole, and some are long enough to be written in groups."""
         marks = [*self.quartiles, *(self.extremes or ())]
-        return all(mark.is_integer() for mark in marks) and max(map(abs, marks), default=0) >= 1000
+        return self.looks_whole and max(map(abs, marks), default=0) >= 1000
 
     @property
     def is_checkbox(self) -> bool:
@@ -182,7 +184,7 @@ class Familiar(BaseModel):
         return self.histogram.surplus(column, partial(_shown, column)) if self.histogram else ""
 
     def _off_hours(self, column: Column, rows: NDArray[np.int64]) -> str:
-        if len(self.hours) < 2:  # then the hour is no feature
+        if not self.hours:
             return ""
         gaps = abs((np.arange(24)[:, None] - self.hours + 12) % 24 - 12).min(axis=1)
         far = np.isin(hours := _hours(column.values), np.flatnonzero(gaps >= OFF_HOURS))
@@ -229,6 +231,7 @@ def familiar_features(
         known[name].tie = tie
     for c in (c for c in _each(numbers, names, columns, rows) if known[c.name].ends):
         known[c.name].extremes = float(np.nanmin(c.values)), float(np.nanmax(c.values))
+        known[c.name].hours = _varied_hours(c.values) if c.kind == "date" else []
     return known
 
 
@@ -320,6 +323,13 @@ def _cells(column: Column) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
     else:
         blank = np.isnan(values).all(axis=tuple(range(1, values.ndim)))
     return blank, ~blank & (values != 0 if column.kind == "number" else True)
+
+
+def _varied_hours(days: NDArray[np.float64]) -> list[int]:
+    """The hours that occur, or none if the time of day is too steady to be a feature."""
+    turns = 2 * np.pi * ((days := days[~np.isnan(days)]) % 1)
+    varies = max(np.sin(turns).std(), np.cos(turns).std()) >= STILL
+    return [*map(int, np.unique(_hours(days)))] * bool(varies)
 
 
 def _hours(days: NDArray[np.float64]) -> NDArray[np.float64]:

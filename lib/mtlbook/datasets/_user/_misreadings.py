@@ -1,6 +1,5 @@
 """New cells that can be read, but probably not as they were meant. One row is enough to tell."""
 
-import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -11,34 +10,31 @@ from mtlbook.datasets._data import Column
 from mtlbook.datasets._tables._table import Table
 from mtlbook.datasets._user._familiar import Familiar
 
-GROUPED = re.compile(r"\D*[1-9]\d{0,2}[.,]\d{3}\D*")
-HIGH_MEDIAN, HIGH_END = 2, 10  # a column that passes either was hardly written with % signs
+GROUPED, IN_DIGITS = r"^\D*[1-9]\d{0,2}[.,]\d{3}\D*$", r"^\s*\d\d?[-/.]\d"
+HIGH_MEDIAN, HIGH_END = 2, 10  # training's style is not kept, but percentages seldom pass these
 
 
 def of_number(
     table: Table, name: str, values: NDArray[np.float32], known: Familiar
 ) -> Iterator[str]:
-    if not (known.ends and known.quartiles):
+    if not (known.extremes and known.quartiles):
         return
-    is_large = (high := known.ends[1]) > HIGH_END or known.quartiles[1] > HIGH_MEDIAN
-    if is_large and (signed := table.contains(name, "%") & (values != 0)).any():
-        if (100 * values[signed] <= 2 * high).all():
-            fault = (
-                f"though training had numbers up to {high:g}. If those are per cent, drop the sign"
-            )
-            yield _misread(table, name, values, signed, fault)
-    elif known.has_thousands and (split := values % 1 > 0).any():
-        split[split] = [bool(GROUPED.fullmatch(text)) for text in table.take(split).text(name)]
-        if split.any():
-            fault = "though training had whole numbers. If it is thousands, write it with no mark"
-            yield _misread(table, name, values, split, fault)
+    middle, high = known.quartiles[1], known.extremes[1]
+    is_large = middle > HIGH_MEDIAN or (known.looks_whole and high > HIGH_END)
+    if is_large and (signed := table.matches(name, "%") & (values != 0)).any():
+        cure = "If training wrote such values with no % sign, do so here"
+        yield _misread(table, name, values, signed, f"though training's go up to {high:g}. {cure}")
+    is_tiny = known.has_thousands & (abs(values) < min(1000, 2 * high / 1000))
+    if is_tiny.any() and (split := is_tiny & table.matches(name, GROUPED)).any():
+        cure = "If it is thousands, write it with no mark"
+        yield _misread(table, name, values, split, f"though training's go up to {high:g}. {cure}")
 
 
 def of_date(table: Table, column: Column, day_first: bool | None) -> Iterator[str]:
     """One date in the other order turns all those that could be read either way."""
     if day_first is None or column.day_first in (None, day_first):
         return
-    filled = ~np.isnan(column.values)
+    filled = ~np.isnan(column.values) & table.matches(column.name, IN_DIGITS)
     days = np.floor(column.values[filled]).astype(np.int64).astype("datetime64[D]")
     is_clear = days - days.astype("datetime64[M]") >= np.timedelta64(12, "D")
     if is_clear.any() and not is_clear.all():

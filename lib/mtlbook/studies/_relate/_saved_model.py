@@ -146,15 +146,14 @@ class SavedModel(BaseModel):
         ] * bool(names)
 
     def _beyond_training(self, numbers: Array, centred: Array, ids: list[str]) -> list[str]:
-        """Single cells, which a study would cap. `_against_spread` speaks for more."""
+        """Single cells, which a study would cap."""
         known = (self.familiar.get(name) for name in self.feature_names)
         ends = [(each and each.extremes) or (-np.inf, np.inf) for each in known]
         low, high = np.reshape(ends, (-1, 2)).T
         far = (abs(centred[:, : len(low)]) > FAR_WITHIN) & ((numbers < low) | (numbers > high))
-        far &= far.mean(axis=0) <= MANY_FAR
         return [
             f"Warning: {some(np.array(self.feature_names)[far.any(axis=0)].tolist())} is beyond "
-            "all of training, and far from its task's own, at the id "
+            "all of training, and far from its usual values, at the id "
             f"{some(np.array(ids)[far.any(axis=1)])}. The models are linear, so check those rows."
         ] * bool(far.any())
 

@@ -1,7 +1,6 @@
 """From a long table's columns to each task's centred features, by training rows alone."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -90,30 +89,27 @@ class TaskFeatures(BaseModel):
     def never_had(self, numbers: Array, columns: Sequence[Column], task: Rows) -> NDArray[np.bool_]:
         """For each number and column, the cells that are ignored, as their task had only blanks."""
         lost = np.zeros((len(task), len(columns)), bool)
-        for j, rows in self._lacking(columns, task).items():
-            lost[:, j] = rows & ~np.isnan(columns[j].values).reshape(len(task), -1).all(axis=1)
+        if self.encoder and self.fillers:
+            amounts = self.encoder.amounts(numbers[:, :0], columns)
+            is_new = np.isnan(np.array(self.fillers, float))[task] & ~np.isnan(amounts)
+            for j, block in TableEncoder.places(numbers[:, :0], columns).items():
+                lost[:, j] = is_new[:, block].any(axis=1)
         lacks = np.isnan(np.array(self.means, float))[task, : numbers.shape[1]]
         return np.hstack([lacks & ~np.isnan(numbers), lost])
-
-    def _lacking(self, columns: Sequence[Column], task: Rows) -> dict[int, NDArray[np.bool_]]:
-        """For each date or list of numbers, the rows whose task never had one."""
-        places = TableEncoder.places(np.empty((len(task), 0)), columns) if self.fillers else {}
-        unknown = np.isnan(np.array(self.fillers, float))
-        return {j: unknown[task, block.start] for j, block in places.items()}
 
     def _wide(self, numbers: Array, columns: Sequence[Column], task: Rows) -> Any:
         """The encoder gives a blank date that of all tasks, which can be years from this one's."""
         assert self.encoder
-        nothing, columns = numbers[:, :0], [*columns]
-        for j, rows in self._lacking(columns, task).items():
-            columns[j] = replace(columns[j], values=columns[j].values.copy())
-            columns[j].values[rows] = np.nan
-        wide = self.encoder.transform(nothing, columns)
+        wide = self.encoder.transform(nothing := numbers[:, :0], columns)
         if not self.fillers:
             return wide
         amounts, own = self.encoder.amounts(nothing, columns), np.array(self.fillers, float)
-        filled = sparse.csr_array(np.where(np.isnan(amounts), np.nan_to_num(own)[task], amounts))
-        return sparse.hstack([filled, wide[:, own.shape[1] :]], "csr", np.float32)
+        lacks = np.isnan(own)
+        for j, block in TableEncoder.places(nothing, columns).items():
+            if columns[j].kind == "date":  # its weekday too, which is never NaN
+                lacks[:, block] = lacks[:, [block.start]]
+        filled = np.where(np.isnan(amounts) | lacks[task], np.nan_to_num(own)[task], amounts)
+        return sparse.hstack([sparse.csr_array(filled), wide[:, own.shape[1] :]], "csr", np.float32)
 
 
 def _listed(values: Array) -> list[list[float | None]]:
