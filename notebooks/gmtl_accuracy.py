@@ -204,7 +204,7 @@ show_table(
 # $t\, s / \sqrt n$ to each side of their mean, where Student's $t$ is 2.78 for five runs. Seeds all
 # share one test set, so we add the sampling error of the answers that changed on it. Folds already
 # differ by such luck, so for them we take the larger of the two errors. Two networks that tie on
-# $n$ rows may still differ on $3/n$ of all examples, so no margin between methods is less.
+# $r$ rows may still differ on $3/r$ of all examples, so no margin between methods is less.
 #
 # The next chapters use such intervals too. A statement is *true* if it holds over the whole
 # interval, *false* if it holds nowhere in it, and otherwise *open*.
