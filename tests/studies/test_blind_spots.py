@@ -126,6 +126,7 @@ def test_labels_on_most_rows_overrule_however_they_were_picked(tmp_path):
     # Every row that the model doubts is of the first class, which adapting would deny.
     odds = a[:, 1] - a[:, 0]
     truth = np.where(odds > np.quantile(odds, 0.88), -1, odds > 0)
+    truth[odds.argmin()] = 1  # or they would pass for the model's own answers
     np.savez(tmp_path / "new.npz", a=a, b=b, a_labels=truth, b_labels=labels[:, 1])
     found = studies.evaluate(study, tmp_path / "new.npz")
     assert found.diagnosis.shift == "labels" and "unlike the rest" in " ".join(found.notes)

@@ -178,7 +178,8 @@ def test_a_few_dozen_labels_measure_each_rule_in_a_report(unshifted, tmp_path):
 def test_labels_overrule_a_diagnosis_that_was_fooled(unshifted, tmp_path):
     batch, _ = save(tmp_path / "new.npz", 500, PRIOR[::-1], 7)
     plain = studies.predict(unshifted, batch, alpha=0).a.astype(int)
-    np.savez(batch, **{**np.load(batch), "a_labels": plain, "b_labels": np.full(500, -1)})
+    truth = plain ^ (np.arange(500) % 50 == 0)  # or they would pass for the model's own answers
+    np.savez(batch, **{**np.load(batch), "a_labels": truth, "b_labels": np.full(500, -1)})
     found = studies.evaluate(unshifted, batch)
     assert (found.diagnosis.shift, found.use["a"]) == ("labels", "plain")
 
