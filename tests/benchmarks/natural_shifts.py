@@ -86,10 +86,9 @@ def judged(adjuster, outputs, truth):
     found, main = adjuster.diagnose(outputs), adjuster.main
     plain = (outputs[main].argmax(axis=1) == truth).mean()
     adapted = (adjuster.adapt(outputs)[:, main] == truth).mean()
+    fresh = copy(adjuster)  # which has said nothing yet
     with mock.patch.object(logging.getLogger("mtlbook.gmtl"), "warning") as logged:
-        hedged = (
-            copy(adjuster).predict(outputs)[:, main] == truth
-        ).mean()  # a copy has said nothing
+        hedged = (fresh.predict(outputs)[:, main] == truth).mean()
     said = {"shift": found.shift, "gain": 100 * (adapted - plain), "hedged": 100 * (hedged - plain)}
     said["budget doubted"] = logged.called
     if found.shift == "other":

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, Self
 
@@ -128,7 +128,8 @@ class TableEncoder(BaseModel):
     @staticmethod
     def places(numbers: NDArray[Any], columns: Sequence[Column]) -> dict[int, slice]:
         """Where `transform` puts each date or list of numbers, by its place among `columns`."""
-        ends = np.cumsum([block.shape[1] for block in _blocks(numbers, columns)]).tolist()
+        rowless = [replace(column, values=column.values[:0]) for column in columns]
+        ends = np.cumsum([block.shape[1] for block in _blocks(numbers, rowless)]).tolist()
         which = (j for j, column in enumerate(columns) if column.values.dtype != object)
         return {j: slice(*both) for j, both in zip(which, pairwise(ends), strict=True)}
 

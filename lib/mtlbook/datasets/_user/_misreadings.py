@@ -23,11 +23,11 @@ def of_number(
     is_large = middle > HIGH_MEDIAN or (known.looks_whole and high > HIGH_END)
     if is_large and (signed := table.matches(name, "%") & (values != 0)).any():
         cure = "If training wrote such values with no % sign, do so here"
-        yield _misread(table, name, values, signed, f"though training's go up to {high:g}. {cure}")
+        yield _misread(table, name, values, signed, high, cure)
     is_tiny = known.has_thousands & (abs(values) < min(1000, 2 * high / 1000))
     if is_tiny.any() and (split := is_tiny & table.matches(name, GROUPED)).any():
         cure = "If it is thousands, write it with no mark"
-        yield _misread(table, name, values, split, f"though training's go up to {high:g}. {cure}")
+        yield _misread(table, name, values, split, high, cure)
 
 
 def of_date(table: Table, column: Column, day_first: bool | None) -> Iterator[str]:
@@ -46,9 +46,15 @@ def of_date(table: Table, column: Column, day_first: bool | None) -> Iterator[st
 
 
 def _misread(
-    table: Table, name: str, values: NDArray[np.float32], rows: NDArray[np.bool_], fault: str
+    table: Table,
+    name: str,
+    values: NDArray[np.float32],
+    rows: NDArray[np.bool_],
+    high: float,
+    cure: str,
 ) -> str:
     return (
         f"Warning: column {quote(name)}, row {some(table.rows[rows])}: "
-        f"{quote(table.take(rows).text(name)[0])} is read as {values[rows][0]:g}, {fault}."
+        f"{quote(table.take(rows).text(name)[0])} is read as {values[rows][0]:g}, "
+        f"though training's go up to {high:g}. {cure}."
     )

@@ -118,9 +118,8 @@ def open_table(source: TableSource, labels: Sequence[str]) -> tuple[Table, Roles
     taken = {*uses, *excluded, *filter(None, [group])}
     if unclear := {} if split else unclear_splits(table, taken):
         table, taken = replace(table, notes=(*table.notes, *unclear.values())), {*taken, *unclear}
-    split = split or find_split(
-        table, taken, labels[-1], source.missing
-    )  # `relate` predicts the last
+    predicted = labels[-1]  # `relate` gives its task column first
+    split = split or find_split(table, taken, predicted, source.missing)
     group = group or find_groups(table, taken)
     taken.update(filter(None, [split, group]))
     if not split:

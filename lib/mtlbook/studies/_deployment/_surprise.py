@@ -77,8 +77,7 @@ def are_echoes(committee: Committee, truth: Integers, answers: list[Integers]) -
     rows = np.flatnonzero(truth >= 0)
     if not any(np.array_equal(own[rows], truth[rows]) for own in answers):
         return False
-    plain = [adjusted(run, 0, "accuracy") for run in committee.runs]
-    _, labels, hits, _ = each_once(plain, committee.runs[0].main, None)
+    labels, hits, _ = _tested(committee.runs, None)
     missed = 1 - hits[labels[:, committee.runs[0].main] >= 0]
     # A batch can be easier than the test rows, and a model can doubt itself without cause.
     by_record = missed.sum() * np.log(len(missed) / (len(missed) + len(rows)))
@@ -97,9 +96,15 @@ def _places(cell: Integers, sizes: Floats) -> NDArray[np.intp]:
 def _on_test_rows(runs: list[RunOutputs], groups: Integers | None) -> tuple[Floats, Floats, float]:
     """Each cell's right answers and rows, with a row counted once, and their design effect."""
     main, shape = runs[0].main, runs[0].prior.shape
-    plain = [adjusted(run, 0, "accuracy") for run in runs]
-    _, labels, hits, together = each_once(plain, main, groups)
+    labels, hits, together = _tested(runs, groups)
     complete = (labels >= 0).all(axis=1)
     counted = complete & (complete.sum() >= LEAST_COMPLETE * (labels[:, main] >= 0).sum())
     right, sizes = (gmtl.cell_counts(labels, shape, n * counted).ravel() for n in (hits, 1))
     return right, sizes, design_effect(hits, counted, together)
+
+
+def _tested(
+    runs: list[RunOutputs], groups: Integers | None
+) -> tuple[Integers, Floats, Integers | None]:
+    """Each test row's labels, its share of right answers at α = 0, and its group."""
+    return each_once([adjusted(run, 0, "accuracy") for run in runs], runs[0].main, groups)[1:]

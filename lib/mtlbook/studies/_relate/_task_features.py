@@ -89,9 +89,8 @@ class TaskFeatures(BaseModel):
     def never_had(self, numbers: Array, columns: Sequence[Column], task: Rows) -> NDArray[np.bool_]:
         """For each number and column, the cells that are ignored, as their task had only blanks."""
         lost = np.zeros((len(task), len(columns)), bool)
-        if self.encoder and self.fillers:
-            amounts = self.encoder.amounts(numbers[:, :0], columns)
-            is_new = np.isnan(np.array(self.fillers, float))[task] & ~np.isnan(amounts)
+        if self.encoder and (unknown := np.isnan(np.array(self.fillers, float))).any():
+            is_new = unknown[task] & ~np.isnan(self.encoder.amounts(numbers[:, :0], columns))
             for j, block in TableEncoder.places(numbers[:, :0], columns).items():
                 lost[:, j] = is_new[:, block].any(axis=1)
         lacks = np.isnan(np.array(self.means, float))[task, : numbers.shape[1]]

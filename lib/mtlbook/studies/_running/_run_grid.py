@@ -1,6 +1,6 @@
 """A study's grid of runs: which there are, and which one validation loss chooses."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
@@ -55,16 +55,18 @@ class Grid:
         """Where to try weighting. A run that learns gains nothing by it, so it is no default."""
         if self.recipes[0].weigh_validation or self.recipes[0].epochs <= AT_ONCE:
             return []
-        stopped = []
-        for pair in (pair for pair in pairs if self._weights(pair, self.splits[0]) is not None):
-            for main, task in enumerate(pair):
-                own = product(
-                    {"nps" if m == "csn" else m for m in methods}, range(len(self.splits))
-                )
-                models = (self._models(m, pair, k, main)[main * (m == "nps")] for m, k in own)
-                epochs = [self.store.facts(each.key)["epochs"][each.role] for each in models]
-                stopped += [self.data.tasks[task]] * bool(np.median(epochs) <= AT_ONCE)
-        return [STOPPED.format(" and ".join(dict.fromkeys(stopped)))] * bool(stopped)
+        unlike = (pair for pair in pairs if self._weights(pair, self.splits[0]) is not None)
+        stopped = dict.fromkeys(task for pair in unlike for task in self._stopped(pair, methods))
+        return [STOPPED.format(" and ".join(stopped))] * bool(stopped)
+
+    def _stopped(self, pair: Pair, methods: Sequence[str]) -> Iterator[str]:
+        """The tasks whose runs mostly kept an early epoch. CSN counts as the NPS it starts from."""
+        chosen = {m: self.chosen(m, pair) for m in {"nps" if m == "csn" else m for m in methods}}
+        for main, task in enumerate(pair):
+            own = (run[main][main if m == "nps" else 0] for m in chosen for run in chosen[m])
+            epochs = [self.store.facts(model.key)["epochs"][model.role] for model in own]
+            if np.median(epochs) <= AT_ONCE:
+                yield self.data.tasks[task]
 
     def _models(self, method: str, pair: Pair, seed: int, main: int) -> list[Model]:
         if method == "nps":
