@@ -41,7 +41,7 @@ TABLES = {  # the two tasks, and the column that names the year or the place
     ("survival", "flchain"): ("death", "sex", "sample.yr"),
     ("wooldridge", "injury"): ("hosp", "male", "mi"),
 }
-SOURCE_ROWS, FEWEST_IN_BATCH, MOST_IN_BATCH, BATCHES = 2500, 200, 2000, 4
+SOURCE_ROWS, FEWEST_IN_BATCH, MOST_IN_BATCH, BATCHES, STREAMED = 2500, 200, 2000, 4, 20
 
 
 def parts(source, columns):
@@ -90,7 +90,11 @@ def judged(adjuster, outputs, truth):
     with mock.patch.object(logging.getLogger("mtlbook.gmtl"), "warning") as logged:
         hedged = (fresh.predict(outputs)[:, main] == truth).mean()
     said = {"shift": found.shift, "gain": 100 * (adapted - plain), "hedged": 100 * (hedged - plain)}
-    said["budget doubted"] = logged.called
+    said["budget doubted"], fresh = logged.called, copy(adjuster)
+    with mock.patch.object(logging.getLogger("mtlbook.gmtl"), "warning") as logged:
+        for start in range(0, len(truth), STREAMED):
+            fresh.predict([head[start : start + STREAMED] for head in outputs])
+    said["stream doubted"] = logged.called
     if found.shift == "other":
         return said
     low, high = found.intervals["plain"]
@@ -117,7 +121,7 @@ if __name__ == "__main__":
         print(pd.concat([kinds.size(), gains, kinds["lost"].sum(), means], axis=1).to_string())
         hedged = own.groupby("shifted")["hedged"]
         print("The budget's α:", hedged.agg(with_interval, own["table"]).to_string(), sep="\n")
-        doubted = own.groupby(["shifted", own["hedged"] < -5])["budget doubted"]
+        doubted = own.groupby(["shifted", own["hedged"] < -5])[["budget doubted", "stream doubted"]]
         print("It lost over 5 points:", doubted.agg(["size", "sum"]).to_string(), sep="\n")
         print(
             "Its worst loss, by caution:", own.groupby("budget doubted")["hedged"].min().to_dict()

@@ -242,6 +242,34 @@ def test_predict_says_once_that_the_budget_does_not_hold_under_a_shift(caplog):
     assert (answers == gmtl.predict(shifted, PRIOR, adjuster.alpha_)).all()
 
 
+@pytest.mark.parametrize("method", ["predict", "predict_proba"])
+@pytest.mark.parametrize("size", [1, 7, 199])
+def test_a_stream_of_small_batches_is_told_that_it_goes_unchecked(caplog, method, size):
+    shifted = MODEL.sample(400, shift=CROSSED, seed=1)[0]
+    timid, classifier = fitted(), gmtl.AdjustedClassifier
+    timid.alpha_ = 0.05
+    for model, read, is_told in [
+        (timid, MODEL.log_probs, False),
+        (classifier(alpha=1).fit(X, LABELS), np.asarray, False),
+        (fitted(), MODEL.log_probs, True),
+        (classifier().fit(X, LABELS), np.asarray, True),
+    ]:
+        caplog.clear()
+        for start in range(0, 200, size):
+            assert not caplog.text
+            getattr(model, method)(read(shifted[start : start + size]))
+        assert caplog.text.count("too small to check") == is_told
+
+
+def test_a_long_calm_stream_does_not_hide_later_changes(caplog):
+    adjuster = fitted()
+    is_changed = (adjuster.predict(HEADS) != gmtl.predict(HEADS, PRIOR, 0))[:, 0]
+    for rows in [np.flatnonzero(~is_changed)[:100]] * 50 + [np.flatnonzero(is_changed)[:100]] * 6:
+        adjuster.predict([head[rows] for head in HEADS])
+    assert caplog.text.count("too small to check") == 1
+    assert "100% of the main task's last 200 answers" in caplog.text
+
+
 def test_probabilities_get_the_same_check_unless_forced(caplog):
     adjuster, shifted = fitted(), MODEL.log_probs(MODEL.sample(3000, shift=CROSSED, seed=1)[0])
     adjuster.predict_proba(MODEL.log_probs(MODEL.sample(3000, seed=2)[0]))

@@ -115,13 +115,13 @@ class Adjuster:
         check_choice("kind", self.kind, KINDS)
         check_choice("rule", self.rule, RULES)
         check_choice("goal", self.goal, GOALS)
-        self._logged = dict[str, float]()
+        self._logged, self._unchecked = dict[str, float](), (0, 0)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """One that an earlier version pickled lacks these."""
         lacking = {"mix_": None, "_bins": None, "_labelled": None, "_record": TrackRecord()}
         vars(self).update(lacking | {"_columns": [], "_flat": None} | state)
-        self._logged = {}
+        self._logged, self._unchecked = {}, (0, 0)
 
     def fit(
         self, outputs: Array, labels: ArrayLike, prior: ArrayLike, *, held_out: bool = False
@@ -160,7 +160,7 @@ class Adjuster:
         for doubt in _doubts.of_labels(plain, rows, table.shape, self.main, self.goal):
             warnings.warn(f"In fit, {doubt}", stacklevel=2)
         vars(self).pop("alpha_", None)  # if the rest fails, half of an earlier fit must not answer
-        self._columns, self._logged = _doubts.column_names(outputs), {}
+        self._columns, self._logged, self._unchecked = _doubts.column_names(outputs), {}, (0, 0)
         self._flat: bool | None = _doubts.are_flat(outputs)
         if not held_out and _doubts.look_trained_on(plain, rows, table, self.main):
             self._caution("training", _doubts.TRAINED_ON)
@@ -203,7 +203,8 @@ class Adjuster:
         """The (n, T) class numbers at the chosen alpha. Each row is decided on its own.
 
         The budget holds only with no shift. So a caution is logged to "mtlbook.gmtl" if a batch of
-        200 rows or more has shifted, and alpha changes over 5% of the main task's answers.
+        200 rows or more has shifted, and alpha changes over 5% of the main task's answers. Smaller
+        batches cannot be checked, which is logged if it changes as many in 200 of their rows.
         """
         heads = self._heads(outputs)
         answers = self._decide(heads, self.alpha_)
@@ -459,10 +460,12 @@ class Adjuster:
 
     def _check_budget(self, heads: list[Array], answers: Integers, rule: str) -> None:
         """α can cost only those of the main task's `answers` that it changes."""
-        if self.goal != "accuracy" or len(answers) < FEWEST_TO_TRUST:
+        if self.goal != "accuracy":
             return
         if self._bins is None or too_few_to_adapt(self._labelled or 0, self.prior_.size):
             return
+        if len(answers) < FEWEST_TO_TRUST:
+            return self._tally(decide(heads, self.prior_, 0, rule)[:, self.main] != answers)
         rows = _sampled_rows(len(answers), self.prior_.size, ROWS_TO_CHECK)
         heads = [head[rows] for head in heads]
         changed = (decide(heads, self.prior_, 0, rule)[:, self.main] != answers[rows]).mean()
@@ -470,6 +473,13 @@ class Adjuster:
             posterior = np.exp(self._posterior(heads))
             if self._bins.test(posterior, self.calibration_.prior)[0] != "none":
                 self._caution("budget", _guard.UNDER_SHIFT.format(changed), changed)
+
+    def _tally(self, is_changed: Array) -> None:
+        """Pooled, a stream's rows would be no fair sample: one may be sent many times."""
+        rows, changed = self._unchecked[0] + len(is_changed), self._unchecked[1] + is_changed.sum()
+        self._unchecked = (rows, changed) if rows < FEWEST_TO_TRUST else (0, 0)
+        if rows >= FEWEST_TO_TRUST and (share := changed / rows) > WORTH_WARNING:
+            self._caution("unchecked", _guard.UNCHECKED.format(share, rows), share)
 
     def _may_adapt(self, heads: list[Array]) -> bool:
         if self._bins is None:

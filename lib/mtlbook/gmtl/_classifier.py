@@ -198,7 +198,9 @@ class AdjustedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  #
 
     def _adjusted(self, X: Any) -> list[Floats]:
         outputs = self._final_outputs(X)
-        adjusted = self.adjuster_.predict_proba(outputs, force=True)  # it knows only the folds'
+        # It can check only the folds' outputs, but it merely tallies a small batch.
+        is_tallied = self.alpha is None and len(outputs[0]) < FEWEST_TO_TRUST
+        adjusted = self.adjuster_.predict_proba(outputs, force=not is_tallied)
         self._check_budget(X, outputs, adjusted[self.main].argmax(axis=1))
         return adjusted
 

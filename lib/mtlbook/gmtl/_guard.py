@@ -32,6 +32,11 @@ UNDER_SHIFT = (
     "This batch has shifted, and the budget holds only with no shift. α changes {:.0%} of the main "
     "task's answers, for better or worse. Compare it with α = 0 on a few dozen labelled rows."
 )
+UNCHECKED = (
+    "α has changed {:.0%} of the main task's last {} answers, in batches too small to check for a "
+    "shift. A shift would void the budget, so now and then give predict the last few hundred rows "
+    "as one batch."
+)
 OTHER_TASK = "Adapted, but task {} could lose {:.0f} points. If you use its answers, check a few."
 
 
