@@ -160,6 +160,8 @@ def test_a_folder_that_trained_for_the_preset_s_length_is_not_trained_again(tmp_
     assert [*map(epochs, ["old", "old", "new", "new"])] == [40, 40, 200, 200]
     old, new = (" ".join(studies.load(str(tmp_path / name)).notes) for name in ("old", "new"))
     assert "would train for longer" in old and "would train for longer" not in new
+    studies.run(plain().assign(town=np.resize([*"abc"], 400)), tmp_path / "old", **QUICK)
+    assert epochs("old") == 40  # though another study had become the current one
 
 
 @pytest.mark.parametrize(

@@ -261,6 +261,19 @@ def test_a_truncated_file_is_named_and_then_rebuilt_from_the_runs(shop, copied, 
     assert (copied / "results.csv").read_bytes() == good
 
 
+def test_rebuilding_an_edition_loses_nothing_of_its_user_s(shop, copied):
+    (edition,) = copied.glob("editions/*")
+    written = (edition / "study.yml").read_text()
+    mine = {"study.yml": written + "# mine", "notes.txt": "mine too", "report.ipynb": "and this"}
+    for name, content in mine.items():
+        (edition / name).write_text(content)
+    (edition / "report.html").write_text("<html>cut short")
+    assert studies.run(shop, copied, jobs=1).folder == edition
+    assert (edition / "study.yml").read_text() == written and _folder.is_whole(edition)
+    kept = [*edition.glob("kept-*"), edition / "notes.txt"]
+    assert sorted(path.read_text() for path in kept) == sorted(mine.values())
+
+
 def test_what_a_killed_write_left_is_swept_and_a_user_s_files_are_not(shop, copied):
     (edition,) = (copied / "editions").iterdir()
     ours = [place / ".results.0a1b2c3d.partial.csv" for place in (copied, edition, copied / "runs")]

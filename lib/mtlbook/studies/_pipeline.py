@@ -93,7 +93,7 @@ def run(
     data = replace(data, notes=(*data.notes, *_preflight.check_size(description, data, pairs)))
     if not own:
         kept = _folder.kept_preset(folder)
-        short = _folder.unstretched_preset(folder, len(data))
+        short = {*_folder.unstretched_presets(folder, len(data))}
         description, notes = _settling.settle(description, data, backbone, kept, short)
         data = replace(data, notes=(*data.notes, *notes))
         if "joint-head" in description.methods:

@@ -79,7 +79,7 @@ def write_edition(
     if isinstance(data.inputs, datasets.ImageFiles):
         manifest.familiar = datasets.familiar_images(data.inputs, splits[0].train, data.labels)
         rows["images"] = np.array(data.inputs.digests, bytes)
-    with atomic_folder(edition) as draft:
+    with atomic_folder(edition, mend=True) as draft:
         manifest.write(draft)
         write_study_file(description, draft / "study.yml")
         with atomic(draft / "examples.npz") as scratch:

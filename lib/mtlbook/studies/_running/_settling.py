@@ -51,19 +51,19 @@ def settle(
     data: LabelledData,
     module: Callable[..., Any] | None,
     kept: str | None,
-    short: str | None,
+    short: set[str],
 ) -> tuple[Description, list[str]]:
     """Fill in the preset, pin the weights and drop what cannot be built. Gives notes on that.
 
     `kept` is the folder's last preset, which image files keep if the description leaves it open.
-    Under the preset `short`, few rows get no more epochs, so that the folder's runs are used again.
+    Under a preset in `short`, few rows get no more epochs, so the folder's runs are used again.
     """
     given = _with_preset(dict(description.recipe), data, module is not None, kept)
     recipe = description.model_copy(update={"recipe": given}).recipes()[0]
     spoilt = _spoilt_columns(recipe, data) if given["preset"] == "mlp" else ""
     if spoilt and not description.recipe.keys() & {"preset", "standardise"} and not module:
         given["standardise"], spoilt = False, ""  # which hands them to the encoder
-    longer, keeps_length = _stretched(given, recipe, len(data)), given["preset"] == short
+    longer, keeps_length = _stretched(given, recipe, len(data)), given["preset"] in short
     given |= {} if keeps_length else longer
     check_models(recipe, _has_text(data), given["preset"])
     check_recipe(recipe, data.inputs)

@@ -107,6 +107,7 @@ def copy_reports(folder: Path, edition: Path) -> None:
     names = {path.name for path in folder.glob("editions/*/report*.*")}
     for page in edition.glob("report*.html"):
         if not _is_whole_report(page):  # it is written again when it is next asked for
+            set_aside_if_edited(page.with_suffix(".ipynb"))
             page.with_suffix(".ipynb").unlink(missing_ok=True)
             page.unlink()
     for name in names:
@@ -160,17 +161,37 @@ def writing(folder: Path) -> Iterator[None]:
 
 
 @contextmanager
-def atomic_folder(folder: Path) -> Iterator[Path]:
-    """Give a scratch folder that becomes `folder` only if the block ends cleanly."""
+def atomic_folder(folder: Path, mend: bool = False) -> Iterator[Path]:
+    """Give a scratch folder that becomes `folder` only if the block ends cleanly.
+
+    With `mend`, an edition that is there already loses nothing that its user added or changed.
+    """
     scratch = folder.with_name(f".{folder.name}.partial")
     shutil.rmtree(scratch, ignore_errors=True)
     scratch.mkdir(parents=True)
     try:
         yield scratch
-        shutil.rmtree(folder, ignore_errors=True)
-        scratch.rename(folder)
+        if mend and folder.exists():
+            _mend(folder, scratch)
+        else:
+            shutil.rmtree(folder, ignore_errors=True)
+            scratch.rename(folder)
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _mend(edition: Path, draft: Path) -> None:
+    """The digests go last, so a stopped repair is made again."""
+    sealed: dict[str, str] = {}
+    with suppress(InputError, KeyError, TypeError, ValueError):
+        sealed = dict(_read_json(edition / "digests.json")["files"])
+    for new in [path for path in draft.iterdir() if path.name != "digests.json"]:
+        old, ours = edition / new.name, (sealed.get(new.name), digest_files([new]))
+        if old.is_file() and (found := digest_files([old])) not in ours:
+            kept = old.replace(old.with_name(f"kept-{old.stem}-{found[:8]}{old.suffix}"))
+            print(f"{old} had changed, so it is kept as {kept.name}.", file=sys.stderr)
+        new.replace(old)
+    (draft / "digests.json").replace(edition / "digests.json")
 
 
 def copy_file(source: Path, target: Path) -> None:
@@ -242,14 +263,14 @@ def kept_preset(folder: Path) -> str | None:
     return "frozen" if any(folder.glob("runs/[!.]*")) else None
 
 
-def unstretched_preset(folder: Path, n_rows: int) -> str | None:
-    """The preset for just whose epochs a study of so many rows was trained here, if one was."""
-    with suppress(InputError):
-        manifest = read_manifest(find_edition(folder))
-        recipe: dict[str, str] = manifest.description.get("recipe", {})
-        if manifest.rows == n_rows and not {"epochs", "patience"} & {*recipe}:
-            return recipe.get("preset")
-    return None
+def unstretched_presets(folder: Path, n_rows: int) -> Iterator[str]:
+    """The presets for just whose epochs a study of so many rows was trained here."""
+    for edition in folder.glob("editions/[!.]*"):
+        with suppress(InputError):
+            manifest = read_manifest(edition)
+            recipe: dict[str, str] = manifest.description.get("recipe", {})
+            if manifest.rows == n_rows and not {"epochs", "patience"} & {*recipe}:
+                yield recipe.get("preset", "")
 
 
 def seal(edition: Path) -> None:
