@@ -9,6 +9,7 @@ MISSING_WORDS = frozenset(
     {"na", "n/a", "n.a.", "<na>", "#n/a", "nan", "none", "null", "\\n"}
     | {"?", ".", "-", "--", "–", "—"}
 )
+SHEET_ERRORS = frozenset({"#value!", "#div/0!", "#ref!", "#name?", "#num!", "#null!"})
 YES, NO = frozenset({"yes", "y", "true", "1"}), frozenset({"no", "n", "false", "0"})
 # For character classes: scripts that put no space between words, and marks that `\w` leaves out.
 UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u4e00-\u9fff"

@@ -14,19 +14,18 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from mtlbook._errors import InputError
-from mtlbook._words import fold, fold_name, some, tidy
+from mtlbook._words import fold_name, some, tidy
 from mtlbook.datasets._tables._arrow import read_frame, read_parquet
 from mtlbook.datasets._tables._cells import MAX_BYTES, Grid, check_size
 from mtlbook.datasets._tables._delimited import read_delimited
-from mtlbook.datasets._tables._numbers import Habit, find_habit, parse_numbers
+from mtlbook.datasets._tables._footer import find_footer
+from mtlbook.datasets._tables._numbers import find_habit
 from mtlbook.datasets._tables._table import Table
 from mtlbook.datasets._tables._workbook import read_workbook
 
 SAMPLE_CELLS = 50_000  # enough to see which decimal mark a table uses
-FOOTER_ROWS = 5
 ZIP = b"PK\x03\x04"
 
 
@@ -120,44 +119,14 @@ def _tidy(path: Path, grid: Grid) -> Table:
     keep = (n_filled > 0) & ~is_header
     if not keep.any():
         raise InputError("it has no rows below its header.")
-    footer = _footer(cells, np.flatnonzero(keep), grid.rows, n_filled)
+    head = 1 + SAMPLE_CELLS // len(cells)
+    sample = [pa.chunked_array([column[:head]]).combine_chunks() for column in cells.values()]
+    habit = find_habit(pa.concat_arrays(sample), grid.delimiter)
+    footer = find_footer([*cells.values()], np.flatnonzero(keep), grid.rows, n_filled, habit)
     keep[footer] = False
     if is_header.any():
         grid.notes.append(f"Skipped the header repeated in row {some(grid.rows[is_header])}.")
     if len(footer):
         grid.notes.append(f"Skipped the total or remark in row {some(grid.rows[footer])}.")
-    head = 1 + SAMPLE_CELLS // len(cells)
-    sample = [pa.chunked_array([column[:head]]).combine_chunks() for column in cells.values()]
-    habit = find_habit(pa.concat_arrays(sample), grid.delimiter)
     table = Table(path, grid.rows, np.arange(len(keep)), tuple(grid.notes), cells, namesakes, habit)
     return table.take(keep)
-
-
-def _footer(
-    cells: dict[str, Any],
-    kept: NDArray[np.int64],
-    rows: NDArray[np.int64],
-    n_filled: NDArray[np.int32],
-) -> NDArray[np.int64]:
-    """The last rows, if they are a total, or lone phrases set off by an empty row."""
-    end = len(kept)
-    if np.median(n_filled[kept]) > 1:
-        for start in range(len(kept) - 1, max(0, len(kept) - 1 - FOOTER_ROWS), -1):
-            row = kept[start]
-            if n_filled[row] > 1 or not any(" " in c[row].as_py().strip() for c in cells.values()):
-                break
-            if rows[row] - rows[kept[start - 1]] > 1:
-                end = start
-    first = next(iter(cells.values()))
-    last = first[kept[end - 1]].as_py()
-    is_total = re.fullmatch(r"((grand )?totals?|sum):?", fold(last))
-    if end > 1 and is_total and pc.sum(pc.equal(first, last)).as_py() == 1:
-        # An example may be called "sum" too, but it has no gaps and is no total of the others.
-        has_gaps = n_filled[kept[end - 1]] < np.median(n_filled[kept])
-        end -= bool(has_gaps or any(_adds_up(c.take(kept[:end])) for c in cells.values()))
-    return kept[end:]
-
-
-def _adds_up(column: Any) -> bool:
-    *values, last = parse_numbers(column, Habit(None, ".")).values
-    return bool(np.count_nonzero(values) > 1 and last and np.isclose(np.nansum(values), last, 1e-3))

@@ -1,6 +1,7 @@
 """A user's table, as columns of text that can be found by name and read as numbers."""
 
 import difflib
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -61,6 +62,12 @@ class Table:
         raise InputError(
             f"{self.path} has no column {name!r}.{hint} Its columns are {some(self.columns, 80)}."
         )
+
+    def told_apart(self, known: Collection[str]) -> "Table":
+        """The table in which `find` takes repeated headings by place, if each is `known`."""
+        settled = {key for key, own in self._namesakes.items() if own[1:] and {*own} <= {*known}}
+        others = {key: own for key, own in self._namesakes.items() if key not in settled}
+        return replace(self, _namesakes=others)
 
     def named(self, name: str) -> list[str]:
         """The columns with this name, but for case and spacing. There may be none."""

@@ -20,6 +20,10 @@ from mtlbook.datasets._tables._cells import (
     take_header,
 )
 
+MOST_TIERS = 3  # rows of one header
+# openpyxl gives None both for a formula whose result is "" and for one with no result.
+EMPTY_RESULT = re.compile(rb't="str"[^<]*<f[^<]*(</f>)?<v ?(/>|></v>)')
+
 
 def read_workbook(raw: bytes, expect: Sequence[str], ragged_rows: bool) -> Grid:
     """Read the visible sheet that names the most expected columns, or else the first."""
@@ -38,10 +42,24 @@ def read_workbook(raw: bytes, expect: Sequence[str], ragged_rows: bool) -> Grid:
         if top > start and top <= len(rows) and column <= width:
             for _, cells in records[top:bottom]:
                 cells[column - 1] = records[top - 1][1][column - 1]
-    (_, header), body, notes = take_header(iter(records), expect)
-    grid = gather(header, body, ragged_rows, " ")
+    (start, _), body, notes = take_header(iter(records), expect)
+    header, end = _headings([cells for _, cells in records], start, merges)
+    grid = gather(header, (record for record in body if record[0] > end), ragged_rows, " ")
     grid.notes += notes + choice
     return grid
+
+
+def _headings(rows: list[list[str]], start: int, merges: list[Any]) -> tuple[list[str], int]:
+    """Each column's lowest heading, and its row. Headings in tiers are merged down or across."""
+    tall = [m for m in merges if m[1] <= start <= m[3] < m[1] + MOST_TIERS and m[3] <= len(rows)]
+    has_tiers = any(right > left and bottom == start for left, _, right, bottom in tall)
+    end = max(bottom for *_, bottom in tall) if has_tiers else start
+    tiers = zip(*rows[start - 1 : end], strict=True)
+    header = [next(filter(str.strip, cells[::-1]), "") for cells in tiers]
+    for column, top, _, _ in tall:
+        if column <= len(header) and not header[column - 1]:
+            header[column - 1] = rows[top - 1][column - 1]
+    return header, end
 
 
 def _sheet(raw: bytes, expect: Sequence[str]) -> tuple[list[str], list[list[str]], list[Any]]:
@@ -78,7 +96,7 @@ def _sheet(raw: bytes, expect: Sequence[str]) -> tuple[list[str], list[list[str]
         # XlsxWriter saves 0 for every result, and asks Excel to work them out on opening.
         saved = {j for i, j in formulas if rows[i][j] not in ("", "0", "00:00:00")}
         has_zeros = b'fullCalcOnLoad="1"' in raw and saved != {j for _, j in formulas}
-        if has_zeros or not any(rows[i][j] for i, j in formulas):
+        if has_zeros or not (any(rows[i][j] for i, j in formulas) or EMPTY_RESULT.search(raw)):
             raise InputError(
                 f"the formulas in row {some(sorted({i + 1 for i, _ in formulas}))} have no saved "
                 "results. Open the workbook in a spreadsheet program, and save it."

@@ -1,6 +1,7 @@
 """Which columns of a table are features, and their values."""
 
 from collections.abc import Mapping, Sequence
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,13 +13,14 @@ from mtlbook.datasets._data import Column, Kind
 from mtlbook.datasets._tables._table import Table
 from mtlbook.datasets._user._codes import code_notes
 from mtlbook.datasets._user._column_kinds import find_kind, has_units, read_column
-from mtlbook.datasets._user._ids import is_id, is_index, names_people, numbers_rows
+from mtlbook.datasets._user._ids import heading_notes, is_id, is_index, names_people, numbers_rows
 from mtlbook.datasets._user._leaks import COPY, column_leak, number_leak, regression_leak
 from mtlbook.datasets._user._partition import few_rows_each
 from mtlbook.datasets._user._source import Roles
 
 NAMES = "a name or a code (list it under categories or text to use it)"
 IF_CODES = ". If these are codes, list the column under categories"
+FEWEST_FILLED = 10  # rows
 
 
 class Features(NamedTuple):
@@ -91,6 +93,7 @@ def choose_features(table: Table, roles: Roles, labels: Mapping[str, NDArray[Any
                     f"The feature {quote(name)} {leak} the task {quote(task)}. "
                     "Exclude it unless new data will have it too."
                 )
+    notes += heading_notes(table, [*kinds], [*left_out])
     for why in dict.fromkeys(left_out.values()):
         listing = some([name for name in left_out if left_out[name] == why], 20)
         notes.append(f"Not a feature, being {why}: {listing}.")
@@ -112,12 +115,31 @@ def choose_features(table: Table, roles: Roles, labels: Mapping[str, NDArray[Any
         named += [c for c in kinds if _may_name(c, kinds[c])]
         notes += few_rows_each(table, [c for c in named if c not in with_units])
     keep = [name not in left_out for name in names]
-    return Features(
+    features = Features(
         numbers if all(keep) else np.ascontiguousarray(numbers[:, keep]),
         tuple(name for name in names if name not in left_out),
         tuple(column for column in columns if column.name not in left_out),
         notes,
     )
+    notes += _filled_down(table, [*features.names, *(c.name for c in features.columns)], [*labels])
+    return features
+
+
+def _filled_down(table: Table, features: list[str], tasks: list[str]) -> list[str]:
+    """Labels that are formulas, filled down past the data, make many easy and equal examples."""
+    end = table.take(slice(-FEWEST_FILLED, None))
+    if len(end) == len(table) or any(len(end.distinct(c)[1]) > 1 for c in [*tasks, *features]):
+        return []
+    if not features or 2 * sum(map(end.is_blank, features)) < len(features):
+        return []
+    codes = (table.distinct(column)[0] for column in [*tasks, *features])
+    differs = reduce(np.logical_or, (each != each[-1] for each in codes))
+    first = np.flatnonzero(differs).max(initial=-1) + 1
+    return [
+        f"Warning: the last {len(table) - first:,} rows, from row {table.rows[first]}, have the "
+        "same labels and few or no features. If formulas were filled down past the data, delete "
+        "those rows, since they flatter every score."
+    ]
 
 
 def _may_name(column: str, kind: Kind) -> bool:

@@ -1,7 +1,8 @@
 """Columns that only name something: a table's rows, or their images."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from itertools import dropwhile
 
 import numpy as np
 
@@ -12,6 +13,10 @@ from mtlbook.datasets._tables._table import Table
 
 ID_NAME = re.compile(r"(.+[ .])?(id|uid|uuid|guid)|id .+|key|(row|record) ?(no\.?|number)")
 INDEX_NAME = re.compile(r"\(column \d+\)|unnamed: \d+(\.\d+)?|index|idx|level 0|row|#|no\.|nr\.?")
+UNNAMED, REPEATED = (
+    re.compile(r"\(column \d+\)|Unnamed: [1-9]\d*"),
+    re.compile(r".+ \(column \d+\)"),
+)
 PEOPLE = re.compile(
     r"(patient|subject|respondent|participant|customer|client|user|person|individual|household"
     r"|student|pupil|child|employee|worker|speaker|animal)[ .]?(no|nr|number)?\.?|nr\.?"
@@ -33,6 +38,20 @@ def is_index(column: str) -> bool:
 def names_people(column: str) -> bool:
     """Whether a column is named like a person's number: subject, PatientNo."""
     return bool(PEOPLE.fullmatch(fold_name(column)))
+
+
+def heading_notes(table: Table, features: Sequence[str], left_out: Sequence[str]) -> list[str]:
+    """On columns with no heading that are no index, and on features with another's heading."""
+    later = {*dropwhile(is_index, table.columns)}
+    bare = [c for c in left_out if c in later and UNNAMED.fullmatch(c) and not table.is_blank(c)]
+    repeats = [name for name in features if REPEATED.fullmatch(name)]
+    return [
+        f"Warning: {some(bare)} has no heading, and so is not used. If it is a feature, give it "
+        "one in the header's own row."
+    ] * bool(bare) + [
+        f"{some(repeats)} repeats an earlier heading, so new tables must have it in the same "
+        "place. It is better to rename it."
+    ] * bool(repeats)
 
 
 def find_ids(table: Table, taken: Collection[str]) -> str | None:

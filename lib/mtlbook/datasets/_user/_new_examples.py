@@ -94,7 +94,7 @@ def read_inputs(
     id_column = id_column and table.find(id_column)
     if wanted:
         features = feature_names, columns, familiar or {}, vocabularies
-        return _like_training(table, *features, id_column, tasks)
+        return _like_training(table.told_apart(wanted), *features, id_column, tasks)
 
     folder = ImageFolder(path.parent if images is None else Path(images))
     if image_column or (trained_on and table.named(trained_on)):

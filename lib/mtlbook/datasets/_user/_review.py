@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from mtlbook._errors import InputError
-from mtlbook._words import MISSING_WORDS, NO, YES, fold, quote, some
+from mtlbook._words import MISSING_WORDS, NO, SHEET_ERRORS, YES, fold, quote, some
 from mtlbook.datasets._data import MISSING, LabelledData, select_tasks
 from mtlbook.datasets._splits import distinct_splits, is_cross_validated
 from mtlbook.datasets._user._partition import few_held_out
@@ -13,7 +13,7 @@ from mtlbook.gmtl import cell_counts, unlike_tasks
 
 MANY_CLASSES = 20
 MANY_MISSING = 0.2  # of one task's labels
-SUSPECTS = MISSING_WORDS | {"-1", "-99", "-999", "unknown", "missing"}
+SUSPECTS = MISSING_WORDS | SHEET_ERRORS | {"-1", "-99", "-999", "unknown", "missing"}
 
 Pairs = Sequence[Sequence[int]]  # the numbers of the tasks that are studied together
 

@@ -1,5 +1,7 @@
 """Categories that another program has respelt: R's NA is pandas' blank, and 007 comes back as 7."""
 
+import re
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -10,6 +12,7 @@ from mtlbook.datasets._data import Column
 from mtlbook.datasets._user._classes import BLANKED, repadded
 
 GAPS = MISSING_WORDS | {""}
+MOMENT = re.compile(r"(\d{4}-\d\d-\d\d)?[ t]?(?:(\d\d?):(\d\d)(?::(\d\d)(?:\.0+)?)?)?")
 
 
 def spelt_as_trained(
@@ -22,7 +25,7 @@ def spelt_as_trained(
         if (column := columns[k]).kind != "category":
             continue
         seen, known = {*column.values}, {*words}
-        meant = repadded(seen, known)
+        meant = repadded(seen, known) | _retimed(seen, known)
         if "" in seen and "none" in known - seen:  # a value, for which a true gap must not pass
             notes.append(BLANKED.format(f"column {quote(column.name)}", "'None'"))
         # Training keeps each spelling of a gap as a category, since NA may be Namibia.
@@ -37,3 +40,17 @@ def spelt_as_trained(
                 + (", and so on." if len(meant) > 1 else ".")
             )
     return tuple(found), notes
+
+
+def _retimed(seen: set[str], known: set[str]) -> dict[str, str]:
+    """Each unknown date or time that is just one known one with more or fewer zeros."""
+
+    def moment(text: str) -> tuple[str | int, ...] | None:
+        parts = MOMENT.fullmatch(text) if text else None
+        return (parts[1], *map(int, parts.groups("0")[1:])) if parts else None
+
+    spellings = defaultdict(list)
+    for text in known:
+        spellings[moment(text)].append(text)
+    peers = {text: spellings[key] for text in seen - known if (key := moment(text))}
+    return {text: own[0] for text, own in peers.items() if len(own) == 1}

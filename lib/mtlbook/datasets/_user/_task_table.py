@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mtlbook._errors import InputError, unknown
-from mtlbook._words import MISSING_WORDS, count, fold, quote, some
+from mtlbook._words import MISSING_WORDS, SHEET_ERRORS, count, fold, quote, some
 from mtlbook.datasets._data import MISSING, Column, LabelledData, Split
 from mtlbook.datasets._splits import distinct_splits
 from mtlbook.datasets._tables._table import Table
@@ -216,7 +216,7 @@ def _read_targets(
             f"limit is {MOST_CLASSES}. Merge some, or use --kind regression for numbers."
         )
     notes += [*labels.notes, f"Classification of {quote(label)} into {some(labels.classes, 10)}."]
-    if suspects := [name for name in labels.classes if fold(name) in MISSING_WORDS]:
+    if suspects := [name for name in labels.classes if fold(name) in MISSING_WORDS | SHEET_ERRORS]:
         notes.append(f"If {some(suspects)} means unknown, list it under --missing.")
     targets = np.full(len(table), np.nan)
     targets[known] = labels.codes

@@ -1,0 +1,74 @@
+"""The last rows of a table that are no examples: totals, and remarks."""
+
+import re
+from collections.abc import Sequence
+from itertools import takewhile
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from mtlbook._words import fold
+from mtlbook.datasets._tables._numbers import Habit, parse_numbers
+
+FOOTER_ROWS = 5
+TOTAL = re.compile(r"((grand )?totals?|sum):?")
+STATISTIC = re.compile(r"(average|avg|mean|median|count|min(imum)?|max(imum)?|sd|std)[.:]?")
+FEWEST_TERMS, FEWEST_SUMS = 10, 2  # of a total with no name, which chance must not make
+MOST_COLUMNS, TAIL = 100, 200  # searched for one
+
+Integers = NDArray[np.int64]
+
+
+def find_footer(
+    columns: Sequence[Any], kept: Integers, rows: Integers, n_filled: NDArray[Any], habit: Habit
+) -> Integers:
+    """Those of the `kept` rows that are a total and what follows it, or phrases below a gap."""
+    usual, end = np.median(n_filled[kept]), len(kept)
+
+    def texts(at: int) -> list[str]:
+        return [fold(column[kept[at]].as_py()) for column in columns]
+
+    def is_phrase(at: int) -> bool:
+        return bool(n_filled[kept[at]] == 1 < usual and " " in "".join(texts(at)))
+
+    for at in takewhile(is_phrase, range(end - 1, 0, -1)[:FOOTER_ROWS]):
+        if rows[kept[at]] - rows[kept[at - 1]] > 1:
+            end = at
+    sizes = _sizes(columns[:MOST_COLUMNS], kept[:end][-TAIL:], habit)
+    for at in range(1, end)[-FOOTER_ROWS:]:
+        above, named = kept[: at + 1], _named_total(columns, kept[at], texts(at))
+        # Only a column whose number dwarfs those just above it is read in full.
+        large = np.flatnonzero(sizes[:, at - end] > 2 * sizes[:, : at - end].max(axis=1))
+        sums = sum(_adds_up(columns[j].take(above), FEWEST_TERMS, habit) for j in large.tolist())
+        is_total = sums >= (1 if named else FEWEST_SUMS)
+        if 0 in named and not is_total:
+            # An example may be called "sum" too, but it has no gaps and is no total of the others.
+            has_gaps = at == end - 1 and n_filled[kept[at]] < usual
+            is_total = has_gaps or any(_adds_up(c.take(above), 2, habit) for c in columns)
+        if is_total:
+            firsts = {k: next(filter(None, texts(k)), "") for k in range(at + 1, end)}
+            below = [k for k, word in firsts.items() if is_phrase(k) or STATISTIC.fullmatch(word)]
+            return kept[[at, *below, *range(end, len(kept))]]
+    return kept[end:]
+
+
+def _named_total(columns: Sequence[Any], row: int, texts: list[str]) -> list[int]:
+    """The columns in which this row, and no other, is called a total."""
+    found = (j for j, text in enumerate(texts) if TOTAL.fullmatch(text))
+    return [j for j in found if pc.sum(pc.equal(columns[j], columns[j][row])).as_py() == 1]
+
+
+def _sizes(columns: Sequence[Any], rows: Integers, habit: Habit) -> NDArray[np.float64]:
+    """The (columns, rows) magnitudes of these cells, and 0 for any that is no number."""
+    ends = (column[rows[0] :].take(rows - rows[0]) for column in columns)
+    cells = pa.concat_arrays([pa.chunked_array([end]).combine_chunks() for end in ends])
+    return np.nan_to_num(abs(parse_numbers(cells, habit).values), posinf=0).reshape(-1, len(rows))
+
+
+def _adds_up(column: Any, fewest: int, habit: Habit) -> bool:
+    values = np.nan_to_num(parse_numbers(column, habit).values, posinf=0, neginf=0)
+    terms, last = values[:-1], values[-1]
+    return bool(np.count_nonzero(terms) >= fewest and last and np.isclose(terms.sum(), last, 1e-3))

@@ -1,0 +1,169 @@
+"""Tables as they are kept in a spreadsheet: totals, tiers of headings, and formulas."""
+
+import re
+import zipfile
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+
+from mtlbook import InputError, datasets
+from mtlbook.datasets._tables._reading import read_table
+
+N, RNG = 60, np.random.default_rng(0)
+TABLE = pd.DataFrame(
+    {
+        "town": RNG.choice(["Ely", "Rye"], N),
+        "plan": RNG.choice(["low", "high"], N),
+        "age": RNG.integers(20, 70, N),
+        "debt": RNG.integers(100, 900, N),
+        "bad": RNG.integers(2, size=N),
+        "late": RNG.integers(2, size=N),
+    }
+)
+HEADER, ROWS = [*TABLE], TABLE.to_numpy().tolist()
+SUMS, MEANS = (TABLE.iloc[:, 2:].agg(how).tolist() for how in ("sum", "mean"))
+
+
+@pytest.fixture
+def sheet(tmp_path):
+    def save(rows, merges=()):
+        book = openpyxl.Workbook()
+        book.calculation.fullCalcOnLoad = False
+        for row in rows:
+            book.active.append(row)
+        for merge in merges:
+            book.active.merge_cells(merge)
+        book.save(tmp_path / "t.xlsx")
+        return tmp_path / "t.xlsx"
+
+    return save
+
+
+def read(table):
+    return datasets.read_labelled(datasets.TableSource(table=table), ["bad", "late"])
+
+
+def warnings_of(table):
+    return " ".join(note for note in read(table).notes if note.startswith("Warning"))
+
+
+@pytest.mark.parametrize(
+    "footer",
+    [
+        [[None, "Total", *SUMS]],
+        [[None, "Total", None, SUMS[1]]],
+        [[None, None, *SUMS]],
+        [["All towns", None, *SUMS]],
+        [["Total", None, *SUMS], ["Average", None, *MEANS]],
+        [["Total", None, *SUMS], ["Source: the bank"]],
+        [["Total", None, *SUMS], [], *[["A long remark"]] * 5],
+    ],
+)
+def test_totals_are_no_examples(sheet, footer):
+    found = read(sheet([HEADER, *ROWS, *footer]))
+    assert found.digest == read(TABLE).digest
+    assert f"total or remark in row {N + 2}" in found.notes[0]
+
+
+def test_totals_with_marked_thousands_are_found(write):
+    text = TABLE.assign(debt=TABLE.debt + 0.5).to_csv(index=False)
+    text += f',,"{SUMS[0]:,}","{SUMS[1] + N / 2:,.1f}",,\n'
+    assert len(read_table(write(text))) == N
+
+
+@pytest.mark.parametrize(
+    "last",
+    [
+        ["Ely", "total", None, 300, 0, 1],  # a plan of that name
+        ["Ely", "low", 30, SUMS[1], 0, 1],  # one sum may be chance
+        ["Max", None, 9000, 99_000, 0, 1],
+    ],
+)
+def test_an_example_that_only_resembles_a_total_is_kept(sheet, last):
+    assert len(read(sheet([HEADER, *ROWS, last]))) == N + 1
+
+
+def test_examples_that_were_added_below_a_total_are_kept(sheet):
+    found = read(sheet([HEADER, *ROWS[:-2], [None, None, *TABLE.iloc[:-2, 2:].sum()], *ROWS[-2:]]))
+    assert found.digest == read(TABLE).digest
+
+
+def test_sparse_counts_do_not_add_up_by_chance():
+    counts = pd.DataFrame(0, range(N), [*"abc"])
+    counts.iloc[[0, 1, 2, -1]] = np.c_[[1, 1, 1, 3]]
+    assert len(read_table(counts)) == N
+
+
+@pytest.mark.parametrize("title", [[], [["Loans in 2024"]]])
+@pytest.mark.parametrize(
+    ("top", "lower", "merges"),
+    [
+        ([*HEADER[:4], "Labels"], [None] * 4 + HEADER[4:], ["AA", "BB", "CC", "DD", "EF"]),
+        (["Customer", None, *HEADER[2:]], HEADER[:2], ["AB", "CC", "DD", "EE", "FF"]),
+        (HEADER, [], ["AA", "BB", "CC", "DD", "EE", "FF"]),
+    ],
+)
+def test_a_header_in_two_tiers_names_every_column(sheet, title, top, lower, merges):
+    row = 1 + len(title)
+    merges = [f"{left}{row}:{right}{row + (left == right)}" for left, right in merges]
+    found, clean = read(sheet([*title, top, lower, *ROWS], merges)), read(TABLE)
+    assert (found.digest, found.feature_names) == (clean.digest, clean.feature_names)
+
+
+def test_a_column_that_lacks_a_heading_is_named_unless_it_is_an_index(write):
+    text = TABLE.to_csv(index=False).replace("debt", "")
+    assert "'(column 4)' has no heading" in warnings_of(write(text))
+    assert "'Unnamed: 3' has no heading" in warnings_of(pd.read_csv(write(text)))
+    assert not warnings_of(write(TABLE.set_index([[1] * N, np.arange(N)]).to_csv()))
+    assert not warnings_of(TABLE.assign(**{"Unnamed: 0": range(N), "Unnamed: 7": None}))
+
+
+def test_a_repeated_heading_is_found_again_in_its_place(write):
+    path = write(TABLE.to_csv(index=False).replace("debt", "age"))
+    data = read(path)
+    assert "'age (column 4)' repeats an earlier heading" in " ".join(data.notes)
+    new = datasets.read_inputs(path, feature_names=data.feature_names)
+    assert np.array_equal(new.inputs, TABLE[["age", "debt"]])
+    with pytest.raises(InputError, match="Rename one"):
+        datasets.read_inputs(path, feature_names=["age"])
+
+
+@pytest.mark.parametrize("debt", [None, 0])
+def test_labels_that_were_filled_down_past_the_data_are_named(sheet, debt):
+    empty = [[None, None, None, debt, 0, 0]] * 25
+    assert f"last 25 rows, from row {N + 2}," in warnings_of(sheet([HEADER, *ROWS, *empty]))
+    real = [[None, None, None, debt, k % 2, 0] for k in range(25)]
+    assert not warnings_of(sheet([HEADER, *ROWS, *real]))
+    assert not warnings_of(sheet([HEADER, *ROWS, *[ROWS[0]] * 25]))
+
+
+@pytest.mark.parametrize("formula", [b'<f>IF(C2>99,"old","")</f>', b'<f t="shared" si="0"/>'])
+def test_formulas_whose_saved_results_are_all_empty_are_read(sheet, tmp_path, formula):
+    path = sheet([[*HEADER, "check"], [*ROWS[0], "=1"], *ROWS[1:]])
+    cell = b'<c r="G2" t="str">%s<v></v></c>' % formula.replace(b">99", b"&gt;99")
+    with zipfile.ZipFile(path) as saved, zipfile.ZipFile(tmp_path / "u.xlsx", "w") as copy:
+        for name in saved.namelist():
+            copy.writestr(name, re.sub(rb'<c r="G2".*?</c>', cell, saved.read(name)))
+    assert read(tmp_path / "u.xlsx").digest == read(TABLE).digest
+
+
+def test_a_formula_s_error_among_labels_is_pointed_out():
+    notes = read(TABLE.assign(bad=["#VALUE!"] * 5 + [*TABLE.bad[5:]])).notes
+    assert "'#VALUE!' is a class. If it means unknown" in " ".join(notes)
+
+
+@pytest.mark.parametrize(
+    "spellings",
+    [
+        ["09:00:00", "9:00", "09:00:00.000000"],
+        ["2024-01-01", "2024-01-01 00:00:00.000000000", "2024-01-01t00:00:00"],
+    ],
+)
+def test_a_category_of_times_is_read_as_training_spelt_it(spellings):
+    for known in spellings:
+        new = pd.DataFrame({"slot": [*spellings, "9:01", "2024-01-02"]})
+        how = {"columns": [("slot", "category", None)], "vocabularies": [[known, "10:00"]]}
+        (column,) = datasets.read_inputs(new, **how).columns
+        assert [*column.values] == [known] * 3 + ["9:01", "2024-01-02"]
