@@ -10,7 +10,7 @@ import torch
 from sklearn.metrics import balanced_accuracy_score
 from torch import nn
 
-from mtlbook import InputError, gmtl, studies
+from mtlbook import InputError, gmtl, networks, studies
 
 PRIOR = np.array([[0.8, 0.05], [0.05, 0.1]])
 MODEL = gmtl.GaussianExample(PRIOR, separation=1)
@@ -445,3 +445,24 @@ def test_a_hundred_of_a_model_s_own_answers_are_enough(caplog):
     chances = np.random.default_rng(0).random(100)
     gmtl.Adjuster(kind="probabilities").fit([chances], 1 * (chances > 0.5), [0.4, 0.6])
     assert "own answer" in caplog.text
+
+
+def test_a_module_that_differs_only_on_negative_or_large_inputs_is_another():
+    class Changed(nn.Linear):
+        def forward(self, x):
+            return super().forward(self.change(x))
+
+    def identity(change):
+        Changed.change = staticmethod(change)
+        return networks.module_identity(lambda shape: Changed(shape[0], 4), (3,))
+
+    changes = [torch.clone, torch.abs, torch.relu, lambda x: x.clamp(-3, 3)]
+    assert len({*map(identity, changes)}) == len(changes)
+    assert identity(torch.clone) == identity(lambda x: x)
+
+
+def test_a_module_that_takes_the_shape_wrongly_is_told_how():
+    with pytest.raises(TypeError, match=r"the tuple \(3,\)"):
+        networks.module_identity(lambda n: nn.Linear(n, 4), (3,))
+    with pytest.raises(InputError, match=r"use shape\[0\]"):
+        networks.module_identity(lambda: nn.Linear(5, 4), (3,))

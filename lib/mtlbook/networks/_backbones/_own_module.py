@@ -88,7 +88,7 @@ def own_module(make: MakeModule, shape: tuple[int, ...]) -> OwnBackbone:
         raise InputError(NO_MAKER)
     needed = [p for p in inspect.signature(make).parameters.values() if p.default is p.empty]
     if any(p.kind < p.VAR_POSITIONAL for p in needed):
-        make = partial(make, shape)
+        make = partial(_given_shape, make, shape)
     module = make()
     if not isinstance(module, nn.Module):
         raise InputError(NO_MAKER)
@@ -110,6 +110,16 @@ def own_module(make: MakeModule, shape: tuple[int, ...]) -> OwnBackbone:
         return OwnBackbone((_copied(module) if is_shared or is_exported else module).cpu(), shape)
 
 
+def _given_shape(make: MakeModule, shape: tuple[int, ...]) -> nn.Module:
+    try:
+        return make(shape)
+    except TypeError as error:
+        error.add_note(
+            f"backbone is called with the shape of one input, which is the tuple {shape}."
+        )
+        raise
+
+
 def module_identity(make: MakeModule, shape: tuple[int, ...]) -> str:
     """A name that changes with the layers, their weights, what is frozen and what it computes."""
     with repeatable(0), torch.no_grad():
@@ -124,8 +134,16 @@ def module_identity(make: MakeModule, shape: tuple[int, ...]) -> str:
             trainable += learns
         in_use, training = _summary(backbone.eval(), inputs), _in_training(backbone, inputs)
         _warn_if_unsteady(backbone.eval(), inputs)
-        in_use += _behind_zeros(backbone, inputs)
+        in_use += _on_wider_inputs(backbone, shape) + _behind_zeros(backbone, inputs)
     return digest(repr(backbone), weights, trainable, in_use, training)
+
+
+def _on_wider_inputs(backbone: Backbone, shape: tuple[int, ...]) -> str:
+    """Standardised features are often negative or large, where a clamp or an `abs` shows."""
+    if len(shape) == 1:
+        with suppress(Exception), repeatable(0):  # one that is made for counts may refuse them
+            return _summary(backbone, 5 * torch.randn(8, *shape))
+    return ""
 
 
 def _in_training(backbone: Backbone, inputs: Tensor) -> str | bool:
@@ -170,10 +188,13 @@ def _on_trial(shape: tuple[int, ...]) -> Iterator[None]:
         raise
     except Exception as error:  # each module refuses in its own way
         sizes = ", as the recipe's image_size and crop set it," * (len(shape) == 3)
+        width = "With categories or text, each run has its own width: use shape[0]. " * (
+            len(shape) == 1
+        )
         raise InputError(
             f"Your backbone must be an nn.Module that turns a batch of shape (n, "
             f"{', '.join(map(str, shape))}){sizes} into one tensor of features, in training too. "
-            f"It raised {type(error).__name__}: {error}"
+            f"{width}It raised {type(error).__name__}: {error}"
         ) from error
 
 
