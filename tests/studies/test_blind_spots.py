@@ -1,6 +1,7 @@
 """Held-out rows and new batches that would mislead the advice, if it did not notice them."""
 
 import json
+import re
 from dataclasses import replace
 from itertools import permutations
 from types import SimpleNamespace
@@ -13,6 +14,7 @@ from scipy.stats import norm
 from sklearn.metrics import recall_score, roc_auc_score
 
 from mtlbook import InputError, gmtl, studies
+from mtlbook.studies._analysis import _recommendation
 from mtlbook.studies._analysis._held_out import Heads, Outputs, RunOutputs
 from mtlbook.studies._analysis._measures import Answers, _auroc
 from mtlbook.studies._analysis._row_cautions import of_tiny_classes
@@ -248,6 +250,33 @@ def test_one_run_that_does_not_adjust_cannot_drown_the_others():
     runs = [RunOutputs(0, 0, weak.prior, part, part)] * 5
     answers, chances = Committee(advice, runs, [part.heads] * 5, (), [], None).at(None)
     assert 0.2 < answers.mean() < 0.8 and (answers == chances.argmax(axis=1)).all()
+
+
+@pytest.mark.parametrize("adjusts", [(1, 0, 1), (0, 1, 0), (1, 1, 1)])
+def test_where_a_goal_s_runs_disagree_the_study_says_what_predict_does(
+    tmp_path, monkeypatch, adjusts
+):
+    offer = _recommendation._offer
+    monkeypatch.setattr(
+        _recommendation, "_offer", lambda *given: (*offer(*given)[:2], np.array(adjusts, bool))
+    )
+    x, labels = gmtl.GaussianExample(ONE_RARE_CLASS, separation=0.5).sample(2000, seed=0)
+    table = pd.DataFrame({"x": x[:, 0], "a": labels[:, 0]})
+    settings = {"goal": "balanced", "n_shifts": 40, "seeds": 3, "recipe": {"epochs": 10}}
+    study = studies.run(table, tmp_path, tasks=["a"], jobs=1, **settings)
+    advised, plain = (studies.predict(study, table, alpha=alpha) for alpha in (None, 0))
+    notes = " ".join(advised.attrs["notes"])
+    change = 100 * ((advised.a == table.a).mean() - (plain.a == table.a).mean())
+    if sum(adjusts) == 1:
+        assert "α = 0, 0." in notes and "predict follows the others" in notes and abs(change) < 1
+    elif sum(adjusts) == 2:
+        said = float(re.search(r"uses those runs alone.*? by (\S+) points", notes)[1])
+        assert (
+            abs(said - change)
+            < abs(-100 * study.results().recommend("a").tested["cost"][0] - change) / 2
+        )
+    else:
+        assert "found that α helps" not in notes
 
 
 def test_the_balanced_goal_has_a_rival_that_weighs_the_classes(tmp_path):

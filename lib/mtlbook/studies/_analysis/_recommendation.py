@@ -171,6 +171,15 @@ def recommend(cases: dict[str, Case], main: str, budget: float, goal: str) -> Re
     return advice if helpful else replace(advice, goal_after=advice.goal_before)
 
 
+def deciding_runs(advice: Recommendation) -> NDArray[np.bool_]:
+    """Those that answer for new examples. Under a goal, the runs that adjust or the others do.
+
+    One run's sharp, unadjusted probabilities would drown the flatter ones of all the rest.
+    """
+    adjusts = np.greater(advice.alphas, 0)
+    return np.asarray((adjusts == (adjusts.mean() >= 0.5)) | (advice.goal == "accuracy"))
+
+
 def passes_over_joint_head(cases: dict[str, Case]) -> bool:
     """It learns nothing of a group that is never labelled, where other heads generalise."""
     case = cases.get("joint-head")

@@ -15,6 +15,7 @@ from mtlbook.studies._analysis._recommendation import (
     SMALLEST_GAIN,
     Recommendation,
     advised_counts,
+    deciding_runs,
     figures,
     passes_over_joint_head,
 )
@@ -57,8 +58,30 @@ def cautions(
         *_against_adjusting(case, advice),
     ]
     found = [*of_rows(case, advice.main, advice.goal)]
+    found += _of_split_runs(case, advice, *counts)
     found += [NO_JOINT_HEAD.format(advice.main)] * passes_over_joint_head(cases)
     return [*found, *(f"For {advice.main}, the test rows {line}" for line in against)]
+
+
+def _of_split_runs(
+    case: Case, advice: Recommendation, before: NDArray[np.int32], after: NDArray[np.int32]
+) -> Iterator[str]:
+    """The figures are means over all runs, and `predict` then leaves some of them out."""
+    if (deciding := deciding_runs(advice)).all():
+        return
+    adjusting = f"{np.count_nonzero(advice.alphas)} of the {len(deciding)} runs"
+    start = f"For {advice.main}, only {adjusting} found that α helps, and the study's figures are "
+    if np.any(advice.alphas, where=deciding):
+        cost = case.test.per_run(before - after)[deciding, 0].mean()
+        yield (
+            f"{start}means over all. But predict uses those runs alone. On their test rows, α "
+            f"changes accuracy with no shift by {-100 * cost:+z.1f} points."
+        )
+    else:
+        yield (
+            f"{start}means over all. But predict follows the others, so it uses α = 0, and has "
+            "neither that gain nor that cost. More rows of the rare cases could settle it."
+        )
 
 
 def _against_a_constant(

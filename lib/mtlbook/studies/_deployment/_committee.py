@@ -13,7 +13,7 @@ from mtlbook._errors import InputError
 from mtlbook.studies._analysis._contenders import calibrate, decide
 from mtlbook.studies._analysis._held_out import Heads, RunOutputs
 from mtlbook.studies._analysis._measures import Integers
-from mtlbook.studies._analysis._recommendation import Recommendation
+from mtlbook.studies._analysis._recommendation import Recommendation, deciding_runs
 from mtlbook.studies._analysis._scorer import Floats
 from mtlbook.studies._deployment import _readiness
 from mtlbook.studies._deployment._own_rows import are_among
@@ -59,9 +59,7 @@ class Committee:
         votes, chances = zip(*(decide(*one, goal) for one in each), strict=True)
         if goal == "accuracy":
             return elect(np.stack(votes), mean := np.mean(chances, axis=0)), mean
-        # One run's sharp, unadjusted probabilities would drown the flatter ones of all the rest.
-        adjusts = np.greater(alphas, 0)
-        mean = np.stack(chances)[adjusts == (adjusts.mean() >= 0.5)].mean(axis=0)
+        mean = np.stack(chances)[deciding_runs(self.advice)].mean(axis=0)
         return mean.argmax(axis=1), mean
 
     def sample(self, size: int) -> "Committee":

@@ -4,6 +4,7 @@ import os
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ import pandas as pd
 from mtlbook import gmtl
 from mtlbook._errors import InputError, log_warnings
 from mtlbook.datasets import like_source
+from mtlbook.studies._analysis._recommendation import deciding_runs
 from mtlbook.studies._deployment import _stakes
 from mtlbook.studies._deployment._committee import Committee, NewBatch, diagnose
 from mtlbook.studies._study import Study
@@ -135,7 +137,9 @@ def predict(
                     notes += _stakes.under_shift(committee, "calibrating", answers)
             else:
                 answers, shares = committee.at(fixed)
-                alphas = advice.alphas if fixed is None else [fixed]
+                alphas = (
+                    [*compress(advice.alphas, deciding_runs(advice))] if fixed is None else [fixed]
+                )
                 how = "α = " + ", ".join(f"{a:g}" for a in alphas)
                 if goal != "accuracy" and any(alphas):
                     how += " on calibrated outputs" if fixed is None else UNCALIBRATED
