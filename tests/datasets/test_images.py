@@ -316,7 +316,7 @@ def test_identical_images_are_not_named_again_as_near_twins(tmp_path):
     for name in table["file"][:2]:
         Image.new("RGB", (8, 12)).save(tmp_path / name)
     notes = " ".join(read_labelled(TableSource(table=table, images=tmp_path), TASKS).notes)
-    assert "Identical images leak" in notes and "near twins" not in notes
+    assert "Warning: identical images leak" in notes and "near twins" not in notes
 
 
 def test_a_namesake_does_not_stand_in_for_a_missing_photo(tmp_path, photo):

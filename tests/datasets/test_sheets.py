@@ -14,7 +14,7 @@ from mtlbook.datasets._tables._reading import read_table
 N, RNG = 60, np.random.default_rng(0)
 TABLE = pd.DataFrame(
     {
-        "town": RNG.choice(["Ely", "Rye"], N),
+        "agent": RNG.choice(["Ely", "Rye"], N),
         "plan": RNG.choice(["low", "high"], N),
         "age": RNG.integers(20, 70, N),
         "debt": RNG.integers(100, 900, N),
@@ -55,7 +55,7 @@ def warnings_of(table):
         [[None, "Total", *SUMS]],
         [[None, "Total", None, SUMS[1]]],
         [[None, None, *SUMS]],
-        [["All towns", None, *SUMS]],
+        [["All agents", None, *SUMS]],
         [["Total", None, *SUMS], ["Average", None, *MEANS]],
         [["Total", None, *SUMS], ["Source: the bank"]],
         [["Total", None, *SUMS], [], *[["A long remark"]] * 5],

@@ -41,7 +41,7 @@ def test_ids_and_copies_of_the_label_are_never_features(frame, read, label):
     frame["y"] = (frame.x > 0).astype(int) if label == "classes" else frame.x * frame.z
     table = read(frame.assign(patient_id=np.arange(60) % 30, n=np.arange(60), again=frame.y * 2.54))
     assert table.features.shape == (60, 2)
-    assert "Some rows share their 'patient_id'" in " ".join(table.notes)
+    assert "some rows share their 'patient_id'" in " ".join(table.notes)
 
 
 def test_tiny_and_one_class_tasks_and_blank_labels_are_named(frame, read):

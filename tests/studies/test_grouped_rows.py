@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, strategies as st
 from scipy import stats
 
-from mtlbook import gmtl, studies
+from mtlbook import InputError, gmtl, studies
 from mtlbook.datasets import TableSource, read_labelled, read_outputs, read_task_table
 from mtlbook.studies._analysis._grouped_rows import balanced_effect, design_effect
 from mtlbook.studies._analysis._held_out import Heads, Outputs, RunOutputs
@@ -294,3 +294,69 @@ def test_with_one_test_group_a_task_relate_s_standard_error_is_that_over_tasks()
     gaps = ((y - 0.5) ** 2 - y**2).groupby(tested.task).mean()
     error = found.standard_error["best-on-validation"] * found.error["single-task"]
     assert 2 * error == pytest.approx(stats.t(19).ppf(stats.norm.cdf(2)) * stats.sem(gaps), 0.001)
+
+
+def panel(years=(2020, 2021, 2022, 2023)):
+    """Forty people, who are the same every year. The last two years are for testing."""
+    x, labels = MODEL.sample(40, np.full((2, 2), 0.25), seed=0)
+    people = pd.DataFrame({"person": range(40), "x": x[:, 0], "a": labels[:, 0], "b": labels[:, 1]})
+    parts = zip(years, ["train", "train", "test", "test"], strict=True)
+    return pd.concat([people.assign(year=year, split=part) for year, part in parts])
+
+
+@pytest.mark.parametrize("years", [range(4), ["31/12/2019", "1/2/2020", "1/3/2020", "1/1/2021"]])
+def test_groups_may_cross_a_split_by_time_if_they_are_named(years):
+    source = TableSource(table=panel(years), group_column="person", exclude=["year"])
+    for found in read_labelled(source, ["a", "b"]), read_task_table(source, "b", "a"):
+        assert len({*found.groups}) == 40
+        assert "later rows of the same groups" in " ".join(found.notes)
+        assert not any("never cross" in note or "stay together" in note for note in found.notes)
+
+
+@pytest.mark.parametrize(
+    ("table", "group"),
+    [
+        (panel([1, 3, 2, 4]), "person"),
+        (panel([1, 2, 2, 3]), "person"),
+        (panel([1, 2, None, None]), "person"),
+        (panel("abcd"), "person"),
+        (panel().drop(columns="year"), "person"),
+        (panel().rename(columns={"person": "group"}), None),
+    ],
+)
+def test_any_other_crossing_is_refused_with_the_way_out(table, group):
+    source = TableSource(table=table, group_column=group)
+    with pytest.raises(InputError, match="To test later rows"):
+        read_labelled(source, ["a", "b"])
+    with pytest.raises(InputError, match="To test later rows"):
+        read_task_table(source, "b", "a")
+
+
+def test_later_rows_of_the_same_people_are_no_new_evidence(tmp_path):
+    def width(**data):
+        how = {"tasks": ["a"], "seeds": 1, "jobs": 1, "n_shifts": 20, "recipe": {"epochs": 3}}
+        study = studies.run(panel(), tmp_path, data={"features": ["x"], **data}, **how)
+        return (
+            study.measures()
+            .query("measure == 'accuracy' and method == 'constant'")
+            .eval("high - low")
+            .item()
+        )
+
+    assert width(group_column="person") > 1.3 * width()
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({"year": np.arange(160) % 4}, "mixes earlier and later rows"),
+        ({"school": np.arange(160) % 4}, "both learnt and tested"),
+        ({"user_id": np.arange(160) % 40}, "some rows share"),
+        ({"person": np.arange(160) % 40}, "If they are people"),
+        ({"z": lambda table: table.a + np.arange(160) / 999}, "nearly gives away"),
+    ],
+)
+def test_a_leak_is_logged_in_python(tmp_path, caplog, change, words):
+    table = panel()[["a"]].assign(x=np.random.default_rng(0).random(160)).assign(**change)
+    studies.run(table, tmp_path, tasks=["a"], seeds=1, jobs=1, n_shifts=20, recipe={"epochs": 1})
+    assert words in caplog.text

@@ -90,7 +90,7 @@ def choose_features(table: Table, roles: Roles, labels: Mapping[str, NDArray[Any
                 left_out[name] = f"a copy of the task {quote(task)}"
             elif leak:
                 notes.append(
-                    f"The feature {quote(name)} {leak} the task {quote(task)}. "
+                    f"Warning: the feature {quote(name)} {leak} the task {quote(task)}. "
                     "Exclude it unless new data will have it too."
                 )
     notes += heading_notes(table, [*kinds], [*left_out])

@@ -26,6 +26,7 @@ from mtlbook.datasets._user._classes import Labels, read_classes
 from mtlbook.datasets._user._features import choose_features
 from mtlbook.datasets._user._ids import find_image_column
 from mtlbook.datasets._user._leaks import copied_rows
+from mtlbook.datasets._user._panel import IF_LATER, later_rows
 from mtlbook.datasets._user._review import Pairs, review
 from mtlbook.datasets._user._source import TableSource, open_table
 
@@ -146,11 +147,17 @@ class _Reading:
             self.notes.append(_partition.split_note(self.table, split_column))
         if group_column:
             groups = _partition.read_groups(self.table, group_column)
-            self.notes.append(f"Rows with the same {quote(group_column)} never cross a split.")
-            if leak := self._leak(groups, split, self.table.text(group_column)):
+            later = []
+            if split is not None and self.source.group_column:
+                later = later_rows(self.table, group_column, groups, split)
+            self.notes += later or [
+                f"Rows with the same {quote(group_column)} never cross a split."
+            ]
+            if not later and (leak := self._leak(groups, split, self.table.text(group_column))):
                 self.problems.append(
                     f"{self.table.path}: a group of {quote(group_column)} is in two splits: "
-                    f"{leak}. Move each group to one split, or exclude one of the two columns."
+                    f"{leak}. Move each group to one split, or exclude the split's column. "
+                    + IF_LATER
                 )
         names = [image.name for image in self.images]
         copies = _partition.number([image.digest or i for i, image in enumerate(self.images)])
@@ -162,7 +169,7 @@ class _Reading:
                     "Keep each image in one split."
                 )
             elif leak := self._leak(copies, split, names):
-                self.notes.append(f"Identical images leak across the split: {leak}.")
+                self.notes.append(f"Warning: identical images leak across the split: {leak}.")
             else:
                 self.notes.append(
                     f"An earlier row's image comes again in {count(n_copies, 'row')}. "
@@ -176,8 +183,8 @@ class _Reading:
                 groups = self._with_twins(groups, twins)
             elif leak := self._leak(_partition.without_copies(twins, copies), split, names):
                 self.notes.append(
-                    f"Images that look like near twins lie across the split: {leak}. If they show "
-                    "one thing, they flatter the scores."
+                    f"Warning: images that look like near twins lie across the split: {leak}. If "
+                    "they show one thing, they flatter the scores."
                 )
         return split, groups
 

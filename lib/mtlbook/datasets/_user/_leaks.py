@@ -90,9 +90,9 @@ def copied_rows(
     if copies < FEWEST_COPIES or is_chance or disagreements > 0.05 * (sizes > 1).sum():
         return []
     return [
-        f"{copies:,} rows repeat an earlier row in every feature and label. If they are copies, "
-        "the test rows include training rows, which flatters every score. Delete them, or set "
-        "group_column."
+        f"Warning: {copies:,} rows repeat an earlier row in every feature and label. If they are "
+        "copies, the test rows include training rows, which flatters every score. Delete them, or "
+        "set group_column."
     ]
 
 

@@ -109,7 +109,8 @@ def if_enough(column: str, groups: NDArray[np.int64]) -> tuple[NDArray[np.int64]
 def repeated_ids(table: Table, id_column: str | None, taken: Collection[str | None]) -> list[str]:
     """Notes on ids that several rows have, since such rows are often meant to stay together."""
     return [
-        f"Some rows share their {quote(column)}. To keep them in one split, set group_column."
+        f"Warning: some rows share their {quote(column)}. To keep them in one split, set "
+        "group_column."
         for column in table.columns
         if (column == id_column or is_id(column)) and column not in taken
         if 1 < len(table.distinct(column)[1]) < len(table)
@@ -126,27 +127,32 @@ def few_rows_each(table: Table, columns: Sequence[str]) -> list[str]:
         named = len(sizes) >= FEWEST_GROUPS and names_people(column)
         if (rare or named) and sizes.mean() >= 1.2:
             notes.append(
-                f"The column {quote(column)} has {len(sizes):,} values, in {sizes.mean():.1f} rows "
-                "each. If they are people or objects, set group_column, or the scores will flatter "
-                "the model on new ones."
+                f"Warning: the column {quote(column)} has {len(sizes):,} values, in "
+                f"{sizes.mean():.1f} rows each. If they are people or objects, set group_column, "
+                "or the scores will flatter the model on new ones."
             )
     return notes
 
 
-def mixed_times(table: Table, labels: Collection[str]) -> list[str]:
-    """A note on columns that date the rows, features or not, for a table with no split."""
+def time_columns(table: Table, labels: Collection[str]) -> list[str]:
+    """The columns that date the rows, features or not."""
     head = table.take(slice(20))
-    timed = [
+    return [
         column
         for column in table.columns
         if TIME_NAME.fullmatch(fold_name(column))
         or sum(bool(DATE.fullmatch(fold(cell))) for cell in head.text(column)) > len(head) / 2
         if column not in labels and len(table.distinct(column)[1]) > 1
     ]
+
+
+def mixed_times(table: Table, labels: Collection[str]) -> list[str]:
+    """A warning for a table that has such columns, and no split."""
+    timed = time_columns(table, labels)
     return [
-        f"The split is random, so it mixes earlier and later rows by {some(timed, 3)}. If new rows "
-        "will come from later times, the scores can flatter the model many times over. Then add a "
-        "column named split, with test for the latest rows and train for the others."
+        f"Warning: the split is random, so it mixes earlier and later rows by {some(timed, 3)}. If "
+        "new rows will come from later times, the scores can flatter the model many times over. "
+        "Then add a column named split, with test for the latest rows and train for the others."
     ] * bool(timed)
 
 
@@ -160,8 +166,8 @@ def mixed_sites(table: Table, labels: Collection[str]) -> list[str]:
         if not values <= YES | NO
     ]
     return [
-        f"The split is random, so rows that share {some(placed, 3)} are both learnt and tested. If "
-        "new rows will come from other places, the scores flatter the model. Then set "
+        f"Warning: the split is random, so rows that share {some(placed, 3)} are both learnt and "
+        "tested. If new rows will come from other places, the scores flatter the model. Then set "
         f"group_column, or with under {FEWEST_GROUPS} places, add a column named split, with test "
         "for some places and train for the others."
     ] * bool(placed)

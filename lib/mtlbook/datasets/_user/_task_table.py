@@ -16,6 +16,7 @@ from mtlbook.datasets._user._column_kinds import read_column
 from mtlbook.datasets._user._describe import column_uses
 from mtlbook.datasets._user._features import choose_features, read_numbers
 from mtlbook.datasets._user._leaks import copied_rows
+from mtlbook.datasets._user._panel import IF_LATER, later_rows
 from mtlbook.datasets._user._partition import (
     crossings,
     few_held_out,
@@ -93,7 +94,6 @@ def read_task_table(
         )
     notes += [split_note(table, split)] if split else []
     notes += [] if split else mixed_times(table, roles.labels)
-    notes += [f"Rows that share {quote(group)} stay together."] if group else []
     notes += [] if group else repeated_ids(table, None, roles.taken)
 
     names = read_classes(table, task)
@@ -134,12 +134,15 @@ def read_task_table(
     notes += [] if group else copied_rows(features, columns, targets[keep, None])
     parts = read_split(kept, split) if split else None
     groups = read_groups(kept, group) if group else None
-    if parts is not None and groups is not None and (crossed := crossings(groups, parts)):
-        where = some(kept.rows[list(crossed[0])])
-        raise InputError(
-            f"Rows {where} share a group but lie in two parts of the split. Move each group to one "
-            "part. Or, to predict later rows of the same groups, exclude the column."
-        )
+    if group and groups is not None and parts is not None and (crossed := crossings(groups, parts)):
+        if not (source.group_column and (later := later_rows(kept, group, groups, parts))):
+            raise InputError(
+                f"Rows {some(kept.rows[list(crossed[0])])} share a group but lie in two parts of "
+                f"the split. Move each group to one part. {IF_LATER}"
+            )
+        notes += later
+    elif group:
+        notes.append(f"Rows that share {quote(group)} stay together.")
     data = LabelledData(
         features, codes[:, None], (label,), (classes,), parts, groups, names.codes[keep]
     )
