@@ -71,7 +71,9 @@ say(
     "one percentage point. A gain is accuracy above that of $\\alpha = 0$. These gains are "
     "averages over simulated shifts, and one shift can lose."
 )
-for caution in dict.fromkeys(line for task in roles for line in results.cautions(task)):
+doubts = [note.removeprefix("Warning: ") for note in opened.notes if note.startswith("Warning: ")]
+doubts = [doubt[0].upper() + doubt[1:] for doubt in doubts]
+for caution in dict.fromkeys(doubts + [line for task in roles for line in results.cautions(task)]):
     say(f"**Warning.** {escape(caution)}")
 
 # %% [markdown]
@@ -138,8 +140,8 @@ show_table(
 # %% tags=["remove-input"]
 say(f"**{escape(opened.name)}** has {opened.rows:,} rows. {escape(opened.about)} The inputs are:")
 say("\n".join(f"- {escape(line)}" for line in opened.inputs))
-if opened.notes:
-    say("\n".join(["Notes on reading it:", "", *(f"- {escape(note)}" for note in opened.notes)]))
+if notes := [note for note in opened.notes if not note.startswith("Warning: ")]:
+    say("\n".join(["Notes on reading it:", "", *(f"- {escape(note)}" for note in notes)]))
 if results.recorded:
     say(
         "**These results are recorded:** the networks were trained once, and their counts of right "

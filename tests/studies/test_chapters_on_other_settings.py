@@ -31,3 +31,10 @@ def test_a_later_pair_s_report_advises_commands_for_that_pair(shop, shop_table, 
     studies.run(shop, tmp_path / "study", jobs=1, data=table, **settings)
     said = page(tmp_path, "report", study=str(tmp_path / "study"), pair=["hat", "coat"])
     assert "--tasks" in said and "pair: hat coat" in said and "their own: hat × size" in said
+
+
+def test_a_report_warns_of_a_leak_before_its_scores(shop, shop_table, tmp_path):
+    table = shop_table(300, 0).assign(year=lambda rows: 2000 + rows.index % 9)
+    studies.run(shop, tmp_path / "leaky", jobs=1, data=table, methods=["stn"], seeds=1)
+    said, leak = page(tmp_path, "report", study=str(tmp_path / "leaky")), "The split is random"
+    assert said.count(leak[1:]) == 1 and said.index(leak) < said.index("AUROC is the chance")
