@@ -69,7 +69,9 @@ Images = Annotated[Path | None, Option(metavar="DIR", help="The folder of the ta
 ImageColumn = Annotated[str | None, Option(help="The column that names the images.")]
 IdColumn = Annotated[str | None, Option(help="The column of ids.")]
 SplitColumn = Annotated[str | None, Option(help="The column that says train, validation or test.")]
-GroupColumn = Annotated[str | None, Option(help="Rows that share this never cross a split.")]
+GroupColumn = Annotated[
+    str | None, Option(help="Rows that share this cross no split, unless it is by time.")
+]
 Features = Annotated[list[str] | None, _names("By default, every column left over, but ids.")]
 Categories = Annotated[list[str] | None, _names("Columns to read as categories.")]
 Text = Annotated[list[str] | None, _names("Columns to read as free text.")]

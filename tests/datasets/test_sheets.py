@@ -65,6 +65,7 @@ def test_totals_are_no_examples(sheet, footer):
     found = read(sheet([HEADER, *ROWS, *footer]))
     assert found.digest == read(TABLE).digest
     assert f"total or remark in row {N + 2}" in found.notes[0]
+    assert found.notes[0].startswith("Warning") == ("Total" not in footer[0])
 
 
 def test_totals_with_marked_thousands_are_found(write):
@@ -90,6 +91,31 @@ def test_examples_that_were_added_below_a_total_are_kept(sheet):
     assert found.digest == read(TABLE).digest
 
 
+def test_tiny_probabilities_are_no_sums():
+    chances = pd.DataFrame(10.0 ** RNG.uniform(-40, -20, (16, 3)), columns=[*"abc"])
+    chances.iloc[-2] = 1e-12
+    assert len(read_table(chances)) == 16
+
+
+def test_two_twin_columns_that_add_up_do_not_make_a_total():
+    stays = [1] * (N - 1) + [N - 1]
+    assert len(read_table(TABLE.assign(stays=stays, again=stays, weight=70.5))) == N
+
+
+@pytest.mark.parametrize("name", ["Total", "{} Total", "Sub-total:"])
+def test_subtotals_are_named(name):
+    def with_row(agent, rows, how):
+        row = {"agent": agent, "plan": name.format(agent), "debt": rows.debt.agg(how)}
+        return pd.concat([rows, pd.DataFrame([row])])
+
+    sums, means = (
+        pd.concat(with_row(*part, how) for part in TABLE.groupby("agent"))
+        for how in ("sum", "mean")
+    )
+    assert f"row {(TABLE.agent == 'Ely').sum() + 1}, {N + 2} seems to be a sub" in warnings_of(sums)
+    assert not warnings_of(means)
+
+
 def test_sparse_counts_do_not_add_up_by_chance():
     counts = pd.DataFrame(0, range(N), [*"abc"])
     counts.iloc[[0, 1, 2, -1]] = np.c_[[1, 1, 1, 3]]
@@ -112,10 +138,34 @@ def test_a_header_in_two_tiers_names_every_column(sheet, title, top, lower, merg
     assert (found.digest, found.feature_names) == (clean.digest, clean.feature_names)
 
 
+def test_lower_headings_that_repeat_keep_their_upper_ones(sheet):
+    def saved(first, second):
+        rows = [[first, None, second, None, "bad", "late"], ["min", "max"] * 2]
+        body = [
+            [x + k for x in (row[first], row[second]) for k in (0, 1)] + [row.bad, row.late]
+            for _, row in TABLE.iterrows()
+        ]
+        return sheet(rows + body, ["A1:B1", "C1:D1", "E1:E2", "F1:F2"])
+
+    data = read(saved("age", "debt"))
+    assert data.feature_names == ("age min", "age max", "debt min", "debt max")
+    new = datasets.read_inputs(saved("debt", "age"), feature_names=data.feature_names)
+    assert np.array_equal(new.inputs, data.inputs)
+
+
+@pytest.mark.parametrize("aside", [[], [None, "Notes", None, None, "Key"]])
+def test_merged_cells_beside_the_table_are_no_tiers(sheet, aside):
+    assert read(sheet([HEADER + aside, *ROWS], ["H1:I1", "K1:K2"])).digest == read(TABLE).digest
+
+
 def test_a_column_that_lacks_a_heading_is_named_unless_it_is_an_index(write):
     text = TABLE.to_csv(index=False).replace("debt", "")
     assert "'(column 4)' has no heading" in warnings_of(write(text))
     assert "'Unnamed: 3' has no heading" in warnings_of(pd.read_csv(write(text)))
+    for first in TABLE.agent, TABLE.age, RNG.random(N):
+        assert "'(column 1)' has no heading" in warnings_of(
+            write(TABLE.set_index(np.array(first)).to_csv())
+        )
     assert not warnings_of(write(TABLE.set_index([[1] * N, np.arange(N)]).to_csv()))
     assert not warnings_of(TABLE.assign(**{"Unnamed: 0": range(N), "Unnamed: 7": None}))
 
@@ -147,6 +197,13 @@ def test_formulas_whose_saved_results_are_all_empty_are_read(sheet, tmp_path, fo
         for name in saved.namelist():
             copy.writestr(name, re.sub(rb'<c r="G2".*?</c>', cell, saved.read(name)))
     assert read(tmp_path / "u.xlsx").digest == read(TABLE).digest
+    with zipfile.ZipFile(tmp_path / "u.xlsx") as saved, zipfile.ZipFile(path, "w") as copy:
+        for name in saved.namelist():
+            copy.writestr(
+                name, re.sub(rb'(<c r="D3".*?>).*?</c>', rb"\1<f>1+1</f></c>", saved.read(name))
+            )
+    with pytest.raises(InputError, match="no saved results"):
+        read(path)
 
 
 def test_a_formula_s_error_among_labels_is_pointed_out():

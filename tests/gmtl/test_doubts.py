@@ -261,6 +261,12 @@ def test_a_stream_of_small_batches_is_told_that_it_goes_unchecked(caplog, method
         assert caplog.text.count("too small to check") == is_told
 
 
+def test_a_small_batch_leaves_the_pickle_as_it_was():
+    before = pickle.dumps(adjuster := fitted())
+    adjuster.predict([head[:5] for head in HEADS])
+    assert pickle.dumps(adjuster) == before
+
+
 def test_a_long_calm_stream_does_not_hide_later_changes(caplog):
     adjuster = fitted()
     is_changed = (adjuster.predict(HEADS) != gmtl.predict(HEADS, PRIOR, 0))[:, 0]

@@ -9,7 +9,7 @@ from hypothesis import given, strategies as st
 from scipy import stats
 
 from mtlbook import InputError, gmtl, studies
-from mtlbook.datasets import TableSource, read_labelled, read_outputs, read_task_table
+from mtlbook.datasets import TableSource, read_labelled, read_outputs, read_task_table, split_rows
 from mtlbook.studies._analysis._grouped_rows import balanced_effect, design_effect
 from mtlbook.studies._analysis._held_out import Heads, Outputs, RunOutputs
 from mtlbook.studies._analysis._measures import Answers, measure
@@ -296,6 +296,9 @@ def test_with_one_test_group_a_task_relate_s_standard_error_is_that_over_tasks()
     assert 2 * error == pytest.approx(stats.t(19).ppf(stats.norm.cdf(2)) * stats.sem(gaps), 0.001)
 
 
+ONE_SLIP = np.where((np.arange(160) % 40 < 10) | (np.arange(160) == 159), "test", "train")
+
+
 def panel(years=(2020, 2021, 2022, 2023)):
     """Forty people, who are the same every year. The last two years are for testing."""
     x, labels = MODEL.sample(40, np.full((2, 2), 0.25), seed=0)
@@ -319,6 +322,9 @@ def test_groups_may_cross_a_split_by_time_if_they_are_named(years):
         (panel([1, 3, 2, 4]), "person"),
         (panel([1, 2, 2, 3]), "person"),
         (panel([1, 2, None, None]), "person"),
+        (panel([1, 2, None, 4]), "person"),
+        (panel([None, 2, 3, 4]), "person"),
+        (panel().assign(split=ONE_SLIP), "person"),
         (panel("abcd"), "person"),
         (panel().drop(columns="year"), "person"),
         (panel().rename(columns={"person": "group"}), None),
@@ -330,6 +336,28 @@ def test_any_other_crossing_is_refused_with_the_way_out(table, group):
         read_labelled(source, ["a", "b"])
     with pytest.raises(InputError, match="To test later rows"):
         read_task_table(source, "b", "a")
+
+
+def test_a_panel_s_group_column_changes_neither_the_features_nor_the_rows():
+    table = panel().rename(columns={"year": "FiscalYear"})
+    plain, named = (TableSource(table=table, group_column=name) for name in (None, "person"))
+    first, second = (read_labelled(source, ["a", "b"]) for source in (plain, named))
+    assert "person" in second.feature_names and np.array_equal(first.inputs, second.inputs)
+    assert all(map(np.array_equal, split_rows(first, 0), split_rows(second, 0)))
+    first, second = (read_task_table(source, "b", "a") for source in (plain, named))
+    assert np.array_equal(first.features, second.features)
+    assert all(map(np.array_equal, first.splits[0], second.splits[0]))
+    excluded = named.model_copy(update={"exclude": ("person",)})
+    assert "person" not in read_labelled(excluded, ["a", "b"]).feature_names
+
+
+def test_the_row_that_spoils_a_split_by_time_is_named_and_a_task_is_no_clock():
+    table = panel().reset_index(drop=True)
+    table.loc[99, "year"] = 2019
+    with pytest.raises(InputError, match=r"later by 'year'.*Test row 100 is not"):
+        read_labelled(TableSource(table=table, group_column="person"), ["a", "b"])
+    with pytest.raises(InputError, match="have a column of dates"):
+        read_labelled(TableSource(table=panel(), group_column="person"), ["a", "year"])
 
 
 def test_later_rows_of_the_same_people_are_no_new_evidence(tmp_path):

@@ -267,9 +267,11 @@ def test_rebuilding_an_edition_loses_nothing_of_its_user_s(shop, copied):
     mine = {"study.yml": written + "# mine", "notes.txt": "mine too", "report.ipynb": "and this"}
     for name, content in mine.items():
         (edition / name).write_text(content)
-    (edition / "report.html").write_text("<html>cut short")
+    for folder in edition, copied:
+        (folder / "report.html").write_text("<html>of the edited study</html>")
     assert studies.run(shop, copied, jobs=1).folder == edition
     assert (edition / "study.yml").read_text() == written and _folder.is_whole(edition)
+    assert not [*copied.rglob("report.*")]
     kept = [*edition.glob("kept-*"), edition / "notes.txt"]
     assert sorted(path.read_text() for path in kept) == sorted(mine.values())
 

@@ -94,7 +94,7 @@ class LabelledData:
     split : ndarray of shape (n,), optional
         0 for training, 1 for validation and 2 for test rows. Without it, runs are folds.
     groups : ndarray of shape (n,), optional
-        Rows with the same number never cross a split.
+        Rows with the same number stay in one fold, and the intervals allow for them.
     strata : ndarray of shape (n,), optional
         Each fold gets an even share of each number.
     feature_names : tuple of str

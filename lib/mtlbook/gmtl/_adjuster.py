@@ -117,6 +117,10 @@ class Adjuster:
         check_choice("goal", self.goal, GOALS)
         self._logged, self._unchecked = dict[str, float](), (0, 0)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Without what it has logged, so that predicting changes no pickle or hash."""
+        return {k: v for k, v in vars(self).items() if k not in ("_logged", "_unchecked")}
+
     def __setstate__(self, state: dict[str, Any]) -> None:
         """One that an earlier version pickled lacks these."""
         lacking = {"mix_": None, "_bins": None, "_labelled": None, "_record": TrackRecord()}

@@ -20,7 +20,7 @@ from mtlbook._words import fold_name, some, tidy
 from mtlbook.datasets._tables._arrow import read_frame, read_parquet
 from mtlbook.datasets._tables._cells import MAX_BYTES, Grid, check_size
 from mtlbook.datasets._tables._delimited import read_delimited
-from mtlbook.datasets._tables._footer import find_footer
+from mtlbook.datasets._tables._footer import find_footer, find_subtotals
 from mtlbook.datasets._tables._numbers import find_habit
 from mtlbook.datasets._tables._table import Table
 from mtlbook.datasets._tables._workbook import read_workbook
@@ -122,11 +122,19 @@ def _tidy(path: Path, grid: Grid) -> Table:
     head = 1 + SAMPLE_CELLS // len(cells)
     sample = [pa.chunked_array([column[:head]]).combine_chunks() for column in cells.values()]
     habit = find_habit(pa.concat_arrays(sample), grid.delimiter)
-    footer = find_footer([*cells.values()], np.flatnonzero(keep), grid.rows, n_filled, habit)
+    footer, is_guess = find_footer(
+        [*cells.values()], np.flatnonzero(keep), grid.rows, n_filled, habit
+    )
     keep[footer] = False
     if is_header.any():
         grid.notes.append(f"Skipped the header repeated in row {some(grid.rows[is_header])}.")
     if len(footer):
-        grid.notes.append(f"Skipped the total or remark in row {some(grid.rows[footer])}.")
+        skipped = "Warning: by its sums alone, skipped" if is_guess else "Skipped"
+        grid.notes.append(f"{skipped} the total or remark in row {some(grid.rows[footer])}.")
+    if len(subtotals := find_subtotals([*cells.values()], np.flatnonzero(keep), habit)):
+        grid.notes.append(
+            f"Warning: row {some(grid.rows[subtotals])} seems to be a subtotal, but is read like "
+            "any other. Delete such rows, or they distort the model and its scores."
+        )
     table = Table(path, grid.rows, np.arange(len(keep)), tuple(grid.notes), cells, namesakes, habit)
     return table.take(keep)

@@ -5,6 +5,7 @@ import io
 import re
 import warnings
 import zipfile
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -50,16 +51,27 @@ def read_workbook(raw: bytes, expect: Sequence[str], ragged_rows: bool) -> Grid:
 
 
 def _headings(rows: list[list[str]], start: int, merges: list[Any]) -> tuple[list[str], int]:
-    """Each column's lowest heading, and its row. Headings in tiers are merged down or across."""
-    tall = [m for m in merges if m[1] <= start <= m[3] < m[1] + MOST_TIERS and m[3] <= len(rows)]
-    has_tiers = any(right > left and bottom == start for left, _, right, bottom in tall)
-    end = max(bottom for *_, bottom in tall) if has_tiers else start
-    tiers = zip(*rows[start - 1 : end], strict=True)
-    header = [next(filter(str.strip, cells[::-1]), "") for cells in tiers]
-    for column, top, _, _ in tall:
-        if column <= len(header) and not header[column - 1]:
-            header[column - 1] = rows[top - 1][column - 1]
-    return header, end
+    """The headings, and their last row. In tiers, they are merged down or over lower ones."""
+    header, above = [*rows[start - 1]], [""] * len(rows[0])
+    texts = {
+        (left, top, right, bottom): rows[top - 1][left - 1].strip()
+        for left, top, right, bottom in merges
+        if top <= start <= bottom + 1 and bottom < min(top + MOST_TIERS, len(rows))
+        if left <= len(header) and rows[top - 1][left - 1].strip()
+    }
+    lowest, end = max([start, *(bottom for *_, bottom in texts)]), start
+    for (left, _, right, bottom), text in texts.items():
+        lower = rows[(lowest if bottom == start else start) - 1][left - 1 : right]
+        if right > left and bottom <= start and bottom < lowest and all(lower):
+            header[left - 1 : right], above[left - 1 : right] = lower, [text] * len(lower)
+            end = lowest if bottom == start else end
+        elif bottom >= start:
+            header[left - 1] = text
+    repeats = Counter(header)
+    whole = [
+        f"{a} {b}".strip() if repeats[b] > 1 else b for a, b in zip(above, header, strict=True)
+    ]
+    return whole if len({*whole}) > len(repeats) else header, end
 
 
 def _sheet(raw: bytes, expect: Sequence[str]) -> tuple[list[str], list[list[str]], list[Any]]:
@@ -84,6 +96,9 @@ def _sheet(raw: bytes, expect: Sequence[str]) -> tuple[list[str], list[list[str]
             f"Warning: the sheet {some(equals)} has these columns too, and was not read. To use "
             "its rows, save them as a file of their own, or move them to the first sheet."
         )
+    with sheet._get_source() as source:  # noqa: SLF001 - a read-only sheet does not list its merges
+        xml = source.read()
+    merges = re.findall(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"', xml)
     rows, formulas = [], []
     for i, row in enumerate(sheet.iter_rows()):
         rows.append(list(map(_shown, row)))
@@ -96,7 +111,8 @@ def _sheet(raw: bytes, expect: Sequence[str]) -> tuple[list[str], list[list[str]
         # XlsxWriter saves 0 for every result, and asks Excel to work them out on opening.
         saved = {j for i, j in formulas if rows[i][j] not in ("", "0", "00:00:00")}
         has_zeros = b'fullCalcOnLoad="1"' in raw and saved != {j for _, j in formulas}
-        if has_zeros or not (any(rows[i][j] for i, j in formulas) or EMPTY_RESULT.search(raw)):
+        are_empty = len(EMPTY_RESULT.findall(xml)) == len(formulas)
+        if has_zeros or not (are_empty or any(rows[i][j] for i, j in formulas)):
             raise InputError(
                 f"the formulas in row {some(sorted({i + 1 for i, _ in formulas}))} have no saved "
                 "results. Open the workbook in a spreadsheet program, and save it."
@@ -104,8 +120,6 @@ def _sheet(raw: bytes, expect: Sequence[str]) -> tuple[list[str], list[list[str]
     for cells in rows:
         while cells and not cells[-1]:
             cells.pop()
-    with sheet._get_source() as source:  # noqa: SLF001 - a read-only sheet does not list its merges
-        merges = re.findall(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"', source.read())
     bounds = [openpyxl.utils.range_boundaries(merge.decode()) for merge in merges]
     return notes, rows, bounds
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Sequence
-from itertools import dropwhile
+from itertools import takewhile
 
 import numpy as np
 
@@ -22,6 +22,7 @@ PEOPLE = re.compile(
     r"|student|pupil|child|employee|worker|speaker|animal)[ .]?(no|nr|number)?\.?|nr\.?"
 )
 IMAGE_NAME = re.compile(r"(image|img|photo|picture|file)? ?(file ?name|file|name|path)?")
+FIRST_NUMBER = 1  # of a row, at most
 ENOUGH_ROWS = 20  # fewer can be all different, or in order, by chance
 
 
@@ -42,16 +43,25 @@ def names_people(column: str) -> bool:
 
 def heading_notes(table: Table, features: Sequence[str], left_out: Sequence[str]) -> list[str]:
     """On columns with no heading that are no index, and on features with another's heading."""
-    later = {*dropwhile(is_index, table.columns)}
-    bare = [c for c in left_out if c in later and UNNAMED.fullmatch(c) and not table.is_blank(c)]
+    leading = {*takewhile(is_index, table.columns)}
+    bare = [c for c in left_out if UNNAMED.fullmatch(c) and not table.is_blank(c)]
+    bare = [c for c in bare if not (c in leading and _may_be_index(table, c))]
     repeats = [name for name in features if REPEATED.fullmatch(name)]
     return [
         f"Warning: {some(bare)} has no heading, and so is not used. If it is a feature, give it "
-        "one in the header's own row."
+        "one. Only a workbook's merged cells can make a header of two rows."
     ] * bool(bare) + [
         f"{some(repeats)} repeats an earlier heading, so new tables must have it in the same "
         "place. It is better to rename it."
     ] * bool(repeats)
+
+
+def _may_be_index(table: Table, column: str) -> bool:
+    """Row names differ, but the row numbers of tables that were joined start again."""
+    texts = [text.strip() for text in table.distinct(column)[1]]
+    if len(texts) == len(table):
+        return not (table.is_numeric(column) and table.matches(column, r"\d[.,]\d").mean() > 0.5)
+    return all(map(str.isdecimal, texts)) and min(map(int, texts)) <= FIRST_NUMBER
 
 
 def find_ids(table: Table, taken: Collection[str]) -> str | None:

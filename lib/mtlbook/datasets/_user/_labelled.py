@@ -26,9 +26,9 @@ from mtlbook.datasets._user._classes import Labels, read_classes
 from mtlbook.datasets._user._features import choose_features
 from mtlbook.datasets._user._ids import find_image_column
 from mtlbook.datasets._user._leaks import copied_rows
-from mtlbook.datasets._user._panel import IF_LATER, later_rows
+from mtlbook.datasets._user._panel import as_panel, validated_by_row, way_out
 from mtlbook.datasets._user._review import Pairs, review
-from mtlbook.datasets._user._source import TableSource, open_table
+from mtlbook.datasets._user._source import Roles, TableSource, open_table
 
 MAX_GRID = 100_000
 SHARED_ROWS = (
@@ -138,26 +138,22 @@ class _Reading:
                 self.keep(good)
 
     def partition(
-        self, split_column: str | None, group_column: str | None
+        self, roles: Roles, is_panel: bool
     ) -> tuple[NDArray[np.int64] | None, NDArray[np.int64] | None]:
         """The split and the groups. Copies and near twins of one image are kept together too."""
-        split = groups = None
+        split_column, group_column, split, groups = roles.split, roles.group, None, None
         if split_column:
             split = _partition.read_split(self.table, split_column)
             self.notes.append(_partition.split_note(self.table, split_column))
         if group_column:
             groups = _partition.read_groups(self.table, group_column)
-            later = []
-            if split is not None and self.source.group_column:
-                later = later_rows(self.table, group_column, groups, split)
-            self.notes += later or [
-                f"Rows with the same {quote(group_column)} never cross a split."
-            ]
-            if not later and (leak := self._leak(groups, split, self.table.text(group_column))):
+        if group_column and groups is not None and not is_panel:
+            self.notes.append(f"Rows with the same {quote(group_column)} never cross a split.")
+            if leak := self._leak(groups, split, self.table.text(group_column)):
                 self.problems.append(
                     f"{self.table.path}: a group of {quote(group_column)} is in two splits: "
                     f"{leak}. Move each group to one split, or exclude the split's column. "
-                    + IF_LATER
+                    + way_out(self.table, roles, self.source)
                 )
         names = [image.name for image in self.images]
         copies = _partition.number([image.digest or i for i, image in enumerate(self.images)])
@@ -224,6 +220,8 @@ def examine(
     notes += [SHARED_ROWS] * any(thinned - {*pair} for pair in pairs)
     for pair in pairs:
         reading.check_grid([tasks[t] for t in pair])
+    roles, panel = as_panel(reading.table, roles, source)
+    notes += panel
 
     inputs: NDArray[np.float32] | ImageFiles
     feature_names: tuple[str, ...] = ()
@@ -249,7 +247,7 @@ def examine(
         notes += _partition.repeated_ids(reading.table, roles.id, {*tasks, image_column})
     notes += [] if roles.split else _partition.mixed_times(reading.table, tasks)
     notes += [] if roles.split or roles.group else _partition.mixed_sites(reading.table, tasks)
-    split, groups = reading.partition(roles.split, roles.group)
+    split, groups = reading.partition(roles, bool(panel))
     data = LabelledData(
         inputs,
         np.stack([found.codes for found in reading.labels.values()], axis=1),
@@ -260,6 +258,8 @@ def examine(
         feature_names=feature_names,
         columns=columns,
     )
+    if panel and isinstance(inputs, np.ndarray):  # copies of an image must stay together
+        data = validated_by_row(data)
     if isinstance(inputs, np.ndarray) and has_inputs(data) and not roles.group:
         notes += copied_rows(inputs, columns, data.labels)
     problems, remarks = review(data, pairs, will_train=has_inputs(data))

@@ -1,42 +1,72 @@
 """Groups that may cross a split, since it tests later rows of the same people or places."""
 
+from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from mtlbook._errors import InputError
-from mtlbook._words import quote
-from mtlbook.datasets._data import TEST
+from mtlbook._words import quote, some
+from mtlbook.datasets._data import TEST, LabelledData
+from mtlbook.datasets._splits import hold_out
 from mtlbook.datasets._tables._table import Table
 from mtlbook.datasets._user._column_kinds import read_column
-from mtlbook.datasets._user._partition import time_columns
+from mtlbook.datasets._user._partition import read_groups, read_split, time_columns
+from mtlbook.datasets._user._source import Roles, TableSource
 
 IF_LATER = (
-    "To test later rows of the same groups, name the group column, and keep a column of dates, or "
-    "of numbers named like year or wave, by which each group's test rows come last."
+    "To test later rows of the same groups, set group_column, and have a column of dates, or one "
+    "of plain numbers that is named year or wave."
 )
 
 
-def later_rows(
-    table: Table, group: str, groups: NDArray[np.int64], split: NDArray[np.int64]
-) -> list[str]:
-    """A warning if some groups are learnt and tested, and each one's test rows are its latest."""
-    learnt, tested = split != TEST, split == TEST
-    shared = np.intersect1d(groups[learnt], groups[tested])
-    for column in time_columns(table, [group]) if len(shared) else ():
+def as_panel(table: Table, roles: Roles, source: TableSource) -> tuple[Roles, list[str]]:
+    """The roles, and a warning if the table is such a one. Its group can then be a feature."""
+    clocks = [column for column, early in _early_test_rows(table, roles, source) if not len(early)]
+    if not clocks:
+        return roles, []
+    barred = {*roles.labels, roles.id, *map(table.find, source.exclude)}
+    return roles._replace(taken=roles.taken - ({roles.group} - barred)), [
+        f"Warning: groups of {quote(str(roles.group))} cross the split, and their test rows are "
+        f"later by {quote(clocks[0])}. So the scores are for later rows of the same groups, and "
+        "can flatter the model on new ones."
+    ]
+
+
+def way_out(table: Table, roles: Roles, source: TableSource) -> str:
+    """What keeps a table whose groups cross its split from being taken for one by time."""
+    if not (tried := dict(_early_test_rows(table, roles, source))):
+        return IF_LATER
+    column = min(tried, key=lambda name: len(tried[name]))
+    return (
+        f"To test later rows of the same groups, each must be later by {quote(column)} than the "
+        f"rows that are learnt. Test row {some(tried[column])} is not, or a time is blank."
+    )
+
+
+def validated_by_row(data: LabelledData) -> LabelledData:
+    """Holding whole groups out would keep a fifth of those that are tested from being learnt."""
+    return replace(hold_out(replace(data, groups=None)), groups=data.groups)
+
+
+def _early_test_rows(
+    table: Table, roles: Roles, source: TableSource
+) -> Iterator[tuple[str, NDArray[np.int64]]]:
+    """Those by each column of times. If most groups recur, each may keep its own calendar."""
+    if not (source.group_column and roles.group and roles.split):
+        return
+    groups, tested = read_groups(table, roles.group), read_split(table, roles.split) == TEST
+    if not (is_shared := np.isin(groups[tested], groups[~tested])).any():
+        return
+    within = groups if is_shared.mean() > 0.5 else np.zeros_like(groups)
+    for column in time_columns(table, [*roles.labels, roles.group]):
         with suppress(InputError):  # it holds no clear times
-            is_numeric = table.is_numeric(column)
-            times = (
-                table.numbers(column) if is_numeric else read_column(table, column, "date").values
+            is_plain = table.is_numeric(column)
+            times = pd.Series(
+                table.numbers(column) if is_plain else read_column(table, column, "date").values
             )
-            last = pd.Series(times[learnt]).groupby(groups[learnt]).max()[shared]
-            first = pd.Series(times[tested]).groupby(groups[tested]).min()[shared]
-            if (last < first).all():
-                return [
-                    f"Warning: groups of {quote(group)} cross the split, and their test rows are "
-                    f"later by {quote(column)}. So the scores are for later rows of the same "
-                    "groups, and can flatter the model on new ones."
-                ]
-    return []
+            last = times.fillna(np.inf).mask(tested).groupby(within).transform("max")
+            yield column, table.rows[tested & (times.fillna(-np.inf) <= last)]

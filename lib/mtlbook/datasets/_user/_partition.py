@@ -22,7 +22,7 @@ PARTS = {
 FEWEST_GROUPS = N_FOLDS + 2
 MANY_VALUES, FEW_ROWS = 50, 20
 TIME_NAME = re.compile(
-    r"quarter|month|week|time|period|wave"
+    r"quarter|month|week|time|period|(.+ )?wave"
     r"|(?!.*\b(per|birth|born|built)\b)(.+[ .])?(year|yr|date|timestamp)( ?id|[ .].+)?"
 )
 SITE_NAME = re.compile(
@@ -140,7 +140,7 @@ def time_columns(table: Table, labels: Collection[str]) -> list[str]:
     return [
         column
         for column in table.columns
-        if TIME_NAME.fullmatch(fold_name(column))
+        if TIME_NAME.fullmatch(fold_name(re.sub("(?<=[a-z])(?=[A-Z])", " ", column)))
         or sum(bool(DATE.fullmatch(fold(cell))) for cell in head.text(column)) > len(head) / 2
         if column not in labels and len(table.distinct(column)[1]) > 1
     ]

@@ -16,7 +16,7 @@ from mtlbook.datasets._user._column_kinds import read_column
 from mtlbook.datasets._user._describe import column_uses
 from mtlbook.datasets._user._features import choose_features, read_numbers
 from mtlbook.datasets._user._leaks import copied_rows
-from mtlbook.datasets._user._panel import IF_LATER, later_rows
+from mtlbook.datasets._user._panel import as_panel, validated_by_row, way_out
 from mtlbook.datasets._user._partition import (
     crossings,
     few_held_out,
@@ -126,6 +126,7 @@ def read_task_table(
     rows, kept = np.flatnonzero(keep), table.take(keep)
     codes = (targets[keep] if classes else np.zeros(len(rows))).astype(np.int64)
     truth = codes if classes else targets[keep]
+    roles, panel = as_panel(kept, roles, source)
     numbers, used, columns, found = choose_features(kept, roles, {label: truth})
     if not used and not columns:
         raise InputError(" ".join([f"{table.path} has no column to learn from.", *found]))
@@ -134,19 +135,17 @@ def read_task_table(
     notes += [] if group else copied_rows(features, columns, targets[keep, None])
     parts = read_split(kept, split) if split else None
     groups = read_groups(kept, group) if group else None
-    if group and groups is not None and parts is not None and (crossed := crossings(groups, parts)):
-        if not (source.group_column and (later := later_rows(kept, group, groups, parts))):
-            raise InputError(
-                f"Rows {some(kept.rows[list(crossed[0])])} share a group but lie in two parts of "
-                f"the split. Move each group to one part. {IF_LATER}"
-            )
-        notes += later
-    elif group:
-        notes.append(f"Rows that share {quote(group)} stay together.")
+    notes += panel or ([f"Rows that share {quote(group)} stay together."] if group else [])
+    crossed = [] if panel or parts is None or groups is None else crossings(groups, parts)
+    if crossed:
+        raise InputError(
+            f"Rows {some(kept.rows[list(crossed[0])])} share a group but lie in two parts of the "
+            f"split. Move each group to one part. {way_out(kept, roles, source)}"
+        )
     data = LabelledData(
         features, codes[:, None], (label,), (classes,), parts, groups, names.codes[keep]
     )
-    splits = distinct_splits(data)
+    splits = distinct_splits(validated_by_row(data) if panel else data)
     notes += few_held_out(groups, splits)
 
     least = np.min([per_task(rows[part.train]) for part in splits], axis=0)

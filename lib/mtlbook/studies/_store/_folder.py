@@ -33,6 +33,7 @@ from mtlbook.studies._store._runs import Models, Rivals
 
 FORMAT = 2  # it only adds to format 1, whose missing fields take the defaults below
 TABLES = ("results.csv", "measures.csv")
+REPORT = re.compile(r"^report(?:-\d+)?\.(?:html|ipynb)$")
 SOURCE_FILES = ("table", "validation", "test", "train_labels")
 
 
@@ -185,6 +186,13 @@ def _mend(edition: Path, draft: Path) -> None:
     sealed: dict[str, str] = {}
     with suppress(InputError, KeyError, TypeError, ValueError):
         sealed = dict(_read_json(edition / "digests.json")["files"])
+    for page in edition.glob("report*.*"):  # which may show what is about to be mended
+        if REPORT.fullmatch(page.name):
+            copy = edition.parent.parent / page.name
+            if copy.is_file() and filecmp.cmp(copy, page, shallow=False):
+                copy.unlink()
+            set_aside_if_edited(page)
+            page.unlink(missing_ok=True)
     for new in [path for path in draft.iterdir() if path.name != "digests.json"]:
         old, ours = edition / new.name, (sealed.get(new.name), digest_files([new]))
         if old.is_file() and (found := digest_files([old])) not in ours:
@@ -235,7 +243,7 @@ def check_destination(out: Path, source: Path, folder: Path) -> None:
     with suppress(OSError, ValueError, LookupError, TypeError):  # it may be no folder of relate's
         names.append(json.loads((folder / "relations.json").read_bytes())["model"]["table_name"])
     ours = ("current.json", "study.json", "editions", "runs")
-    results = (*TABLES, *re.findall(r"^report(?:-\d+)?\.(?:html|ipynb)$", target.name))
+    results = (*TABLES, *REPORT.findall(target.name))
     related = ("relations.json", "task_errors.csv", "covariances.csv")
     is_ours = any(target.is_relative_to(folder / name) for name in (*ours, *results, *related))
     is_kept = target.exists() and (
