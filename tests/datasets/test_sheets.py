@@ -224,3 +224,11 @@ def test_a_category_of_times_is_read_as_training_spelt_it(spellings):
         how = {"columns": [("slot", "category", None)], "vocabularies": [[known, "10:00"]]}
         (column,) = datasets.read_inputs(new, **how).columns
         assert [*column.values] == [known] * 3 + ["9:01", "2024-01-02"]
+
+
+def test_a_second_row_of_headings_is_suspected_only_in_the_first_row(write):
+    header, *lines = TABLE.to_csv(index=False).splitlines()
+    for at in 0, 1:
+        with pytest.raises(InputError, match="'years' is not a number") as raised:
+            read(write("\n".join([header, *lines[:at], ",,years,EUR,,", *lines[at:]])))
+        assert ("one row of headings" in str(raised.value)) == (at == 0)

@@ -90,6 +90,8 @@ class Table:
         `cure` is one more way out, for the message on text.
         """
         values, text, ambiguous = parse_numbers(self._cells[column], self._habit)
+        if len(self) > 2 and self.places[text].tolist() == [0]:
+            cure += ". If this row holds units or more headings, keep one row of headings only"
         self.refuse(text, column, f"is not a number. Correct it, or leave the cell blank{cure}")
         self.refuse(
             ambiguous, column, "could mean decimals or thousands. Write it as 1234 or 1.2340"
