@@ -97,12 +97,18 @@ def test_tiny_probabilities_are_no_sums():
     assert len(read_table(chances)) == 16
 
 
+def test_in_a_long_table_two_sums_beside_averages_are_a_total():
+    long = pd.concat([TABLE] * 2).assign(weight=70.5)
+    last = long.mean(numeric_only=True).to_dict() | long[["age", "debt"]].sum().to_dict()
+    assert len(read_table(pd.concat([long, pd.DataFrame([last])]))) == 2 * N
+
+
 def test_two_twin_columns_that_add_up_do_not_make_a_total():
     stays = [1] * (N - 1) + [N - 1]
     assert len(read_table(TABLE.assign(stays=stays, again=stays, weight=70.5))) == N
 
 
-@pytest.mark.parametrize("name", ["Total", "{} Total", "Sub-total:"])
+@pytest.mark.parametrize("name", ["Total", "{} Total", "Total {}", "Sub-total:"])
 def test_subtotals_are_named(name):
     def with_row(agent, rows, how):
         row = {"agent": agent, "plan": name.format(agent), "debt": rows.debt.agg(how)}
@@ -151,6 +157,42 @@ def test_lower_headings_that_repeat_keep_their_upper_ones(sheet):
     assert data.feature_names == ("age min", "age max", "debt min", "debt max")
     new = datasets.read_inputs(saved("debt", "age"), feature_names=data.feature_names)
     assert np.array_equal(new.inputs, data.inputs)
+
+
+def test_only_headings_that_repeat_take_their_upper_tier_and_new_rows_need_not_repeat_them(sheet):
+    top, lower = (
+        ["Before", None, None, "After", None, None],
+        ["age", "debt", "town", "debt", "bad", "late"],
+    )
+    rows = TABLE[["age", "debt", "age", "debt", "bad", "late"]].to_numpy().tolist()
+    data = read(sheet([top, lower, *rows], ["A1:C1", "D1:F1"]))
+    assert data.feature_names == ("age", "Before debt", "town", "After debt")
+    new = sheet([row[:3] for row in (top, lower, *rows)], ["A1:C1"])
+    assert np.array_equal(
+        datasets.read_inputs(new, feature_names=data.feature_names[:3]).inputs, data.inputs[:, :3]
+    )
+
+
+def test_a_tier_may_have_gaps_and_headings_one_column_wide(sheet):
+    top, lower = (
+        ["Who", None, None, "Loan", "Loan", "bad", "late"],
+        ["agent", None, "plan", "age", "debt"],
+    )
+    rows = [[row[0], None, *row[1:]] for row in ROWS]
+    path = sheet([top, lower, *rows], ["A1:C1", "F1:F2", "G1:G2"])
+    assert read_table(path, expect=["bad"]).columns == (
+        "agent",
+        "plan",
+        "Loan age",
+        "Loan debt",
+        "bad",
+        "late",
+    )
+
+
+def test_a_title_is_no_part_of_a_repeated_heading(sheet):
+    path = sheet([["Loans"], ["x", "x", *HEADER[2:]], *ROWS], ["A1:F1"])
+    assert read_table(path, expect=["bad"]).columns[:2] == ("x", "x (column 2)")
 
 
 @pytest.mark.parametrize("aside", [[], [None, "Notes", None, None, "Key"]])

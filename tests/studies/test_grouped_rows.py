@@ -325,6 +325,7 @@ def test_groups_may_cross_a_split_by_time_if_they_are_named(years):
         (panel([1, 2, None, 4]), "person"),
         (panel([None, 2, 3, 4]), "person"),
         (panel().assign(split=ONE_SLIP), "person"),
+        (panel().assign(person=np.r_[np.arange(159), 0]), "person"),
         (panel("abcd"), "person"),
         (panel().drop(columns="year"), "person"),
         (panel().rename(columns={"person": "group"}), None),
@@ -347,8 +348,17 @@ def test_a_panel_s_group_column_changes_neither_the_features_nor_the_rows():
     first, second = (read_task_table(source, "b", "a") for source in (plain, named))
     assert np.array_equal(first.features, second.features)
     assert all(map(np.array_equal, first.splits[0], second.splits[0]))
-    excluded = named.model_copy(update={"exclude": ("person",)})
-    assert "person" not in read_labelled(excluded, ["a", "b"]).feature_names
+    for barred in {"exclude": ("person",)}, {"id_column": "person"}:
+        assert (
+            "person" not in read_labelled(named.model_copy(update=barred), ["a", "b"]).feature_names
+        )
+    assert "person" not in read_labelled(named, ["a", "person"]).feature_names
+
+
+def test_each_group_may_keep_its_own_calendar():
+    table = panel().assign(survey_wave=lambda rows: rows.pop("year") + rows.person)
+    notes = read_labelled(TableSource(table=table, group_column="person"), ["a", "b"]).notes
+    assert "later by 'survey_wave'" in " ".join(notes)
 
 
 def test_the_row_that_spoils_a_split_by_time_is_named_and_a_task_is_no_clock():

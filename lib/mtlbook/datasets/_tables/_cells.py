@@ -32,6 +32,7 @@ class Grid:
     rows: NDArray[np.int64]  # each row's number in the file
     notes: list[str] = field(default_factory=list)
     delimiter: str | None = None
+    aliases: dict[int, str] = field(default_factory=dict)  # headings with all their tiers
 
 
 def check_size(n_bytes: int = 0, n_rows: int = 0, n_columns: int = 0) -> None:

@@ -15,9 +15,10 @@ from mtlbook.datasets._tables._numbers import Habit, parse_numbers
 
 FOOTER_ROWS = 5
 TOTAL = re.compile(r"((grand )?totals?|sum):?")
-SUBTOTAL, HEADING_COLUMNS = r"(?i)^\s*(.{0,60} )?(sub-?)?totals?:?\s*$", 5
+SUBTOTAL, HEADING_COLUMNS = r"(?i)^\s*(.{0,60} )?(sub-?)?totals?\b.{0,60}$", 5
 STATISTIC = re.compile(r"(average|avg|mean|median|count|min(imum)?|max(imum)?|sd|std)[.:]?")
 FEWEST_TERMS, FEWEST_SUMS = 10, 2  # of a total with no name, which chance must not make
+FEW_ROWS = 100  # in fewer, two related columns can both add up by chance
 MOST_COLUMNS, TAIL, LONGEST = 100, 200, 50  # columns, rows and characters searched for one
 
 Integers = NDArray[np.int64]
@@ -44,7 +45,8 @@ def find_footer(
         # Only a column whose number dwarfs those just above it is read in full.
         large = np.flatnonzero(sizes[:, at - end] / 2 > sizes[:, : at - end].max(axis=1))
         sums = sum(_adds_up(columns[j].take(above), FEWEST_TERMS, habit) for j in large.tolist())
-        is_total = sums >= (1 if named else max(FEWEST_SUMS, (sizes[:, at - end] > 0).sum() / 2))
+        half = (sizes[:, at - end] > 0).sum() / 2 if at < FEW_ROWS else 0
+        is_total = sums >= (1 if named else max(FEWEST_SUMS, half))
         if 0 in named and not is_total:
             # An example may be called "sum" too, but it has no gaps and is no total of the others.
             has_gaps = at == end - 1 and n_filled[kept[at]] < usual

@@ -100,6 +100,7 @@ def _tidy(path: Path, grid: Grid) -> Table:
     """Name the columns, and drop empty ones and the rows that are not examples."""
     cells: dict[str, Any] = {}
     namesakes: dict[str, list[str]] = {}
+    aliases: dict[str, list[str]] = {}
     n_filled = np.zeros(len(grid.rows), np.int32)
     is_header, fewest = np.ones(len(grid.rows), bool), len(grid.rows)
     for j, (heading, column) in enumerate(zip(map(tidy, grid.header), grid.columns, strict=True)):
@@ -109,6 +110,7 @@ def _tidy(path: Path, grid: Grid) -> Table:
             name = heading if heading and heading not in cells else f"{heading} (column {j + 1})"
             cells[name.strip()] = column
             namesakes.setdefault(fold_name(heading), []).append(name.strip())
+            aliases.setdefault(fold_name(grid.aliases.get(j, "")), []).append(name.strip())
             n_filled += is_filled
             if is_header.any():
                 is_heading = np.asarray(pc.equal(trimmed, heading), bool)
@@ -136,5 +138,6 @@ def _tidy(path: Path, grid: Grid) -> Table:
             f"Warning: row {some(grid.rows[subtotals])} seems to be a subtotal, but is read like "
             "any other. Delete such rows, or they distort the model and its scores."
         )
+    namesakes = {alias: own for alias, own in aliases.items() if alias} | namesakes
     table = Table(path, grid.rows, np.arange(len(keep)), tuple(grid.notes), cells, namesakes, habit)
     return table.take(keep)

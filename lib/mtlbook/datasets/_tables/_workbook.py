@@ -44,34 +44,41 @@ def read_workbook(raw: bytes, expect: Sequence[str], ragged_rows: bool) -> Grid:
             for _, cells in records[top:bottom]:
                 cells[column - 1] = records[top - 1][1][column - 1]
     (start, _), body, notes = take_header(iter(records), expect)
-    header, end = _headings([cells for _, cells in records], start, merges)
+    header, full, end = _headings([cells for _, cells in records], start, merges)
     grid = gather(header, (record for record in body if record[0] > end), ragged_rows, " ")
-    grid.notes += notes + choice
+    grid.notes, grid.aliases = grid.notes + notes + choice, dict(enumerate(full))
     return grid
 
 
-def _headings(rows: list[list[str]], start: int, merges: list[Any]) -> tuple[list[str], int]:
-    """The headings, and their last row. In tiers, they are merged down or over lower ones."""
-    header, above = [*rows[start - 1]], [""] * len(rows[0])
+def _headings(
+    rows: list[list[str]], start: int, merges: list[Any]
+) -> tuple[list[str], list[str], int]:
+    """The headings, their full names, and their last row. Tiers are merged down or across."""
+    header, upper, end = [*rows[start - 1]], [""] * len(rows[0]), start
     texts = {
         (left, top, right, bottom): rows[top - 1][left - 1].strip()
         for left, top, right, bottom in merges
         if top <= start <= bottom + 1 and bottom < min(top + MOST_TIERS, len(rows))
         if left <= len(header) and rows[top - 1][left - 1].strip()
     }
-    lowest, end = max([start, *(bottom for *_, bottom in texts)]), start
+    lowest = max([start, *(bottom for *_, bottom in texts)])
     for (left, _, right, bottom), text in texts.items():
         lower = rows[(lowest if bottom == start else start) - 1][left - 1 : right]
-        if right > left and bottom <= start and bottom < lowest and all(lower):
-            header[left - 1 : right], above[left - 1 : right] = lower, [text] * len(lower)
+        if bottom <= start and bottom < lowest and filled(lower) > 1:
+            header[left - 1 : right], upper[left - 1 : right] = lower, [text] * len(lower)
             end = lowest if bottom == start else end
         elif bottom >= start:
             header[left - 1] = text
-    repeats = Counter(header)
-    whole = [
-        f"{a} {b}".strip() if repeats[b] > 1 else b for a, b in zip(above, header, strict=True)
+    full = [
+        f"{above} {name}" if above and name else f"{name} {last if end > start else ''}".strip()
+        for above, name, last in zip(upper, header, rows[end - 1], strict=True)
     ]
-    return whole if len({*whole}) > len(repeats) else header, end
+    repeats, are_new = Counter(header), Counter(full)
+    return (
+        [b if repeats[a] > 1 == are_new[b] else a for a, b in zip(header, full, strict=True)],
+        full,
+        end,
+    )
 
 
 def _sheet(raw: bytes, expect: Sequence[str]) -> tuple[list[str], list[list[str]], list[Any]]:

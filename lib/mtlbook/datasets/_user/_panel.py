@@ -19,7 +19,7 @@ from mtlbook.datasets._user._source import Roles, TableSource
 
 IF_LATER = (
     "To test later rows of the same groups, set group_column, and have a column of dates, or one "
-    "of plain numbers that is named year or wave."
+    "of plain numbers that is named year or wave. Most test rows must then be of such groups."
 )
 
 
@@ -32,7 +32,7 @@ def as_panel(table: Table, roles: Roles, source: TableSource) -> tuple[Roles, li
     return roles._replace(taken=roles.taken - ({roles.group} - barred)), [
         f"Warning: groups of {quote(str(roles.group))} cross the split, and their test rows are "
         f"later by {quote(clocks[0])}. So the scores are for later rows of the same groups, and "
-        "can flatter the model on new ones."
+        "can flatter the model on new ones. Exclude the column if it should be no feature."
     ]
 
 
@@ -55,18 +55,17 @@ def validated_by_row(data: LabelledData) -> LabelledData:
 def _early_test_rows(
     table: Table, roles: Roles, source: TableSource
 ) -> Iterator[tuple[str, NDArray[np.int64]]]:
-    """Those by each column of times. If most groups recur, each may keep its own calendar."""
+    """Those by each column of times, if most test rows are of groups that are learnt."""
     if not (source.group_column and roles.group and roles.split):
         return
     groups, tested = read_groups(table, roles.group), read_split(table, roles.split) == TEST
-    if not (is_shared := np.isin(groups[tested], groups[~tested])).any():
+    if 2 * np.isin(groups[tested], groups[~tested]).sum() <= tested.sum():
         return
-    within = groups if is_shared.mean() > 0.5 else np.zeros_like(groups)
     for column in time_columns(table, [*roles.labels, roles.group]):
         with suppress(InputError):  # it holds no clear times
             is_plain = table.is_numeric(column)
             times = pd.Series(
                 table.numbers(column) if is_plain else read_column(table, column, "date").values
             )
-            last = times.fillna(np.inf).mask(tested).groupby(within).transform("max")
+            last = times.fillna(np.inf).mask(tested).groupby(groups).transform("max")
             yield column, table.rows[tested & (times.fillna(-np.inf) <= last)]
