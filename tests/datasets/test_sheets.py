@@ -274,3 +274,10 @@ def test_a_second_row_of_headings_is_suspected_only_in_the_first_row(write):
         with pytest.raises(InputError, match="'years' is not a number") as raised:
             read(write("\n".join([header, *lines[:at], ",,years,EUR,,", *lines[at:]])))
         assert ("one row of headings" in str(raised.value)) == (at == 0)
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_row_numbers_do_not_make_a_subtotal_of_a_text(first):
+    table = pd.DataFrame({"id": first + np.arange(9), "text": "a fine film"})
+    table.loc[3 - first, "text"] = "a total waste"
+    assert not read_table(table).notes

@@ -62,7 +62,7 @@ def find_subtotals(columns: Sequence[Any], kept: Integers, habit: Habit) -> Inte
     """Rows that are called totals, if in some column most are the sum of those since the last."""
     named = (pc.match_substring_regex(column, SUBTOTAL) for column in columns[:HEADING_COLUMNS])
     ends = np.flatnonzero(np.any([np.asarray(each, bool)[kept] for each in named], axis=0))
-    has_terms = np.diff(ends, prepend=-1) > 2
+    has_terms = np.diff(ends, prepend=-1) > 4  # fewer row numbers add up: 0 + 1 + 2 is 3
     for column in columns[:MOST_COLUMNS] if has_terms.any() else ():
         values = _numbers(column.take(kept[: ends[-1] + 1]), habit)
         sums = np.add.reduceat(values, np.r_[0, ends[:-1] + 1]) - values[ends]

@@ -73,12 +73,11 @@ def _headings(
         f"{above} {name}" if above and name else f"{name} {last if end > start else ''}".strip()
         for above, name, last in zip(upper, header, rows[end - 1], strict=True)
     ]
-    repeats, are_new = Counter(header), Counter(full)
-    return (
-        [b if repeats[a] > 1 == are_new[b] else a for a, b in zip(header, full, strict=True)],
-        full,
-        end,
-    )
+    short_uses, full_uses = Counter(header), Counter(full)
+    for j, name in enumerate(full):
+        if short_uses[header[j]] > 1 and full_uses[name] == 1:
+            header[j] = name
+    return header, full, end
 
 
 def _sheet(raw: bytes, expect: Sequence[str]) -> tuple[list[str], list[list[str]], list[Any]]:

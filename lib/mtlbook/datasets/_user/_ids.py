@@ -13,10 +13,8 @@ from mtlbook.datasets._tables._table import Table
 
 ID_NAME = re.compile(r"(.+[ .])?(id|uid|uuid|guid)|id .+|key|(row|record) ?(no\.?|number)")
 INDEX_NAME = re.compile(r"\(column \d+\)|unnamed: \d+(\.\d+)?|index|idx|level 0|row|#|no\.|nr\.?")
-UNNAMED, REPEATED = (
-    re.compile(r"\(column \d+\)|Unnamed: [1-9]\d*"),
-    re.compile(r".+ \(column \d+\)"),
-)
+UNNAMED = re.compile(r"\(column \d+\)|Unnamed: [1-9]\d*")
+REPEATED = re.compile(r".+ \(column \d+\)")
 PEOPLE = re.compile(
     r"(patient|subject|respondent|participant|customer|client|user|person|individual|household"
     r"|student|pupil|child|employee|worker|speaker|animal)[ .]?(no|nr|number)?\.?|nr\.?"
@@ -61,7 +59,7 @@ def _may_be_index(table: Table, column: str) -> bool:
     texts = [text.strip() for text in table.distinct(column)[1]]
     if len(texts) == len(table):
         return not (table.is_numeric(column) and table.matches(column, r"\d[.,]\d").mean() > 0.5)
-    return all(map(str.isdecimal, texts)) and min(map(int, texts)) <= FIRST_NUMBER
+    return all(map(str.isdecimal, texts)) and min(map(float, texts)) <= FIRST_NUMBER
 
 
 def find_ids(table: Table, taken: Collection[str]) -> str | None:

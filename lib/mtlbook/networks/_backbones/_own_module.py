@@ -20,6 +20,7 @@ from mtlbook.networks._devices import repeatable
 MakeModule = Callable[..., nn.Module]
 
 NO_MAKER = "backbone must be a function that makes a new nn.Module for each run."
+OWN_WIDTH = "With categories or text, each run has its own width: use shape[0]. "
 RANDOM_IN_USE = (
     "Your backbone's outputs are random even in eval mode, so its answers will be too. If it calls "
     "F.dropout, give that training=self.training."
@@ -188,9 +189,7 @@ def _on_trial(shape: tuple[int, ...]) -> Iterator[None]:
         raise
     except Exception as error:  # each module refuses in its own way
         sizes = ", as the recipe's image_size and crop set it," * (len(shape) == 3)
-        width = "With categories or text, each run has its own width: use shape[0]. " * (
-            len(shape) == 1
-        )
+        width = OWN_WIDTH * (len(shape) == 1)
         raise InputError(
             f"Your backbone must be an nn.Module that turns a batch of shape (n, "
             f"{', '.join(map(str, shape))}){sizes} into one tensor of features, in training too. "

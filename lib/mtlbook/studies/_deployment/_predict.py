@@ -137,9 +137,8 @@ def predict(
                     notes += _stakes.under_shift(committee, "calibrating", answers)
             else:
                 answers, shares = committee.at(fixed)
-                alphas = (
-                    [*compress(advice.alphas, deciding_runs(advice))] if fixed is None else [fixed]
-                )
+                advised = compress(advice.alphas, deciding_runs(advice))
+                alphas = [*advised] if fixed is None else [fixed]
                 how = "α = " + ", ".join(f"{a:g}" for a in alphas)
                 if goal != "accuracy" and any(alphas):
                     how += " on calibrated outputs" if fixed is None else UNCALIBRATED
