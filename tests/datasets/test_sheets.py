@@ -281,3 +281,8 @@ def test_row_numbers_do_not_make_a_subtotal_of_a_text(first):
     table = pd.DataFrame({"id": first + np.arange(9), "text": "a fine film"})
     table.loc[3 - first, "text"] = "a total waste"
     assert not read_table(table).notes
+
+
+@pytest.mark.parametrize("name", ["TimeStamp", "timestamp", "yearID", "SaleDate", "FiscalYear"])
+def test_a_column_of_times_is_known_in_camel_case(name):
+    assert "mixes earlier and later" in warnings_of(TABLE.assign(**{name: np.arange(N) % 7}))

@@ -23,7 +23,7 @@ FEWEST_GROUPS = N_FOLDS + 2
 MANY_VALUES, FEW_ROWS = 50, 20
 TIME_NAME = re.compile(
     r"quarter|month|week|time|period|(.+ )?wave"
-    r"|(?!.*\b(per|birth|born|built)\b)(.+[ .])?(year|yr|date|timestamp)( ?id|[ .].+)?"
+    r"|(?!.*\b(per|birth|born|built)\b)(.+[ .])?(year|yr|date|time ?stamp)( ?id|[ .].+)?"
 )
 SITE_NAME = re.compile(
     r"(site|hospital|clinic|cent(re|er)|ward|lab|school|country|state|province|county|district"
