@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -102,11 +102,19 @@ def find_classes(
 
 def repadded(given: Iterable[str], known: Collection[str]) -> dict[str, str]:
     """Each unknown code that differs from just one known code only in its leading zeros."""
-    by_number = defaultdict(list)
-    for code in filter(str.isdecimal, known):
-        by_number[code.lstrip("0")].append(code)
-    peers = {code: by_number[code.lstrip("0")] for code in filter(str.isdecimal, given)}
-    return {code: own[0] for code, own in peers.items() if len(own) == 1 and own != [code]}
+    return respelt(given, known, lambda code: code.lstrip("0") if code.isdecimal() else None)
+
+
+def respelt(
+    given: Iterable[str], known: Collection[str], meaning: Callable[[str], Hashable]
+) -> dict[str, str]:
+    """Each unknown text that means the same as just one known text. None means nothing."""
+    spellings = defaultdict(list)
+    for text in known:
+        if (key := meaning(text)) is not None:
+            spellings[key].append(text)
+    peers = {text: spellings[meaning(text)] for text in given if text not in known}
+    return {text: own[0] for text, own in peers.items() if len(own) == 1}
 
 
 def blanked_classes(task: str, codes: NDArray[np.int64], classes: Sequence[str]) -> list[str]:

@@ -115,14 +115,11 @@ def choose_features(table: Table, roles: Roles, labels: Mapping[str, NDArray[Any
         named += [c for c in kinds if _may_name(c, kinds[c])]
         notes += few_rows_each(table, [c for c in named if c not in with_units])
     keep = [name not in left_out for name in names]
-    features = Features(
-        numbers if all(keep) else np.ascontiguousarray(numbers[:, keep]),
-        tuple(name for name in names if name not in left_out),
-        tuple(column for column in columns if column.name not in left_out),
-        notes,
-    )
-    notes += _filled_down(table, [*features.names, *(c.name for c in features.columns)], [*labels])
-    return features
+    names = [name for name in names if name not in left_out]
+    columns = [column for column in columns if column.name not in left_out]
+    notes += _filled_down(table, [*names, *(column.name for column in columns)], [*labels])
+    numbers = numbers if all(keep) else np.ascontiguousarray(numbers[:, keep])
+    return Features(numbers, tuple(names), tuple(columns), notes)
 
 
 def _filled_down(table: Table, features: list[str], tasks: list[str]) -> list[str]:

@@ -25,14 +25,14 @@ IF_LATER = (
 
 def as_panel(table: Table, roles: Roles, source: TableSource) -> tuple[Roles, list[str]]:
     """The roles, and a warning if its groups cross a split by time. The group may be a feature."""
-    clocks = [column for column, early in _early_test_rows(table, roles, source) if not len(early)]
-    if not clocks:
+    clocks = (column for column, early in _early_test_rows(table, roles, source) if not len(early))
+    if (clock := next(clocks, None)) is None:
         return roles, []
     group = quote(str(roles.group))
     barred = {*roles.labels, roles.id, *map(table.find, source.exclude)}
     return roles._replace(taken=roles.taken - ({roles.group} - barred)), [
         f"Warning: groups of {group} cross the split, and their test rows are later by "
-        f"{quote(clocks[0])}. So the scores are for later rows of the same groups, and can flatter "
+        f"{quote(clock)}. So the scores are for later rows of the same groups, and can flatter "
         f"the model on new ones. If {group} should be no feature, exclude it."
     ]
 

@@ -1,7 +1,6 @@
 """Categories that another program has respelt: R's NA is pandas' blank, and 007 comes back as 7."""
 
 import re
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -9,7 +8,7 @@ import numpy as np
 
 from mtlbook._words import MISSING_WORDS, quote
 from mtlbook.datasets._data import Column
-from mtlbook.datasets._user._classes import BLANKED, repadded
+from mtlbook.datasets._user._classes import BLANKED, repadded, respelt
 
 GAPS = MISSING_WORDS | {""}
 MOMENT = re.compile(r"(\d{4}-\d\d-\d\d)?[ t]?(?:(\d\d?):(\d\d)(?::(\d\d)(?:\.0+)?)?)?")
@@ -25,7 +24,7 @@ def spelt_as_trained(
         if (column := columns[k]).kind != "category":
             continue
         seen, known = {*column.values}, {*words}
-        meant = repadded(seen, known) | _retimed(seen, known)
+        meant = repadded(seen, known) | respelt(seen, known, _moment)
         if "" in seen and "none" in known - seen:  # a value, for which a true gap must not pass
             notes.append(BLANKED.format(f"column {quote(column.name)}", "'None'"))
         # Training keeps each spelling of a gap as a category, since NA may be Namibia.
@@ -42,15 +41,7 @@ def spelt_as_trained(
     return tuple(found), notes
 
 
-def _retimed(seen: set[str], known: set[str]) -> dict[str, str]:
-    """Each unknown date or time that is just one known one with more or fewer zeros."""
-
-    def moment(text: str) -> tuple[str | int, ...] | None:
-        parts = MOMENT.fullmatch(text) if text else None
-        return (parts[1], *map(int, parts.groups("0")[1:])) if parts else None
-
-    spellings = defaultdict(list)
-    for text in known:
-        spellings[moment(text)].append(text)
-    peers = {text: spellings[key] for text in seen - known if (key := moment(text))}
-    return {text: own[0] for text, own in peers.items() if len(own) == 1}
+def _moment(text: str) -> tuple[str | int, ...] | None:
+    """A date or a time, whatever zeros it is written with."""
+    parts = MOMENT.fullmatch(text) if text else None
+    return (parts[1], *map(int, parts.groups("0")[1:])) if parts else None
