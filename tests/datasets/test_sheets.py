@@ -68,6 +68,18 @@ def test_totals_are_no_examples(sheet, footer):
     assert found.notes[0].startswith("Warning") == ("Total" not in footer[0])
 
 
+@pytest.mark.parametrize(
+    "footer",
+    [
+        [["Average", None, *MEANS]],
+        [[None, "Mean:", *np.round(MEANS, 2)], ["SD", None, 1, 2, 3, 4]],
+        [["Average", None, *MEANS], ["Total", None, *SUMS]],
+    ],
+)
+def test_averages_are_no_examples(sheet, footer):
+    assert read(sheet([HEADER, *ROWS, *footer])).digest == read(TABLE).digest
+
+
 def test_totals_with_marked_thousands_are_found(write):
     text = TABLE.assign(debt=TABLE.debt + 0.5).to_csv(index=False)
     text += f',,"{SUMS[0]:,}","{SUMS[1] + N / 2:,.1f}",,\n'
@@ -80,6 +92,7 @@ def test_totals_with_marked_thousands_are_found(write):
         ["Ely", "total", None, 300, 0, 1],  # a plan of that name
         ["Ely", "low", 30, SUMS[1], 0, 1],  # one sum may be chance
         ["Max", None, 9000, 99_000, 0, 1],
+        ["Ely", "average", round(MEANS[0]), 300, 0, 1],
     ],
 )
 def test_an_example_that_only_resembles_a_total_is_kept(sheet, last):
@@ -119,6 +132,7 @@ def test_subtotals_are_named(name):
         for how in ("sum", "mean")
     )
     assert f"row {(TABLE.agent == 'Ely').sum() + 1}, {N + 2} seems to be a sub" in warnings_of(sums)
+    assert f"row 1, {(TABLE.agent == 'Rye').sum() + 2} seems to be a sub" in warnings_of(sums[::-1])
     assert not warnings_of(means)
 
 

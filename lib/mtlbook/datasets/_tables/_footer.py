@@ -1,4 +1,4 @@
-"""The rows of a table that are no examples: totals, and remarks at its end."""
+"""The rows of a table that are no examples: totals, averages, and remarks at its end."""
 
 import re
 from collections.abc import Sequence
@@ -6,6 +6,7 @@ from itertools import takewhile
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
@@ -15,6 +16,7 @@ from mtlbook.datasets._tables._numbers import Habit, parse_numbers
 
 FOOTER_ROWS = 5
 TOTAL = re.compile(r"((grand )?totals?|sum):?")
+MEAN, NEAR_MEAN = re.compile(r"(average|avg|mean)[.:]?"), 0.05  # standard deviations, for rounding
 SUBTOTAL, HEADING_COLUMNS = r"(?i)^\s*(.{0,60} )?(sub-?)?totals?\b.{0,60}$", 5
 STATISTIC = re.compile(r"(average|avg|mean|median|count|min(imum)?|max(imum)?|sd|std)[.:]?")
 FEWEST_TERMS, FEWEST_SUMS = 10, 2  # of a total with no name, which chance must not make
@@ -27,54 +29,87 @@ Integers = NDArray[np.int64]
 def find_footer(
     columns: Sequence[Any], kept: Integers, rows: Integers, n_filled: NDArray[Any], habit: Habit
 ) -> tuple[Integers, bool]:
-    """The `kept` rows of a total and of remarks, and whether that rests on its sums alone."""
-    usual, end = np.median(n_filled[kept]), len(kept)
-
-    def texts(at: int) -> list[str]:
-        return [fold(column[kept[at]].as_py()) for column in columns]
-
-    def is_phrase(at: int) -> bool:
-        return bool(n_filled[kept[at]] == 1 < usual and " " in "".join(texts(at)))
-
-    for at in takewhile(is_phrase, range(end - 1, 0, -1)[:FOOTER_ROWS]):
-        if rows[kept[at]] - rows[kept[at - 1]] > 1:
-            end = at
-    sizes = _sizes(columns[:MOST_COLUMNS], kept[:end][-TAIL:], habit)
-    for at in range(1, end)[-FOOTER_ROWS:]:
-        above, named = kept[: at + 1], _named_total(columns, kept[at], texts(at))
-        # Only a column whose number dwarfs those just above it is read in full.
-        large = np.flatnonzero(sizes[:, at - end] / 2 > sizes[:, : at - end].max(axis=1))
-        sums = sum(_adds_up(columns[j].take(above), FEWEST_TERMS, habit) for j in large.tolist())
-        half = (sizes[:, at - end] > 0).sum() / 2 if at < FEW_ROWS else 0
-        is_total = sums >= (1 if named else max(FEWEST_SUMS, half))
-        if 0 in named and not is_total:
-            # An example may be called "sum" too, but it has no gaps and is no total of the others.
-            has_gaps = at == end - 1 and n_filled[kept[at]] < usual
-            is_total = has_gaps or any(_adds_up(c.take(above), 2, habit) for c in columns)
-        if is_total:
-            firsts = {k: next(filter(None, texts(k)), "") for k in range(at + 1, end)}
-            below = [k for k, word in firsts.items() if is_phrase(k) or STATISTIC.fullmatch(word)]
-            return kept[[at, *below, *range(end, len(kept))]], not named
-    return kept[end:], False
+    """The `kept` rows of a summary and of remarks, and whether that rests on its sums alone."""
+    usual, last = np.median(n_filled[kept]), kept[1:][-2 * FOOTER_ROWS :].tolist()
+    texts = {row: [fold(column[row].as_py()) for column in columns] for row in last}
+    phrases = {row for row in last if n_filled[row] == 1 < usual and " " in "".join(texts[row])}
+    body, remarks = np.split(kept, [_start_of_remarks(kept, rows, phrases)])
+    titles = {row: next(filter(None, own), "") for row, own in texts.items()}
+    asides = phrases | {row for row in last if STATISTIC.fullmatch(titles[row])}
+    sizes = _sizes(columns[:MOST_COLUMNS], body[-TAIL:], habit)
+    for at in range(1, len(body))[-FOOTER_ROWS:]:
+        row, upto, below = body[at], body[: at + 1], body[at + 1 :]
+        totals, averages = (_alone_called(name, columns, row, texts[row]) for name in (TOTAL, MEAN))
+        # An example may be called "sum" too, but it has no gaps and is no total of the others.
+        has_gaps = not len(below) and n_filled[row] < usual
+        if (
+            _has_sums(columns, upto, sizes[:, : sizes.shape[1] - len(below)], bool(totals), habit)
+            or (
+                0 in totals and (has_gaps or any(_adds_up(c.take(upto), 2, habit) for c in columns))
+            )
+            or (averages and _has_means(columns[:MOST_COLUMNS], upto, habit))
+        ):
+            more = [k for k in below if k in asides or (averages and TOTAL.fullmatch(titles[k]))]
+            return np.array([row, *more, *remarks]), not (totals or averages)
+    return remarks, False
 
 
 def find_subtotals(columns: Sequence[Any], kept: Integers, habit: Habit) -> Integers:
-    """Rows that are called totals, if in some column most are the sum of those since the last."""
-    named = (pc.match_substring_regex(column, SUBTOTAL) for column in columns[:HEADING_COLUMNS])
-    ends = np.flatnonzero(np.any([np.asarray(each, bool)[kept] for each in named], axis=0))
+    """Rows that are called totals, and are those of the rows above them, or of those below."""
+    found = (pc.match_substring_regex(column, SUBTOTAL) for column in columns[:HEADING_COLUMNS])
+    named = np.any([np.asarray(each, bool) for each in found], axis=0)
+    add_up = any(_close_blocks(columns, order, named[order], habit) for order in (kept, kept[::-1]))
+    return kept[named[kept] & add_up]
+
+
+def _start_of_remarks(kept: Integers, rows: Integers, phrases: set[int]) -> int:
+    """Remarks are the last few rows, of one phrase each, below a gap."""
+    last = takewhile(lambda at: kept[at] in phrases, range(len(kept) - 1, 0, -1)[:FOOTER_ROWS])
+    return min((at for at in last if rows[kept[at]] - rows[kept[at - 1]] > 1), default=len(kept))
+
+
+def _alone_called(
+    name: re.Pattern[str], columns: Sequence[Any], row: int, texts: list[str]
+) -> list[int]:
+    """The columns in which this row, and no other, has such a name."""
+    found = (j for j, text in enumerate(texts) if name.fullmatch(text))
+    return [j for j in found if pc.sum(pc.equal(columns[j], columns[j][row])).as_py() == 1]
+
+
+def _has_sums(
+    columns: Sequence[Any], rows: Integers, sizes: NDArray[np.float64], is_named: bool, habit: Habit
+) -> bool:
+    """Whether the last row has too many sums for chance. `sizes` are those of the last few."""
+    # Only a column whose number dwarfs those just above it is read in full.
+    large = np.flatnonzero(sizes[:, -1] / 2 > sizes[:, :-1].max(axis=1))
+    sums = sum(_adds_up(columns[j].take(rows), FEWEST_TERMS, habit) for j in large.tolist())
+    half = (sizes[:, -1] > 0).sum() / 2 if len(rows) <= FEW_ROWS else 0
+    return sums >= (1 if is_named else max(FEWEST_SUMS, half))
+
+
+def _has_means(columns: Sequence[Any], rows: Integers, habit: Habit) -> bool:
+    """Whether most of the last row's numbers are the means of those above."""
+    read = (pd.Series(parse_numbers(column.take(rows), habit).values) for column in columns)
+    near = [
+        abs(each.iloc[-1] - each[:-1].mean()) < NEAR_MEAN * each[:-1].std()
+        for each in read
+        if np.isfinite(each.iloc[-1]) and each.nunique() > 1 and not np.isinf(each).any()
+    ]
+    return 2 * sum(near) > len(near)
+
+
+def _close_blocks(
+    columns: Sequence[Any], rows: Integers, named: NDArray[np.bool_], habit: Habit
+) -> bool:
+    """Whether in some column most `named` rows are the sum of those since the last."""
+    ends = np.flatnonzero(named)
     has_terms = np.diff(ends, prepend=-1) > 4  # fewer row numbers add up: 0 + 1 + 2 is 3
     for column in columns[:MOST_COLUMNS] if has_terms.any() else ():
-        values = _numbers(column.take(kept[: ends[-1] + 1]), habit)
+        values = _numbers(column.take(rows[: ends[-1] + 1]), habit)
         sums = np.add.reduceat(values, np.r_[0, ends[:-1] + 1]) - values[ends]
         if (np.isclose(sums, values[ends], 1e-3, 0) & (sums != 0))[has_terms].mean() > 0.5:
-            return kept[ends]
-    return kept[:0]
-
-
-def _named_total(columns: Sequence[Any], row: int, texts: list[str]) -> list[int]:
-    """The columns in which this row, and no other, is called a total."""
-    found = (j for j, text in enumerate(texts) if TOTAL.fullmatch(text))
-    return [j for j in found if pc.sum(pc.equal(columns[j], columns[j][row])).as_py() == 1]
+            return True
+    return False
 
 
 def _sizes(columns: Sequence[Any], rows: Integers, habit: Habit) -> NDArray[np.float64]:
