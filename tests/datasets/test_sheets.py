@@ -300,3 +300,62 @@ def test_row_numbers_do_not_make_a_subtotal_of_a_text(first):
 @pytest.mark.parametrize("name", ["TimeStamp", "timestamp", "yearID", "SaleDate", "FiscalYear"])
 def test_a_column_of_times_is_known_in_camel_case(name):
     assert "mixes earlier and later" in warnings_of(TABLE.assign(**{name: np.arange(N) % 7}))
+
+
+@pytest.mark.parametrize("other", ["220.000,00 €", "12,5%", "4\u202f734,55"])
+def test_adorned_numbers_show_the_decimal_mark_of_other_columns(write, other):
+    text = pd.DataFrame({"area": ["1.991", "990"], "other": other}).to_csv
+    assert read_table(write(text(index=False, sep="\t"))).numbers("area").tolist() == [1991, 990]
+    with pytest.raises(InputError, match="decimals or thousands"):
+        read_table(write(text(index=False))).numbers("area")
+
+
+def test_a_price_with_a_point_settles_commas_as_thousands(write):
+    table = read_table(write('area,price\n"1,991","$220,000.00"\n990,$12.50\n'))
+    assert table.numbers("area").tolist() == [1991, 990]
+
+
+@pytest.mark.parametrize(
+    ("cell", "value"),
+    [("₹1,20,000.50", 120000.5), ("(4\u202f734,55\xa0€)", -4734.55), ("(12.5%)", -0.125)],
+)
+def test_amounts_as_accounts_show_them(cell, value):
+    assert read_table(pd.DataFrame({"x": [cell, "7"], "y": 1})).numbers("x").tolist() == [value, 7]
+
+
+def test_dashes_that_may_be_zeros_are_named(write):
+    dashed = TABLE.assign(debt=TABLE.debt.astype(str).mask(TABLE.age < 30, " -   "))
+    assert "a dash in 'debt'" in warnings_of(write(dashed))
+    assert "a dash in 'debt'" in " ".join(
+        datasets.read_inputs(dashed, feature_names=["debt"]).notes
+    )
+    for missing in (), ("-",):
+        source = datasets.TableSource(table=dashed, missing=missing)
+        notes = datasets.read_task_table(source, "agent", "debt").notes
+        assert ("a dash in 'debt'" in " ".join(notes)) != bool(missing)
+    dashed.loc[0, "debt"] = "0"
+    assert not warnings_of(dashed) and not warnings_of(TABLE.assign(age=TABLE.age[1:]))
+
+
+@pytest.mark.parametrize("error", ["#DIV/0!", "#WERT!"])
+def test_numbers_among_mostly_failed_formulas_are_no_categories(error):
+    with pytest.raises(InputError, match="is not a number"):
+        read(TABLE.assign(debt=TABLE.debt.astype(str).mask(TABLE.age > 30, error)))
+
+
+def test_an_opendocument_file_is_named(tmp_path):
+    with zipfile.ZipFile(tmp_path / "t.ods", "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("content.xml", "")
+    with pytest.raises(InputError, match=r"\.ods\. Save it as"):
+        read_table(tmp_path / "t.ods")
+
+
+def test_amounts_in_two_currencies_are_named():
+    def priced(signs):
+        return TABLE.assign(debt=np.resize([*signs], N).astype(object) + TABLE.debt.astype(str))
+
+    assert "'debt' has several currency signs" in warnings_of(priced("$$$₹"))
+    assert not warnings_of(priced("€"))
+    with pytest.raises(InputError, match="is not a number"):
+        read(priced("$$$¢"))

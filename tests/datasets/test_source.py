@@ -233,7 +233,7 @@ def test_ids_by_order_say_when_rows_were_passed_over(write):
 def test_new_rows_with_no_feature_are_named(write):
     ids, _, notes, *_ = read_inputs(write("id,x,y\n,-,-\na,1,\nb,,\n"), feature_names=["x", "y"])
     assert ids == ["", "a", "b"]
-    assert "No feature has a value in row 2, 4" in notes[1]
+    assert "No feature has a value in row 2, 4" in " ".join(notes)
     with pytest.raises(InputError, match="no value in 'x', 'y'"):
         read_inputs(write("id,x,y\na,,\nb,NA,\n"), feature_names=["x", "y"])
 

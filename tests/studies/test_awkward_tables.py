@@ -193,8 +193,11 @@ def test_tags_without_brackets_are_read_as_those_with_them(mark):
     assert column_of([*map(mark.join, clauses)]).kind == "text"
 
 
-def test_amounts_with_a_unit_are_named():
-    notes = notes_of(plain().assign(w=[f"{40 + k % 90} kg" for k in range(400)]))
+@pytest.mark.parametrize(
+    "form", ["{} kg", "CHF {},000.00", "R$ {}", "USD {},500", "{} 734,55 kr", "{}'734.55 kr"]
+)
+def test_amounts_with_a_unit_are_named(form):
+    notes = notes_of(plain().assign(w=[form.format(40 + k % 90) for k in range(400)]))
     assert "amounts in 'w' have a unit" in notes and "group_column" not in notes
     assert "unit" not in notes_of(plain().assign(w=[f"room {k % 90}" for k in range(400)]))
 

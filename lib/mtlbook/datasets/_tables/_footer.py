@@ -59,7 +59,7 @@ def find_subtotals(columns: Sequence[Any], kept: Integers, habit: Habit) -> Inte
     found = (pc.match_substring_regex(column, SUBTOTAL) for column in columns[:HEADING_COLUMNS])
     named = np.any([np.asarray(each, bool) for each in found], axis=0)
     add_up = any(_close_blocks(columns, order, named[order], habit) for order in (kept, kept[::-1]))
-    return kept[named[kept] & add_up]
+    return kept.compress(named[kept] & add_up)
 
 
 def _start_of_remarks(kept: Integers, rows: Integers, phrases: set[int]) -> int:

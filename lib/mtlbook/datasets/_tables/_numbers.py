@@ -1,6 +1,7 @@
 """Numbers as people write them, from Arrow arrays of text."""
 
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -16,17 +17,21 @@ _NUMBER = r"^[+-]?((([1-9]\d{0,2}(G\d{2,3})*G\d{3}|\d+)(D\d*)?|D\d+)(e[+-]?\d+)?
 POINT_STYLE = _NUMBER.replace("G", ",").replace("D", r"\.")
 COMMA_STYLE = _NUMBER.replace("G", r"\.").replace("D", ",")
 MOST_CHOICES = 20
+CURRENCY_SIGN = r"[^\P{Sc}¢￠]"  # 50¢ beside $2 is no 50
+ORNAMENTS = (
+    (r"[\s\p{Zs}]*(" + CURRENCY_SIGN + r"|[\x{200b}\x{200e}\x{feff}])[\s\p{Zs}]*", ""),
+    (r"[\s\p{Zs}]*%$", ""),
+    (r"[\p{Zs}'’](\d{3})\b", r"\1"),
+)
 SPELLINGS = (
     (r"^true$", "1"),
     (r"^false$", "0"),
     (r"^'", ""),  # a spreadsheet's mark for text
     (r'^="(.*)"$', r"\1"),
-    (r"\s*[$€£¥\x{200b}\x{200e}\x{feff}]\s*", ""),
+    *ORNAMENTS,
     (r"[−–](\d)", r"-\1"),
-    (r"^\(([\d.,' ]+)\)$", r"-\1"),  # an accountant's minus
+    (r"^\(([\d.,]+)%?\)$", r"-\1"),  # an accountant's minus
     (r"^([\d.,]+)-$", r"-\1"),
-    (r"[\s\p{Zs}]*%$", ""),
-    (r"[\p{Zs}'’](\d{3})\b", r"\1"),
 )
 
 
@@ -47,7 +52,7 @@ class Habit(NamedTuple):
 
 def find_habit(sample: Any, delimiter: str | None) -> Habit:
     """Judge by those cells of a table that have only one reading, and by its delimiter."""
-    sample = pc.utf8_lower(pc.utf8_trim_whitespace(sample))
+    sample = _respelt(pc.utf8_lower(pc.utf8_trim_whitespace(sample)), ORNAMENTS)
     point, comma = _fits(sample, POINT_STYLE), _fits(sample, COMMA_STYLE)
     mark = _evident(point, comma)
     if mark == "," and delimiter != ";" and _may_be_choices(sample.filter(comma & ~point)):
@@ -72,8 +77,7 @@ def parse_numbers(cells: Any, habit: Habit) -> Parsed:
     percent = np.asarray(pc.match_substring(cells, "%"))
     point, comma = _fits(cells, POINT_STYLE), _fits(cells, COMMA_STYLE)
     if not (blank | point | comma).all():
-        for pattern, replacement in SPELLINGS:
-            cells = pc.replace_substring_regex(cells, pattern, replacement)
+        cells = _respelt(cells, SPELLINGS)
         point, comma = _fits(cells, POINT_STYLE), _fits(cells, COMMA_STYLE)
     if mark := _evident(point, comma):
         habit = Habit(mark, mark)
@@ -89,6 +93,12 @@ def parse_numbers(cells: Any, habit: Habit) -> Parsed:
     )
     values = _cast(plain, (point | comma) & ~ambiguous)
     return Parsed(values / np.where(percent, 100, 1), ~(blank | point | comma), ambiguous)
+
+
+def _respelt(cells: Any, spellings: Iterable[tuple[str, str]]) -> Any:
+    for pattern, replacement in spellings:
+        cells = pc.replace_substring_regex(cells, pattern, replacement)
+    return cells
 
 
 def _may_be_choices(cells: Any) -> bool:

@@ -70,6 +70,8 @@ def _read_grid(path: Path, expect: Sequence[str], ragged_rows: bool, encoding: s
         with gzip.open(path) as file:
             raw = file.read(MAX_BYTES + 1)
         check_size(n_bytes=len(raw))
+    if raw.startswith(ZIP) and b"application/vnd.oasis.opendocument" in raw[:100]:
+        raise InputError("it is an OpenDocument file, such as .ods. Save it as .xlsx or CSV.")
     if raw.startswith(ZIP) and b"xl/workbook" not in raw:
         raw = _only_file(raw)
     if raw.startswith(b"PAR1\x15"):

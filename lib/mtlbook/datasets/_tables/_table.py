@@ -14,6 +14,8 @@ from mtlbook._errors import InputError, commas
 from mtlbook._words import fold, fold_name, quote, some
 from mtlbook.datasets._tables._numbers import Habit, parse_numbers
 
+FAILED_FORMULA = r"^\s*#\p{Lu}[\p{Lu}/0]*[!?]\s*$"  # such as #DIV/0!, in any language
+
 
 @dataclass(frozen=True, eq=False)
 class Table:
@@ -120,7 +122,8 @@ class Table:
         cells = cells.filter(pc.not_equal(cells, "")) if len(cells) > 1000 else cells
         sample = cells.take(np.arange(0, len(cells), 1 + len(cells) // 1000))
         values, text, ambiguous = parse_numbers(sample, self._habit)
-        return bool((ambiguous | ~np.isnan(values)).sum() >= max(1, text.sum()))
+        words = text & ~np.asarray(pc.match_substring_regex(sample, FAILED_FORMULA), bool)
+        return bool((ambiguous | ~np.isnan(values)).sum() >= max(1, words.sum()))
 
     def is_text(self, column: str) -> NDArray[np.bool_]:
         """Which of a column's cells are neither blank nor a number."""

@@ -1,17 +1,21 @@
-"""Numbers that people type for "unknown", such as 999 and -99."""
+"""Numbers that may not mean what they say: 999 for "unknown", a dash for 0, two currencies."""
 
-from collections.abc import Sequence
+import unicodedata
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mtlbook._words import count, quote
+from mtlbook._words import count, quote, some
+from mtlbook.datasets._tables._numbers import CURRENCY_SIGN
+from mtlbook.datasets._tables._table import Table
 
 NINES = [-9, *(sign * (10**digits - 1) for digits in range(2, 10) for sign in (1, -1))]
 TYPED = {float(np.float32(code)): code for code in NINES}  # eight nines are read as 1e8
 CODES = [*TYPED]
-LISTED = 5
+LISTED, SAMPLE = 5, 1000
+DASH = r"^[\s\p{Zs}]*[-–—][\s\p{Zs}]*$"
 
 
 def are_codes(values: Any, low: float, high: float) -> Any:
@@ -36,3 +40,29 @@ def code_notes(numbers: NDArray[np.float32], names: Sequence[str]) -> list[str]:
         f"Far from its other values, {'; '.join(found[:LISTED])}{more}. That is read as a number. "
         "If it means unknown, empty those cells, here and in new rows."
     ] * bool(found)
+
+
+def format_notes(
+    table: Table, columns: Sequence[str], numbers: Iterable[NDArray[Any]]
+) -> list[str]:
+    """Warnings on what a spreadsheet's formats hide. Those for accounts show 0 as a dash."""
+    dashed = [
+        column
+        for column, values in zip(columns, numbers, strict=True)
+        if np.isnan(values).any() and values.all() and table.matches(column, DASH).any()
+    ]
+    sample = table.take(slice(None, None, 1 + len(table) // SAMPLE))
+    priced = (column for column in columns if sample.matches(column, CURRENCY_SIGN).any())
+    mixed = [column for column in priced if len(_currencies(table, column)) > 1]
+    return [
+        f"Warning: a dash in {some(dashed)} is read as unknown. If it means 0, as in a "
+        "spreadsheet's accounting format, write 0 there, or give the .xlsx file itself."
+    ] * bool(dashed) + [
+        f"Warning: {some(mixed)} has several currency signs, and all are dropped. Convert its "
+        "amounts to one currency."
+    ] * bool(mixed)
+
+
+def _currencies(table: Table, column: str) -> set[str]:
+    letters = {*"".join(table.distinct(column)[1])}
+    return {letter for letter in letters if unicodedata.category(letter) == "Sc"}

@@ -21,7 +21,12 @@ SAMPLE = 2000  # filled cells that decide a column's kind
 FEW = 30  # so many different values are categories, whatever they look like
 NAME = re.compile(r"(.*\b(first|last|full|user|sur|nick))?name|.+ name|e ?mail|phone|address|url")
 RANGE = re.compile(r"[<>≤≥]=? ?[\d.]+|[\d.]+ ?(\+|(or )?more|plus|(-|–|to) ?[\d.]+)")
-AMOUNT = re.compile(r"-?\d[\d.,]* ?([^\W\d_][^\s\d]{0,9}|°[cf]?)")
+CURRENCY = (
+    r"[a-z]{1,2}\$|usd|eur|gbp|chf|jpy|cny|inr|cad|aud|nzd|sek|nok|dkk|pln|czk|brl|mxn|zar|hkd|sgd"
+    r"|krw|rub|kr\.?|rs\.?|fr\.|rp"
+)
+DIGITS = r"-?\d(?:[\d.,'’]| (?=\d{3}))*+"
+AMOUNT = re.compile(rf"{DIGITS} ?([^\W\d_][^\s\d]{{0,9}}|°[cf]?)|-?({CURRENCY}) ?{DIGITS}")
 QUOTED = re.compile(r"""'(?:\\.|[^'\\])*+'|"(?:\\.|[^"\\])*+["]""")
 WORD = re.compile(rf"[{UNSPACED}]|[^\s]+")
 LETTERS = re.compile(rf"(?:[^\W\d_]|[{UNSPACED}{VOWEL_SIGNS}])++")
@@ -59,9 +64,10 @@ def find_kind(table: Table, column: str) -> Kind | None:
 
 
 def has_units(table: Table, column: str) -> bool:
-    """Whether a column has many amounts such as 85 kg, which are not read as numbers."""
+    """Whether a column has many amounts such as 85 kg or CHF 20, which are not read as numbers."""
     texts = table.distinct(column)[1][:SAMPLE]
-    units = Counter(found[1] for text in texts if (found := AMOUNT.fullmatch(fold(text))))
+    amounts = filter(None, (AMOUNT.fullmatch(fold(text[:100])) for text in texts))
+    units = Counter(found[1] or found[2] for found in amounts)
     return len(texts) > FEW and sum(n for _, n in units.most_common(3)) > 0.9 * len(texts)
 
 

@@ -11,7 +11,7 @@ from mtlbook._errors import InputError
 from mtlbook._words import count, quote, some
 from mtlbook.datasets._data import Column, Kind
 from mtlbook.datasets._tables._table import Table
-from mtlbook.datasets._user._codes import code_notes
+from mtlbook.datasets._user._codes import code_notes, format_notes
 from mtlbook.datasets._user._column_kinds import find_kind, has_units, read_column
 from mtlbook.datasets._user._ids import heading_notes, is_id, is_index, names_people, numbers_rows
 from mtlbook.datasets._user._leaks import COPY, column_leak, number_leak, regression_leak
@@ -19,6 +19,7 @@ from mtlbook.datasets._user._partition import few_rows_each
 from mtlbook.datasets._user._source import Roles
 
 NAMES = "a name or a code (list it under categories or text to use it)"
+WORDED = "category", "tags", "text", NAMES
 IF_CODES = ". If these are codes, list the column under categories"
 FEWEST_FILLED = 10  # rows
 
@@ -54,7 +55,8 @@ def read_numbers(
         f"Warning: numbers keep seven digits, and those of {some(rounded)} differ mostly in later "
         "ones. Subtract a fixed amount, in training rows and new ones alike."
     )
-    return np.ascontiguousarray(features.T), [note] * bool(blanks.any()) + [lost] * bool(rounded)
+    notes = [note] * bool(blanks.any()) + format_notes(table, columns, features)
+    return np.ascontiguousarray(features.T), notes + [lost] * bool(rounded)
 
 
 def _loses_digits(values: NDArray[np.float64], kept: NDArray[np.float32]) -> bool:
@@ -97,9 +99,7 @@ def choose_features(table: Table, roles: Roles, labels: Mapping[str, NDArray[Any
     for why in dict.fromkeys(left_out.values()):
         listing = some([name for name in left_out if left_out[name] == why], 20)
         notes.append(f"Not a feature, being {why}: {listing}.")
-    worded = [
-        c for c in [*kinds, *left_out] if kinds.get(c) == "category" or left_out.get(c) == NAMES
-    ]
+    worded = [c for c, how in (kinds | left_out).items() if how in WORDED]
     if with_units := [c for c in worded if c not in roles.kinds and has_units(table, c)]:
         notes.append(
             f"Warning: the amounts in {some(with_units)} have a unit, and so are not read as "

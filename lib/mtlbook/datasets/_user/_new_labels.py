@@ -11,6 +11,7 @@ from mtlbook._words import count, fold_name, quote, some
 from mtlbook.datasets._data import MISSING
 from mtlbook.datasets._tables._table import Table
 from mtlbook.datasets._user._classes import blanked_classes, class_key, find_classes, refuse_signs
+from mtlbook.datasets._user._codes import format_notes
 from mtlbook.datasets._user._new_examples import NewExamples
 from mtlbook.datasets._user._partition import if_enough, names_groups, read_groups
 
@@ -113,6 +114,7 @@ def find_targets(
         else:
             usable = known & ~table.is_text(column)
             targets[usable] = table.take(usable).numbers(column)
+            notes += format_notes(table.take(usable), [column], [targets[usable]])
     except InputError as error:
         return targets, [f"The labels went unscored. {error}"]
     if not (strange := known & ~usable).any():

@@ -1,6 +1,6 @@
 """Groups that may cross a split, since it tests later rows of the same people or places."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import replace
 
@@ -17,6 +17,7 @@ from mtlbook.datasets._user._column_kinds import read_column
 from mtlbook.datasets._user._partition import read_groups, read_split, time_columns
 from mtlbook.datasets._user._source import Roles, TableSource
 
+MOSTLY_LATER = 0.9  # of the test rows, since a few times may be blank or mistyped
 IF_LATER = (
     "To test later rows of the same groups, set group_column, and have a column of dates, or one "
     "of plain numbers that is named year or wave. Most test rows must then be of such groups."
@@ -53,6 +54,18 @@ def validated_by_row(data: LabelledData) -> LabelledData:
     return replace(hold_out(replace(data, groups=None)), groups=data.groups)
 
 
+def latest_rows(
+    table: Table, taken: Collection[str], task: NDArray[np.int64], test: NDArray[np.int64]
+) -> NDArray[np.int64] | None:
+    """Each task's last rows before its test rows, by the finest clock that the split follows."""
+    tested = np.isin(np.arange(len(table)), test)
+    for _, times in sorted(_clocks(table, taken), key=lambda clock: -clock[1].nunique()):
+        last = times.mask(tested).groupby(task).transform("max")
+        if last.notna().all() and (times > last)[tested].mean() > MOSTLY_LATER:
+            return np.flatnonzero(~tested & (times == last))
+    return None
+
+
 def _early_test_rows(
     table: Table, roles: Roles, source: TableSource
 ) -> Iterator[tuple[str, NDArray[np.int64]]]:
@@ -62,11 +75,14 @@ def _early_test_rows(
     groups, tested = read_groups(table, roles.group), read_split(table, roles.split) == TEST
     if 2 * np.isin(groups[tested], groups[~tested]).sum() <= tested.sum():
         return
-    for column in time_columns(table, [*roles.labels, roles.group]):
+    for column, times in _clocks(table, [*roles.labels, roles.group]):
+        last = times.fillna(np.inf).mask(tested).groupby(groups).transform("max")
+        yield column, table.rows[tested & (times.fillna(-np.inf) <= last)]
+
+
+def _clocks(table: Table, taken: Collection[str]) -> Iterator[tuple[str, "pd.Series[float]"]]:
+    for column in time_columns(table, taken):
         with suppress(InputError):  # it holds no clear times
             is_plain = table.is_numeric(column)
-            times = pd.Series(
-                table.numbers(column) if is_plain else read_column(table, column, "date").values
-            )
-            last = times.fillna(np.inf).mask(tested).groupby(groups).transform("max")
-            yield column, table.rows[tested & (times.fillna(-np.inf) <= last)]
+            times = table.numbers(column) if is_plain else read_column(table, column, "date").values
+            yield column, pd.Series(times)

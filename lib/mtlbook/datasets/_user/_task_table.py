@@ -12,11 +12,12 @@ from mtlbook.datasets._data import MISSING, Column, LabelledData, Split
 from mtlbook.datasets._splits import distinct_splits
 from mtlbook.datasets._tables._table import Table
 from mtlbook.datasets._user._classes import Labels, read_classes
+from mtlbook.datasets._user._codes import format_notes
 from mtlbook.datasets._user._column_kinds import read_column
 from mtlbook.datasets._user._describe import column_uses
 from mtlbook.datasets._user._features import choose_features, read_numbers
 from mtlbook.datasets._user._leaks import copied_rows
-from mtlbook.datasets._user._panel import as_panel, validated_by_row, way_out
+from mtlbook.datasets._user._panel import as_panel, latest_rows, validated_by_row, way_out
 from mtlbook.datasets._user._partition import (
     crossings,
     few_held_out,
@@ -50,6 +51,8 @@ class TaskTable:
         In each, every task has training rows. No row is tested twice.
     left_out : TaskTable or None
         The labelled rows of the tasks that cannot be tested.
+    latest : ndarray or None
+        Under a split by time, the rows of each task's last time before its test rows.
     """
 
     features: NDArray[np.float64]
@@ -65,6 +68,7 @@ class TaskTable:
     label_column: str = "label"
     groups: NDArray[np.int64] | None = None
     left_out: "TaskTable | None" = None
+    latest: NDArray[np.int64] | None = None
 
     def with_left_out(self) -> "TaskTable":
         """All rows, with the left-out tasks last. The splits and groups are not theirs."""
@@ -168,9 +172,13 @@ def read_task_table(
     columns = tuple(replace(column, values=column.values[stays]) for column in columns)
     examples = features[stays], names.codes, targets[keep]
     groups = None if groups is None else groups[stays]
-    return TaskTable(
+    read = TaskTable(
         *examples, names.classes, classes, splits, notes, columns, used, task, label, groups, rest
     )
+    if not split:
+        return read
+    latest = latest_rows(kept.take(stays), roles.labels, names.codes, splits[0].test)
+    return replace(read, latest=latest)
 
 
 def _left_out(
@@ -203,6 +211,7 @@ def _read_targets(
     if kind == "regression" or (not kind and known.any() and table.take(known).is_numeric(label)):
         values = np.full(len(table), np.nan)
         values[known] = table.take(known).numbers(label)
+        notes += format_notes(table.take(known), [label], [values[known]])
         known = ~np.isnan(values)
         levels = np.unique(values[known])
         few_whole = len(levels) <= MOST_CLASSES and (levels == levels.round()).all()
