@@ -399,7 +399,7 @@ def test_common_slips_are_named():
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize("name", sorted(l2mt.table1().keys() - {"sparse-combination"}))
-def test_a_penalty_that_large_targets_switch_off_says_so(name, caplog):
+def test_a_penalty_that_depends_on_the_targets_units_says_so(name, caplog):
     rng = np.random.default_rng(0)
     x = [rng.normal(size=(12, 8)) for _ in range(3)]
     y = [each[:, 0] + rng.normal(size=12) for each in x]
@@ -409,3 +409,6 @@ def test_a_penalty_that_large_targets_switch_off_says_so(name, caplog):
     assert not caplog.text
     large = model.fit(x, [1e4 * each for each in y]).coef_ / 1e4
     assert ("targets are large" in caplog.text) != np.allclose(small, large, atol=0.02)
+    small = model.set_params(lambda1=0.1).fit(x, y).coef_
+    tiny = model.fit(x, [1e-3 * each for each in y]).coef_ / 1e-3
+    assert ("targets are small" in caplog.text) != np.allclose(small, tiny, atol=0.02)

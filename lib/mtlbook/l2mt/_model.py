@@ -26,11 +26,10 @@ Features = Problem | Sequence[Matrix]
 Targets = Sequence[ArrayLike] | None
 LARGEST_SLIP = 1e-4  # of a prediction, as a share of the targets' range
 NOT_SCALE_FREE = Schatten, SparseCovariance, GraphicalLasso
-LARGE_SPREAD = 30  # of targets; from about here, λ = 1 is too weak for those penalties
-LARGE_TARGETS = (
-    "The targets are large, so {} hardly penalises at this lambda1, and may overfit badly. "
-    "Divide the targets by their standard deviation within tasks."
-)
+ODD_SPREAD = 30  # of targets, or its inverse; from about there, usual λ miss for those penalties
+LARGE_TARGETS = "The targets are large, so {} hardly penalises at this lambda1, and may overfit."
+SMALL_TARGETS = "The targets are small, so at this lambda1 {} may set every weight to 0."
+RESCALE = " Divide the targets by their standard deviation within tasks."
 
 
 def table1() -> dict[str, Penalty]:
@@ -181,8 +180,8 @@ class MultitaskModel(BaseEstimator):  # type: ignore[misc]
         lambda2 = lambda1 if self.lambda2 is None else positive("lambda2", self.lambda2)
         y, classes = encode(problem, self.loss)
         centred = y - (rows.sums(y) / rows.sizes)[rows.task]
-        if isinstance(penalty, NOT_SCALE_FREE) and centred.std() > LARGE_SPREAD * max(1, lambda1):
-            log_once("mtlbook.l2mt", LARGE_TARGETS.format(type(penalty).__name__))
+        if isinstance(penalty, NOT_SCALE_FREE) and classes is None:
+            _mind_units(type(penalty).__name__, float(centred.std()), lambda1)
         setting = Setting(lambda1, lambda2, rows.m, rows.d, partial(rows.combine, centred))
         variable, start = penalty._start(setting), None
         if warm and hasattr(self, "_last"):
@@ -219,6 +218,13 @@ class MultitaskModel(BaseEstimator):  # type: ignore[misc]
             self.classes_ = classes
         self._last = (type(penalty), self.loss, rows.m), variable, fit.predictions
         return self
+
+
+def _mind_units(penalty: str, spread: float, lambda1: float) -> None:
+    if spread > ODD_SPREAD * max(1, lambda1):
+        log_once("mtlbook.l2mt", LARGE_TARGETS.format(penalty) + RESCALE)
+    elif 0 < spread < min(1 / ODD_SPREAD, lambda1):
+        log_once("mtlbook.l2mt", SMALL_TARGETS.format(penalty) + RESCALE)
 
 
 def as_problem(features: Features, targets: Targets) -> Problem:
