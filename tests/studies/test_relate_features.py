@@ -174,3 +174,23 @@ def test_an_item_that_a_task_never_had_spares_the_rest_of_its_list(relate, table
     found = relate(lacking := whole.assign(x=whole["x"].mask(table["task"] == "a", gappy)))
     assert ((found.predict(lacking)["y"] - table["y"])[table["task"] == "a"] ** 2).mean() < 0.4
     assert "is ignored in 60 rows" in notes(found, whole)
+
+
+@pytest.mark.parametrize("kind", ["level", "noise", "class"])
+def test_a_split_by_time_is_held_against_the_last_label(relate, table, kind):
+    table["year"] = 1900 + np.arange(N) // 6
+    table["split"] = np.where(table["year"] < 1955, "train", "test")
+    if kind != "noise":
+        table["y"] += 20 * np.sin(table["year"] / 15 + np.arange(N) % 6)
+    if kind == "class":
+        table["y"] = (table["y"] > table.groupby("task")["y"].transform("median")).astype(int)
+    test, last = table.query("year > 1954"), table.query("year == 1954").set_index("task")["y"]
+    error = ((test["y"] - test["task"].map(last)) ** 2).mean()
+    note = relate(table.sample(frac=1, random_state=0)).notes[-1]
+    assert f"last label before the test rows has a test error of {error:.3g}," in note
+    assert note.startswith("Warning") == (kind != "noise")
+
+
+def test_a_split_that_mixes_times_has_no_last_label(relate, table):
+    table = table.assign(year=np.arange(N) // 6, split=np.resize(["train"] * 4 + ["test"], N))
+    assert "last label" not in " ".join(relate(table).notes)

@@ -1,17 +1,25 @@
 """What `relate`'s table of errors does not show at a glance."""
 
 from collections.abc import Iterator
+from statistics import mode
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from mtlbook._words import count, some
 from mtlbook.datasets import TaskTable
 from mtlbook.networks import flattened
 from mtlbook.studies._relate._relations import Relations
 from mtlbook.studies._relate._saved_model import SavedModel
+from mtlbook.studies._relate._task_features import task_means
 
 TOO_GOOD = 1e-3  # of a constant answer's error
 SIMPLEST, BEHIND = ["constant", "single-task", "pooled", "mixed-effects"], 1.05
+NO_MEMORY = (
+    "The models are not made for forecasts, and do not know a task's latest level. Before you use "
+    "one on later rows, hold it against that label on a few."
+)
 
 
 def cautions(table: TaskTable, found: Relations, saved: SavedModel) -> Iterator[str]:
@@ -45,6 +53,21 @@ def cautions(table: TaskTable, found: Relations, saved: SavedModel) -> Iterator[
             f"{errors[saved.name]:.3g}, and {rival} only {errors[rival]:.3g}. That may be luck. "
             f"`--model {rival}` saves that one; compare the two on new labelled rows."
         )
+    if table.latest is not None:
+        plain, own = _last_label_error(table, table.latest), errors[saved.name]
+        said = (
+            f"giving each task its last label before the test rows has a test error of "
+            f"{plain:.3g}, and {saved.name} {own:.3g}."
+        )
+        yield f"Warning: {said} {NO_MEMORY}" if own > BEHIND * plain else f"For comparison, {said}"
+
+
+def _last_label_error(table: TaskTable, latest: NDArray[np.int64]) -> float:
+    """The simplest forecast. Several rows of the last time give their mean, or commonest class."""
+    labels, test = pd.Series(table.targets[latest]), table.splits[0].test
+    last = labels.groupby(table.task[latest]).agg(mode if table.classes else "mean").to_numpy()
+    gaps = last[table.task[test]] - table.targets[test]
+    return float(task_means(gaps != 0 if table.classes else gaps**2, table.task[test]).mean())
 
 
 def _fixed_within_tasks(table: TaskTable, saved: SavedModel) -> list[str]:
