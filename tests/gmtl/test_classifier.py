@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import sklearn
+from scipy import sparse
 from sklearn.base import clone
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.frozen import FrozenEstimator
@@ -133,3 +134,20 @@ def test_score_refuses_labels_of_another_type_or_length():
     for wrong, message in (labels.astype(str), "Mix of label"), (labels[:1], "inconsistent"):
         with pytest.raises(ValueError, match=message):
             model.score(x, wrong)
+
+
+@pytest.mark.parametrize("form", [np.asarray, pd.DataFrame, sparse.csr_array])
+def test_upsampled_rows_are_named_unless_their_groups_are_given(caplog, form):
+    x, y = MODEL.sample(400)
+    rows = np.r_[np.arange(400), np.flatnonzero(y[:, 0])]
+    model = gmtl.AdjustedClassifier(goal="balanced")
+    model.fit(form(x), y).fit(form(x.round()), y).fit(form(x[rows]), y[rows], groups=rows)
+    assert "repeat" not in caplog.text
+    model.fit(form(x[rows]), y[rows])
+    assert f"{y[:, 0].sum()} rows repeat" in caplog.text
+
+
+def test_labels_that_are_intervals_are_refused_by_column():
+    x, y = MODEL.sample(100)
+    with pytest.raises(ValueError, match="column 1 of y: Interval"):
+        gmtl.AdjustedClassifier().fit(x, pd.DataFrame({"a": y[:, 0], "b": pd.qcut(x[:, 0], 2)}))

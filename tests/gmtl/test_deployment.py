@@ -282,15 +282,15 @@ def test_adapting_to_a_small_batch_logs_one_caution_and_raises_no_warning(caplog
 
 
 @pytest.mark.filterwarnings("error")
-def test_adapting_logs_once_what_it_could_lose_and_what_it_gives_up(caplog):
+def test_adapting_logs_what_each_batch_could_lose_and_once_what_it_gives_up(caplog):
     weak = gmtl.GaussianExample(PRIOR, separation=0.2)
     x, labels = weak.sample(150, seed=0)
     adjuster = gmtl.Adjuster(kind="logits", goal="balanced").fit(weak.log_joint(x), labels, PRIOR)
     batch = weak.log_joint(weak.sample(300, PRIOR[::-1], seed=1)[0])
     for _ in range(2):
         adjuster.adapt(batch)
-    goal, risk, stake = on_the_main_task(caplog)
-    assert "adapting loses about" in stake
+    goal, risk, stake, *again = on_the_main_task(caplog)
+    assert "adapting loses about" in stake and again == [risk, stake]
     assert "gives up the goal balanced" in goal and "adapting could lose" in risk
 
 
@@ -327,7 +327,7 @@ def test_a_vote_share_of_zero_is_not_taken_for_one_in_a_million():
     np.testing.assert_allclose(found, (5 * votes + 1) / 7, atol=0.04)  # Laplace's rule is exact
 
 
-def test_a_larger_risk_is_logged_after_a_smaller_one_and_a_new_fit_logs_afresh(caplog):
+def test_a_stream_logs_a_larger_risk_after_a_smaller_one_and_a_new_fit_logs_afresh(caplog):
     weak = gmtl.GaussianExample(PRIOR, separation=0.5)
     x, labels = weak.sample(5000, seed=0)
     adjuster = gmtl.Adjuster(kind="logits").fit(weak.log_joint(x), labels, PRIOR)
@@ -338,8 +338,8 @@ def test_a_larger_risk_is_logged_after_a_smaller_one_and_a_new_fit_logs_afresh(c
     stakes = [adjuster.diagnose(batch).at_stake for batch in (mild, harsh)]
     assert 0.05 < stakes[0] < stakes[1] - 0.05
     for batch in (mild, mild, harsh, mild, harsh):
-        adjuster.adapt(batch)
-    adjuster.fit(weak.log_joint(x), labels, PRIOR).adapt(mild)
+        adjuster.adapt(batch[-199:], earlier=batch[:-199])
+    adjuster.fit(weak.log_joint(x), labels, PRIOR).adapt(mild[-199:], earlier=mild[:-199])
     said = [re.search(r"loses about (\d+)", message)[1] for message in on_the_main_task(caplog)]
     assert said == [f"{100 * stakes[k]:.0f}" for k in (0, 1, 0)]
 

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import balanced_accuracy_score
 from sklearn.model_selection import GroupKFold, KFold
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
@@ -225,7 +226,7 @@ def test_a_missing_label_is_no_class(form):
         gmtl.AdjustedClassifier().fit(X[:30], form(["a", "b", np.nan] * 10))
 
 
-def test_predict_says_once_that_the_budget_does_not_hold_under_a_shift(caplog):
+def test_predict_says_for_each_shifted_batch_that_the_budget_does_not_hold(caplog):
     adjuster = fitted()
     shifted = MODEL.log_probs(MODEL.sample(3000, shift=CROSSED, seed=1)[0])
     unshifted = MODEL.log_probs(MODEL.sample(3000, seed=2)[0])
@@ -238,7 +239,7 @@ def test_predict_says_once_that_the_budget_does_not_hold_under_a_shift(caplog):
     assert "only with no shift" not in caplog.text
     for _ in range(2):
         answers = adjuster.predict(shifted)
-    assert caplog.text.count("only with no shift") == 1
+    assert caplog.text.count("only with no shift") == 2
     assert (answers == gmtl.predict(shifted, PRIOR, adjuster.alpha_)).all()
 
 
@@ -317,3 +318,26 @@ def test_probabilities_do_not_blame_alpha_for_summing_out(caplog):
     assert adjuster.diagnose(shifted).shift != "none"
     adjuster.predict_proba(shifted)  # under an even prior, α changes nothing
     assert "only with no shift" not in caplog.text
+
+
+def test_two_stacked_heads_do_not_pass_for_a_joint_one(caplog):
+    fitted(MODEL.log_joint(X))
+    assert "as two heads" not in caplog.text
+    fitted(np.stack(HEADS, axis=1))
+    assert "as two heads" in caplog.text
+
+
+def test_a_goal_that_the_model_alone_meets_better_is_named(caplog):
+    gmtl.Adjuster(kind="logits", goal="balanced").fit(HEADS, LABELS, PRIOR)
+    assert "own answers meet" not in caplog.text
+    # The class-weighted head knows the class only through the other task, which α discounts.
+    prior = np.array([[0.6, 0.29, 0.04], [0.01, 0.01, 0.05]])
+    prior = np.vstack([prior, prior[1, ::-1]]) / 1.07
+    cells = np.random.default_rng(0).choice(9, 6000, p=prior.ravel())
+    main, other = (labels := np.column_stack(np.divmod(cells, 3))).T
+    heads = [np.log(prior / prior.sum(axis=1, keepdims=True)).T[other], 9 * np.eye(3)[other]]
+    answers = gmtl.Adjuster(kind="logits", goal="balanced").fit(heads, labels, prior).predict(heads)
+    own, adjusted = (
+        balanced_accuracy_score(main, each) for each in (heads[0].argmax(axis=1), answers[:, 0])
+    )
+    assert f"{own:.0%} against {adjusted:.0%} on these rows" in caplog.text

@@ -166,6 +166,8 @@ class Adjuster:
         vars(self).pop("alpha_", None)  # if the rest fails, half of an earlier fit must not answer
         self._columns, self._logged, self._unchecked = _doubts.column_names(outputs), {}, (0, 0)
         self._flat: bool | None = _doubts.are_flat(outputs)
+        if len(heads) == 1 and _doubts.are_stacked(heads[0], plain, rows, table.shape):
+            self._caution("stacked", _doubts.STACKED)
         if not held_out and _doubts.look_trained_on(plain, rows, table, self.main):
             self._caution("training", _doubts.TRAINED_ON)
         self.prior_, self._n_heads = table, len(heads)
@@ -197,7 +199,10 @@ class Adjuster:
             self.alpha_ = goal_alpha(self.goal, rows, table, self.accuracies_)
             if too_few_to_choose(self.goal, rows, table):
                 warnings.warn(_doubts.UNTUNED, stacklevel=2)
-            for task, chosen in enumerate(self._decide(heads, self.alpha_).T):
+            answers = self._decide(heads, self.alpha_)
+            for doubt in _doubts.of_goal(self.goal, plain, answers, rows, self.main):
+                self._caution(doubt, f"In fit, {doubt}")
+            for task, chosen in enumerate(answers.T):
                 for doubt in _doubts.of_tiny_classes(chosen, rows[:, task], task):
                     self._caution(doubt, f"In fit, {doubt}")
         self._review(self._sample(heads), rows[_sampled_rows(len(rows), table.size)], held_out)
@@ -249,7 +254,8 @@ class Adjuster:
         of `predict` if the goal is not accuracy. It also logs a
         caution to "mtlbook.gmtl" the first time that adapting could lose any task over 5 points,
         gives up the goal, or rests on too few rows, new or validation. These show on standard
-        error. A loss is logged again whenever it has grown by another 5 points.
+        error. A loss is logged again for each batch of 200 rows or more, and for smaller ones
+        whenever it has grown by another 5 points.
 
         Parameters
         ----------
@@ -265,7 +271,7 @@ class Adjuster:
         heads = self._heads(outputs)
         is_first = earlier is None or not len(earlier)
         window = heads if is_first else self._window(heads, earlier, force)
-        if not (force or self._may_adapt(window)):
+        if not (force or self._may_adapt(window, len(heads[0]))):
             return self._decide(heads, self._unadapted_alpha)
         answers = [
             np.stack([each.argmax(axis=1) for each in marginals(part)], axis=1)
@@ -282,7 +288,7 @@ class Adjuster:
         The batch is checked as in `predict`, or as in `adapt`, unless `force` is set.
         """
         heads = self._heads(outputs)
-        if adapt and (force or self._may_adapt(heads)):
+        if adapt and (force or self._may_adapt(heads, len(heads[0]))):
             parts = [*map(marginals, self._adapted(heads, None))]
         elif self.goal == "accuracy":
             chances = tilt(self._shaped(heads), self.prior_, 0 if adapt else self.alpha_)
@@ -473,10 +479,10 @@ class Adjuster:
         rows = _sampled_rows(len(answers), self.prior_.size, ROWS_TO_CHECK)
         heads = [head[rows] for head in heads]
         changed = (decide(heads, self.prior_, 0, rule)[:, self.main] != answers[rows]).mean()
-        if changed > self._logged.get("budget", 0) + WORTH_WARNING:
+        if changed > WORTH_WARNING:
             posterior = np.exp(self._posterior(heads))
             if self._bins.test(posterior, self.calibration_.prior)[0] != "none":
-                self._caution("budget", _guard.UNDER_SHIFT.format(changed), changed)
+                self._caution("budget", _guard.UNDER_SHIFT.format(changed), again=True)
 
     def _tally(self, is_changed: Array) -> None:
         """Pooled, a stream's rows would be no fair sample: one may be sent many times."""
@@ -485,7 +491,7 @@ class Adjuster:
         if rows >= FEWEST_TO_TRUST and (share := changed / rows) > WORTH_WARNING:
             self._caution("unchecked", _guard.UNCHECKED.format(share, rows), share)
 
-    def _may_adapt(self, heads: list[Array]) -> bool:
+    def _may_adapt(self, heads: list[Array], n_new: int) -> bool:
         if self._bins is None:
             warnings.warn(f"{CANNOT_CHECK} It adapts unchecked.", stacklevel=3)
             return True
@@ -494,16 +500,18 @@ class Adjuster:
             warnings.warn(_guard.refusal(found, self._unadapted_alpha, self._record), stacklevel=3)
             return False
         setting = _guard.of_setting(len(heads[0]), self._labelled, self.prior_.size, self.goal)
-        for caution in (*setting, *_guard.of_losses(found, diagnoses)):
+        for caution in setting:
             self._caution(*caution)
+        for caution in _guard.of_losses(found, diagnoses):
+            self._caution(*caution, again=n_new >= FEWEST_TO_TRUST)
         return True
 
-    def _caution(self, kind: str, message: str, loss: float = 0) -> None:
-        """Log it, but in a stream of batches again only if the loss has clearly grown.
+    def _caution(self, kind: str, message: str, loss: float = 0, again: bool = False) -> None:
+        """Log it once, and then only if the loss has clearly grown, or if told to `again`.
 
         A warning would stop older programs that run with warnings as errors.
         """
-        if loss > self._logged.get(kind, -1) + WORTH_WARNING:
+        if again or loss > self._logged.get(kind, -1) + WORTH_WARNING:
             self._logged[kind] = loss
             logging.getLogger("mtlbook.gmtl").warning(message)
 

@@ -1,6 +1,5 @@
 """GMTL around any scikit-learn classifier."""
 
-import logging
 import zlib
 from functools import partial
 from typing import Any, NamedTuple, Self
@@ -8,7 +7,6 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
-from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import accuracy_score
 from sklearn.model_selection import (
@@ -18,26 +16,17 @@ from sklearn.model_selection import (
     StratifiedKFold,
     check_cv,
 )
-from sklearn.pipeline import Pipeline
-from sklearn.utils import _safe_indexing, get_tags, indexable
-from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils import _safe_indexing, get_tags
 from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted
 
-from mtlbook._words import some
 from mtlbook.gmtl._adjuster import Adjuster
 from mtlbook.gmtl._arrays import Floats
 from mtlbook.gmtl._checks import check_number
 from mtlbook.gmtl._diagnosis import FEWEST_TO_TRUST, ROWS_TO_CHECK, WORTH_WARNING
+from mtlbook.gmtl._estimator_input import doubt_copies, review, sliceable, task_columns
 from mtlbook.gmtl._prior import joint_prior
 
 MOST_KEPT = 10  # fold models of a task; with more folds they hardly differ
-FROZEN = (
-    "In fit, the estimator is frozen, so no fold is new to it. Give fit rows that it was not "
-    "trained on, with the training rows' mix of labels, or α breaks the budget."
-)
-MINUS_ONE = (
-    "In fit, the label -1 is a class here. If it means unknown, drop its rows, or use Adjuster."
-)
 
 
 class _FoldModel(NamedTuple):
@@ -119,12 +108,14 @@ class AdjustedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  #
         )
         if self.alpha is not None:
             adjuster.budget = 1  # a given α has none to overspend
-        targets = _task_columns(y)
+        targets = task_columns(y)
         check_consistent_length(X, targets[0])
-        _review(self._estimator, targets)
+        review(self._estimator, targets)
         self.estimators_ = [clone(self._estimator).fit(X, column) for column in targets]
         classes = [model.classes_ for model in self.estimators_]
         labels = np.transpose([*map(np.searchsorted, classes, targets)])
+        if groups is None:
+            doubt_copies(sliceable(X), labels)
         is_count = isinstance(self.cv, int | np.integer)
         folds = int(self.cv) if is_count else check_cv(self.cv, targets[0], classifier=True)
         by_task = map(partial(self._held_out, X, folds, groups), targets, classes)
@@ -147,7 +138,7 @@ class AdjustedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  #
 
         It has seen only those, and would take the outputs of `estimators_` for a changed batch.
         """
-        return self._from_folds(_sliceable(X), self._final_outputs(X))
+        return self._from_folds(sliceable(X), self._final_outputs(X))
 
     def _from_folds(self, X: Any, final: list[Floats]) -> list[Floats]:
         # The same for the same batch, though a parallel forest's last digits vary.
@@ -180,7 +171,7 @@ class AdjustedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  #
                 raise ValueError(f"y lacks the main task, {main!r}.")
             if main in getattr(y, "columns", ()):
                 y = y[[main]]
-        answers, columns = self.predict(X), _task_columns(y)
+        answers, columns = self.predict(X), task_columns(y)
         if len(columns) not in (1, len(self.estimators_)):
             raise ValueError(f"y must have the tasks of fit, but has {len(columns)} columns.")
         answers = answers[:, self.main] if answers.ndim > 1 else answers
@@ -214,7 +205,7 @@ class AdjustedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  #
             return
         if (answers != outputs[self.main].argmax(axis=1)).mean() > WORTH_WARNING:
             rows = np.random.default_rng(0).permutation(len(answers))[:ROWS_TO_CHECK]
-            sample = _safe_indexing(_sliceable(X), rows)
+            sample = _safe_indexing(sliceable(X), rows)
             self.adjuster_.predict(self._from_folds(sample, [head[rows] for head in outputs]))
 
     def _final_outputs(self, X: Any) -> list[Floats]:
@@ -232,7 +223,7 @@ class AdjustedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  #
             else:
                 splitter = KFold if groups is None else GroupKFold
             folds = splitter(folds, shuffle=True, random_state=0)
-        X, splits = _sliceable(X), [*folds.split(X, codes, groups)]
+        X, splits = sliceable(X), [*folds.split(X, codes, groups)]
         if not np.array_equal(np.sort(np.hstack([test for _, test in splits])), range(len(codes))):
             raise ValueError(f"cv must test each row once, got {self.cv!r}.")
         kept: list[_FoldModel] = []
@@ -246,48 +237,5 @@ class AdjustedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  #
         return chances, kept
 
 
-def _sliceable(X: Any) -> Any:
-    """scikit-learn cannot pick rows of a pandas Index, or of a text column's `values`."""
-    return (
-        np.asarray(X) if getattr(X, "ndim", 0) == 1 and not hasattr(X, "iloc") else indexable(X)[0]
-    )
-
-
 def _only(X: Any, columns: Any) -> Any:
     return X if columns is None else check_array(X, accept_sparse="csr")[:, columns]
-
-
-def _review(estimator: Any, targets: list[NDArray[Any]]) -> None:
-    """Say what scikit-learn allows, but would mislead here."""
-    log = logging.getLogger("mtlbook.gmtl")
-    if isinstance(estimator[-1] if isinstance(estimator, Pipeline) else estimator, FrozenEstimator):
-        if len(targets) > 1:
-            raise ValueError(
-                f"estimator is frozen, so it cannot learn {len(targets)} tasks. Give the outputs "
-                "of your trained models to Adjuster."
-            )
-        if lacking := {*targets[0].tolist()} - {*estimator.classes_}:
-            raise ValueError(
-                f"estimator is frozen, and lacks these classes of y: {some(sorted(lacking))}."
-            )
-        log.warning(FROZEN)
-    if any(column.dtype.kind in "if" and column.min() == -1 and 0 in column for column in targets):
-        log.warning(MINUS_ONE)
-
-
-def _task_columns(y: Any) -> list[NDArray[Any]]:
-    """Each task's labels, in a type of their own."""
-    import pandas as pd
-
-    is_mixed = isinstance(y, pd.DataFrame | pd.Series | list)
-    if (is_mixed or getattr(y, "dtype", None) == np.dtype(object)) and len(y):
-        frame = pd.DataFrame(y)
-        if frame.isna().any(axis=None):
-            raise ValueError("y has a missing label. Drop its row, or use Adjuster.")
-        columns = [np.array(column.tolist()) for _, column in frame.items()]
-    else:
-        array = check_array(y, input_name="y", dtype=None, ensure_2d=False)
-        columns = list(array.reshape(len(array), -1).T)
-    for column in columns:
-        check_classification_targets(column)
-    return columns

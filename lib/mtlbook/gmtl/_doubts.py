@@ -7,7 +7,7 @@ import numpy as np
 from mtlbook._words import count, some
 from mtlbook.gmtl._arrays import Array, Floats, Integers, marginals
 from mtlbook.gmtl._checks import ONE_ROW
-from mtlbook.gmtl._goals import FEWEST_IN_GROUP, by_group
+from mtlbook.gmtl._goals import FEWEST_IN_GROUP, by_group, goal_value
 from mtlbook.gmtl._held_out_mix import cell_counts, differs_unmendably, stood_in
 from mtlbook.gmtl._partial_labels import unlabelled_gap
 from mtlbook.gmtl._track_record import CLEARLY, TrackRecord
@@ -27,6 +27,11 @@ RESAMPLED = (
     "new rows that follow the prior. If they will be like these, count it from the training labels "
     "as they were before resampling."
 )
+STACKED = (
+    "In fit, one array is read as a joint head, but this one does clearly better as two heads. If "
+    "you stacked those, give them as a list: [outputs[:, 0], outputs[:, 1]]."
+)
+BEHIND = 0.02  # in a goal's measure
 UNKNOWN_COST = "{}. So α may cost far more than the budget. Fit on more rows, picked at random."
 PICKED = "the rows with a label for the main task have other outputs than those without"
 MAY_NOT_SUIT = "{}. So α may not suit the rest. Label some of those, picked at random."
@@ -57,6 +62,29 @@ def of_labels(
                 f"task {task} does worse than chance, with a balanced accuracy of "
                 f"{recalls.mean():.0%}. Check that label k means column k of its outputs."
             )
+
+
+def are_stacked(joint: Array, answers: Integers, labels: Integers, shape: tuple[int, ...]) -> bool:
+    """Two binary heads, stacked, have the shape of their joint head, whose `answers` these are."""
+    if shape != (2, 2):
+        return False
+    apart = joint.reshape(-1, 2, 2).argmax(axis=2)
+    gains = (apart == labels).sum(axis=1) - (answers == labels).sum(axis=1)
+    return bool(gains.sum() > CLEARLY * np.sqrt(gains @ gains))
+
+
+def of_goal(
+    goal: str, plain: Integers, chosen: Integers, labels: Integers, main: int
+) -> Iterator[str]:
+    """Every α is applied to calibrated groups, so none need give the model's `plain` answers."""
+    hits = np.array([plain[:, main], chosen[:, main]]) == labels[:, main]
+    before, after = goal_value(goal, labels, hits, main)
+    if before > after + BEHIND:
+        alone = " Try the main task alone, too." * (goal == "balanced" and labels.shape[1] > 1)
+        yield (
+            f"the model's own answers meet the goal {goal} better than α does: {before:.0%} "
+            f"against {after:.0%} on these rows. Compare the two on other labelled rows.{alone}"
+        )
 
 
 def of_echoes(chances: Floats, truth: Integers) -> str:
