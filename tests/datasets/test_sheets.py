@@ -74,6 +74,7 @@ def test_totals_are_no_examples(sheet, footer):
         [["Average", None, *MEANS]],
         [[None, "Mean:", *np.round(MEANS, 2)], ["SD", None, 1, 2, 3, 4]],
         [["Average", None, *MEANS], ["Total", None, *SUMS]],
+        [["Average", None, *MEANS], ["SD", None, 1, 2, 3, 4], ["All", None, *SUMS]],
     ],
 )
 def test_averages_are_no_examples(sheet, footer):
@@ -310,6 +311,19 @@ def test_adorned_numbers_show_the_decimal_mark_of_other_columns(write, other):
         read_table(write(text(index=False))).numbers("area")
 
 
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("w;p\n1,250;12.5%\n", 1.25),
+        ("w\tx\tp\n1,250\t11,6\t$12.50\n", 1.25),
+        ('w,x,p\n"1,250",1.5,"12,5%"\n', 1250),
+    ],
+)
+def test_adorned_numbers_do_not_overrule_plain_ones_or_semicolons(write, text, value):
+    assert read_table(write(text)).numbers("w").tolist() == [value]
+    assert read_table(pd.DataFrame({"w": [1.125], "p": "12,5%"})).numbers("w").tolist() == [1.125]
+
+
 def test_a_price_with_a_point_settles_commas_as_thousands(write):
     table = read_table(write('area,price\n"1,991","$220,000.00"\n990,$12.50\n'))
     assert table.numbers("area").tolist() == [1991, 990]
@@ -317,7 +331,13 @@ def test_a_price_with_a_point_settles_commas_as_thousands(write):
 
 @pytest.mark.parametrize(
     ("cell", "value"),
-    [("₹1,20,000.50", 120000.5), ("(4\u202f734,55\xa0€)", -4734.55), ("(12.5%)", -0.125)],
+    [
+        ("₹1,20,000.50", 120000.5),
+        ("(4\u202f734,55\xa0€)", -4734.55),
+        ("(12.5%)", -0.125),
+        (" $-   ", 0),
+        (" -   € ", 0),
+    ],
 )
 def test_amounts_as_accounts_show_them(cell, value):
     assert read_table(pd.DataFrame({"x": [cell, "7"], "y": 1})).numbers("x").tolist() == [value, 7]

@@ -1,5 +1,6 @@
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 import sklearn
 from scipy import sparse
@@ -136,7 +137,7 @@ def test_score_refuses_labels_of_another_type_or_length():
             model.score(x, wrong)
 
 
-@pytest.mark.parametrize("form", [np.asarray, pd.DataFrame, sparse.csr_array])
+@pytest.mark.parametrize("form", [np.asarray, np.ndarray.tolist, pd.DataFrame, sparse.csr_array])
 def test_upsampled_rows_are_named_unless_their_groups_are_given(caplog, form):
     x, y = MODEL.sample(400)
     rows = np.r_[np.arange(400), np.flatnonzero(y[:, 0])]
@@ -151,3 +152,10 @@ def test_labels_that_are_intervals_are_refused_by_column():
     x, y = MODEL.sample(100)
     with pytest.raises(ValueError, match="column 1 of y: Interval"):
         gmtl.AdjustedClassifier().fit(x, pd.DataFrame({"a": y[:, 0], "b": pd.qcut(x[:, 0], 2)}))
+
+
+def test_another_library_s_table_of_mixed_labels_is_read_as_pandas_is():
+    x, y = MODEL.sample(100)
+    labels = {"a": y[:, 0], "b": np.array(["no", "yes"])[y[:, 1]]}
+    ours, theirs = (gmtl.AdjustedClassifier().fit(x, f(labels)) for f in (pd.DataFrame, pa.table))
+    assert (ours.predict(x) == theirs.predict(x)).all()

@@ -322,6 +322,10 @@ def test_probabilities_do_not_blame_alpha_for_summing_out(caplog):
 
 def test_two_stacked_heads_do_not_pass_for_a_joint_one(caplog):
     fitted(MODEL.log_joint(X))
+    tied = np.array([[0.8, 0.02], [0.02, 0.16]])
+    x, labels = (weak := gmtl.GaussianExample(tied, separation=0.3)).sample(3000)
+    weighted = np.exp(weak.log_joint(x)) / tied
+    fitted(weighted / weighted.sum(axis=(1, 2), keepdims=True), labels, "probabilities", tied)
     assert "as two heads" not in caplog.text
     fitted(np.stack(HEADS, axis=1))
     assert "as two heads" in caplog.text

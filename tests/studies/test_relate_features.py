@@ -194,3 +194,13 @@ def test_a_split_by_time_is_held_against_the_last_label(relate, table, kind):
 def test_a_split_that_mixes_times_has_no_last_label(relate, table):
     table = table.assign(year=np.arange(N) // 6, split=np.resize(["train"] * 4 + ["test"], N))
     assert "last label" not in " ".join(relate(table).notes)
+
+
+@pytest.mark.parametrize("n_known", [48, 54])
+def test_the_last_label_is_found_by_year_and_month(relate, table, n_known):
+    time = np.arange(N) // 6
+    table = table.assign(month=time % 12 + 1, year=2000 + time // 12)
+    last, test = table[time == n_known - 1].set_index("task")["y"], table[time >= n_known]
+    error = ((test["y"] - test["task"].map(last)) ** 2).mean()
+    found = relate(table.assign(split=np.where(time < n_known, "train", "test")))
+    assert f"has a test error of {error:.3g}," in found.notes[-1]

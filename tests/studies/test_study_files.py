@@ -94,6 +94,7 @@ def test_names_stay_as_typed_and_paths_start_at_the_file(shop, tmp_path):
         ({"n_shifts": 10**9}, "n_shifts must be at most 100,000"),
         ({"seeds": "many"}, "seeds must be a whole number; got 'many'"),
         ({"data": {"exclude": "a"}}, "exclude must be a list"),
+        ({"data": {"missing": [None]}}, "the text NULL, put it in quotes"),
         ({"data": {"colour": "a"}}, "no setting 'colour'"),
         ({"pairs": [["hat", "hat"]]}, "twice"),
         ({"pairs": [["hat", "size"], ["size", "hat"]]}, "both roles"),

@@ -166,7 +166,8 @@ class Adjuster:
         vars(self).pop("alpha_", None)  # if the rest fails, half of an earlier fit must not answer
         self._columns, self._logged, self._unchecked = _doubts.column_names(outputs), {}, (0, 0)
         self._flat: bool | None = _doubts.are_flat(outputs)
-        if len(heads) == 1 and _doubts.are_stacked(heads[0], plain, rows, table.shape):
+        may_be_stacked = len(heads) == 1 and self.kind == "logits"  # other kinds' sums would tell
+        if may_be_stacked and _doubts.are_stacked(heads[0], plain, rows, table.shape):
             self._caution("stacked", _doubts.STACKED)
         if not held_out and _doubts.look_trained_on(plain, rows, table, self.main):
             self._caution("training", _doubts.TRAINED_ON)

@@ -60,8 +60,8 @@ def doubt_copies(X: Any, labels: NDArray[Any]) -> None:
 
     if sparse.issparse(X):
         X = X @ np.random.default_rng(0).random((X.shape[1], 2))
-    elif not (hasattr(X, "shape") or isinstance(X[0], str)):
-        return
+    elif not (hasattr(X, "shape") or isinstance(X[0], str) or _are_even_lists(X)):
+        return  # as a table, its rows could take far more memory
     try:
         rows = pd.util.hash_pandas_object(pd.DataFrame(X), index=False).to_numpy()
     except (TypeError, ValueError):  # it is no table
@@ -74,11 +74,15 @@ def doubt_copies(X: Any, labels: NDArray[Any]) -> None:
         logging.getLogger("mtlbook.gmtl").warning(COPIES.format(n_copies))
 
 
+def _are_even_lists(X: Any) -> bool:
+    return all(isinstance(row, list | tuple) and len(row) == len(X[0]) for row in X)
+
+
 def task_columns(y: Any) -> list[NDArray[Any]]:
     """Each task's labels, in a type of their own."""
     import pandas as pd
 
-    is_mixed = isinstance(y, pd.Series | list) or hasattr(y, "columns")
+    is_mixed = isinstance(y, pd.DataFrame | pd.Series | list)
     if (is_mixed or getattr(y, "dtype", None) == np.dtype(object)) and len(y):
         frame = pd.DataFrame(y)
         if frame.isna().any(axis=None):
@@ -86,7 +90,10 @@ def task_columns(y: Any) -> list[NDArray[Any]]:
         columns = [np.array(column.tolist()) for _, column in frame.items()]
     else:
         array = check_array(y, input_name="y", dtype=None, ensure_2d=False)
-        columns = list(array.reshape(len(array), -1).T)
+        each = array.reshape(len(array), -1).T
+        columns = [
+            np.array(column.tolist()) if array.dtype == object else column for column in each
+        ]
     for task, column in enumerate(columns):
         if column.dtype == object:
             raise ValueError(

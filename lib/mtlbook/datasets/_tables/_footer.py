@@ -24,34 +24,26 @@ FEW_ROWS = 100  # in fewer, two related columns can both add up by chance
 MOST_COLUMNS, TAIL, LONGEST = 100, 200, 50  # columns, rows and characters searched for one
 
 Integers = NDArray[np.int64]
+Texts = dict[int, list[str]]  # the folded cells of the last rows
 
 
 def find_footer(
     columns: Sequence[Any], kept: Integers, rows: Integers, n_filled: NDArray[Any], habit: Habit
 ) -> tuple[Integers, bool]:
     """The `kept` rows of a summary and of remarks, and whether that rests on its sums alone."""
-    usual, last = np.median(n_filled[kept]), kept[1:][-2 * FOOTER_ROWS :].tolist()
+    usual, last = np.median(n_filled[kept]), kept[1:][-3 * FOOTER_ROWS :].tolist()
     texts = {row: [fold(column[row].as_py()) for column in columns] for row in last}
     phrases = {row for row in last if n_filled[row] == 1 < usual and " " in "".join(texts[row])}
-    body, remarks = np.split(kept, [_start_of_remarks(kept, rows, phrases)])
-    titles = {row: next(filter(None, own), "") for row, own in texts.items()}
-    asides = phrases | {row for row in last if STATISTIC.fullmatch(titles[row])}
-    sizes = _sizes(columns[:MOST_COLUMNS], body[-TAIL:], habit)
-    for at in range(1, len(body))[-FOOTER_ROWS:]:
-        row, upto, below = body[at], body[: at + 1], body[at + 1 :]
-        totals, averages = (_alone_called(name, columns, row, texts[row]) for name in (TOTAL, MEAN))
-        # An example may be called "sum" too, but it has no gaps and is no total of the others.
-        has_gaps = not len(below) and n_filled[row] < usual
-        if (
-            _has_sums(columns, upto, sizes[:, : sizes.shape[1] - len(below)], bool(totals), habit)
-            or (
-                0 in totals and (has_gaps or any(_adds_up(c.take(upto), 2, habit) for c in columns))
-            )
-            or (averages and _has_means(columns[:MOST_COLUMNS], upto, habit))
-        ):
-            more = [k for k in below if k in asides or (averages and TOTAL.fullmatch(titles[k]))]
-            return np.array([row, *more, *remarks]), not (totals or averages)
-    return remarks, False
+    body = kept[: _start_of_remarks(kept, rows, phrases)]
+    asides = phrases | {k for k in last if STATISTIC.fullmatch(next(filter(None, texts[k]), ""))}
+
+    def without(summary: int | None, body: Integers) -> Integers:
+        below = [] if summary is None else [summary, *(k for k in asides if k > summary)]
+        return body[~np.isin(body, below)]
+
+    body = without(_find_average(columns, body, texts, habit), body)
+    total, is_named = _find_total(columns, body, texts, bool(n_filled[body[-1]] < usual), habit)
+    return kept[~np.isin(kept, without(total, body))], total is not None and not is_named
 
 
 def find_subtotals(columns: Sequence[Any], kept: Integers, habit: Habit) -> Integers:
@@ -66,6 +58,31 @@ def _start_of_remarks(kept: Integers, rows: Integers, phrases: set[int]) -> int:
     """Remarks are the last few rows, of one phrase each, below a gap."""
     last = takewhile(lambda at: kept[at] in phrases, range(len(kept) - 1, 0, -1)[:FOOTER_ROWS])
     return min((at for at in last if rows[kept[at]] - rows[kept[at - 1]] > 1), default=len(kept))
+
+
+def _find_average(columns: Sequence[Any], body: Integers, texts: Texts, habit: Habit) -> int | None:
+    for row in body[1:][-FOOTER_ROWS:].tolist():
+        is_named = _alone_called(MEAN, columns, row, texts[row])
+        if is_named and _has_means(columns[:MOST_COLUMNS], body[body <= row], habit):
+            return int(row)
+    return None
+
+
+def _find_total(
+    columns: Sequence[Any], body: Integers, texts: Texts, last_has_gaps: bool, habit: Habit
+) -> tuple[int | None, bool]:
+    """Its row, and whether it is called a total."""
+    tail = body[-TAIL:]
+    sizes = _sizes(columns[:MOST_COLUMNS], tail, habit)
+    for row in body[1:][-FOOTER_ROWS:].tolist():
+        upto, named = body[body <= row], _alone_called(TOTAL, columns, row, texts[row])
+        if _has_sums(columns, upto, sizes[:, tail <= row], bool(named), habit):
+            return row, bool(named)
+        # An example may be called "sum" too, but it has no gaps and is no total of the others.
+        has_gaps = last_has_gaps and row == body[-1]
+        if 0 in named and (has_gaps or any(_adds_up(c.take(upto), 2, habit) for c in columns)):
+            return row, True
+    return None, False
 
 
 def _alone_called(

@@ -18,9 +18,10 @@ POINT_STYLE = _NUMBER.replace("G", ",").replace("D", r"\.")
 COMMA_STYLE = _NUMBER.replace("G", r"\.").replace("D", ",")
 MOST_CHOICES = 20
 CURRENCY_SIGN = r"[^\P{Sc}¢￠]"  # 50¢ beside $2 is no 50
+GAP, INVISIBLE = r"[\s\p{Zs}]*", r"[\x{200b}\x{200e}\x{feff}]"
 ORNAMENTS = (
-    (r"[\s\p{Zs}]*(" + CURRENCY_SIGN + r"|[\x{200b}\x{200e}\x{feff}])[\s\p{Zs}]*", ""),
-    (r"[\s\p{Zs}]*%$", ""),
+    (rf"{GAP}({CURRENCY_SIGN}|{INVISIBLE}){GAP}", ""),
+    (rf"{GAP}%$", ""),
     (r"[\p{Zs}'’](\d{3})\b", r"\1"),
 )
 SPELLINGS = (
@@ -28,6 +29,7 @@ SPELLINGS = (
     (r"^false$", "0"),
     (r"^'", ""),  # a spreadsheet's mark for text
     (r'^="(.*)"$', r"\1"),
+    (rf"^({CURRENCY_SIGN}{GAP}[-–—]|[-–—]{GAP}{CURRENCY_SIGN})$", "0"),  # an accountant's zero
     *ORNAMENTS,
     (r"[−–](\d)", r"-\1"),
     (r"^\(([\d.,]+)%?\)$", r"-\1"),  # an accountant's minus
@@ -52,8 +54,11 @@ class Habit(NamedTuple):
 
 def find_habit(sample: Any, delimiter: str | None) -> Habit:
     """Judge by those cells of a table that have only one reading, and by its delimiter."""
-    sample = _respelt(pc.utf8_lower(pc.utf8_trim_whitespace(sample)), ORNAMENTS)
+    sample = pc.utf8_lower(pc.utf8_trim_whitespace(sample))
     point, comma = _fits(sample, POINT_STYLE), _fits(sample, COMMA_STYLE)
+    if (point == comma).all() and delimiter not in (";", None):  # then prices are the only sign
+        sample = _respelt(sample, ORNAMENTS)
+        point, comma = _fits(sample, POINT_STYLE), _fits(sample, COMMA_STYLE)
     mark = _evident(point, comma)
     if mark == "," and delimiter != ";" and _may_be_choices(sample.filter(comma & ~point)):
         return Habit(None, None)

@@ -122,8 +122,9 @@ class Table:
         cells = cells.filter(pc.not_equal(cells, "")) if len(cells) > 1000 else cells
         sample = cells.take(np.arange(0, len(cells), 1 + len(cells) // 1000))
         values, text, ambiguous = parse_numbers(sample, self._habit)
-        words = text & ~np.asarray(pc.match_substring_regex(sample, FAILED_FORMULA), bool)
-        return bool((ambiguous | ~np.isnan(values)).sum() >= max(1, words.sum()))
+        if text.any():
+            text = text & ~np.asarray(pc.match_substring_regex(sample, FAILED_FORMULA), bool)
+        return bool((ambiguous | ~np.isnan(values)).sum() >= max(1, text.sum()))
 
     def is_text(self, column: str) -> NDArray[np.bool_]:
         """Which of a column's cells are neither blank nor a number."""

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from mtlbook._errors import InputError
-from mtlbook._words import quote, some
+from mtlbook._words import fold_name, quote, some
 from mtlbook.datasets._data import TEST, LabelledData
 from mtlbook.datasets._splits import hold_out
 from mtlbook.datasets._tables._table import Table
@@ -17,6 +17,7 @@ from mtlbook.datasets._user._column_kinds import read_column
 from mtlbook.datasets._user._partition import read_groups, read_split, time_columns
 from mtlbook.datasets._user._source import Roles, TableSource
 
+PARTS_OF_A_YEAR = "quarter", "month", "week"
 MOSTLY_LATER = 0.9  # of the test rows, since a few times may be blank or mistyped
 IF_LATER = (
     "To test later rows of the same groups, set group_column, and have a column of dates, or one "
@@ -59,7 +60,10 @@ def latest_rows(
 ) -> NDArray[np.int64] | None:
     """Each task's last rows before its test rows, by the finest clock that the split follows."""
     tested = np.isin(np.arange(len(table)), test)
-    for _, times in sorted(_clocks(table, taken), key=lambda clock: -clock[1].nunique()):
+    clocks = dict(_clocks(table, taken))
+    parts = [times for column, times in clocks.items() if fold_name(column) in PARTS_OF_A_YEAR]
+    finer = [100 * years + part for years in clocks.values() for part in parts if part.max() < 100]
+    for times in sorted([*clocks.values(), *finer], key=lambda times: -times.nunique()):
         last = times.mask(tested).groupby(task).transform("max")
         if last.notna().all() and (times > last)[tested].mean() > MOSTLY_LATER:
             return np.flatnonzero(~tested & (times == last))

@@ -49,6 +49,8 @@ def _explained(fault: Any, kind: type[BaseModel]) -> str:
             return str(unknown("setting", name, kind.model_fields))
         case "extra_forbidden":
             return f"There is no setting {name!r} for this kind of {names[0]}."
+        case "string_type" if fault["input"] is None and isinstance(fault["loc"][-1], int):
+            return f"{name} has an empty entry. If you mean the text NULL, put it in quotes."
         case "missing":
             return f"{name} is needed, but is not given in full."
     must = _MUST_BE["path" if name == "table" else next(filter(fault["type"].startswith, _MUST_BE))]
