@@ -243,6 +243,8 @@ bounded, unbounded = violated(1, 0.5, 100), violated(1000, 0.001, 100)
 say(
     f"The bound may fail with probability {delta:g}. With this loss it fails with probability "
     f"{unbounded:.2f}; with a fair coin for a loss, {bounded:.1g}."
+    + " So this δ is too large to show the fault. Try 0.05."
+    * bool(unbounded <= delta)
 )
 
 # %% [markdown]
@@ -252,7 +254,10 @@ say(
 
 # %%
 copies = next(q for q in range(1, 10**6) if confidence(q) < 1 / 2)
-say(f"From $q = {copies}$ copies on, the bound is then below $1/2$, so it fails half of the time.")
+say(
+    f"From $q = {copies}$ copies on, the bound is then below $1/2$, so it fails half of the time."
+    + " That breaks the theorem only for a δ under $1/2$." * (delta >= 1 / 2)
+)
 
 # %% [markdown]
 # **The loss must be 1-Lipschitz** for $G(S) \le G(S')$; otherwise its constant multiplies the right

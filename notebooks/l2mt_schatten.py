@@ -334,7 +334,9 @@ for theorem, gaps in results.groupby("theorem").excess:
         f"l2mt-theorem-{theorem}",
         "holds" if gaps.min() > -1e-9 else "does not hold here",
         f"Of {len(gaps)} direct searches, {(gaps < -1e-9).sum()} went below the closed form. The "
-        f"furthest ended {gaps.max():.2%} above it.",
+        f"furthest ended {gaps.max():.2%} above it"
+        + ", so that search had not converged, and shows little" * bool(gaps.max() > 0.1)
+        + ".",
         "random $W$ of four shapes and ranks",
     )
 

@@ -346,8 +346,10 @@ choices = choices.groupby("search")["alpha"].mean()
 say(
     f"With no grid, the budget allows $\\alpha = {choices['exact']:.2f}$ on average, against "
     f"{choices['grid']:.2f} on the grid. If inputs come in batches, $\\alpha$ need not be guessed: "
-    "`mtlbook predict --adapt` estimates the label frequencies from the batch."
-    + " **That gives up your goal:** rare classes and groups can fare far worse."
+    "`mtlbook predict --adapt` estimates the label frequencies from the batch. That can lose, "
+    "above all with few validation rows for each combination of labels, so ask `mtlbook evaluate` "
+    "first."
+    + " **Adapting gives up your goal:** rare classes and groups can fare far worse."
     * (not by_budget)
 )
 show(
@@ -364,8 +366,8 @@ for size in (500, 50):
         f"{harsh[adapted]:.1%} and the budget heuristic {harsh['budget']:.1%}. α = 0 has "
         f"{harsh['alpha_0']:.1%}, and always giving the shift's commonest class, which one would "
         f"have to know, {harsh['commonest']:.1%}. With no shift, "
-        f"the first gains {100 * (calm[adapted] - calm['alpha_0']):+z.1f} points. A shifted batch "
-        f"holds about {harsh['distinct_in_batch']:.0f} distinct examples."
+        f"the first changes accuracy by {100 * (calm[adapted] - calm['alpha_0']):+z.1f} points. "
+        f"A shifted batch holds about {harsh['distinct_in_batch']:.0f} distinct examples."
     )
 
 # %% [markdown]

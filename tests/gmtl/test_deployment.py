@@ -289,8 +289,8 @@ def test_adapting_logs_what_each_batch_could_lose_and_once_what_it_gives_up(capl
     batch = weak.log_joint(weak.sample(300, PRIOR[::-1], seed=1)[0])
     for _ in range(2):
         adjuster.adapt(batch)
-    goal, risk, stake, *again = on_the_main_task(caplog)
-    assert "adapting loses about" in stake and again == [risk, stake]
+    goal, unseen, risk, stake, *again = on_the_main_task(caplog)
+    assert "adapting loses about" in stake and again == [unseen, risk, stake]
     assert "gives up the goal balanced" in goal and "adapting could lose" in risk
 
 
@@ -386,3 +386,16 @@ def test_outputs_too_weak_to_show_a_shift_do_not_pass_for_its_absence(separation
     adjuster = gmtl.Adjuster(kind="logits").fit(model.log_joint(x), labels, PRIOR)
     found = adjuster.diagnose(model.log_joint(new))
     assert found.shift == "none" and ("could pass unseen" in str(found)) == says
+
+
+@pytest.mark.parametrize("has_rows", [True, False])
+def test_a_mix_that_rests_on_combinations_with_no_validation_row_is_named(caplog, has_rows):
+    x, labels = MODEL.sample(3000, seed=0)
+    kept = (labels != [1, 0]).any(axis=1) | has_rows
+    adjuster = gmtl.Adjuster(kind="logits").fit(MODEL.log_joint(x[kept]), labels[kept], PRIOR)
+    adjuster.adapt(MODEL.log_joint(MODEL.sample(500, seed=1)[0]))
+    assert "no validation row" not in caplog.text
+    batch = MODEL.log_joint(MODEL.sample(500, EVEN, seed=1)[0])
+    adjuster.adapt(batch)
+    share = adjuster.diagnose(batch).estimate[1, 0]
+    assert (f"{share:.0%} of the estimated mix lies on" in caplog.text) != has_rows

@@ -38,6 +38,8 @@ def test_a_constant_has_no_perfect_worst_group_and_the_rivals_are_no_constant(tm
     assert (worst.value, worst.of, worst.examples) == (0, "1, any", 20)
     assert rows.query("measure == 'balanced'").value[["group-reweighted", "dfr"]].min() > 0.45
     assert study.results().recommend("a").tested["goal_before"][0] < 0.9
+    assert not study.results().recommend("b").tested["goal_after"][0]
+    assert "gets no row right" in " ".join(study.results().cautions("b"))
 
 
 def test_several_pairs_are_told_apart_and_share_their_dropped_rows(tmp_path):
@@ -53,3 +55,43 @@ def test_several_pairs_are_told_apart_and_share_their_dropped_rows(tmp_path):
     study = studies.load(tmp_path / "out")
     assert "dropped for every pair" in " ".join(study.notes)
     assert "from a × c." in " ".join(studies.predict(study, table).attrs["notes"])
+
+
+@pytest.fixture(scope="module")
+def sparse(tmp_path_factory):
+    """A study of saved outputs in which one combination never occurs, and a batch maker."""
+    folder, prior = tmp_path_factory.mktemp("sparse"), np.array([[0.6, 0.2], [0.0001, 0.1999]])
+    model = gmtl.GaussianExample(prior, separation=0.7)
+
+    def saved(name, seed, mix=((0.6, 0.2), (0, 0.2))):
+        x, labels = model.sample(1500, mix, seed)
+        arrays = dict(zip("ab", model.log_probs(x), strict=True))
+        np.savez(folder / f"{name}.npz", **arrays, a_labels=labels[:, 0], b_labels=labels[:, 1])
+        return folder / f"{name}.npz"
+
+    data = {part: saved(part, k) for k, part in enumerate(["validation", "test", "train_labels"])}
+    fields = {"data": data | {"kind": "logits"}, "tasks": ["a", "b"], "n_shifts": 40}
+    return studies.run(fields, folder / "study"), saved
+
+
+def notes_of(study, batch, **options):
+    return " ".join(studies.predict(study, batch, **options).attrs["notes"])
+
+
+def test_adapting_to_a_combination_that_was_never_seen_is_named(sparse):
+    study, saved = sparse
+    for mix, is_named in ([[0.2, 0.2], [0, 0.6]], False), ([[0.4, 0.1], [0.3, 0.2]], True):
+        said = notes_of(study, saved("new", 7, mix), adapt=True, force=True)
+        assert ("that no validation row has" in said) == is_named
+
+
+def test_a_given_alpha_comes_with_its_cost_and_the_study_s_cautions(sparse, monkeypatch):
+    study, saved = sparse
+    monkeypatch.setattr(type(study.results()), "cautions", lambda *_: ["Beware."])
+    batch, run = saved("new", 7), study.outputs(None, "own", "a", 0)
+    answers = gmtl.predict(run.validation.heads.outputs, run.prior, [0, 1])[..., 0]
+    before, after = (answers == run.validation.labels[:, 0]).mean(axis=1)
+    assert f"from {before:.0%} to {after:.0%}" in notes_of(study, batch, alpha=1)
+    for alpha in 0, 0.01:
+        said = notes_of(study, batch, alpha=alpha)
+        assert "From the study: Beware." in said and "takes the validation" not in said

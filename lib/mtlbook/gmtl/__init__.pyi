@@ -18,6 +18,7 @@ from ._diagnosis import (
     WORTH_WARNING as WORTH_WARNING,
     Diagnosis as Diagnosis,
     possible_loss as possible_loss,
+    rests_on_unseen as rests_on_unseen,
     too_few_to_adapt as too_few_to_adapt,
 )
 from ._doubts import SLACK as SLACK, of_echoes as of_echoes

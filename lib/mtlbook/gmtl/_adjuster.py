@@ -503,7 +503,8 @@ class Adjuster:
         setting = _guard.of_setting(len(heads[0]), self._labelled, self.prior_.size, self.goal)
         for caution in setting:
             self._caution(*caution)
-        for caution in _guard.of_losses(found, diagnoses):
+        is_unseen = self._bins.counts.sum(axis=1).reshape(self.prior_.shape) < 1.5  # 1 is imagined
+        for caution in _guard.of_losses(found, diagnoses, is_unseen):
             self._caution(*caution, again=n_new >= FEWEST_TO_TRUST)
         return True
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mtlbook._words import count, some
 from mtlbook.gmtl._arrays import Floats, Integers, marginals
@@ -33,9 +34,10 @@ MIMICKED = (
     "labels, adapting loses about {:.0f} points."
 )
 FAR_TOO_HIGH = 0.1
+MUCH_UNSEEN = 0.1  # of a batch's rows, beyond the prior's share
 CANNOT_TELL = (
-    "That supposes the training mix, but the batch shows so little of its own that a costly "
-    "shift could pass unseen. Only labels can tell."
+    "That figure supposes the training mix, and its interval does not: the batch shows so little "
+    "of its own mix that a costly shift could pass unseen. Only labels can tell."
 )
 OVERSTATED = (
     "A later year or another place often passes for a label shift, and the forecast for adapting "
@@ -150,6 +152,15 @@ def too_few_to_adapt(rows: int, n_cells: int) -> str:
         f"{rows:,} fully labelled validation rows are too few to estimate a mix of {n_cells:,} "
         f"label combinations, so adapting can do harm. It needs {FEWEST_PER_CELL} rows for each."
     )
+
+
+def rests_on_unseen(found: Diagnosis, is_unseen: NDArray[np.bool_]) -> str:
+    """Separate heads give every combination some probability, which an estimate can run with."""
+    share, usual = (table[is_unseen].sum() for table in (found.estimate, found.prior))
+    return (
+        f"{share:.0%} of the estimated mix lies on combinations of labels that no validation row "
+        "has. If they cannot occur, the forecasts are wrong, and adapting can lose tens of points."
+    ) * bool(share - usual > MUCH_UNSEEN)
 
 
 @dataclass(frozen=True, eq=False)

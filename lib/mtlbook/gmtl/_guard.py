@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mtlbook._words import count
 from mtlbook.gmtl._arrays import Floats
@@ -11,6 +12,7 @@ from mtlbook.gmtl._diagnosis import (
     TOO_FEW,
     Diagnosis,
     possible_loss,
+    rests_on_unseen,
     risks,
     too_few_to_adapt,
 )
@@ -63,7 +65,11 @@ def of_setting(n_rows: int, n_labelled: int | None, n_cells: int, goal: str) -> 
         yield "goal", f"Note that {GIVES_UP.format(goal)}", 0
 
 
-def of_losses(main: Diagnosis, others: Iterable[tuple[int, Diagnosis]]) -> Iterator[Caution]:
+def of_losses(
+    main: Diagnosis, others: Iterable[tuple[int, Diagnosis]], is_unseen: NDArray[np.bool_]
+) -> Iterator[Caution]:
+    if unseen := rests_on_unseen(main, is_unseen):
+        yield "unseen", f"Adapted, but {unseen} Check a few labels.", 0
     for risk, loss in risks(main).items():
         yield risk, f"Adapted. {risk.format(100 * loss)} Check a few labels.", loss
     for task, own in others:  # they are given no forecast, so none can disappoint

@@ -154,11 +154,18 @@ def _against_chance(case: Case, advice: Recommendation, measures: pd.DataFrame) 
 
 
 def _against_a_guess(case: Case, advice: Recommendation) -> Iterator[str]:
-    if advice.goal == "worst-group" and (reached := advice.tested["goal_after"])[2] < case.chance:
+    if advice.goal != "worst-group":
+        return
+    if (reached := advice.tested["goal_after"])[2] < case.chance:
         yield (
             f"show that the goal is missed: the worst group gets {_luck.percent(reached)}, and a "
             f"random guess {case.chance:.0%}. No α mends a model that cannot tell that group's "
             "classes apart. It needs better features, or more rows of the group."
+        )
+    elif not reached[0]:
+        yield (
+            "have a group in which the advice gets no row right. Among many small groups one "
+            "nearly always fails, and α then costs accuracy for nothing. Try --goal balanced."
         )
 
 

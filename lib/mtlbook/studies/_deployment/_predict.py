@@ -150,8 +150,8 @@ def predict(
             chances |= {f"{main}:{name}": shares[:, k] for k, name in enumerate(classes)}
             how += f", from {' × '.join(tasks)}" * (len(study.pairs) > 1)
             notes.append(f"{main}: {', '.join(dict.fromkeys(advice.methods))}, {how}.")
-            if alpha is None:
-                notes += (f"From the study: {caution}" for caution in committee.cautions)
+            notes += _stakes.of_alpha(committee, alpha) if alpha else []
+            notes += (f"From the study: {caution}" for caution in committee.cautions)
     frame = pd.DataFrame(columns | chances if probabilities else columns)
     frame = like_source(frame, source, batch.places, study.classes)
     frame.attrs["notes"] = tuple(dict.fromkeys(notes))

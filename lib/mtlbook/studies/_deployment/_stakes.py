@@ -17,7 +17,25 @@ def of_adapting(committee: Committee, has_labels: bool = False) -> list[str]:
     task, loss = committee.advice.main, min(gmtl.possible_loss(committee.diagnosis), changed)
     said = f"Warning: for {task}, adapting is a bet that can cost {100 * loss:.0f} points here."
     cure = UNSETTLED if has_labels else LABEL_SOME
-    return [f"{said} {cure}"] if loss > gmtl.WORTH_WARNING else []
+    labels = np.vstack([run.validation.labels for run in committee.runs])
+    is_unseen = gmtl.cell_counts(labels, committee.runs[0].prior.shape) == 0
+    unseen = gmtl.rests_on_unseen(committee.diagnosis, is_unseen)
+    is_bet = bool(loss > gmtl.WORTH_WARNING)
+    return [f"{said} {cure}"] * is_bet + [f"Warning: for {task}, {unseen}"] * bool(unseen)
+
+
+def of_alpha(committee: Committee, alpha: float) -> list[str]:
+    """What a given α costs with no shift, which no budget has limited."""
+    accuracies = []
+    for run in committee.runs:
+        truth = run.validation.labels[:, run.main]
+        right = run.validation.heads.decide(run.prior, [0, alpha], run.main) == truth
+        accuracies += [right[:, truth >= 0].mean(axis=1)] if (truth >= 0).any() else []
+    before, after = np.mean(accuracies or [(0, 0)], axis=0)
+    return [
+        f"Warning: for {committee.advice.main}, α = {alpha:g} takes the validation rows' accuracy "
+        f"from {before:.0%} to {after:.0%}. A shift may not win that back. {LABEL_SOME}"
+    ] * bool(before - after > gmtl.WORTH_WARNING)
 
 
 def of_lost_classes(committee: Committee, rule: str, classes: tuple[str, ...]) -> list[str]:
