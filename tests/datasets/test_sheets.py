@@ -314,14 +314,21 @@ def test_adorned_numbers_show_the_decimal_mark_of_other_columns(write, other):
 @pytest.mark.parametrize(
     ("text", "value"),
     [
-        ("w;p\n1,250;12.5%\n", 1.25),
+        ("w;p\n1.991 €;220.000,00 €\n", 1991),
         ("w\tx\tp\n1,250\t11,6\t$12.50\n", 1.25),
         ('w,x,p\n"1,250",1.5,"12,5%"\n', 1250),
     ],
 )
-def test_adorned_numbers_do_not_overrule_plain_ones_or_semicolons(write, text, value):
+def test_adorned_numbers_do_not_overrule_plain_ones(write, text, value):
     assert read_table(write(text)).numbers("w").tolist() == [value]
-    assert read_table(pd.DataFrame({"w": [1.125], "p": "12,5%"})).numbers("w").tolist() == [1.125]
+
+
+def test_prices_against_semicolons_or_in_a_frame_are_not_misread(write):
+    frame = pd.DataFrame({"w": ["1.991 €"], "p": "220.000,00 €"})
+    for table in write("w;p\n$1,991;$220,000.00\n"), frame:
+        with pytest.raises(InputError, match="decimals or thousands"):
+            read_table(table).numbers("w")
+    assert read_table(pd.DataFrame({"w": [1.125, 2.5], "p": "12,5%"})).numbers("w")[0] == 1.125
 
 
 def test_a_price_with_a_point_settles_commas_as_thousands(write):

@@ -289,8 +289,8 @@ def test_adapting_logs_what_each_batch_could_lose_and_once_what_it_gives_up(capl
     batch = weak.log_joint(weak.sample(300, PRIOR[::-1], seed=1)[0])
     for _ in range(2):
         adjuster.adapt(batch)
-    goal, unseen, risk, stake, *again = on_the_main_task(caplog)
-    assert "adapting loses about" in stake and again == [unseen, risk, stake]
+    goal, risk, stake, *again = on_the_main_task(caplog)
+    assert "adapting loses about" in stake and again == [risk, stake]
     assert "gives up the goal balanced" in goal and "adapting could lose" in risk
 
 
@@ -388,14 +388,15 @@ def test_outputs_too_weak_to_show_a_shift_do_not_pass_for_its_absence(separation
     assert found.shift == "none" and ("could pass unseen" in str(found)) == says
 
 
-@pytest.mark.parametrize("has_rows", [True, False])
-def test_a_mix_that_rests_on_combinations_with_no_validation_row_is_named(caplog, has_rows):
-    x, labels = MODEL.sample(3000, seed=0)
-    kept = (labels != [1, 0]).any(axis=1) | has_rows
-    adjuster = gmtl.Adjuster(kind="logits").fit(MODEL.log_joint(x[kept]), labels[kept], PRIOR)
-    adjuster.adapt(MODEL.log_joint(MODEL.sample(500, seed=1)[0]))
+@pytest.mark.parametrize(("rare", "has_rows"), [(0.0005, False), (0.0005, True), (0.1, False)])
+def test_a_mix_that_rests_on_combinations_that_were_never_seen_is_named(caplog, rare, has_rows):
+    model = gmtl.GaussianExample([[0.6, 0.2 - rare], [rare, 0.2]], separation=1)
+    x, labels = model.sample(6000, seed=0)
+    labels[(labels == [1, 0]).all(axis=1) & (not has_rows), 1] = -1
+    adjuster = gmtl.Adjuster(kind="logits").fit(model.log_joint(x), labels, model.prior)
+    adjuster.adapt(model.log_joint(model.sample(500, seed=1)[0]))
     assert "no validation row" not in caplog.text
-    batch = MODEL.log_joint(MODEL.sample(500, EVEN, seed=1)[0])
+    batch = model.log_joint(model.sample(500, EVEN, seed=1)[0])
     adjuster.adapt(batch)
-    share = adjuster.diagnose(batch).estimate[1, 0]
-    assert (f"{share:.0%} of the estimated mix lies on" in caplog.text) != has_rows
+    said = f"{adjuster.diagnose(batch).estimate[1, 0]:.0%} of the estimated mix lies on"
+    assert (said in caplog.text) == (rare < 0.1 and not has_rows)

@@ -322,10 +322,12 @@ def test_probabilities_do_not_blame_alpha_for_summing_out(caplog):
 
 def test_two_stacked_heads_do_not_pass_for_a_joint_one(caplog):
     fitted(MODEL.log_joint(X))
-    tied = np.array([[0.8, 0.02], [0.02, 0.16]])
-    x, labels = (weak := gmtl.GaussianExample(tied, separation=0.3)).sample(3000)
-    weighted = np.exp(weak.log_joint(x)) / tied
-    fitted(weighted / weighted.sum(axis=(1, 2), keepdims=True), labels, "probabilities", tied)
+    tied = np.array([[0.475, 0.025], [0.025, 0.475]])
+    cells = (rng := np.random.default_rng(0)).choice(4, 6000, p=tied.ravel())
+    labels = np.column_stack(np.divmod(cells, 2))
+    x = labels * [1.5, 4] + rng.normal(size=labels.shape)
+    weighted = LogisticRegression(class_weight="balanced").fit(x, cells).predict_proba(x)
+    fitted(weighted.reshape(-1, 2, 2), labels, "probabilities", tied)
     assert "as two heads" not in caplog.text
     fitted(np.stack(HEADS, axis=1))
     assert "as two heads" in caplog.text

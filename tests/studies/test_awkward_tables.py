@@ -194,7 +194,8 @@ def test_tags_without_brackets_are_read_as_those_with_them(mark):
 
 
 @pytest.mark.parametrize(
-    "form", ["{} kg", "CHF {},000.00", "R$ {}", "USD {},500", "{} 734,55 kr", "{}'734.55 kr"]
+    "form",
+    ["{} kg", "CHF {},000.00", "R$ {}", "Rp{}.000", "USD {},500", "{} 734,55 kr", "{}'734.55 kr"],
 )
 def test_amounts_with_a_unit_are_named(form):
     notes = notes_of(plain().assign(w=[form.format(40 + k % 90) for k in range(400)]))

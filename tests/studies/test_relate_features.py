@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from mtlbook import studies
+from mtlbook import datasets, studies
 from mtlbook.studies._relate import _rivals
 
 N = 360
@@ -204,3 +204,6 @@ def test_the_last_label_is_found_by_year_and_month(relate, table, n_known):
     error = ((test["y"] - test["task"].map(last)) ** 2).mean()
     found = relate(table.assign(split=np.where(time < n_known, "train", "test")))
     assert f"has a test error of {error:.3g}," in found.notes[-1]
+    fiscal = table.rename(columns={"year": "fiscal_year"}).assign(month=(time + 6) % 12 + 1)
+    source = datasets.TableSource(table=fiscal.assign(split=np.where(time < 48, "train", "test")))
+    assert {*time[datasets.read_task_table(source, "task", "y").latest]} == {*range(36, 48)}

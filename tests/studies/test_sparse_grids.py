@@ -1,5 +1,8 @@
 """The worst group where most groups are tiny, and studies of several pairs."""
 
+import re
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +11,9 @@ from typer.testing import CliRunner
 
 from mtlbook import gmtl, studies
 from mtlbook.cli import app
+from mtlbook.studies._analysis._held_out import Heads, Outputs, RunOutputs
+from mtlbook.studies._deployment._committee import Committee
+from mtlbook.studies._deployment._stakes import of_alpha
 
 QUICK = {"n_shifts": 40, "recipe": {"epochs": 3}, "methods": ["stn"], "seeds": 1}
 
@@ -94,4 +100,16 @@ def test_a_given_alpha_comes_with_its_cost_and_the_study_s_cautions(sparse, monk
     assert f"from {before:.0%} to {after:.0%}" in notes_of(study, batch, alpha=1)
     for alpha in 0, 0.01:
         said = notes_of(study, batch, alpha=alpha)
-        assert "From the study: Beware." in said and "takes the validation" not in said
+        assert "From the study: Beware." in said and "takes accuracy" not in said
+    assert "--alpha has replaced" in said and "replaced" not in notes_of(study, batch)
+
+
+def test_a_given_alpha_s_cost_is_under_the_training_mix():
+    model = gmtl.GaussianExample([[0.7, 0.05], [0.05, 0.2]], separation=0.5)
+    (x, labels), (usual, truth) = model.sample(8000, np.full((2, 2), 0.25)), model.sample(8000)
+    even = Outputs(np.arange(8000), labels, Heads(tuple(model.log_probs(x))))
+    runs = [RunOutputs(0, 0, model.prior, even, even)]
+    (said,) = of_alpha(Committee(SimpleNamespace(main="a"), runs, [], (), [], None), 1)
+    answers = gmtl.predict(model.log_probs(usual), model.prior, [0, 1])[..., 0]
+    expected = 100 * (answers == truth[:, 0]).mean(axis=1)
+    assert [*map(int, re.findall(r"(\d+)%", said))] == pytest.approx(expected, abs=3)

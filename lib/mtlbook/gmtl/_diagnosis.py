@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from mtlbook._words import count, some
 from mtlbook.gmtl._arrays import Floats, Integers, marginals
+from mtlbook.gmtl._goals import IMPOSSIBLE
 from mtlbook.gmtl._mix_luck import MixLuck
 from mtlbook.gmtl._partial_labels import differ, memberships
 
@@ -156,6 +157,7 @@ def too_few_to_adapt(rows: int, n_cells: int) -> str:
 
 def rests_on_unseen(found: Diagnosis, is_unseen: NDArray[np.bool_]) -> str:
     """Separate heads give every combination some probability, which an estimate can run with."""
+    is_unseen = is_unseen & (found.prior <= IMPOSSIBLE)  # or training has shown that it occurs
     share, usual = (table[is_unseen].sum() for table in (found.estimate, found.prior))
     return (
         f"{share:.0%} of the estimated mix lies on combinations of labels that no validation row "

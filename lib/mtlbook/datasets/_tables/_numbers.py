@@ -56,9 +56,11 @@ def find_habit(sample: Any, delimiter: str | None) -> Habit:
     """Judge by those cells of a table that have only one reading, and by its delimiter."""
     sample = pc.utf8_lower(pc.utf8_trim_whitespace(sample))
     point, comma = _fits(sample, POINT_STYLE), _fits(sample, COMMA_STYLE)
-    if (point == comma).all() and delimiter not in (";", None):  # then prices are the only sign
+    if (point == comma).all():  # then prices and percentages are the only sign
         sample = _respelt(sample, ORNAMENTS)
         point, comma = _fits(sample, POINT_STYLE), _fits(sample, COMMA_STYLE)
+        if delimiter == ";" and _evident(point, comma) == ".":  # two weak signs that disagree
+            return Habit(None, ".")
     mark = _evident(point, comma)
     if mark == "," and delimiter != ";" and _may_be_choices(sample.filter(comma & ~point)):
         return Habit(None, None)

@@ -17,7 +17,7 @@ from mtlbook.datasets._user._column_kinds import read_column
 from mtlbook.datasets._user._partition import read_groups, read_split, time_columns
 from mtlbook.datasets._user._source import Roles, TableSource
 
-PARTS_OF_A_YEAR = "quarter", "month", "week"
+YEARS, PARTS = ("year", "yr"), ("quarter", "month", "week")  # a fiscal year need not start at 1
 MOSTLY_LATER = 0.9  # of the test rows, since a few times may be blank or mistyped
 IF_LATER = (
     "To test later rows of the same groups, set group_column, and have a column of dates, or one "
@@ -61,8 +61,8 @@ def latest_rows(
     """Each task's last rows before its test rows, by the finest clock that the split follows."""
     tested = np.isin(np.arange(len(table)), test)
     clocks = dict(_clocks(table, taken))
-    parts = [times for column, times in clocks.items() if fold_name(column) in PARTS_OF_A_YEAR]
-    finer = [100 * years + part for years in clocks.values() for part in parts if part.max() < 100]
+    years, parts = ([t for c, t in clocks.items() if fold_name(c) in own] for own in (YEARS, PARTS))
+    finer = [100 * year + part for year in years for part in parts if part.max() < 100]
     for times in sorted([*clocks.values(), *finer], key=lambda times: -times.nunique()):
         last = times.mask(tested).groupby(task).transform("max")
         if last.notna().all() and (times > last)[tested].mean() > MOSTLY_LATER:

@@ -32,6 +32,7 @@ OWN_IMAGES = (
     "Warning: these images include files that the study learnt from. If you meant new ones with "
     "the same names, give their folder with --images."
 )
+REPLACED = "From the study: its cautions speak of its own advice and α, which --alpha has replaced."
 UNCALIBRATED = (
     " by the paper's rule, uncalibrated. The study's advice is another rule, so even its α can "
     "score very differently here"
@@ -151,6 +152,8 @@ def predict(
             how += f", from {' × '.join(tasks)}" * (len(study.pairs) > 1)
             notes.append(f"{main}: {', '.join(dict.fromkeys(advice.methods))}, {how}.")
             notes += _stakes.of_alpha(committee, alpha) if alpha else []
+            is_replaced = alpha is not None and {*advice.alphas} != {alpha}
+            notes += [REPLACED] * bool(is_replaced and committee.cautions)
             notes += (f"From the study: {caution}" for caution in committee.cautions)
     frame = pd.DataFrame(columns | chances if probabilities else columns)
     frame = like_source(frame, source, batch.places, study.classes)

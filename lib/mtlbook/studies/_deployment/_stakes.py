@@ -4,6 +4,7 @@ import numpy as np
 
 from mtlbook import gmtl
 from mtlbook._words import count, quote
+from mtlbook.studies._analysis._held_out import take
 from mtlbook.studies._analysis._measures import Integers
 from mtlbook.studies._deployment._committee import Committee
 
@@ -28,13 +29,16 @@ def of_alpha(committee: Committee, alpha: float) -> list[str]:
     """What a given α costs with no shift, which no budget has limited."""
     accuracies = []
     for run in committee.runs:
-        truth = run.validation.labels[:, run.main]
-        right = run.validation.heads.decide(run.prior, [0, alpha], run.main) == truth
-        accuracies += [right[:, truth >= 0].mean(axis=1)] if (truth >= 0).any() else []
+        rows = take(run.validation, run.validation.labels[:, run.main] >= 0)
+        if len(labels := rows.labels):
+            right = rows.heads.decide(run.prior, [0, alpha], run.main) == labels[:, run.main]
+            weights = gmtl.mix_weights(labels, run.prior, gmtl.own_mix(labels, run.prior))
+            accuracies.append(right @ gmtl.shares(weights))
     before, after = np.mean(accuracies or [(0, 0)], axis=0)
     return [
-        f"Warning: for {committee.advice.main}, α = {alpha:g} takes the validation rows' accuracy "
-        f"from {before:.0%} to {after:.0%}. A shift may not win that back. {LABEL_SOME}"
+        f"Warning: for {committee.advice.main}, α = {alpha:g} takes accuracy with no shift "
+        f"from {before:.0%} to {after:.0%} on the validation rows. A shift may not win that back. "
+        + LABEL_SOME
     ] * bool(before - after > gmtl.WORTH_WARNING)
 
 
