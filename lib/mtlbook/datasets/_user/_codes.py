@@ -8,14 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mtlbook._words import count, quote, some
-from mtlbook.datasets._tables._numbers import CURRENCY_SIGN
+from mtlbook.datasets._tables._numbers import CURRENCY_SIGN, GAP
 from mtlbook.datasets._tables._table import Table
 
 NINES = [-9, *(sign * (10**digits - 1) for digits in range(2, 10) for sign in (1, -1))]
 TYPED = {float(np.float32(code)): code for code in NINES}  # eight nines are read as 1e8
 CODES = [*TYPED]
 LISTED, SAMPLE = 5, 1000
-DASH = r"^[\s\p{Zs}]*[-–—][\s\p{Zs}]*$"
+DASH = rf"^{GAP}[-–—]{GAP}$"
 
 
 def are_codes(values: Any, low: float, high: float) -> Any:

@@ -113,8 +113,9 @@ def find_targets(
             notes += blanked_classes(column, found, classes)
         else:
             usable = known & ~table.is_text(column)
-            targets[usable] = table.take(usable).numbers(column)
-            notes += format_notes(table.take(usable), [column], [targets[usable]])
+            labelled = table.take(usable)
+            targets[usable] = labelled.numbers(column)
+            notes += format_notes(labelled, [column], [targets[usable]])
     except InputError as error:
         return targets, [f"The labels went unscored. {error}"]
     if not (strange := known & ~usable).any():

@@ -1,4 +1,4 @@
-"""Groups that may cross a split, since it tests later rows of the same people or places."""
+"""Splits by time: the groups that may cross one, and each task's last rows before it."""
 
 from collections.abc import Collection, Iterator
 from contextlib import suppress

@@ -210,8 +210,9 @@ def _read_targets(
     known = labels.codes != MISSING
     if kind == "regression" or (not kind and known.any() and table.take(known).is_numeric(label)):
         values = np.full(len(table), np.nan)
-        values[known] = table.take(known).numbers(label)
-        notes += format_notes(table.take(known), [label], [values[known]])
+        labelled = table.take(known)
+        values[known] = labelled.numbers(label)
+        notes += format_notes(labelled, [label], [values[known]])
         known = ~np.isnan(values)
         levels = np.unique(values[known])
         few_whole = len(levels) <= MOST_CLASSES and (levels == levels.round()).all()

@@ -27,8 +27,7 @@ def calibration_margin(run: RunOutputs, groups: NDArray[np.int64] | None) -> flo
     for half in own % 2 == 0, own % 2 == 1:
         chances = calibrate(replace(run, validation=take(split, ~half)), take(split, half).heads)
         gained[half] += chances.argmax(axis=1) == truth[half]
-    mix = gmtl.own_mix(split.labels, run.prior)
-    weights = gmtl.shares(gmtl.mix_weights(split.labels, run.prior, mix))
+    weights = gmtl.shares(gmtl.scored_weights(split.labels, run.prior, run.main))
     luck = np.sqrt(design_effect(gained, weights, own) * weights**2 @ gained**2)
     return float(weights @ gained - max(3 * luck, WORTH_CALIBRATING))
 

@@ -4,7 +4,6 @@ import numpy as np
 
 from mtlbook import gmtl
 from mtlbook._words import count, quote
-from mtlbook.studies._analysis._held_out import take
 from mtlbook.studies._analysis._measures import Integers
 from mtlbook.studies._deployment._committee import Committee
 
@@ -29,10 +28,9 @@ def of_alpha(committee: Committee, alpha: float) -> list[str]:
     """What a given α costs with no shift, which no budget has limited."""
     accuracies = []
     for run in committee.runs:
-        rows = take(run.validation, run.validation.labels[:, run.main] >= 0)
-        if len(labels := rows.labels):
-            right = rows.heads.decide(run.prior, [0, alpha], run.main) == labels[:, run.main]
-            weights = gmtl.mix_weights(labels, run.prior, gmtl.own_mix(labels, run.prior))
+        labels, heads = run.validation.labels, run.validation.heads
+        if (weights := gmtl.scored_weights(labels, run.prior, run.main)).any():
+            right = heads.decide(run.prior, [0, alpha], run.main) == labels[:, run.main]
             accuracies.append(right @ gmtl.shares(weights))
     before, after = np.mean(accuracies or [(0, 0)], axis=0)
     return [
