@@ -207,3 +207,31 @@ def test_the_last_label_is_found_by_year_and_month(relate, table, n_known):
     fiscal = table.rename(columns={"year": "fiscal_year"}).assign(month=(time + 6) % 12 + 1)
     source = datasets.TableSource(table=fiscal.assign(split=np.where(time < 48, "train", "test")))
     assert {*time[datasets.read_task_table(source, "task", "y").latest]} == {*range(36, 48)}
+
+
+PERIODS = {
+    "quarter": lambda k: str(pd.Period("1995Q1") + k),
+    "quarter first": lambda k: f"Q{k % 4 + 1} {1995 + k // 4}",
+    "month": lambda k: (pd.Period("1998-01") + k).strftime("%B %Y"),
+    "month by number": lambda k: f"{1998 + k // 12}m{k % 12 + 1}",
+    "week": lambda k: f"{1999 + k // 52}-W{k % 52 + 1:02}",
+    "season": lambda k: f"{1960 + k}-{(61 + k) % 100:02}",
+    "long season": lambda k: f"{1960 + k}/{1961 + k}",
+    "fiscal year": lambda k: f"FY{1960 + k}",
+}
+
+
+@pytest.mark.parametrize("written", PERIODS.values(), ids=PERIODS)
+@pytest.mark.parametrize("n_known", [40, 47])
+def test_periods_are_times(table, written, n_known):
+    time = np.random.default_rng(0).permutation(N // 6).repeat(6)
+    table = table.assign(when=[*map(written, time.tolist())], person=np.arange(N) % 6)
+
+    def read(frame, **how):
+        return datasets.read_task_table(datasets.TableSource(table=frame, **how), "task", "y")
+
+    assert "mixes earlier and later rows by 'when'" in " ".join(read(table).notes)
+    table["split"] = np.where(time < n_known, "train", "test")
+    found = read(table, group_column="person")
+    assert {*time[found.latest]} == {n_known - 1}
+    assert "later by 'when'" in " ".join(found.notes)

@@ -21,9 +21,9 @@ SAMPLE = 2000  # filled cells that decide a column's kind
 FEW = 30  # so many different values are categories, whatever they look like
 NAME = re.compile(r"(.*\b(first|last|full|user|sur|nick))?name|.+ name|e ?mail|phone|address|url")
 RANGE = re.compile(r"[<>≤≥]=? ?[\d.]+|[\d.]+ ?(\+|(or )?more|plus|(-|–|to) ?[\d.]+)")
-CURRENCY = (  # letters need a space or a mark, or rs1042 would be an amount
-    r"[a-z]{1,2}\$|(?:kr|rs|fr)\.|(?:usd|eur|gbp|chf|jpy|cny|inr|cad|aud|nzd|sek|nok|dkk|pln|czk"
-    r"|brl|mxn|zar|hkd|sgd|krw|rub|kr|rs|rp)(?: |(?=\d+[.,]\d))"
+CURRENCY = (  # two letters need a space or a mark, or the gene variant rs1042 would be an amount
+    r"[a-z]{1,2}\$|(?:kr|rs|fr)\.|(?:kr|rs|rp)(?: |(?=\d+[.,]\d))|(?:usd|eur|gbp|chf|jpy|cny|inr"
+    r"|cad|aud|nzd|sek|nok|dkk|pln|czk|brl|mxn|zar|hkd|sgd|krw|rub)(?!0\d)"
 )
 DIGITS = r"-?\d(?:[\d.,'’]| (?=\d{3}))*+"
 AMOUNT = re.compile(rf"{DIGITS} ?([^\W\d_][^\s\d]{{0,9}}|°[cf]?)|-?({CURRENCY}) ?{DIGITS}")

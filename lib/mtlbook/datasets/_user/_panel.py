@@ -15,13 +15,15 @@ from mtlbook.datasets._splits import hold_out
 from mtlbook.datasets._tables._table import Table
 from mtlbook.datasets._user._column_kinds import read_column
 from mtlbook.datasets._user._partition import read_groups, read_split, time_columns
+from mtlbook.datasets._user._periods import order_periods
 from mtlbook.datasets._user._source import Roles, TableSource
 
 YEARS, PARTS = ("year", "yr"), ("quarter", "month", "week")  # a fiscal year need not start at 1
 MOSTLY_LATER = 0.9  # of the test rows, since a few times may be blank or mistyped
 IF_LATER = (
-    "To test later rows of the same groups, set group_column, and have a column of dates, or one "
-    "of plain numbers that is named year or wave. Most test rows must then be of such groups."
+    "To test later rows of the same groups, set group_column, and have a column of dates, of "
+    "periods like 2013Q4, or of numbers named year or wave. Most test rows must then be of such "
+    "groups."
 )
 
 
@@ -87,6 +89,11 @@ def _early_test_rows(
 def _clocks(table: Table, taken: Collection[str]) -> Iterator[tuple[str, "pd.Series[float]"]]:
     for column in time_columns(table, taken):
         with suppress(InputError):  # it holds no clear times
-            is_plain = table.is_numeric(column)
-            times = table.numbers(column) if is_plain else read_column(table, column, "date").values
-            yield column, pd.Series(times)
+            yield column, pd.Series(_times(table, column))
+
+
+def _times(table: Table, column: str) -> NDArray[np.float64]:
+    if table.is_numeric(column):
+        return table.numbers(column)
+    periods = order_periods(table, column)
+    return periods if np.isnan(periods).mean() < 0.5 else read_column(table, column, "date").values

@@ -13,6 +13,7 @@ from mtlbook.datasets._tables._table import Table
 from mtlbook.datasets._user._classes import class_key, read_classes
 from mtlbook.datasets._user._dates import DATE
 from mtlbook.datasets._user._ids import is_id, names_people
+from mtlbook.datasets._user._periods import PERIOD
 
 PARTS = {
     **dict.fromkeys(["train", "training"], TRAIN),
@@ -141,9 +142,13 @@ def time_columns(table: Table, labels: Collection[str]) -> list[str]:
         column
         for column in table.columns
         if TIME_NAME.fullmatch(fold_name(re.sub("(?<=[a-z])(?=[A-Z])", " ", column)))
-        or sum(bool(DATE.fullmatch(fold(cell))) for cell in head.text(column)) > len(head) / 2
+        or sum(map(_is_time, head.text(column))) > len(head) / 2
         if column not in labels and len(table.distinct(column)[1]) > 1
     ]
+
+
+def _is_time(cell: str) -> bool:
+    return any(form.fullmatch(fold(cell)) for form in (DATE, PERIOD))
 
 
 def mixed_times(table: Table, labels: Collection[str]) -> list[str]:
