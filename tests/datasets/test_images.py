@@ -407,3 +407,14 @@ def test_class_folders_give_labels_at_the_top_or_the_bottom(tmp_path, photo, lay
         photo(tmp_path / "new" / layout.format(name, k))
     labels, _ = datasets.find_labels(read_inputs(tmp_path / "new"), {"a": ["dog", "cat"]}, (), ())
     assert labels.ravel().tolist() == [1, 0, 0]
+
+
+def test_class_folders_may_have_underscores_and_a_server_s_thumbnails(tmp_path, photo):
+    for name in "casual_shoes/a.png", "T-shirts/b.png", "T-shirts/@eaDir/b.png/THUMB_M.png":
+        photo(tmp_path / "new" / name)
+    new = read_inputs(tmp_path / "new")
+    labels, _ = datasets.find_labels(new, {"a": ["Casual Shoes", "T shirts"]}, (), ())
+    assert dict(zip(new.ids, labels[:, 0], strict=True)) == {
+        "casual_shoes/a.png": 0,
+        "T-shirts/b.png": 1,
+    }

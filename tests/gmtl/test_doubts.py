@@ -347,3 +347,56 @@ def test_a_goal_that_the_model_alone_meets_better_is_named(caplog):
         balanced_accuracy_score(main, each) for each in (heads[0].argmax(axis=1), answers[:, 0])
     )
     assert f"{own:.0%} against {adjusted:.0%} on these rows" in caplog.text
+
+
+def many_classes(n, size=14, seed=0, mix=None):
+    """Exact log probabilities of a model that is right about half of the time."""
+    rng, mix = np.random.default_rng(seed), np.full(size, 1 / size) if mix is None else mix
+    truth = rng.choice(size, n, p=mix)
+    evidence = 1.7 * (rng.normal(size=(n, size)) + 1.7 * np.eye(size)[truth])
+    return evidence + np.log(mix), truth[:, None]
+
+
+@pytest.mark.parametrize("n", [60, 600])
+def test_rows_picked_by_their_answer_are_no_batch_of_that_class(tmp_path, n):
+    prior = np.full((14, 2), 1 / 28)
+
+    def draw(n, seed):
+        (a, first), (b, second) = many_classes(n, 14, seed), many_classes(n, 2, seed + 1)
+        return a, b, np.hstack([first, second])
+
+    *heads, labels = draw(1500, 0)
+    a, b, truth = draw(20_000, 2)
+    flagged, real = (np.flatnonzero(own == 3)[:n] for own in (a.argmax(axis=1), truth[:, 0]))
+    adjuster = fitted(heads, labels, prior=prior)
+    for each in copies(adjuster, tmp_path):
+        assert each.diagnose([a[flagged], b[flagged]]).shift == "other"
+        assert each.diagnose([a[real], b[real]]).shift != "other"
+    state = json.loads((tmp_path / "a.json").read_text())
+    del state["by_group"]  # as an older file is
+    (tmp_path / "a.json").write_text(json.dumps(state))
+    older = gmtl.Adjuster.load(tmp_path / "a.json").diagnose([a[real], b[real]])
+    assert older.accuracy == adjuster.diagnose([a[real], b[real]]).accuracy
+
+
+@pytest.mark.parametrize("order", [[0, 1, 2, 4, 3, *range(5, 14)], sorted(range(14), key=str)])
+def test_columns_in_another_order_are_named(caplog, order):
+    logits, labels = many_classes(1500)
+    fitted([logits], labels, prior=np.full(14, 1 / 14))
+    assert "another order" not in caplog.text
+    fitted([logits[:, order]], labels, prior=np.full(14, 1 / 14))
+    right = np.mean(logits.argmax(axis=1) == labels[:, 0])
+    assert "another order" in caplog.text and f"to {right:.0%}." in caplog.text
+
+
+@pytest.mark.parametrize(
+    "confusions",
+    [
+        [[900, 100, 0], [160, 240, 0], [0, 100, 0]],  # a rare class is a neighbour's extreme
+        [[900, 1100, 0], [5, 95, 0], [0, 0, 100]],  # class weights give a rare class many rows
+        [[0, 0, 0]] * 3,
+    ],
+)
+def test_a_model_s_own_confusions_are_no_wrong_order(confusions):
+    truth, answers = np.indices((3, 3)).reshape(2, -1).repeat(np.ravel(confusions), axis=1)
+    assert not gmtl.of_column_order(answers, truth, "abc")

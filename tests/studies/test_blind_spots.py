@@ -15,7 +15,7 @@ from sklearn.metrics import recall_score, roc_auc_score
 
 from mtlbook import InputError, gmtl, studies
 from mtlbook.studies._analysis import _recommendation
-from mtlbook.studies._analysis._held_out import Heads, Outputs, RunOutputs
+from mtlbook.studies._analysis._held_out import HELD_OUT, Heads, Outputs, RunOutputs
 from mtlbook.studies._analysis._measures import Answers, _auroc
 from mtlbook.studies._analysis._row_cautions import of_tiny_classes
 from mtlbook.studies._analysis._second_opinion import _against_adjusting
@@ -566,3 +566,36 @@ def test_predict_sees_no_shift_where_evaluate_sees_none(tmp_path, monkeypatch, c
     assert studies.evaluate(study, batch).diagnosis.shift == "none"
     notes = studies.predict(study, batch, calibrate=calibrate).attrs["notes"]
     assert "have shifted" not in " ".join(notes)
+
+
+def test_validation_labels_out_of_step_with_their_rows_are_named(tmp_path):
+    data = {name: save(tmp_path / f"{name}.npz", PRIOR, k) for k, name in enumerate(HELD_OUT)}
+    arrays = dict(np.load(data["validation"]))
+    np.savez(data["validation"], **arrays | {"a_labels": arrays["a_labels"][::-1]})
+    fields = {"data": data | {"kind": "logits"}, "tasks": ["a", "b"], "n_shifts": 40}
+    results = studies.run(fields, tmp_path / "study").results()
+    said = ["each label belongs to its row" in " ".join(results.cautions(task)) for task in "ab"]
+    assert said == [True, False]
+
+
+def test_saved_outputs_in_another_order_than_their_classes_are_named(tmp_path, caplog):
+    rng, data = np.random.default_rng(0), {"kind": "logits"}
+    for part, order in zip(HELD_OUT, ([0, 1, 2, 3], [0, 1, 3, 2]), strict=True):
+        labels = rng.integers(4, size=400)
+        logits = (rng.normal(size=(400, 4)) + 2 * np.eye(4)[labels])[:, order]
+        data[part] = tmp_path / f"{part}.npz"
+        np.savez(data[part], a=logits, a_labels=labels, a_classes=[*"wxyz"])
+    studies.run({"data": data, "tasks": ["a"], "n_shifts": 40}, tmp_path / "study")
+    assert re.search("in the test outputs, the columns .* that of '[yz]'", caplog.text)
+    assert "in the validation outputs" not in caplog.text
+
+
+def test_changed_outputs_may_be_another_model_s(tmp_path):
+    study = study_of(tmp_path)
+    for sharpen in 1, 5:
+        batch = save(tmp_path / "new.npz", PRIOR, 3, sharpen=sharpen)
+        for notes in (
+            studies.evaluate(study, batch).notes,
+            studies.predict(study, batch).attrs["notes"],
+        ):
+            assert ("study's own model" in " ".join(notes)) == (sharpen > 1)

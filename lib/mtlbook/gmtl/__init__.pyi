@@ -12,6 +12,7 @@ from ._adjuster import Adjuster as Adjuster
 from ._arrays import marginals as marginals
 from ._calibration import Calibration as Calibration, calibrate as calibrate
 from ._classifier import AdjustedClassifier as AdjustedClassifier
+from ._column_order import of_column_order as of_column_order
 from ._diagnosis import (
     FEWEST_TO_TRUST as FEWEST_TO_TRUST,
     ROWS_TO_CHECK as ROWS_TO_CHECK,

@@ -28,6 +28,7 @@ from mtlbook.gmtl._checks import (
     check_prior,
     doubt_signs,
 )
+from mtlbook.gmtl._column_order import of_column_order
 from mtlbook.gmtl._diagnosis import (
     FEWEST_TO_TRUST,
     ROWS_TO_CHECK,
@@ -51,7 +52,7 @@ from mtlbook.gmtl._partial_labels import shared_out
 from mtlbook.gmtl._path import alpha_path, grid_accuracy
 from mtlbook.gmtl._rule import RULES, decide, predict_joint
 from mtlbook.gmtl._small_batches import adapt_posterior
-from mtlbook.gmtl._track_record import TrackRecord
+from mtlbook.gmtl._track_record import GroupRecord, TrackRecord
 
 FORMAT, VERSION = "mtlbook.gmtl.Adjuster", 3
 CANNOT_CHECK = "This Adjuster was saved in format 1, so it cannot check a batch for other shifts."
@@ -124,7 +125,7 @@ class Adjuster:
     def __setstate__(self, state: dict[str, Any]) -> None:
         """One that an earlier version pickled lacks these."""
         lacking = {"mix_": None, "_bins": None, "_labelled": None, "_record": TrackRecord()}
-        vars(self).update(lacking | {"_columns": [], "_flat": None} | state)
+        vars(self).update(lacking | {"_columns": [], "_flat": None, "_by_group": None} | state)
         self._logged, self._unchecked = {}, (0, 0)
 
     def fit(
@@ -169,6 +170,9 @@ class Adjuster:
         may_be_stacked = len(heads) == 1 and self.kind == "logits"  # other kinds' sums would tell
         if may_be_stacked and _doubts.are_stacked(heads[0], plain, rows, table.shape):
             self._caution("stacked", _doubts.STACKED)
+        for task, size in enumerate(table.shape):
+            if doubt := of_column_order(plain[:, task], rows[:, task], [*map(str, range(size))]):
+                self._caution(f"order {task}", f"In fit, for task {task}, {doubt}")
         if not held_out and _doubts.look_trained_on(plain, rows, table, self.main):
             self._caution("training", _doubts.TRAINED_ON)
         self.prior_, self._n_heads = table, len(heads)
@@ -319,6 +323,7 @@ class Adjuster:
             "labelled": self._labelled,
             "flat": self._flat,
             "record": asdict(self._record),
+            "by_group": self._by_group and asdict(self._by_group),
             "bins": self._bins and asdict(self._bins),
         }
         with atomic(Path(path)) as scratch:
@@ -346,6 +351,7 @@ class Adjuster:
         self._bins: Bins | None = Bins.fit(posterior, rows, self.calibration_.prior)
         both = np.array([0, self.alpha_])
         answers = decide(heads, self.prior_, both, self.rule)
+        self._by_group = GroupRecord.of(posterior, answers[0], rows)
         plain, hedged = answers[..., self.main]
         in_mix = mix_weights(rows, self.prior_, self.mix_, truth >= 0)
         weights = in_mix * (truth >= 0)
@@ -387,6 +393,9 @@ class Adjuster:
         self._record = TrackRecord(**{name: float(value) for name, value in record.items()})
         self.mix_ = mix and check_prior(mix)
         self._bins = bins and Bins(*(as_floats(key, bins[key]) for key in ("centres", "counts")))
+        groups = dict(state.get("by_group") or {})
+        by_group = {name: as_floats(name, value) for name, value in groups.items()}
+        self._by_group = GroupRecord(**by_group) if by_group else None
         return self
 
     def _require_fit(self) -> None:
@@ -465,7 +474,8 @@ class Adjuster:
         plain, adapted = decide(heads, self.prior_, 0, self.rule), adapt_posterior(posterior, prior)
         tasks = dict.fromkeys([self.main, *range(prior.ndim)])
         given = np.exp(posterior), adapted, prior, plain, tasks
-        each = self._bins.diagnose(*given, effect, self._labelled)
+        p_answers = self._by_group.p_labels(adapted, plain, effect) if self._by_group else 1
+        each = self._bins.diagnose(*given, effect, self._labelled, p_answers)
         for task, found in zip(tasks, each, strict=True):
             yield task, self._record.corrected(found) if task == self.main else found
 

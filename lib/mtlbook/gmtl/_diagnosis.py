@@ -202,13 +202,17 @@ class Bins:
         tasks: Iterable[int],
         effect: float = 1,
         labelled: int | None = None,
+        p_answers: float = 1,
     ) -> Iterator[Diagnosis]:
         """Judge a batch by its calibrated and adapted posteriors, and its answers at α = 0.
 
         There is one diagnosis for each of the `tasks`. They differ only in their forecasts.
         `labelled` is the number of validation rows with every label, on which the intervals rest.
+        `p_answers` is the p-value of a label shift by another test.
         """
         shift, p_labels, p_none = self.test(posterior, prior, effect)
+        if p_answers < OTHER_LEVEL:
+            shift, p_labels = "other", min(p_labels, p_answers)
         estimate, rows = adapted.mean(axis=0), len(plain)
         table, luck = (np.zeros(prior.shape), np.ones(prior.shape)), None
         if prior.size <= MOST_INVERTED:

@@ -1,15 +1,17 @@
-"""How the calibrated probabilities did on the validation rows, where their labels can tell."""
+"""How the model did on the validation rows, where their labels can tell."""
 
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
-from mtlbook.gmtl._arrays import Floats, Integers
-from mtlbook.gmtl._diagnosis import Diagnosis
+from mtlbook.gmtl._arrays import Floats, Integers, marginals
+from mtlbook.gmtl._diagnosis import FAR_TOO_HIGH, Diagnosis
+from mtlbook.gmtl._held_out_mix import cell_counts
 
 CLEARLY = 3  # standard errors
 WORTH_MENDING = 0.02  # of accuracy
+MOST_INCOMPLETE = 0.2  # of the validation rows; they may be easier than the rest
 
 
 @dataclass(frozen=True)
@@ -59,3 +61,48 @@ class TrackRecord:
         both = found.accuracy + self.plain, found.adapted_accuracy + self.calibrated
         plain, adapted = np.clip(both, 0, 1).tolist()
         return replace(found, accuracy=plain, adapted_accuracy=adapted, intervals=intervals)
+
+
+@dataclass(frozen=True, eq=False)
+class GroupRecord:
+    """Each cell's validation rows, `sizes`, and how many the plain answers had `right` (T, cells).
+
+    `boasts` (T,) is how far the calibrated probabilities overrated those answers.
+    """
+
+    sizes: Floats
+    right: Floats
+    boasts: Floats
+
+    @classmethod
+    def of(cls, posterior: Floats, plain: Integers, labels: Integers) -> Self | None:
+        complete, shape = (labels >= 0).all(axis=1), posterior.shape[1:]
+        if complete.mean() < 1 - MOST_INCOMPLETE:
+            return None
+        hits = (plain == labels)[complete]
+        boasts = _belief_in(plain[complete], posterior[complete]) - hits.mean(axis=0)
+        sizes = cell_counts(labels, shape).ravel()
+        right = [cell_counts(labels[complete], shape, own).ravel() for own in hits.T]
+        return cls(sizes, np.array(right), boasts.clip(0))
+
+    def p_labels(self, adapted: Floats, plain: Integers, effect: float) -> float:
+        """The p-value of a label shift, which leaves each cell's accuracy as it was; or 1.
+
+        Rows that all get one answer look like a batch of that class, in which the model is always
+        right. It never was.
+        """
+        from scipy.special import ndtr
+
+        mix = adapted.mean(axis=0).ravel()
+        kindest = (self.right + 1) / (self.sizes + 1)  # a cell with no row excuses anything
+        excess = _belief_in(plain, adapted) - self.boasts - kindest @ mix
+        rates = (self.right + 1) / (self.sizes + 2)
+        luck = rates * (1 - rates) @ (mix**2 / (self.sizes + 2) + mix / len(plain))
+        surprise = (excess * (excess > FAR_TOO_HIGH) / np.sqrt(effect * luck)).max()
+        return float(ndtr(-surprise)) if surprise > CLEARLY else 1.0
+
+
+def _belief_in(answers: Integers, posterior: Floats) -> Floats:
+    """For each task, the mean probability of its answers."""
+    each = zip(marginals(posterior), answers.T, strict=True)
+    return np.array([chances[np.arange(len(own)), own].mean() for chances, own in each])

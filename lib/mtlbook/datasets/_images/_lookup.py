@@ -23,6 +23,7 @@ from mtlbook.datasets._images._looks import nearly_black
 SUFFIXES = frozenset(
     "jpg jpeg jfif png webp tif tiff bmp gif ppm pgm pbm heic heif avif dcm svg".split()  # noqa: SIM905
 )
+NOT_PHOTOS = (".", "__MACOSX", "@eaDir")  # the last holds a Synology server's thumbnails
 SAME_SUFFIX = {"jpeg": "jpg", "tiff": "tif"}
 CHECKED_TOGETHER = 2048  # files per cache entry, so that an interrupted check resumes
 UPLOAD = re.compile(r"^[0-9a-f]{8}-")  # what Label Studio puts before an uploaded file's name
@@ -70,7 +71,7 @@ class ImageFolder:
             folders[:] = [
                 name
                 for name in sorted(folders)
-                if not name.startswith((".", "__MACOSX")) and Path(root, name).resolve() not in seen
+                if not name.startswith(NOT_PHOTOS) and Path(root, name).resolve() not in seen
             ]
             prefix = "".join(f"{part}/" for part in Path(root).relative_to(self.folder).parts)
             names += [prefix + f for f in files if not f.startswith(".")]

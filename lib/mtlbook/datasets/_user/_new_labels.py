@@ -10,7 +10,13 @@ from mtlbook._errors import InputError
 from mtlbook._words import count, fold_name, quote, some
 from mtlbook.datasets._data import MISSING
 from mtlbook.datasets._tables._table import Table
-from mtlbook.datasets._user._classes import blanked_classes, class_key, find_classes, refuse_signs
+from mtlbook.datasets._user._classes import (
+    blanked_classes,
+    class_key,
+    find_classes,
+    refuse_signs,
+    respelt,
+)
 from mtlbook.datasets._user._codes import format_notes
 from mtlbook.datasets._user._new_examples import NewExamples
 from mtlbook.datasets._user._partition import if_enough, names_groups, read_groups
@@ -37,7 +43,7 @@ def find_labels(
         if table and table.named(task):
             codes, texts = table.distinct(column := table.find(task))
         elif task == sorted_by:
-            codes, texts = np.arange(len(folders)), folders
+            codes, texts = np.arange(len(folders)), _as_classes(folders, names)
         else:
             notes += _misnamed(table, task, names, [*features, *classes]) if table else []
             continue
@@ -64,11 +70,12 @@ def find_labels(
 def _task_of_folders(folders: Sequence[str], classes: Classes) -> tuple[str | None, list[str]]:
     """The task that the folders label, if that is clear. Numbers may only count the folders."""
     names = [*{*folders}]
-    fitting = [task for task in classes if len(_classes_among(names, classes[task])) > 1]
+    among = {task: _classes_among(_as_classes(names, own), own) for task, own in classes.items()}
+    fitting = [task for task in classes if len(among[task]) > 1]
     if not fitting:
         return None, []
     task, *others = fitting
-    if others or all(classes[task][k].isdecimal() for k in _classes_among(names, classes[task])):
+    if others or all(classes[task][k].isdecimal() for k in among[task]):
         return None, [
             f"The folders could be classes of {some(fitting)}, but that is unclear, so they are "
             "not taken as labels. To score the images, give a table of their names and labels."
@@ -77,6 +84,12 @@ def _task_of_folders(folders: Sequence[str], classes: Classes) -> tuple[str | No
         f"The folders' names are taken as the true labels for {quote(task)}. If they are not, give "
         "a table of the images' names."
     ]
+
+
+def _as_classes(folders: Sequence[str], classes: Sequence[str]) -> list[str]:
+    """A folder casual_shoes is of the class Casual Shoes, but _1 is not of -1."""
+    meant = respelt({*folders}, classes, lambda n: fold_name(n) if n[:1].isalpha() else None)
+    return [meant.get(folder, folder) for folder in folders]
 
 
 def _classes_among(texts: Sequence[str], classes: Sequence[str]) -> set[int]:

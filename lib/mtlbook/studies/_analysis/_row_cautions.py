@@ -74,7 +74,7 @@ def of_rows(case: Case, main: str, goal: str) -> Iterator[str]:
         )
     yield from _unlabelled(case, main)
     yield from _unweighted(case, main)
-    yield from _too_good(case, main)
+    yield from _unlike_parts(case, main)
     same_rows = np.array_equal(case.validation.examples, case.test.examples)
     if same_rows and np.array_equal(case.validated, case.tested):
         yield (
@@ -152,14 +152,21 @@ def _unweighted(case: Case, main: str) -> Iterator[str]:
         )
 
 
-def _too_good(case: Case, main: str) -> Iterator[str]:
-    """A model that has seen its validation rows looks surer than it is, and calibrates wrongly."""
+def _unlike_parts(case: Case, main: str) -> Iterator[str]:
+    """Validation rows that the model has seen, or that have others' labels, calibrate wrongly."""
     scores, variance = [], 0.0
     for scorer, right in (case.validation, case.validated), (case.test, case.tested):
         scores.append(share := unshifted(scorer, right[:, 0]))
         variance += share * (1 - share) / scorer.severities["effective_size"][0]
-    error = np.sqrt(variance * case.design_effect("accuracy"))
-    if scores[0] - scores[1] > max(3 * error, LEAST_GAP):
+    clear = max(3 * np.sqrt(variance * case.design_effect("accuracy")), LEAST_GAP)
+    if scores[1] - scores[0] > clear:
+        yield (
+            f"For {main}, accuracy with no shift is only {scores[0]:.1%} on the validation rows, "
+            f"but {scores[1]:.1%} on the test rows. α, calibrating and adapting all rest on the "
+            "former, and can lose tens of points if its labels are wrong. Check that each label "
+            "belongs to its row, and that the rows are like the new ones."
+        )
+    elif scores[0] - scores[1] > clear:
         yield (
             f"For {main}, accuracy with no shift is {scores[0]:.1%} on the validation rows, but "
             f"only {scores[1]:.1%} on the test rows. The advice and every forecast rest on the "

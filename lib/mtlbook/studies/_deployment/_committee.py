@@ -34,6 +34,10 @@ ROUNDED = (
     "Warning: these probabilities seem rounded to two decimals or fewer, and the study's were not. "
     "That alone can pass for a change in the examples. Save them with all their digits."
 )
+SAME_MODEL = (
+    "Check too that these outputs are of the study's own model, with its classes in the same "
+    "order, and that the rows were not picked by their answers."
+)
 OLDER_ADVICE = (
     "This folder is in format 1. Its own report may advise another α, chosen with no margin for "
     "luck. `mtlbook run report -p study FOLDER` gives the advice that is used here."
@@ -197,6 +201,10 @@ class NewBatch:
             )
 
         self.notes += [OLDER_ADVICE] * (manifest.format == 1)
+
+    def other_causes(self, shift: str) -> list[str]:
+        """Saved outputs can change though the examples have not."""
+        return [SAME_MODEL] * (shift == "other" and bool(self._saved))
 
     def has_own_rows(self, committee: Committee) -> bool:
         """Whether the study has learnt from some of these examples, by their files or outputs."""

@@ -117,6 +117,7 @@ def evaluate(
         ):
             notes.append(gap.warning(committee.advice.main))
             diagnosis = as_other(diagnosis) if gap.is_worse else diagnosis
+    notes += batch.other_causes(diagnosis.shift)
     if diagnosis.shift != "other" and (labels >= 0).any(axis=1).sum() < FEWEST_TO_BACK:
         notes += _stakes.of_groups(committees[tasks[0]])
     for main, (task, committee) in enumerate(committees.items()):

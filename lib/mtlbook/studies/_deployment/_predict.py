@@ -116,6 +116,7 @@ def predict(
         is_checked = not adapt and _needs_check(batch, next(iter(committees.values())))
         shift = _shift(committees) if is_checked or calibrate else "none"
         notes += [CHANGED.format(" and ".join(tasks))] * (is_checked and shift == "other")
+        notes += batch.other_causes(found.shift if adapt else shift)
         for main, committee in committees.items():
             advice, how = committee.advice, "adapted to this batch"
             classes = study.classes[main]

@@ -1,5 +1,6 @@
 """A study of what a user's own model has already said."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -44,6 +45,8 @@ def read_own_outputs(source: OutputsSource, tasks: list[str]) -> OwnOutputs:
     for task, head, truth in zip(tasks, validation.log_probs, validation.labels.T, strict=True):
         if echo := gmtl.of_echoes(np.exp(head), truth):
             notes += (f"Warning: for {task}, in the validation outputs, {echo}",)
+    for name, part in parts.items():
+        notes += tuple(_of_orders(tasks, part, name.lower()))
     if source.train_labels:
         training, found = datasets.read_noted_labels(source.train_labels, tasks, validation.classes)
         notes += tuple(f"Training labels: {note}" for note in found)
@@ -63,3 +66,11 @@ def read_own_outputs(source: OutputsSource, tasks: list[str]) -> OwnOutputs:
     )
     data = replace(data, notes=(*notes, *datasets.selective_labels(data)))
     return OwnOutputs(data, (validation, test))
+
+
+def _of_orders(tasks: list[str], part: SavedOutputs, name: str) -> Iterator[str]:
+    for task, head, truth, classes in zip(
+        tasks, part.log_probs, part.labels.T, part.classes, strict=True
+    ):
+        if doubt := gmtl.of_column_order(head.argmax(axis=1), truth, classes):
+            yield f"Warning: for {task}, in the {name} outputs, {doubt}"

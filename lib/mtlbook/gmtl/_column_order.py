@@ -1,0 +1,45 @@
+"""Whether a head's columns are in another order than the classes that its labels name."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from mtlbook._words import quote
+from mtlbook.gmtl._arrays import Integers
+from mtlbook.gmtl._held_out_mix import cell_counts
+from mtlbook.gmtl._track_record import CLEARLY
+
+MOST_CLASSES = 2000  # their table of confusions grows with the square
+
+
+def of_column_order(answers: Integers, truth: Integers, names: Sequence[str]) -> str:
+    """Why the columns seem mixed up, if they do. Of two classes, that is worse than chance.
+
+    Each half of the rows finds the best order for the other. It must raise both accuracy and
+    balanced accuracy, since class weights can fake the first, and a rare class the second.
+    """
+    answers, truth, size = answers[truth >= 0], truth[truth >= 0], len(names)
+    if not 2 < size <= MOST_CLASSES:
+        return ""
+    gains, is_odd = -1.0 * (answers == truth), np.arange(len(truth)) % 2 == 1
+    for half in is_odd, ~is_odd:
+        gains[half] += _best_order(answers[~half], truth[~half], size)[answers[half]] == truth[half]
+    balanced = gains / np.bincount(truth, minlength=1)[truth]
+    if any(each.sum() <= CLEARLY * np.sqrt(each @ each) for each in (gains, balanced)):
+        return ""
+    order = _best_order(answers, truth, size)
+    mended = 1.0 * (order[answers] == truth) - (answers == truth)
+    column = int(np.bincount(answers, mended).argmax())
+    return (
+        f"the columns seem to be in another order than the classes: that of {quote(names[column])} "
+        f"better fits the label {quote(names[order[column]])}. Reordered, they would take accuracy "
+        f"from {np.mean(answers == truth):.0%} to {np.mean(order[answers] == truth):.0%}."
+    )
+
+
+def _best_order(answers: Integers, truth: Integers, size: int) -> Integers:
+    """For each column, its class. A tie leaves it in place."""
+    from scipy.optimize import linear_sum_assignment
+
+    confusions = cell_counts(np.column_stack([answers, truth]), (size, size))
+    return np.asarray(linear_sum_assignment(confusions + np.eye(size) / size, maximize=True)[1])
