@@ -390,7 +390,7 @@ def test_a_class_that_a_task_has_not_had_keeps_a_chance(tmp_path):
     frame.loc[frame.task == "NA", "y"] = frame.y.clip(upper=1)
     found = studies.relate(frame, "task", "y", tmp_path, model="constant")
     chance = found.predict(frame[frame.task == "NA"], probabilities=True)["y:2"]
-    np.testing.assert_allclose(chance, np.mean(frame.y == 2) / 36, rtol=0.02)
+    np.testing.assert_allclose(chance, 0.5 / (35 + 0.5 / np.mean(frame.y == 2)), rtol=0.02)
 
 
 def test_a_gain_that_needs_no_sharing_is_not_put_down_to_it(tmp_path):

@@ -6,6 +6,7 @@ import pytest
 
 from mtlbook import datasets, studies
 from mtlbook.studies._relate import _rivals
+from mtlbook.studies._relate._cautions import _by_ranking
 
 N = 360
 
@@ -235,3 +236,34 @@ def test_periods_are_times(table, written, n_known):
     found = read(table, group_column="person")
     assert {*time[found.latest]} == {n_known - 1}
     assert "later by 'when'" in " ".join(found.notes)
+
+
+def test_no_model_foretells_coin_flips_in_tiny_tasks(relate):
+    """Folds that were balanced on the classes let a task's intercept score 0.41."""
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"task": np.arange(2000) // 10, "x": rng.normal(size=2000)})
+    errors = relate(table.assign(y=rng.choice(["heads", "tails"], 2000))).results["error"]
+    assert errors.between(0.46, 0.56).all()
+
+
+def test_a_rare_class_that_a_task_has_not_had_can_still_come(relate):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"task": np.arange(1200) // 40, "x": rng.normal(size=1200)})
+    table["y"] = rng.choice([*"abc"], 1200, p=[0.58, 0.4, 0.02])
+    lacking = table.groupby("task").filter(lambda own: "c" not in {*own["y"]})
+    chances = relate(table).predict(lacking, probabilities=True)["y:c"]
+    assert 0.005 < chances.mean() < 0.02  # it is 0.02 in truth, and none was seen in 40 rows
+
+
+def test_a_model_that_ranks_rare_events_is_not_written_off(relate):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"task": np.arange(3000) // 500, "x": rng.uniform(size=3000)})
+    for risk, ranks in (0.25 * table["x"] ** 4, True), (0.05, False):
+        verdict = relate(table.assign(y=rng.random(3000) < risk)).verdict
+        assert "no better than one constant" in verdict and ("AUROC" in verdict) == ranks
+
+
+def test_a_rival_that_ranks_worse_is_said_to():
+    results = pd.DataFrame({"auroc": {"pooled": 0.85, "constant": 0.5}})
+    assert "pooled leads: 0.850 against 0.500" in _by_ranking(results, "pooled", "constant")
+    assert not _by_ranking(results, "constant", "pooled")

@@ -128,8 +128,7 @@ def read_task_table(
     leave_out(np.bincount(distinct, minlength=len(names.classes)) < 2, "only one label")
 
     rows, kept = np.flatnonzero(keep), table.take(keep)
-    codes = (targets[keep] if classes else np.zeros(len(rows))).astype(np.int64)
-    truth = codes if classes else targets[keep]
+    truth = targets[keep].astype(np.int64) if classes else targets[keep]
     roles, panel = as_panel(kept, roles, source)
     numbers, used, columns, found = choose_features(kept, roles, {label: truth})
     if not used and not columns:
@@ -146,9 +145,9 @@ def read_task_table(
             f"Rows {some(kept.rows[list(crossed[0])])} share a group but lie in two parts of the "
             f"split. Move each group to one part. {way_out(kept, roles, source)}"
         )
-    data = LabelledData(
-        features, codes[:, None], (label,), (classes,), parts, groups, names.codes[keep]
-    )
+    # Folds balanced on the classes would tell a small task's intercept what its test rows hold.
+    blind = np.zeros((len(rows), 1), np.int64)
+    data = LabelledData(features, blind, (label,), ((),), parts, groups, names.codes[keep])
     splits = distinct_splits(validated_by_row(data) if panel else data)
     notes += few_held_out(groups, splits)
 

@@ -15,6 +15,7 @@ from mtlbook.studies._relate._saved_model import SavedModel
 from mtlbook.studies._relate._task_features import task_means
 
 TOO_GOOD = 1e-3  # of a constant answer's error
+LEAST_LEAD = 0.01  # in AUROC
 SIMPLEST, BEHIND = ["constant", "single-task", "pooled", "mixed-effects"], 1.05
 NO_MEMORY = (
     "The models are not made for forecasts, and do not know a task's latest level. Before you use "
@@ -52,7 +53,7 @@ def cautions(table: TaskTable, found: Relations, saved: SavedModel) -> Iterator[
             f"Warning: the saved model, {saved.name}, has a test error of "
             f"{errors[saved.name]:.3g}, and {rival} only {errors[rival]:.3g}. That may be luck. "
             f"`--model {rival}` saves that one; compare the two on new labelled rows."
-        )
+        ) + _by_ranking(found.results.set_index("model"), saved.name, rival)
     if table.latest is not None:
         plain, own = _last_label_error(table, table.latest), errors[saved.name]
         said = (
@@ -60,6 +61,16 @@ def cautions(table: TaskTable, found: Relations, saved: SavedModel) -> Iterator[
             f"{plain:.3g}, and {saved.name} {own:.3g}."
         )
         yield f"Warning: {said} {NO_MEMORY}" if own > BEHIND * plain else f"For comparison, {said}"
+
+
+def _by_ranking(results: pd.DataFrame, saved: str, rival: str) -> str:
+    if "auroc" not in results:
+        return ""
+    ours, theirs = results["auroc"][[saved, rival]]
+    return (
+        f" But by AUROC, which says more where a class is rare, {saved} leads: {ours:.3f} against "
+        f"{theirs:.3f}."
+    ) * bool(ours - theirs > LEAST_LEAD)
 
 
 def _last_label_error(table: TaskTable, latest: NDArray[np.int64]) -> float:

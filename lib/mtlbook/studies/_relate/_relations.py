@@ -18,6 +18,11 @@ from mtlbook.studies._relate._saved_model import SavedModel
 SAVED, FORMAT = "relations.json", 1
 FRAMES = ("results", "task_errors")
 LEAST_NOISE = 0.005  # two models that barely differ can have a gap that is sure, and yet nothing
+USEFUL_AUROC = 0.7
+RANKS = (
+    " That is by the error rate, which says little where a class is rare. Its AUROC is {:.2f}, and "
+    "a constant's 0.5, so its probabilities may still be of use."
+)
 FILES = (SAVED, "results.csv", "task_errors.csv", "covariances.csv", "report.html", "report.ipynb")
 
 
@@ -61,7 +66,10 @@ class Relations:
         if not errors["single-task"]:
             return "Single-task learning made no error, so sharing has nothing to add."
         if best["error"] >= (1 - 1e-9) * errors.get("constant", np.inf):
-            return "The chosen model does no better than one constant answer for each task."
+            ranking = RANKS.format(auroc) if (auroc := best.get("auroc", 0)) > USEFUL_AUROC else ""
+            return (
+                f"The chosen model does no better than one constant answer for each task.{ranking}"
+            )
         if not abs(ratio - 1) > 2 * noise:
             return "These rows do not show a clear gain or loss from sharing."
         # Unlike single-task, it gives each task a penalty of its own, which alone can gain or lose.

@@ -144,6 +144,13 @@ def _targets(labels: Array, classes: Sequence[str], unit: float) -> list[Array]:
     return [(labels == k).astype(float) for k in positives] if classes else [labels / unit]
 
 
+def _log_odds(shares: Array, sizes: Rows, overall: float) -> Array:
+    """A side that a task has not had gets half a row, among as many as all tasks need for that."""
+    usual = abs(overall - shares)  # where a share is 0 or 1, that of the side which it lacks
+    imagined = (overall - shares) / (1 + 2 * sizes * usual)
+    return np.asarray(logit(shares + imagined * (shares % 1 == 0)).clip(-SUREST, SUREST))
+
+
 class Head:
     """One target for all tasks: a number, or whether a row is of one class."""
 
@@ -158,10 +165,8 @@ class Head:
         self.varied = [i for i, rows in enumerate(own) if np.ptp(y[rows]) > 0]
         self.training = [self.every[i] for i in self.varied]
         means = np.array([y[rows].mean() for rows in own])
-        if self.logistic:  # one imagined row, since a class that a task has not had can still come
-            imagined = (y[train].mean() - means) / (1 + np.array([*map(len, own)]))
-            means = logit(means + imagined * (means % 1 == 0)).clip(-SUREST, SUREST)
-        self.constants = means
+        sizes = np.array([*map(len, own)])
+        self.constants = _log_odds(means, sizes, y[train].mean()) if self.logistic else means
         self.problem = l2mt.Problem(*zip(*self.training, strict=True)) if self.varied else None
 
     def tune(self, name: str, held: Rows) -> tuple[Fit, float]:
