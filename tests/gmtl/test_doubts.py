@@ -15,6 +15,7 @@ from sklearn.pipeline import make_pipeline
 
 from mtlbook import gmtl
 from mtlbook._errors import log_once
+from mtlbook.gmtl._track_record import GroupRecord
 
 PRIOR = np.array([[0.6, 0.15], [0.1, 0.15]])
 MODEL = gmtl.GaussianExample(PRIOR, separation=1)
@@ -393,10 +394,48 @@ def test_columns_in_another_order_are_named(caplog, order):
     "confusions",
     [
         [[900, 100, 0], [160, 240, 0], [0, 100, 0]],  # a rare class is a neighbour's extreme
-        [[900, 1100, 0], [5, 95, 0], [0, 0, 100]],  # class weights give a rare class many rows
+        [[700, 1300, 0], [5, 95, 0], [0, 0, 100]],  # class weights give a rare class many rows
         [[0, 0, 0]] * 3,
     ],
 )
 def test_a_model_s_own_confusions_are_no_wrong_order(confusions):
     truth, answers = np.indices((3, 3)).reshape(2, -1).repeat(np.ravel(confusions), axis=1)
     assert not gmtl.of_column_order(answers, truth, "abc")
+
+
+def test_luck_and_groups_show_no_wrong_order():
+    rng, names = np.random.default_rng(0), [*map(str, range(40))]
+    assert not gmtl.of_column_order(*rng.integers(40, size=(2, 400)), names)
+    answers, truth, groups = np.array([[1, 1, 0, 0, 2, 2], [0, 0, 1, 1, 2, 2], range(6)]).repeat(
+        30, 1
+    )
+    assert gmtl.of_column_order(answers, truth, "abc")
+    assert not gmtl.of_column_order(answers, truth, "abc", groups)
+
+
+@pytest.mark.parametrize("share", [0.8, 1])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_true_batch_of_one_class_is_adapted_to_by_a_model_of_0_and_1(share, seed):
+    rng = np.random.default_rng(seed)
+    confusions = rng.dirichlet(np.full(12, 0.5), 12) * 0.8 + 0.2 * np.eye(12)
+
+    def draw(n, mix):
+        truth = rng.choice(12, n, p=mix)
+        return [rng.multinomial(1, confusions[truth]).astype(float)], truth[:, None]
+
+    prior = np.full(12, 1 / 12)
+    adjuster = fitted(*draw(3000, prior), "probabilities", prior)
+    for own in np.eye(12)[:4]:
+        assert adjuster.diagnose(draw(500, share * own + (1 - share) * prior)[0]).shift == "labels"
+
+
+def test_only_many_and_clearly_lacking_misses_rule_a_label_shift_out():
+    def is_ruled_out(size, missed, effect=1, n=10_000):
+        record = GroupRecord(np.array([size, 50.0]), np.array([[missed, 0.0]]))
+        return record.p_labels(np.array([1.0, 0]), np.zeros((n, 1), int), effect) < 1
+
+    assert is_ruled_out(200, 60) and not is_ruled_out(200, 60, effect=20)
+    assert not (is_ruled_out(9000, 800) or is_ruled_out(4, 2) or is_ruled_out(0, 0))
+    assert not is_ruled_out(200, 60, n=10)
+    labels = np.array([[0, 0], [1, 1], [0, -1]])
+    assert GroupRecord.of(labels.clip(0), labels, (2, 2)) is None

@@ -209,7 +209,7 @@ def test_tags_without_brackets_are_read_as_those_with_them(mark):
 def test_amounts_with_a_unit_are_named(form):
     notes = notes_of(plain().assign(w=[form.format(40 + k % 90) for k in range(400)]))
     assert "amounts in 'w' have a unit" in notes and "group_column" not in notes
-    for code in "room ", "rs10", "CAD00":
+    for code in "room ", "rs10", "CAD00", "CAD-":
         assert "unit" not in notes_of(plain().assign(w=[f"{code}{k % 90}" for k in range(400)]))
 
 

@@ -215,6 +215,8 @@ PERIODS = {
     "quarter first": lambda k: f"Q{k % 4 + 1} {1995 + k // 4}",
     "month": lambda k: (pd.Period("1998-01") + k).strftime("%B %Y"),
     "month by number": lambda k: f"{1998 + k // 12}m{k % 12 + 1}",
+    "month first": lambda k: f"{k % 12 + 1}/{1998 + k // 12}",
+    "months, then days": lambda k: str(pd.Period("1998-01") + k) + "-15" * (k > 35),
     "week": lambda k: f"{1999 + k // 52}-W{k % 52 + 1:02}",
     "season": lambda k: f"{1960 + k}-{(61 + k) % 100:02}",
     "long season": lambda k: f"{1960 + k}/{1961 + k}",
@@ -264,6 +266,22 @@ def test_a_model_that_ranks_rare_events_is_not_written_off(relate):
 
 
 def test_a_rival_that_ranks_worse_is_said_to():
-    results = pd.DataFrame({"auroc": {"pooled": 0.85, "constant": 0.5}})
+    results = pd.DataFrame({"auroc": {"pooled": 0.85, "graph": 0.56, "constant": 0.5}})
     assert "pooled leads: 0.850 against 0.500" in _by_ranking(results, "pooled", "constant")
-    assert not _by_ranking(results, "constant", "pooled")
+    assert not _by_ranking(results, "constant", "pooled") + _by_ranking(
+        results, "graph", "constant"
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "cell"),
+    [
+        *(("w", cell) for cell in ["{}-47", "{} Q5", "{} Marathon", "{}-2099", "FY{} Jul", "{}07"]),
+        ("birth", "{} Q1"),
+        ("yearBuilt", "Jul {}"),
+    ],
+)
+def test_what_only_looks_like_a_period_does_not_date_the_rows(table, name, cell):
+    table[name] = [cell.format(2000 + k % 7) for k in range(N)]
+    notes = datasets.read_task_table(datasets.TableSource(table=table), "task", "y").notes
+    assert "earlier and later" not in " ".join(notes)

@@ -351,7 +351,7 @@ class Adjuster:
         self._bins: Bins | None = Bins.fit(posterior, rows, self.calibration_.prior)
         both = np.array([0, self.alpha_])
         answers = decide(heads, self.prior_, both, self.rule)
-        self._by_group = GroupRecord.of(posterior, answers[0], rows)
+        self._by_group = GroupRecord.of(answers[0], rows, self.prior_.shape)
         plain, hedged = answers[..., self.main]
         in_mix = mix_weights(rows, self.prior_, self.mix_, truth >= 0)
         weights = in_mix * (truth >= 0)
@@ -474,7 +474,8 @@ class Adjuster:
         plain, adapted = decide(heads, self.prior_, 0, self.rule), adapt_posterior(posterior, prior)
         tasks = dict.fromkeys([self.main, *range(prior.ndim)])
         given = np.exp(posterior), adapted, prior, plain, tasks
-        p_answers = self._by_group.p_labels(adapted, plain, effect) if self._by_group else 1
+        mix = adapted.mean(axis=0)
+        p_answers = self._by_group.p_labels(mix, plain, effect) if self._by_group else 1
         each = self._bins.diagnose(*given, effect, self._labelled, p_answers)
         for task, found in zip(tasks, each, strict=True):
             yield task, self._record.corrected(found) if task == self.main else found

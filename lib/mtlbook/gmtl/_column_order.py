@@ -12,20 +12,25 @@ from mtlbook.gmtl._track_record import CLEARLY
 MOST_CLASSES = 2000  # their table of confusions grows with the square
 
 
-def of_column_order(answers: Integers, truth: Integers, names: Sequence[str]) -> str:
+def of_column_order(
+    answers: Integers, truth: Integers, names: Sequence[str], groups: Integers | None = None
+) -> str:
     """Why the columns seem mixed up, if they do. Of two classes, that is worse than chance.
 
-    Each half of the rows finds the best order for the other. It must raise both accuracy and
-    balanced accuracy, since class weights can fake the first, and a rare class the second.
+    Each half of the rows, or of their `groups`, finds the best order for the other. It must raise
+    accuracy, and also balanced accuracy, since class weights can fake the former.
     """
-    answers, truth, size = answers[truth >= 0], truth[truth >= 0], len(names)
-    if not 2 < size <= MOST_CLASSES:
+    if not 2 < (size := len(names)) <= MOST_CLASSES:
         return ""
-    gains, is_odd = -1.0 * (answers == truth), np.arange(len(truth)) % 2 == 1
+    rows = np.flatnonzero(truth >= 0)
+    units = np.unique(rows if groups is None else groups[rows], return_inverse=True)[1]
+    answers, truth = answers[rows], truth[rows]
+    gains, is_odd = -1.0 * (answers == truth), units % 2 == 1
     for half in is_odd, ~is_odd:
         gains[half] += _best_order(answers[~half], truth[~half], size)[answers[half]] == truth[half]
     balanced = gains / np.bincount(truth, minlength=1)[truth]
-    if any(each.sum() <= CLEARLY * np.sqrt(each @ each) for each in (gains, balanced)):
+    totals = (np.bincount(units, each) for each in (gains, balanced))
+    if any(each.sum() <= CLEARLY * np.sqrt(each @ each) for each in totals):
         return ""
     order = _best_order(answers, truth, size)
     mended = 1.0 * (order[answers] == truth) - (answers == truth)

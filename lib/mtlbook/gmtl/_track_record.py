@@ -65,44 +65,35 @@ class TrackRecord:
 
 @dataclass(frozen=True, eq=False)
 class GroupRecord:
-    """Each cell's validation rows, `sizes`, and how many the plain answers had `right` (T, cells).
-
-    `boasts` (T,) is how far the calibrated probabilities overrated those answers.
-    """
+    """Each cell's validation rows, `sizes`, and how many each task's plain answers `missed`."""
 
     sizes: Floats
-    right: Floats
-    boasts: Floats
+    missed: Floats
 
     @classmethod
-    def of(cls, posterior: Floats, plain: Integers, labels: Integers) -> Self | None:
-        complete, shape = (labels >= 0).all(axis=1), posterior.shape[1:]
-        if complete.mean() < 1 - MOST_INCOMPLETE:
+    def of(cls, plain: Integers, labels: Integers, shape: tuple[int, ...]) -> Self | None:
+        if (labels < 0).any(axis=1).mean() > MOST_INCOMPLETE:
             return None
-        hits = (plain == labels)[complete]
-        boasts = _belief_in(plain[complete], posterior[complete]) - hits.mean(axis=0)
-        sizes = cell_counts(labels, shape).ravel()
-        right = [cell_counts(labels[complete], shape, own).ravel() for own in hits.T]
-        return cls(sizes, np.array(right), boasts.clip(0))
+        missed = [cell_counts(labels, shape, wrong) for wrong in (plain != labels).T]
+        return cls(cell_counts(labels, shape), np.array(missed))
 
-    def p_labels(self, adapted: Floats, plain: Integers, effect: float) -> float:
-        """The p-value of a label shift, which leaves each cell's accuracy as it was; or 1.
+    def p_labels(self, mix: Floats, plain: Integers, effect: float) -> float:
+        """The p-value of a label shift to this `mix`, if it is clearly too low; otherwise 1.
 
-        Rows that all get one answer look like a batch of that class, in which the model is always
-        right. It never was.
+        Rows that all get one answer look like a batch of that class. But the model misses some of
+        a class's rows under any label shift, so a true batch of it has other answers too.
         """
         from scipy.special import ndtr
 
-        mix = adapted.mean(axis=0).ravel()
-        kindest = (self.right + 1) / (self.sizes + 1)  # a cell with no row excuses anything
-        excess = _belief_in(plain, adapted) - self.boasts - kindest @ mix
-        rates = (self.right + 1) / (self.sizes + 2)
-        luck = rates * (1 - rates) @ (mix**2 / (self.sizes + 2) + mix / len(plain))
-        surprise = (excess * (excess > FAR_TOO_HIGH) / np.sqrt(effect * luck)).max()
+        surprise = 0.0
+        for task, (missed, answers) in enumerate(zip(self.missed, plain.T, strict=True)):
+            rates = (missed + 1) / (self.sizes + 2)
+            by_cell = [
+                mix * missed / (self.sizes + 1),  # a cell with no row may be always right
+                mix * rates * (1 - rates) * (mix / (self.sizes + 2) + 1 / len(answers)),
+            ]
+            due, luck = marginals(np.array(by_cell))[task]
+            lacking = due - (1 - np.bincount(answers, minlength=len(due)) / len(answers))
+            is_many = lacking > FAR_TOO_HIGH
+            surprise = np.max(lacking[is_many] / np.sqrt(effect * luck[is_many]), initial=surprise)
         return float(ndtr(-surprise)) if surprise > CLEARLY else 1.0
-
-
-def _belief_in(answers: Integers, posterior: Floats) -> Floats:
-    """For each task, the mean probability of its answers."""
-    each = zip(marginals(posterior), answers.T, strict=True)
-    return np.array([chances[np.arange(len(own)), own].mean() for chances, own in each])

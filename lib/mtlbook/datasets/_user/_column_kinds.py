@@ -23,7 +23,7 @@ NAME = re.compile(r"(.*\b(first|last|full|user|sur|nick))?name|.+ name|e ?mail|p
 RANGE = re.compile(r"[<>≤≥]=? ?[\d.]+|[\d.]+ ?(\+|(or )?more|plus|(-|–|to) ?[\d.]+)")
 CURRENCY = (  # two letters need a space or a mark, or the gene variant rs1042 would be an amount
     r"[a-z]{1,2}\$|(?:kr|rs|fr)\.|(?:kr|rs|rp)(?: |(?=\d+[.,]\d))|(?:usd|eur|gbp|chf|jpy|cny|inr"
-    r"|cad|aud|nzd|sek|nok|dkk|pln|czk|brl|mxn|zar|hkd|sgd|krw|rub)(?!0\d)"
+    r"|cad|aud|nzd|sek|nok|dkk|pln|czk|brl|mxn|zar|hkd|sgd|krw|rub)(?: |(?=[1-9]|\d+[.,]\d))"
 )
 DIGITS = r"-?\d(?:[\d.,'’]| (?=\d{3}))*+"
 AMOUNT = re.compile(rf"{DIGITS} ?([^\W\d_][^\s\d]{{0,9}}|°[cf]?)|-?({CURRENCY}) ?{DIGITS}")

@@ -15,7 +15,7 @@ from mtlbook.datasets._splits import hold_out
 from mtlbook.datasets._tables._table import Table
 from mtlbook.datasets._user._column_kinds import read_column
 from mtlbook.datasets._user._partition import read_groups, read_split, time_columns
-from mtlbook.datasets._user._periods import order_periods
+from mtlbook.datasets._user._periods import read_periods
 from mtlbook.datasets._user._source import Roles, TableSource
 
 YEARS, PARTS = ("year", "yr"), ("quarter", "month", "week")  # a fiscal year need not start at 1
@@ -95,5 +95,7 @@ def _clocks(table: Table, taken: Collection[str]) -> Iterator[tuple[str, "pd.Ser
 def _times(table: Table, column: str) -> NDArray[np.float64]:
     if table.is_numeric(column):
         return table.numbers(column)
-    periods = order_periods(table, column)
-    return periods if np.isnan(periods).mean() < 0.5 else read_column(table, column, "date").values
+    try:
+        return read_column(table, column, "date").values
+    except InputError:
+        return read_periods(table, column)

@@ -13,7 +13,7 @@ from mtlbook.datasets._tables._table import Table
 from mtlbook.datasets._user._classes import class_key, read_classes
 from mtlbook.datasets._user._dates import DATE
 from mtlbook.datasets._user._ids import is_id, names_people
-from mtlbook.datasets._user._periods import PERIOD
+from mtlbook.datasets._user._periods import period_number
 
 PARTS = {
     **dict.fromkeys(["train", "training"], TRAIN),
@@ -22,9 +22,10 @@ PARTS = {
 }
 FEWEST_GROUPS = N_FOLDS + 2
 MANY_VALUES, FEW_ROWS = 50, 20
+NOT_OF_THE_ROW = r".*\b(per|birth|born|built)\b"
 TIME_NAME = re.compile(
     r"quarter|month|week|time|period|(.+ )?wave"
-    r"|(?!.*\b(per|birth|born|built)\b)(.+[ .])?(year|yr|date|time ?stamp)( ?id|[ .].+)?"
+    rf"|(?!{NOT_OF_THE_ROW})(.+[ .])?(year|yr|date|time ?stamp)( ?id|[ .].+)?"
 )
 SITE_NAME = re.compile(
     r"(site|hospital|clinic|cent(re|er)|ward|lab|school|country|state|province|county|district"
@@ -141,14 +142,15 @@ def time_columns(table: Table, labels: Collection[str]) -> list[str]:
     return [
         column
         for column in table.columns
-        if TIME_NAME.fullmatch(fold_name(re.sub("(?<=[a-z])(?=[A-Z])", " ", column)))
-        or sum(map(_is_time, head.text(column))) > len(head) / 2
+        if _are_times(fold_name(re.sub("(?<=[a-z])(?=[A-Z])", " ", column)), head.text(column))
         if column not in labels and len(table.distinct(column)[1]) > 1
     ]
 
 
-def _is_time(cell: str) -> bool:
-    return any(form.fullmatch(fold(cell)) for form in (DATE, PERIOD))
+def _are_times(name: str, cells: list[str]) -> bool:
+    n_dates = sum(bool(DATE.fullmatch(fold(cell))) for cell in cells)
+    n_periods = 0 if re.match(NOT_OF_THE_ROW, name) else sum(map(bool, map(period_number, cells)))
+    return bool(TIME_NAME.fullmatch(name)) or n_dates + n_periods > len(cells) / 2
 
 
 def mixed_times(table: Table, labels: Collection[str]) -> list[str]:

@@ -5,27 +5,33 @@ import re
 import numpy as np
 from numpy.typing import NDArray
 
-from mtlbook._words import fold
+from mtlbook._words import MISSING_WORDS, fold
 from mtlbook.datasets._tables._table import Table
 
-MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
-YEAR = r"(?:1[89]|20)\d\d"
-PART = rf"[hqmw]\d\d?|(?:{'|'.join(MONTHS)})[a-z]{{0,6}}"
-PERIOD = re.compile(
-    rf"(?:fy ?)?{YEAR}(?:[-–/](?:\d\d|{YEAR})|[-/ ]?(?:{PART}))"
-    rf"|(?:{PART}|\d\d)[-/ ]{YEAR}|fy ?{YEAR}"
-)
+MONTHS = "january february march april may june july august september october november december"
+PARTS = {
+    **{name[:n]: k for k, name in enumerate(MONTHS.split(), 1) for n in (3, 4, None)},
+    **{f"{m}{k:0{n}}": k for m in ("", "m") for k in range(1, 13) for n in (1, 2)},
+    **{f"w{k:0{n}}": k for k in range(1, 54) for n in (1, 2)},
+}
+FISCAL_PARTS = {"h1": 1, "h2": 2, "q1": 1, "q2": 2, "q3": 3, "q4": 4}  # a month's place is unknown
+YEAR_FIRST = re.compile(r"(?P<fiscal>fy ?)?(?P<year>(1[89]|20)\d\d)([-–/ ]|(?!\d))(?P<part>\w*)")
+YEAR_LAST = re.compile(r"(?P<part>\w+)[-/ ](?P<fiscal>fy ?)?(?P<year>(1[89]|20)\d\d)")
 
 
-def order_periods(table: Table, column: str) -> NDArray[np.float64]:
-    """Numbers that rise with time, and NaN for a cell that is no period."""
+def period_number(cell: str) -> int | None:
+    """A number that rises with time, if the cell names a period. A bare year does not."""
+    if not (found := YEAR_FIRST.fullmatch(fold(cell)) or YEAR_LAST.fullmatch(fold(cell))):
+        return None
+    year = int(found["year"])
+    parts = FISCAL_PARTS | ({"": 0} if found["fiscal"] else PARTS)
+    part = ({f"{year + 1}": 0, f"{year + 1}"[2:]: 0} | parts).get(found["part"])
+    return None if part is None else 100 * year + part
+
+
+def read_periods(table: Table, column: str) -> NDArray[np.float64]:
     codes, texts = table.distinct(column)
-    return np.array([_place(fold(text)) for text in texts])[codes]
-
-
-def _place(text: str) -> float:
-    if not (PERIOD.fullmatch(text) and (year := re.search(YEAR, text))):
-        return np.nan
-    rest = text.replace(year[0], "", 1)
-    parts = [k for k, name in enumerate(MONTHS, 1) if name in rest] + re.findall(r"\d+", rest)
-    return 100 * int(year[0]) + int([*parts, 0][0]) % 100
+    numbers = np.array([*map(period_number, texts)], float)
+    is_filled = np.array([fold(text) not in ("", *MISSING_WORDS) for text in texts])
+    table.refuse((is_filled & np.isnan(numbers))[codes], column, "is no period")
+    return numbers[codes]

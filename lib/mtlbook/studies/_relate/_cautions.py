@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from mtlbook._words import count, some
 from mtlbook.datasets import TaskTable
 from mtlbook.networks import flattened
-from mtlbook.studies._relate._relations import Relations
+from mtlbook.studies._relate._relations import USEFUL_AUROC, Relations
 from mtlbook.studies._relate._saved_model import SavedModel
 from mtlbook.studies._relate._task_features import task_means
 
@@ -70,7 +70,7 @@ def _by_ranking(results: pd.DataFrame, saved: str, rival: str) -> str:
     return (
         f" But by AUROC, which says more where a class is rare, {saved} leads: {ours:.3f} against "
         f"{theirs:.3f}."
-    ) * bool(ours - theirs > LEAST_LEAD)
+    ) * bool(ours > max(theirs + LEAST_LEAD, USEFUL_AUROC))
 
 
 def _last_label_error(table: TaskTable, latest: NDArray[np.int64]) -> float:

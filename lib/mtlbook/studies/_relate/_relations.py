@@ -18,7 +18,7 @@ from mtlbook.studies._relate._saved_model import SavedModel
 SAVED, FORMAT = "relations.json", 1
 FRAMES = ("results", "task_errors")
 LEAST_NOISE = 0.005  # two models that barely differ can have a gap that is sure, and yet nothing
-USEFUL_AUROC = 0.7
+USEFUL_AUROC = 0.7  # small tasks with random labels often pass 0.6
 RANKS = (
     " That is by the error rate, which says little where a class is rare. Its AUROC is {:.2f}, and "
     "a constant's 0.5, so its probabilities may still be of use."

@@ -72,5 +72,5 @@ def _of_orders(tasks: list[str], part: SavedOutputs, name: str) -> Iterator[str]
     for task, head, truth, classes in zip(
         tasks, part.log_probs, part.labels.T, part.classes, strict=True
     ):
-        if doubt := gmtl.of_column_order(head.argmax(axis=1), truth, classes):
+        if doubt := gmtl.of_column_order(head.argmax(axis=1), truth, classes, part.groups):
             yield f"Warning: for {task}, in the {name} outputs, {doubt}"
