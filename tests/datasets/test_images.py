@@ -418,3 +418,13 @@ def test_class_folders_may_have_underscores_and_a_server_s_thumbnails(tmp_path, 
         "casual_shoes/a.png": 0,
         "T-shirts/b.png": 1,
     }
+
+
+def test_an_image_that_changes_before_it_is_decoded_is_not_cached(photo, tmp_path, cache):
+    files = ImageFiles((path := photo(tmp_path / "a.png"),))
+    original, _ = path.read_bytes(), files.digest
+    Image.open(path).rotate(180).save(path)
+    with pytest.raises(InputError, match=r"a\.png has changed"):
+        decode_images(files, (4, 4))
+    path.write_bytes(original)
+    assert np.array_equal(decode_images(files, (4, 4))[0], _decoding.read_image(path, (4, 4)))

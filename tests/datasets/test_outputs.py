@@ -131,13 +131,14 @@ def test_labels_of_minus_and_plus_one_are_not_taken_for_missing(save, write, cla
         read_labels(write("c\n-1\n+1\n"), ["c"], [["0", "1"]])
 
 
-def test_numbers_that_fit_as_names_and_as_positions_are_refused(save):
+def test_numbers_that_fit_as_names_and_as_positions_are_names_with_a_warning(save):
     names, scores = np.array(sorted(map(str, range(12)))), 9 * np.eye(12)
-    with pytest.raises(InputError, match="names or positions"):
-        read_outputs(save(c=scores, c_labels=range(12), c_classes=names), ["c"], "logits")
+    found = read_outputs(save(c=scores, c_labels=range(12), c_classes=names), ["c"], "logits")
+    assert names[found.labels[:, 0]].tolist() == [*map(str, range(12))]
+    assert "names or positions" in " ".join(found.notes)
     for labels, classes in [(names, names), (range(12), sorted(map(str, range(1, 13))))]:
         found = read_outputs(save(c=scores, c_labels=labels, c_classes=classes), ["c"], "logits")
-        assert found.labels[:, 0].tolist() == [*range(12)]
+        assert found.labels[:, 0].tolist() == [*range(12)] and not found.notes
 
 
 def test_probabilities_are_not_taken_for_logits(save):

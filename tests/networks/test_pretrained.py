@@ -6,7 +6,7 @@ import torchvision
 from PIL import Image
 
 from mtlbook import InputError
-from mtlbook.datasets import ImageFiles
+from mtlbook.datasets import ImageFiles, decode_images
 from mtlbook.networks import Recipe, _embedding, embed
 from mtlbook.networks._backbones import _resnet
 
@@ -71,6 +71,10 @@ def test_images_are_embedded_once_and_again_when_they_change(reference, tmp_path
     Image.new("RGB", (30, 50), "blue").save(paths[0])
     changed = embed(ImageFiles(paths), "resnet18", weights, (64, 32), bands=2)
     np.testing.assert_allclose(changed, first[[1, 1]], atol=1e-4)
+    decode_images(files := ImageFiles(paths), (32, 32))
+    Image.new("RGB", (30, 50), "green").save(paths[0])
+    with pytest.raises(InputError, match="has changed"):
+        embed(files, "resnet18", weights, (32, 32))
 
 
 def test_the_paper_preset_is_the_paper_s_recipe():

@@ -599,3 +599,10 @@ def test_changed_outputs_may_be_another_model_s(tmp_path):
             studies.predict(study, batch).attrs["notes"],
         ):
             assert ("study's own model" in " ".join(notes)) == (sharpen > 1)
+
+
+def test_a_warning_about_a_file_of_outputs_is_logged(tmp_path, caplog):
+    data = {name: save(tmp_path / f"{name}.npz", PRIOR, k) for k, name in enumerate(HELD_OUT)}
+    np.savez(data["validation"], **np.load(data["validation"]), a_classes=[1, 0])
+    studies.run({"data": data | {"kind": "logits"}, "tasks": ["a"], "n_shifts": 40}, tmp_path / "s")
+    assert re.search("Warning: Validation outputs: .* names or positions", caplog.text)

@@ -13,6 +13,7 @@ import pytest
 import safetensors.numpy
 
 from mtlbook import InputError, studies
+from mtlbook.studies._running import _executors
 from mtlbook.studies._running._dispatch import Dispatcher
 from mtlbook.studies._running._executors import open_executor
 from mtlbook.studies._store._runs import RunStore
@@ -168,3 +169,11 @@ def test_a_scheduler_that_stops_is_one_message():
         waiting = executor.submit(int)
         other.shutdown()
         waiting.result(timeout=120)
+
+
+def test_the_command_says_each_time_that_the_last_worker_has_left(monkeypatch, capsys):
+    monkeypatch.setattr(_executors, "WATCH_SECONDS", 0)
+    counts = iter([{}, {}, {"a": 1}, {"a": 1}, {}, {}])  # and then the scheduler is lost
+    client = SimpleNamespace(nthreads=lambda: next(counts))
+    _executors._miss_workers(client, "tcp://here", threading.Event())
+    assert capsys.readouterr().err.count("tcp://here has no workers") == 2

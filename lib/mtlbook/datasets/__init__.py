@@ -14,6 +14,7 @@ from mtlbook.datasets._images._decoding import (
     DecodedImages,
     decode_images,
     open_image as open_image,
+    require_unchanged as require_unchanged,
 )
 from mtlbook.datasets._named._class_sets import (
     ClassSet,

@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from mtlbook._files import atomic, cache_dir, digest
 from mtlbook._progress import counted
-from mtlbook.datasets import ImageFiles, decode_images
+from mtlbook.datasets import ImageFiles, decode_images, require_unchanged
 from mtlbook.networks._backbones._hub_vision import ModelViews, hub_vision
 from mtlbook.networks._backbones._resnet import resnet
 from mtlbook.networks._batches import Inputs, batches, in_groups
@@ -52,8 +52,7 @@ def embed(
     path = cache_dir("embeddings") / f"{digest(files.digest, settings)}.npy"
     with FileLock(path.with_suffix(".lock")):
         if not path.exists():
-            pixels = pixels_for(files, recipe)
-            _write_features(path, pixels, recipe, choose_device(device), progress)
+            _write_features(path, files, recipe, choose_device(device), progress)
     features: NDArray[np.float32] = np.load(path, mmap_mode="r")
     return features
 
@@ -67,8 +66,9 @@ def pixels_for(files: ImageFiles, recipe: Recipe) -> Inputs:
 
 @torch.no_grad()
 def _write_features(
-    path: Path, pixels: Inputs, recipe: Recipe, device: torch.device, progress: bool
+    path: Path, files: ImageFiles, recipe: Recipe, device: torch.device, progress: bool
 ) -> None:
+    pixels = pixels_for(files, recipe)
     network = (hub_vision if recipe.hub_model else resnet)(recipe, pixels.shape[1:], True)
     place(network, device)
     width = network.n_features if recipe.hub_model else recipe.bands * sum(network.channels[1:])
@@ -82,6 +82,7 @@ def _write_features(
             stages = network.stage_outputs(batch)
             features = stages[0] if recipe.hub_model else _pool(stages[1:], recipe.bands)
             file.write(features.cpu().numpy().tobytes())
+        require_unchanged(files)
 
 
 def _pool(stages: list[Tensor], bands: int) -> Tensor:

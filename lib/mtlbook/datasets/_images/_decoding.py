@@ -117,6 +117,7 @@ def _fill(cache: Path, files: ImageFiles, size: tuple[int, int]) -> bool:
             decoded = map_files(partial(read_image, size=size), files.paths)
             for pixels in counted(decoded, "Decoding images", total=len(files)):
                 file.write(pixels.tobytes())
+            require_unchanged(files)
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT):
             raise
@@ -124,6 +125,13 @@ def _fill(cache: Path, files: ImageFiles, size: tuple[int, int]) -> bool:
             refusal.touch()
         return False
     return True
+
+
+def require_unchanged(files: ImageFiles) -> None:
+    """Call this before caching what was read, or other pixels would pass for these for good."""
+    for path, known in zip(files.paths, files.digests, strict=True):
+        if not path.is_file() or digest(path.read_bytes()) != known:
+            raise InputError(f"The image {path} has changed since it was first read. Start again.")
 
 
 def map_files(function: Callable[[Path], Result], paths: Sequence[Path]) -> Iterator[Result]:

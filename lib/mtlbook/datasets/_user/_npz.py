@@ -54,7 +54,9 @@ def array_classes(arrays: dict[str, NDArray[Any]], task: str) -> tuple[str, ...]
     return tuple(class_name(as_text(name)) for name in names)
 
 
-def array_labels(where: str, labels: NDArray[Any], classes: Sequence[str]) -> NDArray[np.int64]:
+def array_labels(
+    where: str, labels: NDArray[Any], classes: Sequence[str]
+) -> tuple[NDArray[np.int64], tuple[str, ...]]:
     """Text is a name. Numbers are positions, unless they fit classes that are named by numbers."""
     if labels.ndim == 0 or labels.size != len(labels):
         raise InputError(f"{where}: the labels must have shape (examples,), got {labels.shape}.")
@@ -70,12 +72,13 @@ def array_labels(where: str, labels: NDArray[Any], classes: Sequence[str]) -> ND
     by_name, by_place = (find_classes(texts, each, repad=False) for each in (classes, places))
     # Labels with no 0 among them are no positions, whatever else they fit.
     are_places = is_number and (not named_by_numbers or (0 in by_place and size not in by_place))
-    if are_places and named_by_numbers and size not in by_name and (by_name != by_place).any():
-        raise InputError(
-            f"{where}: the labels could be names or positions among the classes "
-            f"{some(classes, 12)}, and the two differ. Save them as text: classes[labels] if they "
-            "are positions, or labels.astype(str) if they are names."
-        )
+    fit_both = are_places and named_by_numbers and size not in by_name
+    doubts = (
+        f"Warning: {where}: the labels could be names or positions among the classes "
+        f"{some(classes, 12)}, and are read as names. If they are positions, every score is wrong. "
+        "Save them as text: classes[labels] for positions, or labels.astype(str) for names.",
+    ) * bool(fit_both and (by_name != by_place).any())
+    are_places = are_places and not doubts
     if len(labels) >= 10:  # among a few rows, all that are known may well be of one class
         refuse_signs(where, texts, classes)
     positions = by_place if are_places else by_name
@@ -85,4 +88,4 @@ def array_labels(where: str, labels: NDArray[Any], classes: Sequence[str]) -> ND
             f"{some(places if are_places else classes, 20)}. Correct it, or write -1 if it is "
             "missing."
         )
-    return positions[codes]
+    return positions[codes], doubts

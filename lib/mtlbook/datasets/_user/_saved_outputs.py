@@ -201,13 +201,14 @@ def read_noted_labels(
         each = (_column_labels(table, table.find(task), names) for task, names in pairs)
         columns, notes = zip(*each, strict=True)
         return np.stack(columns, axis=1), sum(notes, table.notes)
-    arrays, labels = load_arrays(path), {}
+    arrays, labels, said = load_arrays(path), {}, list[str]()
     for task, want in pairs:
         own, where = array_classes(arrays, task) or want, f"{path}, task {quote(task)}"
-        codes = array_labels(where, named_array(path, arrays, f"{task}_labels"), own)
+        codes, doubts = array_labels(where, named_array(path, arrays, f"{task}_labels"), own)
+        said += doubts
         labels[f"{task}_labels"] = np.append(np.argsort(_order(where, own, want)), MISSING)[codes]
     _one_length(path, {name: len(codes) for name, codes in labels.items()})
-    return np.stack(list(labels.values()), axis=1), ()
+    return np.stack(list(labels.values()), axis=1), tuple(said)
 
 
 def _owning(names: Iterable[str], taken: Collection[str]) -> list[str]:
@@ -352,12 +353,12 @@ def _from_arrays(
             f"{scores.shape}. Save them as (examples, classes)."
         )
     labels = arrays.get(f"{task}_labels")
-    codes = None if labels is None else array_labels(where, labels, classes)
+    codes, doubts = (None, ()) if labels is None else array_labels(where, labels, classes)
     by_value = sorted(classes, key=int) if all(map(str.isdecimal, classes)) else None
     if named or [*classes] in (sorted(classes), by_value):
-        return _Task(scores, classes, codes)
+        return _Task(scores, classes, codes, doubts)
     doubt = (
         f"Warning: there is no array {quote(f'{task}_classes')}, so the columns are taken as "
         f"{some(classes)}, in that order. If they are sorted, as scikit-learn's are, add it."
     )
-    return _Task(scores, classes, codes, (doubt,))
+    return _Task(scores, classes, codes, (*doubts, doubt))

@@ -41,7 +41,8 @@ def change_notes(
     has_other_digest = "pairs" in names or (manifest.format, manifest.inputs) == (1, "outputs")
     if not (added or dropped or has_other_digest) and manifest.rows == len(data):
         is_other = manifest.provenance.get("data_digest") != data.digest
-        changes += ["the data have changed"] * (is_other or _other_outputs(manifest, own))
+        said = "the data have changed" + ", or which rows stay in one fold" * (not own)
+        changes += [said] * (is_other or _other_outputs(manifest, own))
     return [
         f"This is not the study that the folder holds: {'; '.join(changes)}. Once it ends, "
         f"predict will use the new one. The old one stays in {edition}."

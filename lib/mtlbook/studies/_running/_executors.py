@@ -5,9 +5,10 @@ import signal
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, Executor, as_completed
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection, Pipe, wait
 from pickle import PicklingError
+from typing import Any
 
 from joblib.externals import loky
 from tqdm import tqdm
@@ -22,6 +23,11 @@ UNSENT = (
     "The backbone cannot be sent to other processes. Make it inside its function, or use jobs=1."
 )
 LOST = "The scheduler at {} stopped answering. Start it, and repeat the command: it resumes."
+NO_WORKERS = (
+    "The scheduler at {} has no workers. Training waits for one to join. If they join and stop, "
+    "read their logs: each needs the same version of mtlbook as this command."
+)
+WATCH_SECONDS = 5.0
 DIED = (
     "A worker died during a run, perhaps for want of memory or time. Give it more, or use fewer "
     "--jobs, and repeat the command: it resumes."
@@ -79,8 +85,8 @@ def _dask(address: str) -> Iterator[Executor]:
     except (OSError, ValueError) as error:
         raise InputError(f"No Dask scheduler answers at {address}: {error}") from error
     with client:
-        if not client.nthreads():  # type: ignore[no-untyped-call]
-            tell(f"The scheduler at {address} has no workers yet. Training starts once one joins.")
+        done = threading.Event()
+        threading.Thread(target=_miss_workers, args=(client, address, done), daemon=True).start()
         executor = client.get_executor(pure=False)  # type: ignore[no-untyped-call]
         try:
             yield executor
@@ -89,7 +95,19 @@ def _dask(address: str) -> Iterator[Executor]:
         except CancelledError as error:
             raise InputError(LOST.format(address)) from error
         finally:
+            done.set()
             executor.shutdown(wait=False)
+
+
+def _miss_workers(client: Any, address: str, done: threading.Event) -> None:
+    """Say whenever there come to be none, since the command would wait in silence."""
+    had_any = True
+    with suppress(Exception):  # a lost scheduler is the command's to report
+        while not done.is_set():
+            if not (has_any := bool(client.nthreads())) and had_any:
+                tell(NO_WORKERS.format(address))
+            had_any = has_any
+            done.wait(WATCH_SECONDS)
 
 
 def _end_with(command: Connection) -> None:

@@ -41,7 +41,7 @@ def read_own_outputs(source: OutputsSource, tasks: list[str]) -> OwnOutputs:
     validation = datasets.read_outputs(source.validation, tasks, source.kind)
     test = datasets.read_outputs(source.test, tasks, source.kind, validation.classes)
     parts = {"Validation": validation, "Test": test}
-    notes = tuple(f"{name} outputs: {note}" for name, part in parts.items() for note in part.notes)
+    notes = tuple(_of(f"{name} outputs", n) for name, part in parts.items() for n in part.notes)
     for task, head, truth in zip(tasks, validation.log_probs, validation.labels.T, strict=True):
         if echo := gmtl.of_echoes(np.exp(head), truth):
             notes += (f"Warning: for {task}, in the validation outputs, {echo}",)
@@ -49,7 +49,7 @@ def read_own_outputs(source: OutputsSource, tasks: list[str]) -> OwnOutputs:
         notes += tuple(_of_orders(tasks, part, name.lower()))
     if source.train_labels:
         training, found = datasets.read_noted_labels(source.train_labels, tasks, validation.classes)
-        notes += tuple(f"Training labels: {note}" for note in found)
+        notes += tuple(_of("Training labels", note) for note in found)
     else:
         training = validation.labels
         notes += ("No training labels were given, so the prior comes from the validation labels.",)
@@ -66,6 +66,12 @@ def read_own_outputs(source: OutputsSource, tasks: list[str]) -> OwnOutputs:
     )
     data = replace(data, notes=(*notes, *datasets.selective_labels(data)))
     return OwnOutputs(data, (validation, test))
+
+
+def _of(file: str, note: str) -> str:
+    """A warning is known, and logged, by its first word."""
+    rest = note.removeprefix("Warning: ")
+    return "Warning: " * (rest != note) + f"{file}: {rest}"
 
 
 def _of_orders(tasks: list[str], part: SavedOutputs, name: str) -> Iterator[str]:

@@ -37,7 +37,7 @@ SPOILT = (
 )
 KEPT_SHORT = (
     "This folder's networks trained for their preset's epochs, which can be too few for so few "
-    "rows. They are kept. In a new folder, the study would train for longer."
+    "rows. That length is kept. In a new folder, the study would train for longer."
 )
 SMALL_CROP = "The preset's crop, {} × {}, keeps only {:.0%} of each image. Set crop as well."
 TOO_SHORT = (
