@@ -167,3 +167,8 @@ def test_an_assumed_order_of_classes_is_named_unless_it_is_sorted(save):
 def test_one_column_of_probabilities_gets_its_cure(write):
     with pytest.raises(InputError, match="Add the other class's column"):
         read_outputs(write("c,c:yes\nyes,0.9\nno,0.2\n"), ["c"], "probabilities")
+
+
+def test_read_labels_logs_that_numbers_could_be_positions(save, caplog):
+    assert read_labels(save(c_labels=[0, 1, 1]), ["c"], [["1", "0"]]).ravel().tolist() == [1, 0, 0]
+    assert "names or positions" in caplog.text

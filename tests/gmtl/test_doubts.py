@@ -406,11 +406,22 @@ def test_a_model_s_own_confusions_are_no_wrong_order(confusions):
 def test_luck_and_groups_show_no_wrong_order():
     rng, names = np.random.default_rng(0), [*map(str, range(40))]
     assert not gmtl.of_column_order(*rng.integers(40, size=(2, 400)), names)
-    answers, truth, groups = np.array([[1, 1, 0, 0, 2, 2], [0, 0, 1, 1, 2, 2], range(6)]).repeat(
-        30, 1
-    )
+    by_group = [1, 1, 0, 0, *[2] * 6], [0, 0, 1, 1, *[2] * 6], range(10)
+    answers, truth, groups = np.repeat(by_group, 30, axis=1)
     assert gmtl.of_column_order(answers, truth, "abc")
     assert not gmtl.of_column_order(answers, truth, "abc", groups)
+    truth, groups = np.arange(700) % 3, np.arange(7).repeat([300, 200, 100, 40, 30, 20, 10])
+    assert gmtl.of_column_order((truth + 1) % 3, truth, "abc", groups)
+
+
+@pytest.mark.parametrize("missed", [[[[0, 0], [0, 0]]], [[[1e6, 0], [0, 0]]] * 2])
+def test_a_damaged_record_of_groups_is_refused_at_once(tmp_path, missed):
+    fitted().save(path := tmp_path / "a.json")
+    state = json.loads(path.read_text())
+    state["by_group"]["missed"] = missed
+    path.write_text(json.dumps(state))
+    with pytest.raises(ValueError, match="by_group does not fit"):
+        gmtl.Adjuster.load(path)
 
 
 @pytest.mark.parametrize("share", [0.8, 1])
@@ -436,6 +447,6 @@ def test_only_many_and_clearly_lacking_misses_rule_a_label_shift_out():
 
     assert is_ruled_out(200, 60) and not is_ruled_out(200, 60, effect=20)
     assert not (is_ruled_out(9000, 800) or is_ruled_out(4, 2) or is_ruled_out(0, 0))
-    assert not is_ruled_out(200, 60, n=10)
+    assert not (is_ruled_out(200, 60, n=20) or is_ruled_out(200, 198, n=1))
     labels = np.array([[0, 0], [1, 1], [0, -1]])
     assert GroupRecord.of(labels.clip(0), labels, (2, 2)) is None

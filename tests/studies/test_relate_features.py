@@ -217,7 +217,7 @@ PERIODS = {
     "month by number": lambda k: f"{1998 + k // 12}m{k % 12 + 1}",
     "month first": lambda k: f"{k % 12 + 1}/{1998 + k // 12}",
     "months, then days": lambda k: str(pd.Period("1998-01") + k) + "-15" * (k > 35),
-    "week": lambda k: f"{1999 + k // 52}-W{k % 52 + 1:02}",
+    "week": lambda k: f"{1999 + k // 52}-W{k % 52:02}",
     "season": lambda k: f"{1960 + k}-{(61 + k) % 100:02}",
     "long season": lambda k: f"{1960 + k}/{1961 + k}",
     "fiscal year": lambda k: f"FY{1960 + k}",

@@ -393,9 +393,8 @@ class Adjuster:
         self._record = TrackRecord(**{name: float(value) for name, value in record.items()})
         self.mix_ = mix and check_prior(mix)
         self._bins = bins and Bins(*(as_floats(key, bins[key]) for key in ("centres", "counts")))
-        groups = dict(state.get("by_group") or {})
-        by_group = {name: as_floats(name, value) for name, value in groups.items()}
-        self._by_group = GroupRecord(**by_group) if by_group else None
+        by_group = state.get("by_group")
+        self._by_group = GroupRecord.restored(by_group, self.prior_.shape) if by_group else None
         return self
 
     def _require_fit(self) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from mtlbook._words import quote
-from mtlbook.gmtl._arrays import Integers
+from mtlbook.gmtl._arrays import Floats, Integers
 from mtlbook.gmtl._held_out_mix import cell_counts
 from mtlbook.gmtl._track_record import CLEARLY
 
@@ -29,8 +29,7 @@ def of_column_order(
     for half in is_odd, ~is_odd:
         gains[half] += _best_order(answers[~half], truth[~half], size)[answers[half]] == truth[half]
     balanced = gains / np.bincount(truth, minlength=1)[truth]
-    totals = (np.bincount(units, each) for each in (gains, balanced))
-    if any(each.sum() <= CLEARLY * np.sqrt(each @ each) for each in totals):
+    if not (_is_clear(gains, units) and _is_clear(balanced, units)):
         return ""
     order = _best_order(answers, truth, size)
     mended = 1.0 * (order[answers] == truth) - (answers == truth)
@@ -40,6 +39,14 @@ def of_column_order(
         f"better fits the label {quote(names[order[column]])}. Reordered, they would take accuracy "
         f"from {np.mean(answers == truth):.0%} to {np.mean(order[answers] == truth):.0%}."
     )
+
+
+def _is_clear(gains: Floats, units: Integers) -> bool:
+    """Whether their sum passes the luck of the rows, and of their groups."""
+    if gains.sum() <= CLEARLY * np.sqrt(gains @ gains):
+        return False
+    apart = np.bincount(units, gains - gains.mean())
+    return bool(gains.sum() > CLEARLY * np.sqrt(len(apart) * apart.var(ddof=1)))
 
 
 def _best_order(answers: Integers, truth: Integers, size: int) -> Integers:

@@ -1,16 +1,17 @@
 """How the model did on the validation rows, where their labels can tell."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
-from mtlbook.gmtl._arrays import Floats, Integers, marginals
+from mtlbook.gmtl._arrays import Floats, Integers, as_floats, marginals
 from mtlbook.gmtl._diagnosis import FAR_TOO_HIGH, Diagnosis
 from mtlbook.gmtl._held_out_mix import cell_counts
 
 CLEARLY = 3  # standard errors
 WORTH_MENDING = 0.02  # of accuracy
+FEWEST_ANSWERS = 20  # the mix of a smaller batch is little more than its answers
 MOST_INCOMPLETE = 0.2  # of the validation rows; they may be easier than the rest
 
 
@@ -77,6 +78,14 @@ class GroupRecord:
         missed = [cell_counts(labels, shape, wrong) for wrong in (plain != labels).T]
         return cls(cell_counts(labels, shape), np.array(missed))
 
+    @classmethod
+    def restored(cls, saved: dict[str, Any], shape: tuple[int, ...]) -> Self:
+        sizes, missed = (as_floats(name, saved[name]) for name in ("sizes", "missed"))
+        fits = (sizes.shape, missed.shape) == (shape, (len(shape), *shape))
+        if not (fits and ((missed >= 0) & (missed <= sizes)).all()):
+            raise ValueError("its by_group does not fit its prior.")
+        return cls(sizes, missed)
+
     def p_labels(self, mix: Floats, plain: Integers, effect: float) -> float:
         """The p-value of a label shift to this `mix`, if it is clearly too low; otherwise 1.
 
@@ -85,6 +94,8 @@ class GroupRecord:
         """
         from scipy.special import ndtr
 
+        if len(plain) < FEWEST_ANSWERS:
+            return 1.0
         surprise = 0.0
         for task, (missed, answers) in enumerate(zip(self.missed, plain.T, strict=True)):
             rates = (missed + 1) / (self.sizes + 2)

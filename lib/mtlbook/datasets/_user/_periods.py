@@ -12,9 +12,10 @@ MONTHS = "january february march april may june july august september october no
 PARTS = {
     **{name[:n]: k for k, name in enumerate(MONTHS.split(), 1) for n in (3, 4, None)},
     **{f"{m}{k:0{n}}": k for m in ("", "m") for k in range(1, 13) for n in (1, 2)},
-    **{f"w{k:0{n}}": k for k in range(1, 54) for n in (1, 2)},
+    **{f"w{k:0{n}}": k for k in range(54) for n in (1, 2)},
 }
-FISCAL_PARTS = {"h1": 1, "h2": 2, "q1": 1, "q2": 2, "q3": 3, "q4": 4}  # a month's place is unknown
+# A month's place in a fiscal year is unknown.
+FISCAL_PARTS = {"h1": 1, "h2": 2} | {f"{q}{k}": k for q in ("q", "q0") for k in range(1, 5)}
 YEAR_FIRST = re.compile(r"(?P<fiscal>fy ?)?(?P<year>(1[89]|20)\d\d)([-–/ ]|(?!\d))(?P<part>\w*)")
 YEAR_LAST = re.compile(r"(?P<part>\w+)[-/ ](?P<fiscal>fy ?)?(?P<year>(1[89]|20)\d\d)")
 

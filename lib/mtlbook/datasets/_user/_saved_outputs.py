@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from mtlbook._errors import InputError, unknown
+from mtlbook._errors import InputError, log_warnings, unknown
 from mtlbook._words import MISSING_WORDS, fold_name, quote, some
 from mtlbook.datasets._data import MISSING
 from mtlbook.datasets._tables._reading import read_table, source_path
@@ -188,7 +188,9 @@ def read_labels(
     ...     read_labels(f"{folder}/train.npz", ["hat"], [["no", "yes"]]).tolist()
     [[1], [-1], [0]]
     """
-    return read_noted_labels(Path(path), tasks, classes)[0]
+    labels, notes = read_noted_labels(Path(path), tasks, classes)
+    log_warnings(notes)
+    return labels
 
 
 def read_noted_labels(
