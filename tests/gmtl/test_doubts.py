@@ -350,9 +350,9 @@ def test_a_goal_that_the_model_alone_meets_better_is_named(caplog):
     assert f"{own:.0%} against {adjusted:.0%} on these rows" in caplog.text
 
 
-def many_classes(n, size=14, seed=0, mix=None):
+def many_classes(n, size=14, seed=0):
     """Exact log probabilities of a model that is right about half of the time."""
-    rng, mix = np.random.default_rng(seed), np.full(size, 1 / size) if mix is None else mix
+    rng, mix = np.random.default_rng(seed), np.full(size, 1 / size)
     truth = rng.choice(size, n, p=mix)
     evidence = 1.7 * (rng.normal(size=(n, size)) + 1.7 * np.eye(size)[truth])
     return evidence + np.log(mix), truth[:, None]

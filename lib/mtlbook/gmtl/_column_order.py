@@ -7,7 +7,7 @@ import numpy as np
 from mtlbook._words import quote
 from mtlbook.gmtl._arrays import Floats, Integers
 from mtlbook.gmtl._held_out_mix import cell_counts
-from mtlbook.gmtl._track_record import CLEARLY
+from mtlbook.gmtl._track_record import CLEARLY, beats_luck
 
 MOST_CLASSES = 2000  # their table of confusions grows with the square
 
@@ -43,7 +43,7 @@ def of_column_order(
 
 def _is_clear(gains: Floats, units: Integers) -> bool:
     """Whether their sum passes the luck of the rows, and of their groups."""
-    if gains.sum() <= CLEARLY * np.sqrt(gains @ gains):
+    if not beats_luck(gains):
         return False
     apart = np.bincount(units, gains - gains.mean())
     return bool(gains.sum() > CLEARLY * np.sqrt(len(apart) * apart.var(ddof=1)))

@@ -10,7 +10,7 @@ from mtlbook.gmtl._checks import ONE_ROW
 from mtlbook.gmtl._goals import FEWEST_IN_GROUP, by_group, goal_value
 from mtlbook.gmtl._held_out_mix import cell_counts, differs_unmendably, stood_in
 from mtlbook.gmtl._partial_labels import unlabelled_gap
-from mtlbook.gmtl._track_record import CLEARLY, TrackRecord
+from mtlbook.gmtl._track_record import CLEARLY, TrackRecord, beats_luck
 
 FEWEST_ROWS, TOO_GOOD = 100, 0.99
 TRAINED_ON = (
@@ -69,8 +69,7 @@ def are_stacked(joint: Array, answers: Integers, labels: Integers, shape: tuple[
     if shape != (2, 2):
         return False
     apart = joint.reshape(-1, 2, 2).argmax(axis=2)
-    gains = (apart == labels).sum(axis=1) - (answers == labels).sum(axis=1)
-    return bool(gains.sum() > CLEARLY * np.sqrt(gains @ gains))
+    return beats_luck((apart == labels).sum(axis=1) - (answers == labels).sum(axis=1))
 
 
 def of_goal(

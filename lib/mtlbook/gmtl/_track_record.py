@@ -15,6 +15,11 @@ FEWEST_ANSWERS = 20  # the mix of a smaller batch is little more than its answer
 MOST_INCOMPLETE = 0.2  # of the validation rows; they may be easier than the rest
 
 
+def beats_luck(gains: Floats) -> bool:
+    """Whether the sum of independent rows' gains is clearly above 0."""
+    return bool(gains.sum() > CLEARLY * np.sqrt(gains @ gains))
+
+
 @dataclass(frozen=True)
 class TrackRecord:
     """By how much the `plain` and the `calibrated` answers beat their own forecasts.

@@ -148,8 +148,9 @@ def time_columns(table: Table, labels: Collection[str]) -> list[str]:
 
 
 def _are_times(name: str, cells: list[str]) -> bool:
-    n_dates = sum(bool(DATE.fullmatch(fold(cell))) for cell in cells)
-    n_periods = 0 if re.match(NOT_OF_THE_ROW, name) else sum(map(bool, map(period_number, cells)))
+    texts = [*map(fold, cells)]
+    n_dates = sum(bool(DATE.fullmatch(text)) for text in texts)
+    n_periods = 0 if re.match(NOT_OF_THE_ROW, name) else sum(map(bool, map(period_number, texts)))
     return bool(TIME_NAME.fullmatch(name)) or n_dates + n_periods > len(cells) / 2
 
 

@@ -20,9 +20,9 @@ YEAR_FIRST = re.compile(r"(?P<fiscal>fy ?)?(?P<year>(1[89]|20)\d\d)([-–/ ]|(?!
 YEAR_LAST = re.compile(r"(?P<part>\w+)[-/ ](?P<fiscal>fy ?)?(?P<year>(1[89]|20)\d\d)")
 
 
-def period_number(cell: str) -> int | None:
-    """A number that rises with time, if the cell names a period. A bare year does not."""
-    if not (found := YEAR_FIRST.fullmatch(fold(cell)) or YEAR_LAST.fullmatch(fold(cell))):
+def period_number(text: str) -> int | None:
+    """A number that rises with time, if a folded cell names a period. A bare year does not."""
+    if not (found := YEAR_FIRST.fullmatch(text) or YEAR_LAST.fullmatch(text)):
         return None
     year = int(found["year"])
     parts = FISCAL_PARTS | ({"": 0} if found["fiscal"] else PARTS)
@@ -31,8 +31,9 @@ def period_number(cell: str) -> int | None:
 
 
 def read_periods(table: Table, column: str) -> NDArray[np.float64]:
-    codes, texts = table.distinct(column)
+    codes, cells = table.distinct(column)
+    texts = [*map(fold, cells)]
     numbers = np.array([*map(period_number, texts)], float)
-    is_filled = np.array([fold(text) not in ("", *MISSING_WORDS) for text in texts])
+    is_filled = np.array([text not in ("", *MISSING_WORDS) for text in texts])
     table.refuse((is_filled & np.isnan(numbers))[codes], column, "is no period")
     return numbers[codes]

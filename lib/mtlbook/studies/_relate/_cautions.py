@@ -24,7 +24,8 @@ NO_MEMORY = (
 
 
 def cautions(table: TaskTable, found: Relations, saved: SavedModel) -> Iterator[str]:
-    errors = found.results.set_index("model")["error"]
+    results = found.results.set_index("model")
+    errors = results["error"]
     if unused := _fixed_within_tasks(table, saved):
         yield (
             f"Hardly any task has two values of {some(unused, 20)}, so the intercepts stand in. "
@@ -53,7 +54,7 @@ def cautions(table: TaskTable, found: Relations, saved: SavedModel) -> Iterator[
             f"Warning: the saved model, {saved.name}, has a test error of "
             f"{errors[saved.name]:.3g}, and {rival} only {errors[rival]:.3g}. That may be luck. "
             f"`--model {rival}` saves that one; compare the two on new labelled rows."
-        ) + _by_ranking(found.results.set_index("model"), saved.name, rival)
+        ) + _by_ranking(results, saved.name, rival)
     if table.latest is not None:
         plain, own = _last_label_error(table, table.latest), errors[saved.name]
         said = (
